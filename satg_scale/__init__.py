@@ -1,0 +1,1 @@
+"""Node classification on graphs too large for one machine's memory."""
