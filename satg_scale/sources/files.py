@@ -1,0 +1,83 @@
+"""Finding, opening and fingerprinting input files, local or behind an fsspec URL."""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+from zipfile import BadZipFile
+
+import fsspec
+import xxhash
+from fsspec.implementations.local import LocalFileSystem
+
+from satg_scale.errors import InputError
+
+_DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error)
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """A URL as it stands, or a path made absolute, so that a task can find it from anywhere."""
+    text = os.fspath(location)
+    return text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
+
+
+def exists(url: str) -> bool:
+    with _file_system(url) as (fs, path):
+        return fs.exists(path)
+
+
+def names_in(folder: str) -> list[str]:
+    """The sorted names in a folder, hidden ones aside; none if it is not a folder."""
+    with _file_system(folder) as (fs, path):
+        listed = fs.ls(path, detail=False) if fs.isdir(path) else []
+    names = (entry.rstrip("/").rpartition("/")[2] for entry in listed)
+    return sorted(name for name in names if not name.startswith("."))
+
+
+@contextmanager
+def reading(url: str) -> Iterator[IO[bytes]]:
+    """Open a file. Damage found while the block runs becomes an error that names it."""
+    with _file_system(url) as (fs, path):
+        file = fs.open(path, "rb")
+    try:
+        with file:
+            yield file
+    except _DAMAGE as error:
+        raise InputError(
+            f"{url} is cut short, damaged or in another format ({error}). "
+            "Download or export it again."
+        ) from error
+
+
+def fingerprint_files(urls: Iterable[str]) -> str:
+    """A digest of the files' contents, in order. Their names and times play no part."""
+    return xxhash.xxh3_128_hexdigest(" ".join(map(_digest, urls)).encode())
+
+
+def _digest(url: str) -> str:
+    with _file_system(url) as (fs, path):
+        if not isinstance(fs, LocalFileSystem):
+            fs.invalidate_cache()
+            return str(fs.checksum(path))  # an object store's own tag saves a download
+        digest = xxhash.xxh3_128()
+        with fs.open(path, "rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+        return digest.hexdigest()
+
+
+@contextmanager
+def _file_system(url: str) -> Iterator[tuple[Any, str]]:
+    try:
+        fs, path = fsspec.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"{url} cannot be opened: {error}") from error
+    try:
+        yield fs, path
+    except FileNotFoundError as error:
+        raise InputError(f"{url} does not exist. Check the path.") from error
+    except OSError as error:
+        raise InputError(
+            f"{url} cannot be read ({error}). Check the path and your permissions."
+        ) from error
