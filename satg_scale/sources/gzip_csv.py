@@ -1,0 +1,68 @@
+"""Streaming a gzipped CSV file of numbers without a header, as OGB writes them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from satg_scale.errors import InputError
+from satg_scale.sources.base import BATCH_BYTES
+from satg_scale.sources.files import reading
+
+TEXT_BYTES = BATCH_BYTES // 2  # a parsed number takes up to about twice the room of its text
+PARSE_BYTES = 2**21  # longer than any row within the limit on features
+
+
+def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.ndarray]:
+    """The rows, in (rows, columns) batches. An empty cell is NaN, or an error among integers.
+
+    Arrow's own streaming reader queues dozens of blocks ahead on another thread. Handing it one
+    run of whole lines at a time keeps memory to that run.
+    """
+    import pyarrow as pa
+    from pyarrow import csv
+
+    kind = pa.from_numpy_dtype(dtype)
+    missing = csv.ConvertOptions().null_values if pa.types.is_floating(kind) else []
+    names = [str(column) for column in range(columns)]
+    layout = csv.ReadOptions(column_names=names, use_threads=False, block_size=PARSE_BYTES)
+    types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind), null_values=missing)
+    for lines in _whole_lines(url):
+        try:
+            table = csv.read_csv(pa.BufferReader(lines), layout, convert_options=types)
+        except pa.ArrowInvalid as error:
+            raise InputError(
+                f"{url} has a row that is not {columns} {kind} value(s): {str(error)[:200]}. "
+                "OGB files hold only numbers between commas, with no header; export it so."
+            ) from error
+        if table.num_rows:
+            parts = table.to_batches()
+            yield np.concatenate([part.to_tensor(null_to_nan=True).to_numpy() for part in parts])
+
+
+def read_column(url: str, dtype: type[np.number]) -> np.ndarray:
+    """A whole file of one number a line."""
+    return np.concatenate([np.empty((0, 1), dtype), *read_batches(url, dtype, 1)])[:, 0]
+
+
+def count_columns(url: str) -> int:
+    import gzip
+
+    with reading(url) as file, gzip.open(file) as text:
+        return text.readline(PARSE_BYTES).count(b",") + 1
+
+
+def _whole_lines(url: str) -> Iterator[memoryview]:
+    import pyarrow as pa
+
+    with reading(url) as file, pa.CompressedInputStream(file, "gzip") as stream:
+        rest = b""
+        while block := stream.read(TEXT_BYTES):
+            text = rest + block
+            end = text.rfind(b"\n") + 1
+            if end:
+                yield memoryview(text)[:end]
+            elif len(text) > PARSE_BYTES:
+                raise ValueError("it has no line breaks")
+            rest = text[end:]
+        if rest:
+            yield memoryview(rest)

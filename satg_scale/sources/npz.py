@@ -1,0 +1,155 @@
+"""A graph in one .npz file: the gnn-benchmark, heterophilous-graphs or SciPy layout."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from satg_scale.errors import InputError
+from satg_scale.sources import checks, splits
+from satg_scale.sources.archive import Archive
+from satg_scale.sources.base import BATCH_BYTES, Facts, Labels, Part, Reader, Source
+from satg_scale.sources.files import fingerprint_files, reading
+from satg_scale.sources.whole import dense_batches
+
+_STEP = BATCH_BYTES // 16
+_MASKS = ("train_masks", "val_masks", "test_masks")
+_FEATURES = ("node_features", "attr_matrix")
+_LABELS = ("node_labels", "labels")
+
+
+def holds_graph(url: str) -> bool:
+    return not {"edges", "adj_indptr", "format"}.isdisjoint(Archive(url).names)
+
+
+class Npz(Source):
+    def __init__(self, url: str, name: str | None = None) -> None:
+        self._url = url
+        self._name = name or url.rpartition("/")[2].partition(".npz")[0]
+
+    def fingerprint(self, part: Part) -> str:
+        return fingerprint_files([self._url])
+
+    def open(self, scratch: Path, memory: int) -> Reader:
+        if not holds_graph(self._url):
+            raise InputError(
+                f"{self._url} holds no graph; its arrays are {', '.join(Archive(self._url).names)}."
+                " Save one with np.savez(file, edges=..., node_features=..., node_labels=...), "
+                "or with scipy.sparse.save_npz."
+            )
+        archive = Archive(self._url)
+        return (_EdgeList if "edges" in archive else _Adjacency)(archive, self._name, scratch)
+
+
+class _NpzReader(Reader):
+    def __init__(self, archive: Archive, name: str, scratch: Path) -> None:
+        self._archive, self._scratch = archive, scratch
+        self._dense = next((key for key in _FEATURES if key in archive), None)
+        self._labels = next((key for key in _LABELS if key in archive), None)
+        nodes, edge_rows = self._size()
+        features = []
+        if key := self._dense:
+            shape, _, dtype = archive.header(key)
+            features = checks.feature_names(shape, dtype, nodes, archive.where(key))
+        elif "attr_data" in archive:
+            shape, dtype = (
+                tuple(archive.load("attr_shape").tolist()),
+                archive.header("attr_data")[2],
+            )
+            features = checks.feature_names(shape, dtype, nodes, archive.where("attr_data"))
+        if "labels_shape" in archive:  # gnn-benchmark's sparse label matrix
+            shape = tuple(archive.load("labels_shape").tolist())
+            checks.one_label_a_node(shape, nodes, archive.where("labels_data"))
+        if key := self._labels:
+            checks.one_label_a_node(archive.header(key).shape, nodes, archive.where(key))
+        self.facts = Facts(name=name, nodes=nodes, edge_rows=edge_rows, features=features)
+
+    @abstractmethod
+    def _size(self) -> tuple[int, int]:
+        """The numbers of nodes and of edge rows."""
+
+    @abstractmethod
+    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]: ...
+
+    def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        nodes, url = self.facts.nodes, self._archive.url
+        for sources, targets in self._pairs():
+            yield checks.rows_within(sources, nodes, url), checks.rows_within(targets, nodes, url)
+
+    def features(self) -> Iterator[np.ndarray]:
+        if self._dense:
+            yield from self._archive.rows(self._dense, self._scratch)
+        elif self.facts.features:
+            from scipy.sparse import csr_array
+
+            parts = (self._archive.load(f"attr_{key}") for key in ("data", "indices", "indptr"))
+            with reading(self._archive.url):
+                matrix = csr_array(tuple(parts), (self.facts.nodes, len(self.facts.features)))
+                matrix.check_format()
+            yield from dense_batches(matrix)
+
+    def labels(self) -> Labels:
+        archive, nodes = self._archive, self.facts.nodes
+        values = archive.load(self._labels) if self._labels else None
+        masks = [archive.load(key).T if key in archive else None for key in _MASKS]
+        return Labels(
+            *checks.class_codes(values, nodes, archive.where(self._labels or "labels")),
+            splits.from_masks(masks, nodes, archive.url),
+        )
+
+
+class _EdgeList(_NpzReader):
+    def _size(self) -> tuple[int, int]:
+        archive = self._archive
+        shape, _, dtype = archive.header("edges")
+        self._axis = checks.edge_axis(shape, dtype, archive.where("edges"))
+        if shape == (2, 2):
+            self._axis = 0  # this layout's own way round
+        key = self._dense or self._labels
+        if key and archive.header(key).shape:
+            nodes = archive.header(key).shape[0]
+        else:
+            nodes = max((int(ends.max()) + 1 for ends in archive.flat("edges", _STEP)), default=0)
+        return checks.node_count(nodes, archive.url), shape[self._axis]
+
+    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return self._archive.pairs("edges", self._axis)
+
+
+class _Adjacency(_NpzReader):
+    """A sparse matrix, of which every stored value other than zero is an edge."""
+
+    def _size(self) -> tuple[int, int]:
+        archive = self._archive
+        self._prefix = "adj_" if "adj_indptr" in archive else ""
+        self._format = "csr" if self._prefix else str(archive.load("format").astype(str))
+        if self._format not in ("csr", "csc", "coo"):
+            raise InputError(
+                f"{archive.url} holds a matrix in {self._format} format. Save matrix.tocsr()."
+            )
+        nodes = checks.square(archive.load(f"{self._prefix}shape").ravel(), archive.url)
+        return nodes, sum(int(np.count_nonzero(weights)) for weights in self._flat("data"))
+
+    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        if self._format != "coo":
+            ends = zip(self._expanded_rows(), self._flat("indices"), strict=True)
+        elif "coords" in self._archive:
+            ends = self._archive.pairs("coords", axis=1)  # type: ignore[assignment]
+        else:
+            ends = zip(self._flat("row"), self._flat("col"), strict=True)
+        with reading(self._archive.url):  # arrays of unequal length are damage
+            for (sources, targets), weights in zip(ends, self._flat("data"), strict=True):
+                sources, targets, weights = np.broadcast_arrays(sources, targets, weights)
+                yield sources[weights != 0], targets[weights != 0]
+
+    def _expanded_rows(self) -> Iterator[np.ndarray]:
+        starts = self._archive.load(f"{self._prefix}indptr")
+        if starts.shape != (self.facts.nodes + 1,) or starts[0] or (np.diff(starts) < 0).any():
+            raise ValueError("its indptr does not fit its shape")
+        for first in range(0, starts[-1], _STEP):
+            entries = np.arange(first, min(first + _STEP, starts[-1]), dtype=starts.dtype)
+            yield np.searchsorted(starts, entries, side="right") - 1
+
+    def _flat(self, key: str) -> Iterator[np.ndarray]:
+        return self._archive.flat(self._prefix + key, _STEP)

@@ -1,0 +1,93 @@
+"""Sources that are loaded whole: arrays already in memory, and formats that cannot be streamed."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from satg_scale.sources import checks
+from satg_scale.sources.base import BATCH_BYTES, Facts, Labels, Part, Reader, Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arrays:
+    name: str
+    nodes: int
+    edges: np.ndarray  # (2, edges), already checked against `nodes`
+    features: Any  # (nodes, columns), as a NumPy array or a SciPy CSR matrix
+    labels: Labels
+    synthetic: bool = False
+
+
+class WholeSource(Source):
+    @abstractmethod
+    def load(self) -> Arrays: ...
+
+    def fingerprint(self, part: Part) -> str:
+        graph = self.load()
+        digest = xxhash.xxh3_128(str(graph.nodes).encode())
+        if part == "edges":
+            for sources, targets in _edge_batches(graph.edges):
+                digest.update(sources.tobytes() + targets.tobytes())
+        elif part == "features":
+            for batch in dense_batches(graph.features):
+                digest.update(batch.data)
+        else:
+            splits = graph.labels.splits
+            digest.update(repr(graph.labels.classes).encode() + graph.labels.codes.tobytes())
+            digest.update(b"" if splits is None else splits.tobytes())
+        return digest.hexdigest()
+
+    def open(self, scratch: Path, memory: int) -> Reader:
+        return _WholeReader(self)
+
+
+class _WholeReader(Reader):
+    """Loads its source at each call, so it is no heavier to pickle than the source."""
+
+    def __init__(self, source: WholeSource) -> None:
+        self._source = source
+        graph = source.load()
+        self.facts = Facts(
+            name=graph.name,
+            nodes=graph.nodes,
+            edge_rows=graph.edges.shape[1],
+            features=checks.feature_names(
+                graph.features.shape,
+                graph.features.dtype,
+                graph.nodes,
+                f"The feature matrix of {graph.name}",
+            ),
+            synthetic=graph.synthetic,
+        )
+
+    def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return _edge_batches(self._source.load().edges)
+
+    def features(self) -> Iterator[np.ndarray]:
+        return dense_batches(self._source.load().features)
+
+    def labels(self) -> Labels:
+        return self._source.load().labels
+
+
+def dense_batches(matrix: Any) -> Iterator[np.ndarray]:
+    """The rows of a NumPy array or SciPy CSR matrix, as float32."""
+    rows, columns = matrix.shape
+    if not columns:
+        return
+    step = max(1, BATCH_BYTES // (4 * columns))
+    for start in range(0, rows, step):
+        batch = matrix[start : start + step].astype(np.float32)
+        yield np.ascontiguousarray(batch if isinstance(batch, np.ndarray) else batch.toarray())
+
+
+def _edge_batches(edges: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    step = BATCH_BYTES // 16
+    for start in range(0, edges.shape[1], step):
+        sources, targets = edges[:, start : start + step].astype(np.int64, order="C")
+        yield sources, targets
