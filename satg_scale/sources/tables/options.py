@@ -45,8 +45,9 @@ class TableOptions:
     text_encoding: str | None = field(
         default=None, metadata={"help": "of text files, such as cp1252 or utf-16 (default: utf-8)"}
     )
-    decimal: Literal["point", "comma"] = field(
-        default="point", metadata={"help": "the decimal mark of numbers in text files"}
+    decimal: Literal["plain", "point", "comma"] = field(
+        default="plain",
+        metadata={"help": "numbers are written 1234.5 (plain), 1,234.5 (point) or 1.234,5 (comma)"},
     )
     date_format: str | None = field(
         default=None, metadata={"help": "a strptime pattern for dates not written as 2024-01-31"}

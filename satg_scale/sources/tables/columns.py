@@ -1,0 +1,98 @@
+"""The node table's feature columns: which they are, and a copy that reads one column at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from satg_scale.errors import InputError
+from satg_scale.sources.tables.cells import TYPES, CellError
+from satg_scale.sources.tables.database import shown
+from satg_scale.sources.tables.graph import Ids
+from satg_scale.sources.tables.options import TableOptions
+from satg_scale.sources.tables.view import View
+
+
+def chosen_types(view: View, options: TableOptions) -> dict[int, str]:
+    """The types that the user has stated, by an option or by storing a column as categorical."""
+    types = {i: "category" for i, name in enumerate(view.names) if name in view.categories}
+    for choice in options.column_type:
+        name, _, kind = choice.rpartition("=")
+        if not name or kind not in TYPES:
+            raise InputError(
+                f"--column-type {shown(choice)}: write NAME=TYPE, where TYPE is one of "
+                f"{', '.join(TYPES)}."
+            )
+        types[view.require(name, "--column-type")] = kind
+    return types
+
+
+@dataclass
+class Columns:
+    """The cells of every node, in no particular order."""
+
+    view: View
+    file: pq.ParquetFile
+    _start: int = 0  # the row at which the chunk being read starts
+
+    @classmethod
+    def copy(cls, ids: Ids, columns: list[int]) -> "Columns":
+        view = ids.view
+        cells = ", ".join(_plain(view, column) for column in columns)
+        blanks = ", NULL" * len(columns)
+        added = f" UNION ALL SELECT id{blanks} FROM added" if view.db.count("added") else ""
+        path = view.db.folder / "cells.parquet"
+        view.db.save(f"SELECT {ids.key} AS id, {cells} FROM {view.sql}{added}", path)
+        return cls(view, pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16))
+
+    def batches(self, names: list[str] | None, rows: int) -> Iterator[pa.RecordBatch]:
+        self._start = 0
+        for batch in self.file.iter_batches(rows, columns=names, use_threads=False):
+            yield batch
+            self._start += len(batch)
+
+    def chunks(self, column: int) -> Iterator[pa.Array]:
+        """One column, a row group at a time: DuckDB bounded their bytes."""
+        self._start = 0
+        for group in range(self.file.num_row_groups):
+            chunk = self.file.read_row_group(group, [f"c{column}"], use_threads=False).column(0)
+            yield chunk.combine_chunks()
+            self._start += len(chunk)
+
+    @contextmanager
+    def blaming(self, column: int, fitted: bool) -> Iterator[None]:
+        """Turn a bad cell in the current chunk into a message that names it."""
+        try:
+            yield
+        except CellError as error:
+            node, value = self._cell(column, self._start + error.index)
+            name = shown(self.view.names[column])
+            fix = (
+                "Mend it, or list it with --missing-value: the model was trained on that type."
+                if fitted
+                else "Otherwise mend it, list it with --missing-value, set the column's type "
+                "with --column-type, or leave the column out with --exclude."
+            )
+            raise InputError(
+                f"{self.view.name}: {shown(value)} in column {name}, at id {shown(node)}, "
+                f"{error.fault}. {fix}"
+            ) from error
+
+    def _cell(self, column: int, row: int) -> tuple[str, object]:
+        group = 0
+        while row >= (size := self.file.metadata.row_group(group).num_rows):
+            group, row = group + 1, row - size
+        cells = self.file.read_row_group(group, ["id", f"c{column}"])
+        return cells["id"][row].as_py(), cells[f"c{column}"][row].as_py()
+
+
+def _plain(view: View, column: int) -> str:
+    """The SQL for a column, with rarer types turned into numbers or text."""
+    kind, cell = view.types[column], f"c{column}"
+    if kind in ("INTERVAL", "TIME", "TIME_NS"):
+        return f"epoch({cell}) AS {cell}"
+    if kind == "UUID" or kind.startswith("ENUM"):
+        return f"{cell}::VARCHAR AS {cell}"
+    return cell

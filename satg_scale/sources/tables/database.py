@@ -1,0 +1,112 @@
+"""A DuckDB connection that stays within a memory budget and fetches nothing by itself."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from satg_scale.errors import InputError, StoreError
+
+MAX_ROW_BYTES = 4 * 2**20
+_LEAST_MEMORY = 128 * 2**20
+_MEMORY_A_THREAD = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Database:
+    connection: duckdb.DuckDBPyConnection
+    folder: Path  # deleted when the database closes
+    memory: int
+    origins: dict[str, str] = field(default_factory=dict)  # the user's file behind each copy
+
+    def run(self, query: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(query).fetchall()
+
+    def count(self, rows: str) -> int:
+        return self.run(f"SELECT count(*) FROM {rows}")[0][0]
+
+    def sample(self, query: str) -> tuple[int, str]:
+        """How many values a one-column query gives, and the first few for a message."""
+        rows = self.run(f"SELECT count(*), min(v, 3) FROM ({query}) AS t(v)")
+        return rows[0][0], ", ".join(map(shown, rows[0][1] or []))
+
+    def save(self, query: str, path: Path) -> int:
+        """Write a query's rows as Parquet, and count them."""
+        group = min(self.memory // 16, 64 * 2**20)
+        options = f"FORMAT parquet, ROW_GROUP_SIZE_BYTES {group}"
+        return self.run(f"COPY ({query}) TO {literal(str(path))} ({options})")[0][0]
+
+
+@contextmanager
+def database(scratch: Path | None, memory: int, subject: str) -> Iterator[Database]:
+    """Open DuckDB. Its complaints about the tables, named by `subject`, become InputErrors."""
+    share = max(memory // 2, _LEAST_MEMORY)  # the rest is for Arrow and what DuckDB does not count
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        config: dict[str, Any] = {
+            "memory_limit": f"{share}B",
+            "threads": max(1, min(os.cpu_count() or 1, share // _MEMORY_A_THREAD)),
+            "temp_directory": os.path.join(folder, "spill"),
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+        with duckdb.connect(config=config) as connection:
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            db = Database(connection, Path(folder), share)
+            try:
+                yield db
+            except duckdb.OutOfMemoryException as error:
+                raise InputError(
+                    f"Reading {subject} takes more than {memory / 2**20:,.0f} MiB. Raise --memory, "
+                    "or store many number columns as one list column in Parquet."
+                ) from error
+            except duckdb.Error as error:
+                if folder in str(error) and isinstance(error, duckdb.IOException):
+                    raise StoreError(f"{error}. Free some space in {scratch}.") from error
+                raise InputError(_explain(str(error), db.origins, subject)) from error
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def parquet(path: Path) -> str:
+    """The SQL that reads a file of our own, whatever its folders are called."""
+    return f"read_parquet({pattern(str(path))}, hive_partitioning = false)"
+
+
+def pattern(path: str) -> str:
+    """A path as DuckDB's readers want it: they expand wildcards."""
+    return literal(re.sub(r"[*?\[]", r"[\g<0>]", path))
+
+
+def shown(value: object) -> str:
+    """A user's value, quoted and cut short for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def _explain(message: str, origins: dict[str, str], subject: str) -> str:
+    name = next((url for copy, url in origins.items() if copy in message), subject)
+    line = re.search(r"CSV Error on Line: (\d+)", message)
+    if not line:
+        return f"{name} cannot be read ({message.splitlines()[0]}). Export it again."
+    if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
+        amount = "few" if int(cells[2]) < int(cells[1]) else "many"
+        cause = (
+            f"has too {amount} cells for a table of {cells[1]} columns. Mend or remove the line, "
+            "and quote any cell that holds the separator."
+        )
+    elif "unterminated quote" in message:
+        cause = 'has a quote that is not closed. Inside a quoted cell, write a quote as "".'
+    else:
+        cause = (
+            f"starts a row of over {MAX_ROW_BYTES // 2**20} MiB. Shorten it, or close its quote."
+        )
+    return f"{name}: line {line[1]} {cause}"

@@ -1,0 +1,130 @@
+"""How a column becomes features. Encoders are plain JSON, and saved models hold them for good.
+
+Every encoder has `column`, `type` and `missing_flag`, which adds a last feature that is 1 where
+the value is missing. The rest depends on the type:
+
+- number, boolean, date (in days since 1970): a missing x becomes `fill`. The feature is
+  x - `center`, or asinh((x - `center`) / `asinh_scale`) unless that is null.
+- category: one feature for each of `values`, then one for any other value. `other_share` is the
+  share of nodes that had another value when the encoder was fitted.
+- list: `length` features, with 0 for a missing number.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from satg_scale.sources.tables.cells import Cells
+
+Encoder = dict[str, Any]
+
+MAX_CATEGORIES = 100
+HEAVY_TAIL = 100  # a largest value of this many times the typical one is compressed
+
+
+def fit_scalars(values: np.ndarray, kind: str) -> Encoder:
+    """Fit on order statistics, which neither row order nor rounding can move."""
+    present = values[~np.isnan(values)]
+    median = _quantile(present, 0.5) + 0.0  # turns -0.0 into 0.0
+    center = median if kind == "date" else 0.0
+    missing = len(present) < len(values)
+    present -= center
+    sizes = np.abs(present, out=present)[present != 0]
+    heavy = sizes.max(initial=0) > HEAVY_TAIL * _quantile(sizes, 0.5)
+    # asinh is linear below its scale and logarithmic above, so that most amounts become logs.
+    scale = _quantile(sizes, 0.5 if kind == "date" else 0.1) if heavy else None
+    return {"missing_flag": missing, "fill": median, "center": center, "asinh_scale": scale}
+
+
+def fit_category(cells: Cells, chunks: Iterable[pa.Array], nodes: int) -> Encoder:
+    """Keep the commonest values. Where not all fit, one that a single node has says nothing."""
+    schema = pa.schema({"value": pa.string()})
+    path = cells.db.folder / "values.arrow"
+    with pa.ipc.new_stream(str(path), schema) as file:
+        for chunk in chunks:
+            file.write(pa.record_batch([cells.text(chunk)], schema))
+    with pa.OSFile(str(path)) as file:
+        cells.db.connection.register("category", pa.ipc.open_stream(file))
+        counts = cells.db.run(
+            "SELECT value, count(*) AS n, sum(count(*)) OVER () FROM category "
+            "WHERE value IS NOT NULL GROUP BY value "
+            f"ORDER BY n DESC, value LIMIT {MAX_CATEGORIES + 1}"
+        )
+    present = counts[0][2] if counts else 0
+    if len(counts) > MAX_CATEGORIES:
+        counts = [row for row in counts[:MAX_CATEGORIES] if row[1] > 1]
+    return {
+        "missing_flag": present < nodes,
+        "values": sorted(row[0] for row in counts),
+        "other_share": (present - sum(row[1] for row in counts)) / nodes,
+    }
+
+
+def fit_list(cells: Cells, chunks: Iterable[pa.Array]) -> Encoder:
+    length, missing = 0, False
+    for chunk in chunks:
+        rows = cells.vectors(chunk, length or None)
+        length = rows.shape[1]
+        missing = missing or not length or bool(np.isnan(rows).any())
+    return {"missing_flag": missing, "length": length}
+
+
+def feature_names(encoder: Encoder) -> list[str]:
+    column = encoder["column"]
+    if encoder["type"] == "category":
+        names = [*(f"{column}={value}" for value in encoder["values"]), f"{column} (other)"]
+    elif encoder["type"] == "list":
+        names = [f"{column}[{i}]" for i in range(encoder["length"])]
+    else:
+        names = [column]
+    return [*names, f"{column} (missing)"] if encoder["missing_flag"] else names
+
+
+def width(encoder: Encoder) -> int:
+    own = len(encoder["values"]) + 1 if "values" in encoder else encoder.get("length", 1)
+    return own + encoder["missing_flag"]
+
+
+def encode(encoder: Encoder, cells: Cells, chunk: pa.Array, out: np.ndarray) -> int:
+    """Write a chunk's features into the zeros of `out`, and count its missing values."""
+    if encoder["type"] == "category":
+        text, known = cells.text(chunk), pa.array(encoder["values"], pa.string())
+        missing = text.is_null().to_numpy(zero_copy_only=False)
+        places = pc.index_in(text, known).fill_null(len(known)).to_numpy()
+        out[np.arange(len(out)), places] = ~missing
+    elif encoder["type"] == "list":
+        rows = cells.vectors(chunk, encoder["length"])
+        missing = np.isnan(rows).any(axis=1)
+        out[:, : encoder["length"]] = np.nan_to_num(rows, copy=False)
+    else:
+        values = cells.scalars(chunk, encoder["type"]).astype(np.float64)
+        missing = np.isnan(values)
+        values = np.where(missing, encoder["fill"], values) - encoder["center"]
+        scale = encoder["asinh_scale"]
+        out[:, 0] = np.arcsinh(values / scale) if scale else values
+    if encoder["missing_flag"]:
+        out[:, -1] = missing
+    return int(missing.sum())
+
+
+def describe(encoder: Encoder) -> str:
+    if encoder["type"] == "category":
+        count, share = len(encoder["values"]), encoder["other_share"]
+        if share:
+            return f"category, one-hot for its {count} commonest values, {share:.0%} in 'other'"
+        return f"category, one-hot for its {count} values and 'other'"
+    if encoder["type"] == "list":
+        return f"list of {encoder['length']:,} numbers, as they are"
+    plain = {"number": "as it is", "boolean": "as 0 or 1", "date": "in days"}[encoder["type"]]
+    how = "heavy tail compressed by asinh" if encoder["asinh_scale"] else plain
+    return f"{encoder['type']}, {how}"
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    """Reorders `values`."""
+    if not len(values):
+        return 0.0
+    return float(np.quantile(values, share, method="lower", overwrite_input=True))

@@ -1,0 +1,173 @@
+"""Fitting or reusing the encoders, and writing every node's features in id order."""
+
+from collections import Counter, defaultdict
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from satg_scale.errors import InputError
+from satg_scale.sources.base import BATCH_BYTES, MAX_FEATURES
+from satg_scale.sources.tables import encoders as encoding
+from satg_scale.sources.tables.cells import Cells
+from satg_scale.sources.tables.columns import Columns, chosen_types
+from satg_scale.sources.tables.database import parquet, shown
+from satg_scale.sources.tables.encoders import Encoder
+from satg_scale.sources.tables.graph import ID_ORDER, Ids
+from satg_scale.sources.tables.layout import folded, listed
+from satg_scale.sources.tables.options import TableOptions
+from satg_scale.sources.tables.summary import Summary
+
+
+def write_features(
+    ids: Ids,
+    options: TableOptions,
+    reserved: set[str],
+    saved: list[Encoder] | None,
+    path: Path,
+    summary: Summary,
+) -> list[Encoder]:
+    """Encode all but the id and the `reserved` columns, or just those that `saved` names."""
+    view = ids.view
+    free = [
+        i
+        for i, name in enumerate(view.names)
+        if name and i != ids.column and folded(name) not in reserved
+    ]
+    if saved is None:
+        excluded = {view.require(name, "--exclude") for name in options.exclude}
+        places = [i for i in free if i not in excluded]
+        types = chosen_types(view, options)
+    else:
+        if absent := [e["column"] for e in saved if view.find(e["column"]) is None]:
+            raise InputError(
+                f"{view.name} lacks columns that the model was trained on: {listed(absent)}. "
+                "Add them; their cells may be blank."
+            )
+        places = [view.require(encoder["column"], "") for encoder in saved]
+    if unused := sorted(set(free) - set(places)):
+        summary.note(f"Node columns not used: {listed([view.names[i] for i in unused], 30)}")
+    if not places:
+        return []
+
+    cells, columns = Cells(view.db, options), Columns.copy(ids, places)
+    encoders = saved or _fit_all(cells, columns, {i: types.get(i) for i in places})
+    missing, others = _encode(cells, columns, dict(zip(places, encoders, strict=True)), saved, path)
+    _report(encoders, [missing[i] for i in places], columns.file.metadata.num_rows, saved, summary)
+    for encoder, place in zip(encoders, places, strict=True):
+        if place in others:
+            others[place].report(encoder, summary)
+    return encoders
+
+
+def batch_rows(width: int) -> int:
+    return max(1, min(BATCH_BYTES // (4 * width), 2**16))
+
+
+def _fit_all(cells: Cells, columns: Columns, types: dict[int, str | None]) -> list[Encoder]:
+    schema, nodes = columns.file.schema_arrow, columns.file.metadata.num_rows
+    encoders, width = [], 0
+    for column, kind in types.items():
+        with columns.blaming(column, fitted=False):
+            kind = kind or cells.infer(schema.field(f"c{column}").type, columns.chunks(column))
+            chunks = columns.chunks(column)
+            if kind == "category":
+                fit = encoding.fit_category(cells, chunks, nodes)
+            elif kind == "list":
+                fit = encoding.fit_list(cells, chunks)
+            else:
+                values = np.concatenate([cells.scalars(chunk, kind) for chunk in chunks])
+                fit = encoding.fit_scalars(values, kind)
+        encoders.append({"column": columns.view.names[column], "type": kind, **fit})
+        width += encoding.width(encoders[-1])
+        if width > MAX_FEATURES:
+            raise InputError(
+                f"{columns.view.name}: the columns up to {shown(columns.view.names[column])} make "
+                f"{width:,} features, and the limit is {MAX_FEATURES:,}. Use --exclude."
+            )
+    return encoders
+
+
+class _Unseen:
+    """The values of a category column that its saved encoder does not list."""
+
+    def __init__(self) -> None:
+        self.nodes = 0
+        self.examples: list[str] = []
+
+    def add(self, encoder: Encoder, text: pa.Array) -> None:
+        known = pc.is_in(text, pa.array(encoder["values"], pa.string()))
+        unseen = text.filter(pc.invert(known)).drop_null()
+        self.nodes += len(unseen)
+        self.examples = sorted({*self.examples, *unseen.unique().sort()[:3].to_pylist()})[:3]
+
+    def report(self, encoder: Encoder, summary: Summary) -> None:
+        if not self.nodes:
+            return
+        tell, kind = (
+            (summary.note, "a rare or unseen")
+            if encoder["other_share"]
+            else (summary.warn, "an unseen")
+        )
+        tell(
+            f"Column {shown(encoder['column'])}: nodes with {kind} category, encoded as "
+            f"'other': {self.nodes:,}, such as {listed(self.examples)}"
+        )
+
+
+def _encode(
+    cells: Cells,
+    columns: Columns,
+    encoders: dict[int, Encoder],
+    saved: list[Encoder] | None,
+    path: Path,
+) -> tuple[Counter[int], dict[int, _Unseen]]:
+    """Pack each node's features into one value, so that DuckDB sorts two columns and not all."""
+    starts = [0, *accumulate(map(encoding.width, encoders.values()))]
+    width, unsorted = starts[-1], cells.db.folder / "unsorted.parquet"
+    packed = pa.binary(4 * width)
+    schema = pa.schema({"id": pa.string(), "features": pa.binary()})
+    missing: Counter[int] = Counter()
+    unseen: dict[int, _Unseen] = defaultdict(_Unseen)
+    with pq.ParquetWriter(unsorted, schema, use_dictionary=False, write_statistics=False) as file:
+        for batch in columns.batches(None, batch_rows(width)):
+            rows = np.zeros((len(batch), width), np.float32)
+            for i, (column, encoder) in enumerate(encoders.items()):
+                chunk, out = batch.column(i + 1), rows[:, starts[i] : starts[i + 1]]
+                with columns.blaming(column, fitted=saved is not None):
+                    missing[column] += encoding.encode(encoder, cells, chunk, out)
+                if saved and encoder["type"] == "category":
+                    unseen[column].add(encoder, cells.text(chunk))
+            blobs = pa.Array.from_buffers(packed, len(batch), [None, pa.py_buffer(rows)])
+            file.write(pa.record_batch([batch["id"], blobs.cast(pa.binary())], schema))
+    cells.db.save(f"SELECT features FROM {parquet(unsorted)} ORDER BY {ID_ORDER}", path)
+    return missing, unseen
+
+
+def _report(
+    encoders: list[Encoder],
+    missing: list[int],
+    nodes: int,
+    saved: list[Encoder] | None,
+    summary: Summary,
+) -> None:
+    """One line for all the columns that were read alike."""
+    alike = defaultdict(list)
+    for encoder, count in zip(encoders, missing, strict=True):
+        how = encoding.describe(encoder)
+        if count:
+            how += f"; {count:,} missing, " + ("flagged" if encoder["missing_flag"] else "filled")
+        alike[how].append(encoder["column"])
+    for how, names in alike.items():
+        summary.note(f"Column{'s' if names[1:] else ''} {listed(names, 20)}: {how}")
+    if empty := [e["column"] for e, count in zip(encoders, missing, strict=True) if count == nodes]:
+        summary.warn(f"Columns with no value at all: {listed(empty)}")
+    scattered = [e["column"] for e in encoders if e.get("other_share", 0) > 0.9]
+    if scattered and saved is None:
+        summary.warn(
+            f"Columns whose values are nearly all distinct, so that they add little: "
+            f"{listed(scattered)}. Leave them out with --exclude, or give text as embeddings."
+        )
