@@ -1,0 +1,3 @@
+from satg_scale.cli import main
+
+raise SystemExit(main())

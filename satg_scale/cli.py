@@ -1,0 +1,121 @@
+"""The command line's arguments. Nothing heavy is imported until a command runs."""
+
+import sys
+from argparse import ArgumentParser, BooleanOptionalAction
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from typing import Any, Literal, get_args, get_origin
+
+from satg_scale.config import FIELDS, GROUPS, SCORING, kind_of
+from satg_scale.errors import SatgError
+from satg_scale.presets import PRESETS
+from satg_scale.sources.tables.options import TableOptions
+
+_SOURCE = "demo, a public data set's name, an OGB or Planetoid folder, or an .npz"
+_FOLDER = "a folder or an fsspec URL"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0; 1 if `verify` finds faults; 2 for bad input; 130 on Ctrl-C."""
+    given = vars(_parser().parse_args(arguments))
+    try:
+        from satg_scale import commands
+
+        return getattr(commands, given.pop("command"))(**given) or 0
+    except SatgError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
+        return 130
+
+
+def job(command: str) -> int:
+    """A script in jobs/: the command with the script's arguments, or with none on the demo."""
+    arguments = sys.argv[1:]
+    if not arguments and command != "predict":
+        from satg_scale.sources.named import cache_folder
+
+        folder = str(cache_folder() / "demo-run")
+        arguments = ["demo", "--out", folder] if command == "precompute" else [folder]
+    return main([command, *arguments])
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="satg",
+        description="Node classification on graphs too large for one machine's memory.",
+        epilog="Try: satg run demo --out runs/demo",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    plan = command("plan", "check the data; project shell sizes, time, memory and disk")
+    _add_source(plan)
+    _add_settings(plan, FIELDS)
+
+    for name, summary in (
+        ("precompute", "store the graph, its encodings and its tokens"),
+        ("run", "precompute, then train"),
+    ):
+        each = command(name, summary)
+        _add_source(each)
+        each.add_argument("--out", metavar="DIR", help=f"{_FOLDER} (default: runs/SOURCE's name)")
+        _add_settings(each, FIELDS)
+
+    train = command("train", "train, evaluate, and score every node")
+    train.add_argument("store", metavar="DIR", help="the --out of satg precompute")
+    train.add_argument("--out", metavar="RUN", help=f"{_FOLDER} (default: DIR)")
+    _add_settings(train, FIELDS.keys() - {each.name for each in fields(TableOptions)})
+
+    predict = command("predict", "score another graph with a saved model")
+    predict.add_argument("model", metavar="MODEL", help="a run's model folder")
+    _add_source(predict, labels=False)
+    predict.add_argument("--out", metavar="FILE", required=True, help="a .parquet or .csv file")
+    predict.add_argument(
+        "--match-ids", action="store_true", help="equal row numbers mean the same node"
+    )
+    _add_settings(predict, SCORING)
+
+    verify = command("verify", "check every stored file")
+    verify.add_argument("folder", metavar="DIR", help="a store, a run or a model")
+
+    generate = command("generate", "write a synthetic graph")
+    generate.add_argument(
+        "name", metavar="NAME", choices=["products-like", "payments"], help="%(choices)s"
+    )
+    generate.add_argument("--out", metavar="DIR", required=True)
+    generate.add_argument("--nodes", metavar="N", type=int, help="default: the full size")
+    return parser
+
+
+def _add_source(parser: ArgumentParser, labels: bool = True) -> None:
+    parser.add_argument("source", metavar="SOURCE", nargs="?", help=_SOURCE)
+    tables = {"edges": "in place of SOURCE: a table of edges", "nodes": "ids, features and labels"}
+    for name, summary in (
+        tables | ({"labels": "labels in a table of their own"} if labels else {})
+    ).items():
+        parser.add_argument(f"--{name}", metavar="FILE", action="append", help=summary)
+
+
+def _add_settings(parser: ArgumentParser, names: Collection[str]) -> None:
+    if "hops" in names:
+        parser.add_argument("--preset", choices=list(PRESETS), help="a recipe of settings")
+    parser.add_argument("--config", metavar="FILE.toml", help="any setting, rarer ones included")
+    for group, title in zip(GROUPS, ("tables", "tokens", "training", "resources"), strict=True):
+        section = parser.add_argument_group(title)
+        for setting in fields(group):
+            if setting.name not in names or not (summary := setting.metadata.get("help")):
+                continue
+            kind, options = kind_of(setting), dict[str, Any]()
+            if kind is bool:
+                options = {"action": BooleanOptionalAction}
+            elif get_origin(kind) is Literal:
+                options = {"choices": get_args(kind)}
+            elif get_origin(kind) is tuple:
+                options = {"action": "append", "metavar": "TEXT"}
+            else:
+                options = {"type": kind, "metavar": "N" if kind is int else "TEXT"}
+            section.add_argument(f"--{setting.name.replace('_', '-')}", help=summary, **options)

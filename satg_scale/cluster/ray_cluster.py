@@ -1,0 +1,157 @@
+"""Shards as Ray tasks, on the resources that the cluster really has."""
+
+import importlib.util
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from satg_scale.cluster.base import MAX_CPU_TRAINERS, Budget, Cluster, Receipt, Shard
+from satg_scale.cluster.connect import restore_home
+from satg_scale.cluster.measure import measured
+from satg_scale.config import Resources
+from satg_scale.errors import InputError, SatgError
+from satg_scale.store import files
+from satg_scale.store.folder import Checksums
+
+if TYPE_CHECKING:
+    from satg_scale.training.session import Session
+
+_GROWTH_SECONDS = 600
+_LEAST_TASK_MEMORY = 512 * 2**20  # unless --workers asks for more tasks
+
+
+@ray.remote(max_retries=5)
+def _task(call: Callable[[], Checksums]) -> Receipt:
+    restore_home()
+    return measured(call, ray.util.get_node_ip_address())
+
+
+@ray.remote(num_cpus=0)
+def _sees(url: str) -> bool:
+    restore_home()
+    try:
+        return files.exists(url)
+    except SatgError:
+        return False
+
+
+class RayCluster(Cluster):
+    def __init__(self, resources: Resources) -> None:
+        if resources.backend == "torch-sparse" and not importlib.util.find_spec("torch_sparse"):
+            raise InputError("--backend torch-sparse needs the extra satg-scale[torch-sparse].")
+        _await("CPU", resources.workers or 1, "Lower --workers")
+        if resources.backend == "cuda":
+            _await("GPU", 1, "Leave out --backend cuda")
+        if resources.device == "cuda":
+            _await("GPU", 1, "Leave out --device cuda")
+
+        machines = [node["Resources"] for node in _nodes()]
+        cpus = [int(machine["CPU"]) for machine in machines]
+        # Ray's "memory" is what is left of a machine beside its object store.
+        smallest = int(min(machine["memory"] for machine in machines))
+        self.memory = resources.memory_bytes or smallest // 2
+        fitting = min(max(cpus), max(self.memory // _LEAST_TASK_MEMORY, 1))
+        self.workers = resources.workers or sum(min(count, fitting) for count in cpus)
+        together = min(self.workers, max(cpus)) if resources.workers else fitting
+        self.budget = Budget(self.memory // together, resources.backend)
+
+        self._resources = resources
+        # A task reserves a share of Ray's count that lets only `together` onto one machine.
+        crowded = together < min(self.workers, max(cpus))
+        self._reserved = smallest // together if crowded else 0
+        self._gpus = int(ray.cluster_resources().get("GPU", 0))
+        self.device = "cuda" if self._gpus and resources.device != "cpu" else "cpu"
+
+    def run(self, shards: Sequence[Shard]) -> None:
+        waiting, running = deque(shards), dict[ray.ObjectRef, Shard]()
+        try:
+            while waiting or running:
+                while waiting and len(running) < self.workers:
+                    shard = waiting.popleft()
+                    running[_task.options(**self._options(shard)).remote(shard.call)] = shard
+                (finished,), _ = ray.wait(list(running))
+                running.pop(finished).done(ray.get(finished))
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, SatgError):
+                raise error.cause from None
+            raise
+        except (ray.exceptions.OutOfMemoryError, ray.exceptions.WorkerCrashedError) as error:
+            raise SatgError(
+                "A task was killed again and again, most likely for want of memory. Run the same "
+                "command with a lower --memory or fewer --workers; finished work is kept."
+            ) from error
+        finally:
+            for reference in running:
+                ray.cancel(reference, force=True)
+
+    def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
+        from satg_scale.cluster.ray_train import train
+
+        workers = self._resources.workers
+        if self.device == "cuda":
+            workers = min(workers or self._gpus, self._gpus)
+        train(job, checkpoints, workers or min(self.workers, MAX_CPU_TRAINERS), self.device)
+
+    def check_sees(self, url: str) -> None:
+        here = ray.get_runtime_context().get_node_id()
+        others = [node for node in _nodes() if node["NodeID"] != here]
+        asked = [
+            _sees.options(scheduling_strategy=_on(node["NodeID"])).remote(url) for node in others
+        ]
+        for node, sees in zip(others, ray.get(asked), strict=True):
+            if not sees:
+                raise InputError(
+                    f"The node {node['NodeManagerAddress']} cannot see {url.rpartition('/')[0]}. "
+                    "Give --out a folder that every node shares, or a URL such as s3://bucket/run."
+                )
+
+    def _options(self, shard: Shard) -> dict[str, Any]:
+        if shard.pinned:  # a head node often offers no CPUs
+            here = ray.get_runtime_context().get_node_id()
+            return {"num_cpus": 0, "scheduling_strategy": _on(here)}
+        on_gpu = self.device == "cuda" if shard.uses_model else self.budget.backend != "numba"
+        gpus = 1 / -(-self.workers // self._gpus) if on_gpu and self._gpus else 0
+        return {
+            "num_cpus": 1,
+            "num_gpus": gpus,
+            "memory": self._reserved,
+            "scheduling_strategy": "SPREAD",
+        }
+
+
+def _on(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+def _nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+
+
+def _await(resource: str, wanted: int, fix: str) -> None:
+    """Refuse at once what the cluster lacks; where it can grow, after a bounded wait."""
+
+    def available() -> int:
+        return int(ray.cluster_resources().get(resource, 0))
+
+    if available() < wanted and _can_grow():
+        from ray.autoscaler.sdk import request_resources
+
+        request_resources(bundles=[{resource: 1}] * wanted)
+        deadline = time.monotonic() + _GROWTH_SECONDS
+        while available() < wanted and time.monotonic() < deadline:
+            time.sleep(2)
+        request_resources(bundles=[])
+    if available() < wanted:
+        raise InputError(
+            f"This run wants {wanted} {resource}{'s' * (wanted > 1)} and the cluster has "
+            f"{available()}. {fix}, or use a larger cluster."
+        )
+
+
+def _can_grow() -> bool:
+    config = ray._private.state.state.get_cluster_config()
+    return config is not None and any(group.max_count for group in config.node_group_configs)

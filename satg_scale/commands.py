@@ -1,0 +1,71 @@
+"""What each command does with its arguments, and what it prints."""
+
+import os
+from typing import Any
+
+from satg_scale.config import Settings
+from satg_scale.pipeline import Pipeline
+from satg_scale.report import summary
+from satg_scale.report.terminal import Terminal
+from satg_scale.sources.choose import Given
+from satg_scale.store import files
+
+
+def plan(**arguments: Any) -> None:
+    given, settings = _parsed(arguments)
+    _print(Pipeline.local(Terminal()).plan(given.choose(settings), settings))
+
+
+def precompute(out: str | None, **arguments: Any) -> None:
+    given, settings = _parsed(arguments)
+    source = given.choose(settings)
+    _print(Pipeline(Terminal()).precompute(source, out or _default_out(given), settings))
+
+
+def run(out: str | None, **arguments: Any) -> None:
+    given, settings = _parsed(arguments)
+    source, out = given.choose(settings), out or _default_out(given)
+    _print(summary.run(Pipeline(Terminal()).run(source, out, settings), files.absolute(out)))
+
+
+def train(store: str, out: str | None, **arguments: Any) -> None:
+    metrics = Pipeline(Terminal()).train(store, out, Settings.of(**arguments))
+    _print(summary.run(metrics, files.absolute(out or store)))
+
+
+def predict(model: str, out: str, match_ids: bool, **arguments: Any) -> None:
+    given, settings = _parsed(arguments)
+    report = Pipeline(Terminal()).predict(model, given.choose, out, settings, match_ids)
+    _print(summary.prediction(report, files.absolute(out)))
+
+
+def verify(folder: str) -> int:
+    from satg_scale.store.verify import verify
+
+    count, problems = verify(files.absolute(folder))
+    _print([*problems, f"Checked {count:,} files: {len(problems) or 'no'} fault(s)"])
+    return 1 if problems else 0
+
+
+def generate(name: str, out: str, nodes: int | None) -> None:
+    from satg_scale.sources import payments, products_like
+
+    if name == "payments":
+        payments.generate(out, nodes=nodes)
+    else:
+        products_like.generate(name, out, nodes=nodes)
+    print(f"Wrote the synthetic graph {name} to {files.absolute(out)}")
+
+
+def _parsed(arguments: dict[str, Any]) -> tuple[Given, Settings]:
+    given = Given(*(arguments.pop(name, None) for name in ("source", "edges", "nodes", "labels")))
+    return given, Settings.of(**arguments)
+
+
+def _default_out(given: Given) -> str:
+    name = os.path.basename((given.source or given.edges[0]).rstrip("/"))
+    return f"runs/{name.partition('.')[0] or 'graph'}"
+
+
+def _print(lines: list[str]) -> None:
+    print("\n".join(lines), flush=True)

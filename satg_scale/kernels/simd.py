@@ -1,0 +1,103 @@
+"""Machine operations that Numba lacks: half precision, prefetching, and vectors in registers.
+
+Numba has no float16 on a CPU, so kernels take such arrays viewed as uint16. A *tile* is TILE
+neighbouring columns of one row, held as one vector.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+TILE = 32  # float16 values in a cache line
+_I32 = ir.IntType(32)
+
+
+class _Tile(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Tile({dtype})")
+
+
+@register_model(_Tile)
+class _TileModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        lane = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(lane, TILE))
+
+
+def _pointer(context: Any, builder: Any, kind: Any, args: Any, target: Any) -> Any:
+    """The address of args[0][args[1], args[2]], as a pointer to `target`."""
+    array = context.make_array(kind)(context, builder, args[0])
+    address = cgutils.get_item_pointer(context, builder, kind, array, list(args[1:3]))
+    return builder.bitcast(address, target.as_pointer())
+
+
+@intrinsic
+def widen(_: Any, bits: Any) -> Any:
+    """The float32 value of a float16's bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fpext(builder.bitcast(args[0], ir.HalfType()), ir.FloatType())
+
+    return types.float32(types.uint16), emit
+
+
+@intrinsic
+def narrow(_: Any, value: Any) -> Any:
+    """The bits of the float16 nearest to a float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.fptrunc(args[0], ir.HalfType()), ir.IntType(16))
+
+    return types.uint16(types.float32), emit
+
+
+@intrinsic
+def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """Ask for the cache line of table[row, column]."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _pointer(context, builder, table, args, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(table, types.intp, types.intp), emit
+
+
+@intrinsic
+def load_tile(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """table[row, column : column + TILE]."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(_pointer(context, builder, table, args, vector), align=2)
+
+    return _Tile(table.dtype)(table, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_tile(_: Any, table: Any, row: Any, column: Any, tile: Any) -> Any:
+    """table[row, column : column + TILE] = tile."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[3], _pointer(context, builder, table, args, args[3].type), align=2)
+
+    return types.void(table, types.intp, types.intp, tile), emit
+
+
+@intrinsic
+def combine(_: Any, result: Any, tile: Any) -> Any:
+    """A float32 result plus a float16 tile; for integers, the minimum of the two."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = args
+        if result.dtype == types.float32:
+            halves = builder.bitcast(right, ir.VectorType(ir.HalfType(), TILE))
+            return builder.fadd(left, builder.fpext(halves, left.type))
+        return builder.select(builder.icmp_unsigned("<", left, right), left, right)
+
+    return result(result, tile), emit

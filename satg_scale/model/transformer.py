@@ -1,0 +1,155 @@
+"""SATG: a projection, transformer blocks over a node's own tokens, a readout and a classifier."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from satg_scale.model.layout import Family, Layout
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    layout: Layout
+    classes: int
+    width: int
+    layers: int
+    heads: int
+    plain_sums: bool  # feed mean x count and nothing else, as the paper does
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Architecture":
+        families = (
+            Family(**{**each, "tokens": tuple(each["tokens"])})
+            for each in record["layout"]["families"]
+        )
+        return cls(**{**record, "layout": Layout(tuple(families))})
+
+
+class Dropouts(NamedTuple):
+    inputs: float = 0.0  # single columns of a token
+    tokens: float = 0.0  # whole tokens, but never the node's own
+    hidden: float = 0.0
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    embedding: Tensor
+    attention: Tensor  # the readout's weight on each token after the node's own
+
+
+class Satg(nn.Module):
+    def __init__(self, architecture: Architecture, dropouts: Dropouts | None = None) -> None:
+        super().__init__()
+        self.architecture, self.dropouts = architecture, dropouts or Dropouts()
+        width, families = architecture.width, architecture.layout.families
+        self.projections = nn.ModuleList(
+            Projection(family, width, architecture.plain_sums) for family in families
+        )
+        tokens = len(architecture.layout.tokens)
+        embedding = nn.Parameter(0.02 * torch.randn(tokens, width))
+        self.token_embedding = None if architecture.plain_sums else embedding
+        self.blocks = nn.Sequential(
+            *(
+                Block(width, architecture.heads, self.dropouts.hidden)
+                for _ in range(architecture.layers)
+            )
+        )
+        self.norm = nn.LayerNorm(width)
+        self.readout = nn.Linear(width, 2, bias=False)
+        self.classifier = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, architecture.classes)
+        )
+
+    def forward(self, rows: Tensor, keep: Tensor | None = None) -> Output:
+        """`rows` are bytes in the layout. Tokens are blanked where `keep` is false."""
+        layout, rates = self.architecture.layout, self.dropouts if self.training else Dropouts()
+        parts = zip(self.projections, layout.means, layout.counts, strict=True)
+        projected = [project(rows[:, m], rows[:, c], rates.inputs) for project, m, c in parts]
+        x = torch.cat(projected, dim=1) if len(projected) > 1 else projected[0]
+        if rates.tokens:
+            keep = torch.rand(x.shape[:2], device=x.device) >= rates.tokens
+            keep[:, 0] = True
+        if keep is not None:
+            x = x * keep[..., None].to(x.dtype)
+        if self.token_embedding is not None:
+            x = x + self.token_embedding.to(x.dtype)
+        x = self.norm(self.blocks(x))
+
+        # The node's own token, plus the others weighted by how they score beside it.
+        as_own, as_other = self.readout(x).float().unbind(-1)
+        attention = functional.leaky_relu(as_own[:, :1] + as_other[:, 1:], 0.2).softmax(dim=1)
+        weights = functional.pad(attention, (1, 0), value=1.0).to(x.dtype)
+        embedding = (weights[..., None] * x).sum(dim=1)
+        return Output(
+            self.classifier(dropout(embedding, rates.hidden)).float(), embedding, attention
+        )
+
+
+class Projection(nn.Module):
+    """One family's means and log counts, into the model's width."""
+
+    def __init__(self, family: Family, width: int, plain_sums: bool) -> None:
+        super().__init__()
+        self.family, self.plain_sums = family, plain_sums
+        self.linear = nn.Linear(family.width, width)
+        per_token = nn.Parameter(0.02 * torch.randn(len(family.tokens), width))
+        self.count_embedding = per_token if family.counted and not plain_sums else None
+
+    def forward(self, means: Tensor, counts: Tensor, rate: float) -> Tensor:
+        device = means.device.type
+        dtype = torch.bfloat16 if torch.is_autocast_enabled(device) else torch.float32
+        x = means.view(torch.float16).to(dtype).unflatten(1, (len(self.family.tokens), -1))
+        if self.family.counted:
+            counts = counts.view(torch.float32)[..., None]
+            if self.plain_sums:
+                x = x * counts.to(dtype)
+        x = self.linear(dropout(x, rate))
+        if self.count_embedding is None:
+            return x
+        return torch.addcmul(x, (counts.log1p() / 4).to(dtype), self.count_embedding.to(dtype))
+
+
+class Block(nn.Module):
+    """Pre-norm self-attention, then a feed-forward layer."""
+
+    def __init__(self, width: int, heads: int, rate: float) -> None:
+        super().__init__()
+        self.heads, self.rate = heads, rate
+        self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.feed = nn.Sequential(
+            nn.Linear(width, 2 * width), nn.ReLU(inplace=True), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        rate = self.rate * self.training
+        x = x + dropout(self.merge(self.attend(self.attention_norm(x))), rate)
+        return x + dropout(self.feed(self.feed_norm(x)), rate)
+
+    def attend(self, x: Tensor) -> Tensor:
+        """Plain products: on so few tokens they beat fused attention, and take any batch size."""
+        query, key, value = self.qkv(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        weights = (query @ key.mT * query.shape[-1] ** -0.5).softmax(dim=-1)
+        return (weights.to(value.dtype) @ value).transpose(1, 2).flatten(2)
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """On a CPU, one random byte a value: several times cheaper than the stock dropout."""
+    if not rate or x.is_cuda:
+        return functional.dropout(x, rate)
+    cut = round(rate * 256)
+    words = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+    random = words.view(torch.uint8)[: x.numel()].view(x.shape)
+    return x * random.ge_(cut).to(x.dtype).mul_(256 / (256 - cut))
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """bfloat16 where the hardware computes in it."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native and precision == "auto")

@@ -1,0 +1,155 @@
+"""The commands, each as its stages in order."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from satg_scale.cluster.base import Cluster
+from satg_scale.cluster.connect import connect
+from satg_scale.cluster.local import LocalCluster
+from satg_scale.config import Resources, Settings
+from satg_scale.errors import InputError
+from satg_scale.projection import Projection, Sizes
+from satg_scale.report import summary
+from satg_scale.report.terminal import Terminal
+from satg_scale.sources.base import TRAIN, VALID, Facts, Source
+from satg_scale.store import files
+from satg_scale.store.workspace import STAGES, Workspace, claim, output_url, read_index
+from satg_scale.tokens.dataset import PARTS, Dataset
+from satg_scale.tokens.precompute import Tokens, feature_tokens
+from satg_scale.tokens.read import read_source
+from satg_scale.tokens.survey import Hop, exact_hops, plan_hops
+from satg_scale.training.objective import Objective
+from satg_scale.training.split import check_trainable, choose_split, count_split, fractions_of
+
+SourceFor = Callable[[Settings, list[dict[str, Any]] | None], Source]
+"""Makes the source, given the settings and a saved model's column encoders."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    terminal: Terminal
+    cluster: Callable[[Resources], AbstractContextManager[Cluster]] = connect
+
+    @classmethod
+    def local(cls, terminal: Terminal) -> "Pipeline":
+        """The same stages in this process, without Ray."""
+        return cls(terminal, lambda resources: nullcontext(LocalCluster(resources)))
+
+    def plan(self, source: Source, settings: Settings) -> list[str]:
+        """Read the source into a temporary folder, and describe the run that it would make."""
+        with (
+            tempfile.TemporaryDirectory(prefix="satg-plan-") as out,
+            self._open(out, settings) as space,
+        ):
+            dataset = read_source(space, source, lambda facts: None)
+            hops = plan_hops(space, dataset.graph, settings.tokens)
+            counts = count_split(dataset, choose_split(dataset, settings))
+            projection = Projection(_sizes(dataset, hops, counts), settings, space.cluster)
+            return summary.plan(dataset, hops, counts, projection)
+
+    def precompute(self, source: Source, out: Any, settings: Settings) -> list[str]:
+        with self._open(out, settings) as space:
+            dataset, hops, _ = self._precompute(space, source, settings, trains=False)
+        return summary.store(dataset, hops, space.url)
+
+    def run(self, source: Source, out: Any, settings: Settings) -> dict[str, Any]:
+        fractions_of(settings.train.split)
+        with self._open(out, settings) as space:
+            return _train(space, *self._precompute(space, source, settings, trains=True), settings)
+
+    def train(self, store: Any, out: Any, settings: Settings) -> dict[str, Any]:
+        store = files.absolute(store)
+        if not (finished := read_index(store).get("store")):
+            raise InputError(f"{store} holds no finished tokens. Run satg precompute to its end.")
+        settings = settings.over(finished["settings"])
+        fractions_of(settings.train.split)
+        with self._open(out or store, settings, store) as space:
+            stages = {name: space.borrow(name, title) for name, title in PARTS.items()}
+            dataset = Dataset.of({name: (s.folder, s.manifest) for name, s in stages.items()})
+            return _train(space, dataset, *self._tokens(space, dataset, settings, True), settings)
+
+    def predict(
+        self, model: Any, source: SourceFor, out: Any, settings: Settings, match_ids: bool
+    ) -> dict[str, Any]:
+        from satg_scale.model.saved import find_model, open_model
+        from satg_scale.training.later import check_features, score_later_graph
+        from satg_scale.training.predictions import check_replaceable
+
+        out, model = output_url(out), find_model(files.absolute(model))
+        check_replaceable(out)
+        trained, recipe = open_model(model)
+        settings = settings.for_scoring(recipe.settings)
+        graph = source(settings, recipe.encoders)
+        with self._open(f"{out}.work", settings) as space:
+
+            def check(facts: Facts) -> None:
+                check_features(recipe, facts)
+                Projection(Sizes.before_reading(facts), settings, space.cluster).check(space.url)
+
+            dataset = read_source(space, graph, check)
+            report = score_later_graph(
+                space, dataset, (model, trained, recipe), settings, out, match_ids
+            )
+        files.remove(space.url)
+        return report
+
+    @contextmanager
+    def _open(self, out: Any, settings: Settings, store: str | None = None) -> Iterator[Workspace]:
+        url = output_url(out)
+        with claim(url, self.terminal) as lease, self.cluster(settings.resources) as cluster:
+            cluster.check_sees(lease.url)
+            if store is not None:
+                cluster.check_sees(f"{store}/satg.json")
+            yield Workspace(url, lease, cluster, self.terminal, store)
+
+    def _precompute(
+        self, space: Workspace, source: Source, settings: Settings, trains: bool
+    ) -> tuple[Dataset, list[Hop], Tokens]:
+        def check(facts: Facts) -> None:
+            Projection(Sizes.before_reading(facts), settings, space.cluster).check(space.url)
+
+        dataset = read_source(space, source, check)
+        hops, tokens = self._tokens(space, dataset, settings, trains)
+        for name in set(STAGES) - set(space.used):
+            files.remove(f"{space.url}/{name}.zarr")
+        run = read_index(space.url).get("run")
+        if run and run["inputs"] != dataset.digest + [each.digest for each in tokens.arrays]:
+            self.terminal.say("Removing the metrics, predictions and report of the earlier input")
+            space.withdraw_results()
+        stages = [name for name in space.used if name in STAGES]
+        space.note(store={"settings": settings.kept(), "stages": stages})
+        return dataset, hops, tokens
+
+    def _tokens(
+        self, space: Workspace, dataset: Dataset, settings: Settings, trains: bool
+    ) -> tuple[list[Hop], Tokens]:
+        """Whatever can refuse the run does so before the long stages."""
+        counts = None
+        if trains:
+            counts = count_split(dataset, choose_split(dataset, settings))
+            check_trainable(dataset, counts)
+            Objective.of(settings.train, counts[TRAIN])
+        hops = plan_hops(space, dataset.graph, settings.tokens)
+        projection = Projection(_sizes(dataset, hops, counts), settings, space.cluster)
+        projection.check(space.url if space.store in (None, space.url) else None)
+        for warning in summary.warnings(dataset, hops, counts, projection):
+            self.terminal.warn(warning)
+        return hops, feature_tokens(space, dataset, settings.tokens, exact_hops(hops))
+
+
+def _sizes(dataset: Dataset, hops: list[Hop], counts: np.ndarray | None) -> Sizes:
+    rows = (0, 0) if counts is None else (int(counts[TRAIN].sum()), int(counts[VALID].sum()))
+    return Sizes.of(dataset, hops, *rows)
+
+
+def _train(
+    space: Workspace, dataset: Dataset, hops: list[Hop], tokens: Tokens, settings: Settings
+) -> dict[str, Any]:
+    from satg_scale.training.run import train_runs  # torch takes seconds to import
+
+    return train_runs(space, dataset, hops, tokens, settings)

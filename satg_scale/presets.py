@@ -1,0 +1,16 @@
+"""Named recipes: what each changes from the defaults in `config`."""
+
+from typing import Any
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {
+        "scale_features": False,
+        "shells": "exact",
+        "plain_sums": True,
+        "input_dropout": 0.0,
+        "token_dropout": 0.0,
+        "label_smoothing": 0.0,
+    },
+    "best": {"walk_hops": 3, "label_shells": True, "label_walk_hops": 3},
+}

@@ -1,0 +1,135 @@
+"""Whole files at a path or an fsspec URL. A file appears complete or not at all."""
+
+import errno
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+import fsspec
+import xxhash
+from fsspec.implementations.local import LocalFileSystem
+
+from satg_scale.errors import InputError, StoreError
+
+PARTIAL = ".partial"
+Bytes = bytes | memoryview
+
+
+def absolute(url: str | os.PathLike[str]) -> str:
+    """A form of `url` that means the same in every process."""
+    filesystem, path = locate(os.fspath(url))
+    return (path if is_local(filesystem) else filesystem.unstrip_protocol(path)).rstrip("/")
+
+
+def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    try:
+        return fsspec.core.url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot open {url}: {error}. For S3, install satg-scale[s3].") from None
+
+
+def is_local(filesystem: fsspec.AbstractFileSystem) -> bool:
+    return isinstance(filesystem, LocalFileSystem)
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
+    """The file system of `url`, with its failures put into words. An absent file is no failure."""
+    try:
+        yield locate(url)
+    except (FileNotFoundError, FileExistsError):
+        raise
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        cause = "The disk is full" if full else f"Storage failed ({error.strerror or error})"
+        fix = "Make room" if full else "Mend that"
+        raise StoreError(
+            f"{cause} at {url}. {fix} and run the same command again; finished work is kept."
+        ) from error
+
+
+@contextmanager
+def reading(url: str) -> Iterator[IO[bytes]]:
+    with (
+        reaching(url) as (filesystem, path),
+        filesystem.open(path, "rb", cache_type="none") as file,
+    ):
+        yield file
+
+
+@contextmanager
+def writing(url: str) -> Iterator[IO[bytes]]:
+    """A file that takes its name only once the block has ended without an error."""
+    with reaching(url) as (filesystem, path):
+        if not is_local(filesystem):
+            with filesystem.open(path, "wb", autocommit=False) as file:
+                yield file
+            file.commit()
+            return
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        partial = f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+        try:
+            with open(partial, "wb") as file:
+                yield file
+            os.replace(partial, path)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(partial)
+
+
+def read(url: str) -> bytes:
+    with reaching(url) as (filesystem, path):
+        return filesystem.cat_file(path)
+
+
+def write(url: str, data: Bytes) -> None:
+    with writing(url) as file:
+        file.write(data)
+
+
+def write_json(url: str, value: Any) -> None:
+    write(url, json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
+
+
+def exists(url: str) -> bool:
+    with reaching(url) as (filesystem, path):
+        return filesystem.exists(path)
+
+
+def names_under(url: str) -> list[str]:
+    """Every file below a folder, relative to it."""
+    with reaching(url) as (filesystem, path):
+        return [name[len(path) + 1 :] for name in filesystem.find(path)]
+
+
+def remove(url: str) -> None:
+    """Remove a file or a whole folder, if it is there."""
+    with reaching(url) as (filesystem, path), suppress(FileNotFoundError):
+        if is_local(filesystem):
+            filesystem.rm(path, recursive=True)
+        elif found := filesystem.find(path):
+            filesystem.rm(found)
+
+
+def checksum(data: Bytes) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def checksum_of(url: str) -> str | None:
+    """A stored file's checksum, or None if it is missing."""
+    hasher = xxhash.xxh3_64()
+    try:
+        with reading(url) as file:
+            while piece := file.read(8 * 2**20):
+                hasher.update(piece)
+    except (FileNotFoundError, FileExistsError):
+        return None
+    return hasher.hexdigest()
+
+
+def fingerprint(value: Any) -> str:
+    """A short name for a JSON value."""
+    return checksum(json.dumps(value, sort_keys=True).encode())

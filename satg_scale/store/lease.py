@@ -1,0 +1,80 @@
+"""One run at a time in a folder. A lease has a heartbeat, so it needs no process ids or clocks."""
+
+import json
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+from satg_scale.errors import InputError, StoreError
+from satg_scale.store import files
+
+NAME = "satg.lease"
+BEAT_SECONDS = 1.0
+LAPSE_SECONDS = 15.0
+
+
+class Lease:
+    """Held from `acquire` to `release`. A lease that stops changing belongs to a dead run."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder, self.url = folder, f"{folder}/{NAME}"
+        self.owner = uuid.uuid4().hex
+        self._beats = 0
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+
+    def acquire(self, say: Callable[[str], None]) -> None:
+        try:
+            with files.reaching(self.url) as (filesystem, path):
+                if files.is_local(filesystem):
+                    filesystem.makedirs(self.folder, exist_ok=True)
+                filesystem.pipe_file(path, self._text(), mode="create")
+        except FileExistsError:
+            say(f"Waiting up to {LAPSE_SECONDS:.0f} s to see if another run is using {self.folder}")
+            self._outwait()
+        self._heart.start()
+
+    def check(self) -> None:
+        """Stop a run that stalled for so long that another took its folder."""
+        if self.owner.encode() not in self._read():
+            raise StoreError(f"Another run has taken over {self.folder}, so this one stops.")
+
+    def release(self) -> None:
+        self._released.set()
+        self._heart.join()
+        with suppress(StoreError):
+            self.check()
+            files.remove(self.url)
+
+    def _outwait(self) -> None:
+        seen, deadline = self._read(), time.monotonic() + LAPSE_SECONDS
+        while (now := self._read()) and now == seen and time.monotonic() < deadline:
+            time.sleep(BEAT_SECONDS / 4)
+        if now in (seen, b""):
+            files.write(self.url, self._text())
+            time.sleep(BEAT_SECONDS)  # of two runs that take over together, the later write wins
+            if self.owner.encode() in self._read():
+                return
+        raise InputError(
+            f"Another run is using {self.folder}. Wait for it to end, or choose another --out."
+        )
+
+    def _beat(self) -> None:
+        while not self._released.wait(BEAT_SECONDS):
+            with suppress(StoreError):  # a short outage need not end the run
+                self.check()
+                self._beats += 1
+                files.write(self.url, self._text())
+
+    def _text(self) -> bytes:
+        record = {"owner": self.owner, "host": socket.gethostname(), "beats": self._beats}
+        return json.dumps(record).encode()
+
+    def _read(self) -> bytes:
+        try:
+            return files.read(self.url)
+        except FileNotFoundError:
+            return b""

@@ -1,0 +1,138 @@
+"""Zarr arrays, read and written a whole chunk at a time.
+
+Zarr writes the metadata and any Zarr reader opens the result. The chunks are uncompressed, and move
+through `Folder`: that checks them, where Zarr would read a missing one as zeros, and reads straight
+into the array that a kernel will use.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from satg_scale.store import files
+from satg_scale.store.folder import Checksums, Folder
+
+_CHUNK_BYTES = 24 * 2**20
+_CACHE_LINE = 64
+
+
+def chunk_rows_for(nodes: int, features: int) -> int:
+    """The rows in a chunk. They follow from the data alone, so that any run can resume another."""
+    most = min(max(nodes // 24, 256), _CHUNK_BYTES // (2 * (features + 32)), 2**18)
+    return 2 ** int(math.log2(most))
+
+
+@dataclass(frozen=True)
+class Table:
+    """An array chunked by rows, or one `plane` (index of the middle axis) of a 3-D array."""
+
+    folder: Folder
+    name: str
+    rows: int
+    chunk_rows: int
+    dtype: np.dtype
+    row_shape: tuple[int, ...] = ()
+    plane: int | None = None
+
+    @classmethod
+    def open(cls, folder: Folder, name: str) -> "Table":
+        """A stored array; plane 0 if it has planes."""
+        stored = json.loads(folder.read(f"{name}/zarr.json"))
+        rows, *rest = stored["shape"]
+        chunk_rows = stored["chunk_grid"]["configuration"]["chunk_shape"][0]
+        dtype, plane = np.dtype(stored["data_type"]), 0 if len(rest) == 2 else None
+        return cls(folder, name, rows, chunk_rows, dtype, tuple(rest[-1:]), plane)
+
+    def declare(self, planes: int | None = None) -> Checksums:
+        """Write the array's Zarr metadata."""
+        import zarr
+
+        middle = () if planes is None else (planes,)
+        written: dict[str, Any] = {}
+        zarr.create_array(
+            written,
+            shape=(self.rows, *middle, *self.row_shape),
+            chunks=(self.chunk_rows, *(1 for _ in middle), *self.row_shape),
+            dtype=self.dtype,
+            compressors=None,
+            zarr_format=3,
+        )
+        return self.folder.write(f"{self.name}/zarr.json", written["zarr.json"].to_bytes())
+
+    def at(self, plane: int) -> "Table":
+        return replace(self, plane=plane)
+
+    @property
+    def chunks(self) -> range:
+        return range(-(-self.rows // self.chunk_rows))
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.row_shape)
+
+    @property
+    def digest(self) -> str:
+        """Changes exactly when the stored values do."""
+        return files.fingerprint([self.folder.checksums[self.key(c)] for c in self.chunks])
+
+    def key(self, chunk: int) -> str:
+        middle = () if self.plane is None else (self.plane,)
+        return "/".join(map(str, (self.name, "c", chunk, *middle, *(0 for _ in self.row_shape))))
+
+    def names(self, chunk: int) -> list[str]:
+        return [self.key(chunk)]
+
+    def span(self, chunk: int) -> slice:
+        return slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.rows))
+
+    def size(self, chunk: int) -> int:
+        return self.span(chunk).stop - self.span(chunk).start
+
+    def write(self, chunk: int, values: np.ndarray) -> Checksums:
+        assert values.shape == (self.size(chunk), *self.row_shape), (self.name, values.shape)
+        if len(values) < self.chunk_rows:  # Zarr stores the last chunk at full size
+            padding = [(0, self.chunk_rows - len(values))] + [(0, 0)] * len(self.row_shape)
+            values = np.pad(values, padding)
+        flat = np.ascontiguousarray(values, self.dtype).reshape(-1)
+        return self.folder.write(self.key(chunk), flat.view(np.uint8).data)
+
+    def read(self, chunk: int) -> np.ndarray:
+        return self.read_many([chunk])
+
+    def read_many(self, chunks: Sequence[int]) -> np.ndarray:
+        """Ascending chunks, end to end."""
+        return self._read_run(chunks, self._buffer(len(chunks)))
+
+    def load(self) -> np.ndarray:
+        return self.read_many(self.chunks)
+
+    def blocks(self, chunks: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each run of so many chunks, with its first row. Every block overwrites the last."""
+        buffer = self._buffer(min(chunks, len(self.chunks)))
+        for first in self.chunks[::chunks]:
+            run = self.chunks[first : first + chunks]
+            yield first * self.chunk_rows, self._read_run(run, buffer)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """A few rows, reading only the chunks that hold them."""
+        result = np.empty((len(rows), *self.row_shape), self.dtype)
+        chunks, within = np.divmod(rows, self.chunk_rows)
+        for chunk in np.unique(chunks):
+            result[chunks == chunk] = self.read(int(chunk))[within[chunks == chunk]]
+        return result
+
+    def _buffer(self, chunks: int) -> np.ndarray:
+        """Room for some chunks, starting on a cache line so that rows straddle fewer."""
+        size = chunks * self.chunk_rows * self.width * self.dtype.itemsize
+        raw = np.empty(size + _CACHE_LINE, np.uint8)
+        aligned = raw[-raw.ctypes.data % _CACHE_LINE :][:size]
+        return aligned.view(self.dtype).reshape(chunks, self.chunk_rows, *self.row_shape)
+
+    def _read_run(self, run: Sequence[int], buffer: np.ndarray) -> np.ndarray:
+        for chunk, target in zip(run, buffer, strict=False):
+            self.folder.read_into(self.key(chunk), target)
+        return buffer.reshape(-1, *self.row_shape)[: sum(map(self.size, run))]

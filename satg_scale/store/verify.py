@@ -1,0 +1,43 @@
+"""Check every stored file of a store, a run or a model against its recorded checksum."""
+
+from satg_scale.cluster.local import LocalCluster
+from satg_scale.config import Resources
+from satg_scale.errors import StoreError
+from satg_scale.store import files
+from satg_scale.store.folder import Folder
+from satg_scale.store.sealed import read_sealed
+from satg_scale.store.workspace import INDEX, RUN_STAGES, STAGES, faults, read_index, stored
+
+
+def verify(url: str) -> tuple[int, list[str]]:
+    """The number of files checked, and a line for each fault."""
+    folders, stages, problems = [], [], []
+    try:
+        if not files.exists(f"{url}/{INDEX}") and (model := read_sealed(f"{url}/model.json")):
+            folders, stages = [Folder(url, model["checksums"])], ["known"]
+        else:
+            index = read_index(url)
+            store, run = index.get("store"), index.get("run")
+            stages += store["stages"] if store else []
+            stages += [*run["stages"], "model/known"] if run else []
+            folders += [Folder(url, run["checksums"])] if run else []
+            if not store and not run:
+                problems.append(f"{url} is unfinished. Run the command that made it again.")
+                stages += [n for n in STAGES + RUN_STAGES if files.exists(f"{url}/{n}.zarr")]
+    except StoreError as error:
+        problems.append(str(error))
+    for name in dict.fromkeys(stages):
+        try:
+            folders.append(stored(url, name)[0])
+        except StoreError as error:
+            problems.append(str(error))
+
+    cluster, count = LocalCluster(Resources()), sum(len(folder.checksums) for folder in folders)
+    for folder in folders:
+        found = sorted(faults(folder, cluster).items())
+        problems += [f"{folder.url}/{name} is {state}." for name, state in found]
+    for name in sorted(files.names_under(f"{url}/repeats")):
+        if name.endswith(f"/{INDEX}"):
+            checked, more = verify(f"{url}/repeats/{name.removesuffix(f'/{INDEX}')}")
+            count, problems = count + checked, problems + more
+    return count, problems

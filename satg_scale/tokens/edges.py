@@ -1,0 +1,88 @@
+"""Sharding the edges: scatter them by chunk in both directions, then merge each chunk's."""
+
+import heapq
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from satg_scale.cluster.base import Budget, Shard
+from satg_scale.sources.base import Reader
+from satg_scale.store.folder import Checksums
+from satg_scale.store.graph import Ids, Neighbours
+from satg_scale.store.shuffle import Shuffle
+from satg_scale.store.stage import SCRATCH, Stage
+from satg_scale.store.table import Table
+
+_PAIRS, _TALLY = f"{SCRATCH}pairs", f"{SCRATCH}tally.json"
+_HUBS = 3
+
+
+def scatter_edges(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
+    stage.steps = 2
+    if stage.has(_TALLY):
+        return []
+    call = partial(_scatter, reader, Shuffle(stage.folder, _PAIRS), keys, stage.cluster.budget)
+    return [stage.shard(call, 1, pinned=True)]
+
+
+def merge_edges(stage: Stage, ids: Ids) -> None:
+    degree = stage.table("degree", ids.keys, np.int32)
+    tally = json.loads(stage.folder.read(_TALLY))
+    task = partial(_merge, Shuffle(stage.folder, _PAIRS), degree)
+    stage.fill([degree, Neighbours(stage.folder, degree.chunks)], task, work=tally["pairs"])
+
+    entries, isolated, hubs = [], 0, list[tuple[int, int]]()
+    for chunk in degree.chunks:
+        degrees, first = degree.read(chunk), degree.span(chunk).start
+        entries.append(int(degrees.sum()))
+        isolated += int((degrees == 0).sum())
+        top = np.argsort(-degrees, kind="stable")[:_HUBS]
+        hubs = heapq.nsmallest(_HUBS, [*hubs, *((-int(degrees[i]), first + int(i)) for i in top)])
+    names = ids.take([row for _, row in hubs])
+    stage.facts.update(
+        entries=entries,
+        edges=sum(entries) // 2,
+        merged=(sum(tally["pairs"]) - sum(entries)) // 2,
+        self_loops=tally["self_loops"],
+        isolated=isolated,
+        hubs=[[name, -count] for name, (count, _) in zip(names, hubs, strict=True) if count],
+    )
+
+
+def _scatter(reader: Reader, shuffle: Shuffle, keys: Table, budget: Budget) -> Checksums:
+    """A pair is the 64-bit number row << 32 | neighbour, so sorting pairs gives CSR order."""
+    bounds = np.arange(len(keys.chunks) + 1, dtype=np.int64) * keys.chunk_rows << 32
+    counts, self_loops = np.zeros(len(keys.chunks), np.int64), 0
+
+    def pairs() -> Iterator[np.ndarray]:
+        nonlocal self_loops
+        for ends in reader.edges():
+            proper = ends[0] != ends[1]
+            self_loops += int(len(proper) - proper.sum())
+            one, other = (end[proper].astype(np.int64, copy=False) for end in ends)
+            yield np.concatenate([one << 32 | other, other << 32 | one])
+
+    def by_chunk(batch: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        batch.sort()
+        cuts = np.searchsorted(batch, bounds)
+        counts[:] += np.diff(cuts)
+        return ((c, batch[cuts[c] : cuts[c + 1]]) for c in np.flatnonzero(np.diff(cuts)).tolist())
+
+    written = shuffle.scatter(0, pairs(), by_chunk, budget.memory // 4)
+    tally = {"pairs": counts.tolist(), "self_loops": self_loops}
+    return written | shuffle.folder.write(_TALLY, json.dumps(tally).encode())
+
+
+def _merge(
+    shuffle: Shuffle, degree: Table, chunks: Sequence[int], _: Budget
+) -> Iterator[list[np.ndarray]]:
+    for chunk in chunks:
+        pairs = shuffle.gather(chunk).view(np.int64)
+        pairs.sort()
+        first = np.ones(len(pairs), bool)
+        np.not_equal(pairs[1:], pairs[:-1], out=first[1:])
+        pairs, span = pairs[first], degree.span(chunk)
+        offsets = np.searchsorted(pairs, np.arange(span.start, span.stop + 1) << 32)
+        yield [np.diff(offsets), pairs.astype(np.int32)]

@@ -1,0 +1,64 @@
+"""From logits to probabilities and decisions, fitted on validation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from satg_scale.training.objective import Objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    temperature: float = 1.0
+    positive: int | None = None  # the rest applies to two classes only
+    bias: float = 0.0  # added to the positive class's logit
+    threshold: float = 0.5  # the probability from which a node is called positive
+
+    def logits(self, raw: np.ndarray) -> np.ndarray:
+        scaled = raw / self.temperature
+        if self.positive is not None:
+            scaled[:, self.positive] += self.bias
+        return scaled
+
+    def probabilities(self, raw: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(raw), axis=1)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.positive is None:
+            return probabilities.argmax(axis=1)
+        called = probabilities[:, self.positive] >= self.threshold
+        return np.where(called, self.positive, 1 - self.positive)
+
+
+def calibrate(logits: np.ndarray, labels: np.ndarray, objective: Objective) -> Calibration:
+    """A temperature; with two classes a bias too, and the threshold with the best F1."""
+    from scipy.optimize import minimize
+
+    positive = objective.positive
+    if len(np.unique(labels)) < 2:
+        return Calibration(positive=positive)
+
+    def candidate(x: np.ndarray) -> Calibration:
+        return Calibration(temperature=float(np.exp(x[0])), positive=positive, bias=float(x[1]))
+
+    def loss(x: np.ndarray) -> float:
+        """The weak prior keeps the fit finite where validation is separable."""
+        chances = log_softmax(candidate(x).logits(precise), axis=1)[np.arange(len(labels)), labels]
+        return (x[0] ** 2 + x[1] ** 2 / 16) / len(labels) - chances.mean()
+
+    precise = logits.astype(np.float64)
+    fitted = candidate(minimize(loss, np.zeros(2), bounds=[(-3, 3), (-10, 10)]).x)
+    if positive is None or objective.metric == "accuracy":
+        return fitted
+    threshold = best_threshold(fitted.probabilities(logits)[:, positive], labels == positive)
+    return Calibration(**{**vars(fitted), "threshold": threshold})
+
+
+def best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
+    """Half-way between the lowest score that the best F1 calls positive and the next one."""
+    from sklearn.metrics import precision_recall_curve
+
+    precision, recall, cuts = precision_recall_curve(positive, scores)
+    best = int(np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1]))
+    return float(cuts[best] + (cuts[best - 1] if best else 0)) / 2

@@ -1,0 +1,47 @@
+"""The training choices that follow from the training labels when the settings leave them open."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from satg_scale.config import TrainSettings
+from satg_scale.errors import InputError
+
+RARE = 0.1  # a positive class below this share is selected on average precision
+
+
+def default_epochs(rows: int) -> int:
+    """About five million rows in all, within 10 to 60 epochs."""
+    return min(max(5_000_000 // rows, 10), 60)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    metric: str
+    positive: int | None  # with two classes: the one that scores rank
+    class_weights: list[float]
+    epochs: int
+    batch_size: int
+
+    @classmethod
+    def of(cls, settings: TrainSettings, counts: np.ndarray) -> "Objective":
+        """`counts` are the training nodes of each class."""
+        rows = int(counts.sum())
+        positive = int(counts[0] >= rows / 3) if len(counts) == 2 else None
+        metric: str = settings.metric
+        if metric == "auto":
+            rare = positive is not None and counts[positive] < RARE * rows
+            metric = "average_precision" if rare else "accuracy"
+        elif metric in ("roc_auc", "average_precision") and positive is None:
+            raise InputError(
+                f"--metric {metric} needs two classes, and there are {len(counts)}. "
+                "Use accuracy or macro_f1."
+            )
+        balanced = rows / np.count_nonzero(counts) / np.maximum(counts, 1)
+        return cls(
+            metric=metric,
+            positive=positive,
+            class_weights=balanced.tolist() if settings.class_weights else [1.0] * len(counts),
+            epochs=settings.epochs or default_epochs(rows),
+            batch_size=settings.batch_size or 2 ** min(max(rows.bit_length() - 6, 8), 11),
+        )

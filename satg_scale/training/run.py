@@ -1,0 +1,196 @@
+"""From stored tokens to a run's results: the model, the predictions and the metrics."""
+
+import json
+import platform
+from dataclasses import asdict
+from importlib.metadata import distributions
+from typing import Any
+
+import numpy as np
+
+from satg_scale.config import Settings
+from satg_scale.model.saved import Recipe, Trained, save_model
+from satg_scale.model.transformer import Architecture
+from satg_scale.sources.base import SPLITS, TEST, TRAIN, VALID
+from satg_scale.store import files
+from satg_scale.store.folder import Folder
+from satg_scale.store.workspace import RUN_STAGES, STAGES, Workspace, read_index
+from satg_scale.tokens.dataset import Dataset
+from satg_scale.tokens.precompute import Tokens, label_tokens
+from satg_scale.tokens.survey import Hop
+from satg_scale.training.job import train_model
+from satg_scale.training.metrics import Outcomes, evaluate
+from satg_scale.training.objective import Objective
+from satg_scale.training.pack import pack
+from satg_scale.training.predictions import write_predictions
+from satg_scale.training.scores import Scores, score_nodes
+from satg_scale.training.sequences import Sequences
+from satg_scale.training.split import Split, choose_split, store_split
+
+METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
+_PACKAGES = ("satg-scale", "torch", "ray", "zarr", "numba", "numpy")
+
+
+def train_runs(
+    space: Workspace, dataset: Dataset, hops: list[Hop], tokens: Tokens, settings: Settings
+) -> dict[str, Any]:
+    """The first seed's run, in the workspace itself. Further seeds go below `repeats/`."""
+    first, others = settings.train.seed, []
+    for seed in range(first + 1, first + settings.train.repeats):
+        space.terminal.say(f"Seed {seed}")
+        alone = Settings.of(**{**settings.chosen, "seed": seed, "repeats": 1})
+        others.append(_run(space.below(f"repeats/{seed}"), dataset, hops, tokens, alone, []))
+    if others:
+        space.terminal.say(f"Seed {first}")
+    return _run(space, dataset, hops, tokens, settings, others)
+
+
+def _run(
+    space: Workspace,
+    dataset: Dataset,
+    hops: list[Hop],
+    tokens: Tokens,
+    settings: Settings,
+    others: list[dict[str, Any]],
+) -> dict[str, Any]:
+    train, classes = settings.train, dataset.classes
+    split = store_split(space, dataset, choose_split(dataset, settings))
+    objective = Objective.of(train, split.counts[TRAIN])
+    of_labels = label_tokens(space, tokens, split.training_labels, len(classes), train)
+    sequences = Sequences.of(tokens.arrays + of_labels, train.global_token)
+    recipe = _recipe(dataset, tokens, settings)
+    inputs = [sequences.digest, split.codes.digest, dataset.labels.digest, asdict(recipe)]
+    fingerprint = files.fingerprint(inputs)
+    if _is_finished(space, fingerprint):
+        files.remove(f"{space.url}/scratch")
+        return json.loads(files.read(f"{space.url}/{METRICS}"))
+    space.withdraw_results()
+
+    architecture = Architecture(
+        layout=sequences.layout,
+        classes=len(classes),
+        width=train.width,
+        layers=train.layers,
+        heads=train.heads,
+        plain_sums=train.plain_sums,
+    )
+    rows = pack(space, dataset, sequences, split, train.seed)
+    trained, training = train_model(space, architecture, objective, settings, rows)
+    scores = score_nodes(space, sequences, trained, train)
+
+    known = {"keys": dataset.graph.keys, "labels": split.training_labels}
+    known |= {"encodings": tokens.encodings} if tokens.encodings else {}
+    results = save_model(space, trained, recipe, known)
+    url = f"{space.url}/{PREDICTIONS}"
+    write_predictions(url, dataset.ids, classes, scores, trained.calibration, split.codes)
+    results[PREDICTIONS] = str(files.checksum_of(url))
+
+    outcomes = {c: _outcomes(dataset, split, scores, trained, objective, c) for c in (VALID, TEST)}
+    metrics = {
+        SPLITS[code]: evaluate(each, classes, objective.positive, dataset.facts.ogb_name)
+        for code, each in outcomes.items()
+    }
+    attention = scores.attention.load().sum(axis=0) / dataset.graph.nodes
+    metrics |= {
+        "train": {"nodes": int(split.counts[TRAIN].sum())},
+        "selection": _selection(objective, trained, classes),
+        "training": training,
+        "attention": dict(zip(sequences.layout.tokens[1:], attention.tolist()[1:], strict=True)),
+        **_circumstances(space, dataset, hops, settings),
+    }
+    if others:
+        metrics["repeats"] = _spread([metrics, *others])
+    text = json.dumps(metrics, indent=1, allow_nan=False).encode() + b"\n"
+    results |= Folder(space.url).write(METRICS, text)
+
+    space.note(
+        run={
+            "fingerprint": fingerprint,
+            "store": space.relative(dataset.labels.folder.url).rpartition("/")[0],
+            "stages": [name for name in STAGES + RUN_STAGES if space.holds(name)],
+            "inputs": dataset.digest + [each.digest for each in tokens.arrays],
+            "tokens": {
+                each.name: space.relative(each.mean.folder.url) for each in sequences.arrays
+            },
+            "sequences": files.fingerprint(sequences.digest),
+            "checksums": results,
+        }
+    )
+    files.remove(f"{space.url}/scratch")
+    return metrics
+
+
+def _is_finished(space: Workspace, fingerprint: str) -> bool:
+    run = read_index(space.url).get("run")
+    if not run or run["fingerprint"] != fingerprint:
+        return False
+    sound = not Folder(space.url, run["checksums"]).faults(list(run["checksums"]))
+    return sound and space.is_sound("model/known")
+
+
+def _recipe(dataset: Dataset, tokens: Tokens, settings: Settings) -> Recipe:
+    return Recipe(
+        classes=dataset.classes,
+        features=dataset.facts.features,
+        encoders=dataset.facts.encoders,
+        statistics=dataset.statistics,
+        scaler=tokens.scaler,
+        exact_hops=tokens.exact_hops,
+        settings=settings.everything(),
+        numbered=dataset.facts.numbered,
+        graph=files.fingerprint(dataset.graph.digest),
+    )
+
+
+def _outcomes(
+    dataset: Dataset,
+    split: Split,
+    scores: Scores,
+    trained: Trained,
+    objective: Objective,
+    code: int,
+) -> Outcomes:
+    parts = []
+    for chunk in split.codes.chunks:
+        rows = split.codes.read(chunk) == code
+        chances, labels = scores.probabilities.read(chunk)[rows], dataset.labels.read(chunk)[rows]
+        parts.append(Outcomes.of(chances, labels, objective, trained.calibration.decide(chances)))
+    return Outcomes.join(parts)
+
+
+def _selection(objective: Objective, trained: Trained, classes: list[Any]) -> dict[str, Any]:
+    """What was chosen on validation."""
+    calibration = trained.calibration
+    chosen: dict[str, Any] = {"metric": objective.metric, "temperature": calibration.temperature}
+    if objective.positive is not None:
+        chosen["positive_class"] = classes[objective.positive]
+        chosen |= {"bias": calibration.bias, "threshold": calibration.threshold}
+    return chosen
+
+
+def _circumstances(
+    space: Workspace, dataset: Dataset, hops: list[Hop], settings: Settings
+) -> dict[str, Any]:
+    """What it takes to judge and reproduce a run."""
+    installed = {name: next(iter(distributions(name=name)), None) for name in _PACKAGES}
+    versions = {name: package.version for name, package in installed.items() if package}
+    return {
+        "graph": dataset.description,
+        "hops": [asdict(hop) for hop in hops],
+        "stages": {stage.title: stage.manifest.cost for stage in space.used.values()},
+        "settings": json.loads(json.dumps(settings.everything())),
+        "versions": {"python": platform.python_version(), **versions},
+    }
+
+
+def _spread(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """The mean and the sample standard deviation of each figure over the seeds."""
+    spread: dict[str, Any] = {"seeds": [run["settings"]["seed"] for run in runs]}
+    for split in ("valid", "test"):
+        names = [n for n in runs[0][split].get("intervals", ()) if all(n in r[split] for r in runs)]
+        values = {name: [run[split][name] for run in runs] for name in names}
+        spread[split] = {
+            name: {"mean": float(np.mean(v)), "std": float(np.std(v, ddof=1)), "values": v}
+            for name, v in values.items()
+        }
+    return spread

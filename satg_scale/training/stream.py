@@ -1,0 +1,57 @@
+"""Batches of packed rows, streamed a few chunks at a time.
+
+Each worker takes its slice of every batch, so their number does not change what a step sees.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from satg_scale.training.order import Buffer, epoch_order
+from satg_scale.training.session import Session
+
+
+class Rows(Protocol):
+    """Rows of bytes that were shuffled once, when they were packed."""
+
+    @property
+    def rows(self) -> int: ...
+    @property
+    def chunk_rows(self) -> int: ...
+    def read_many(self, chunks: list[int]) -> np.ndarray: ...
+
+
+class Stream:
+    def __init__(self, source: Rows, batch: int, session: Session) -> None:
+        self.rows, self._source, self._batch, self._session = source.rows, source, batch, session
+        self.steps = sum(len(buffer.batches) for buffer in self._order(None))
+        self._held: tuple[list[int], torch.Tensor] | None = None
+
+    def batches(self, shuffle: tuple[int, int] | None = None) -> Iterator[tuple[torch.Tensor, int]]:
+        """This worker's slice of each batch, which may be empty, and the whole batch's size."""
+        session, buffers = self._session, self._order(shuffle)
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self._next, buffers)
+            while loaded := coming.result():
+                buffer, rows = loaded
+                coming = reader.submit(self._next, buffers)
+                mine = [batch[session.rank :: session.workers] for batch in buffer.batches]
+                indices = torch.from_numpy(np.concatenate(mine)).to(session.device)
+                slices = indices.split([len(each) for each in mine])
+                for index, batch in zip(slices, buffer.batches, strict=True):
+                    yield rows.index_select(0, index), len(batch)
+
+    def _order(self, shuffle: tuple[int, int] | None) -> Iterator[Buffer]:
+        return epoch_order(self.rows, self._source.chunk_rows, self._batch, shuffle)
+
+    def _next(self, buffers: Iterator[Buffer]) -> tuple[Buffer, torch.Tensor] | None:
+        """The last buffer is held, so rows that fit in one are read only once."""
+        if (buffer := next(buffers, None)) is None:
+            return None
+        if self._held is None or self._held[0] != buffer.chunks:
+            rows = torch.from_numpy(self._source.read_many(buffer.chunks))
+            self._held = buffer.chunks, rows.to(self._session.device)
+        return buffer, self._held[1]
