@@ -120,12 +120,14 @@ def class_codes(labels: np.ndarray | None, nodes: int, where: str) -> tuple[np.n
 
 def _known_labels(labels: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarray]:
     """The labels that are not missing, and a mask of whose they are."""
-    if labels.dtype.kind in "OSUT":
-        labels = _of_one_type(labels, where)
+    known = np.ones(len(labels), bool)
+    if labels.dtype.kind in "OST":
+        labels, known = _without_nulls(labels, where)
     if labels.dtype.kind not in "biufU":
         raise InputError(f"{where} holds {labels.dtype} values. Give whole numbers or text.")
-    known = labels != "" if labels.dtype.kind == "U" else (labels != -1) & ~np.isnan(labels)
-    values = labels[known]
+    given = labels != "" if labels.dtype.kind == "U" else (labels != -1) & ~np.isnan(labels)
+    known[known.copy()] = given
+    values = labels[given]
     if values.dtype.kind == "f" and (odd := np.isinf(values) | (values != values.round())).any():
         raise InputError(
             f"{where} holds values such as {examples(values[odd])}, which are not classes: "
@@ -134,18 +136,22 @@ def _known_labels(labels: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarra
     return values, known
 
 
-def _of_one_type(labels: np.ndarray, where: str) -> np.ndarray:
+def _without_nulls(labels: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarray]:
+    """Python objects as an array of one type, less None and NaN, and a mask of those kept."""
     import pyarrow as pa
 
     try:
         column = pa.array(labels, from_pandas=True)
-        if pa.types.is_string(column.type) or pa.types.is_binary(column.type):
-            return column.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False).astype(str)
-        return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        kept = column.drop_null()
+        if kept.type in (pa.string(), pa.binary(), pa.null()):
+            values = kept.cast(pa.string()).to_numpy(zero_copy_only=False).astype(str)
+        else:
+            values = kept.to_numpy(zero_copy_only=False)
     except pa.ArrowException as error:
         raise InputError(
             f"{where} cannot be read as labels ({error}). Give all whole numbers or all text."
         ) from error
+    return values, column.is_valid().to_numpy(zero_copy_only=False)
 
 
 def examples(values: np.ndarray) -> str:

@@ -23,13 +23,13 @@ def absolute(location: str | os.PathLike[str]) -> str:
 
 
 def exists(url: str) -> bool:
-    with _file_system(url) as (fs, path):
+    with file_system(url) as (fs, path):
         return fs.exists(path)
 
 
 def names_in(folder: str) -> list[str]:
     """The sorted names in a folder, hidden ones aside; none if it is not a folder."""
-    with _file_system(folder) as (fs, path):
+    with file_system(folder) as (fs, path):
         listed = fs.ls(path, detail=False) if fs.isdir(path) else []
     names = (entry.rstrip("/").rpartition("/")[2] for entry in listed)
     return sorted(name for name in names if not name.startswith("."))
@@ -38,7 +38,7 @@ def names_in(folder: str) -> list[str]:
 @contextmanager
 def reading(url: str) -> Iterator[IO[bytes]]:
     """Open a file. Damage found while the block runs becomes an error that names it."""
-    with _file_system(url) as (fs, path):
+    with file_system(url) as (fs, path):
         file = fs.open(path, "rb")
     try:
         with file:
@@ -56,7 +56,7 @@ def fingerprint_files(urls: Iterable[str]) -> str:
 
 
 def _digest(url: str) -> str:
-    with _file_system(url) as (fs, path):
+    with file_system(url) as (fs, path):
         if not isinstance(fs, LocalFileSystem):
             fs.invalidate_cache()
             return str(fs.checksum(path))  # an object store's own tag saves a download
@@ -68,7 +68,8 @@ def _digest(url: str) -> str:
 
 
 @contextmanager
-def _file_system(url: str) -> Iterator[tuple[Any, str]]:
+def file_system(url: str) -> Iterator[tuple[Any, str]]:
+    """The file system and path of a URL. Its failures in the block become errors that name it."""
     try:
         fs, path = fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:
@@ -79,5 +80,5 @@ def _file_system(url: str) -> Iterator[tuple[Any, str]]:
         raise InputError(f"{url} does not exist. Check the path.") from error
     except OSError as error:
         raise InputError(
-            f"{url} cannot be read ({error}). Check the path and your permissions."
+            f"{url} cannot be used ({error}). Check the path, its permissions and the free space."
         ) from error

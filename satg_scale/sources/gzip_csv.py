@@ -64,5 +64,7 @@ def _whole_lines(url: str) -> Iterator[memoryview]:
             elif len(text) > PARSE_BYTES:
                 raise ValueError("it has no line breaks")
             rest = text[end:]
+        if not file.tell():
+            raise EOFError("it is empty")
         if rest:
             yield memoryview(rest)

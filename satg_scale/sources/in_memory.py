@@ -25,6 +25,8 @@ class InMemory(WholeSource):
             labels = graph.y if labels is None else labels
             masks = [getattr(graph, f"{part}_mask", None) for part in ("train", "val", "test")]
             nodes, graph = (graph.num_nodes if "num_nodes" in graph else None), _edges_of(graph)
+        if isinstance(labels, list | tuple):
+            labels = np.array(labels, object)  # or a NaN among text would become "nan"
         graph, features, labels = map(_convert, (graph, features, labels))
 
         if isinstance(graph, np.ndarray):

@@ -132,15 +132,13 @@ class _Adjacency(_NpzReader):
         return nodes, sum(int(np.count_nonzero(weights)) for weights in self._flat("data"))
 
     def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        if self._format != "coo":
-            ends = zip(self._expanded_rows(), self._flat("indices"), strict=True)
-        elif "coords" in self._archive:
-            ends = self._archive.pairs("coords", axis=1)  # type: ignore[assignment]
+        if self._format == "coo":
+            rows, columns = self._flat("row"), self._flat("col")
         else:
-            ends = zip(self._flat("row"), self._flat("col"), strict=True)
+            rows, columns = self._expanded_rows(), self._flat("indices")
         with reading(self._archive.url):  # arrays of unequal length are damage
-            for (sources, targets), weights in zip(ends, self._flat("data"), strict=True):
-                sources, targets, weights = np.broadcast_arrays(sources, targets, weights)
+            for batch in zip(rows, columns, self._flat("data"), strict=True):
+                sources, targets, weights = np.broadcast_arrays(*batch)
                 yield sources[weights != 0], targets[weights != 0]
 
     def _expanded_rows(self) -> Iterator[np.ndarray]:

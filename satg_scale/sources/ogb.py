@@ -16,7 +16,7 @@ EDGES, FEATURES, LABELS = "edge.csv.gz", "node-feat.csv.gz", "node-label.csv.gz"
 NODE_COUNT, EDGE_COUNT = "num-node-list.csv.gz", "num-edge-list.csv.gz"
 BINARY, BINARY_LABELS = "data.npz", "node-label.npz"
 HETEROGENEOUS = {"triplet-type-list.csv.gz", "edge_index_dict.npz", "num-node-dict.csv.gz"}
-SIGNS = {EDGES, NODE_COUNT, BINARY_LABELS, *HETEROGENEOUS}  # in the raw/ of no other format
+SIGNS = {EDGES, NODE_COUNT, BINARY_LABELS, SYNTHETIC_MARK, *HETEROGENEOUS}  # found only in OGB
 
 _PUBLISHED = {  # by nodes, edge rows and split
     (169_343, 1_166_243, "time"): "ogbn-arxiv",
@@ -44,6 +44,8 @@ class OgbFolder(Source):
                 f"{folder} is a heterogeneous graph, and several node types are not supported. "
                 "Export one node type and the edges within it."
             )
+        if SYNTHETIC_MARK in self.files and NODE_COUNT not in self.files:
+            raise InputError(f"{folder} is unfinished. Run the same `satg generate` again.")
 
     def raw(self, name: str) -> str:
         return f"{self.folder}/raw/{name}"

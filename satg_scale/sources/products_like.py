@@ -1,0 +1,114 @@
+"""Writes a synthetic graph with ogbn-products' sizes, in OGB's folder layout."""
+
+import gzip
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from satg_scale.errors import InputError
+from satg_scale.sources import ogb
+from satg_scale.sources.base import MAX_FEATURES, MAX_NODES
+from satg_scale.sources.co_purchases import CLASSES, CoPurchases
+from satg_scale.sources.files import absolute, exists, file_system, names_in
+from satg_scale.sources.splits import ogb_split_files
+
+NODES, EDGES, OUTSIDE_GIANT = 2_449_029, 61_859_140, 63_127
+TRAIN_END, VALID_END = 196_615, 235_938
+FEWEST_NODES = 1_000
+
+SIGNAL = 2.0  # the length of a class's mean features, against noise of 1 a column
+BATCH_VALUES = 2**20
+THREADS = min(4, os.cpu_count() or 1)
+
+
+def generate(
+    name: str, out: str, *, nodes: int | None = None, features: int = 100, seed: int = 0
+) -> None:
+    """Write the graph into the new or empty folder `out`. Counts scale with `nodes`."""
+    nodes = NODES if nodes is None else nodes
+    out = absolute(out)
+    _check(name, out, nodes, features, seed)
+    edges, outside, train_end, valid_end = (
+        round(count * nodes / NODES) for count in (EDGES, OUTSIDE_GIANT, TRAIN_END, VALID_END)
+    )
+    graph_rng, feature_rng = np.random.default_rng(seed).spawn(2)
+    note = f"products-like: synthetic, not OGB data. {nodes} nodes, seed {seed}.\n".encode()
+    raw, split = f"{out}/raw", f"{out}/split/sales_ranking"
+
+    with file_system(out) as (fs, root):
+        fs.makedirs(f"{root}/raw", exist_ok=True)
+        fs.pipe_file(f"{root}/raw/{ogb.SYNTHETIC_MARK}", note)
+        fs.pipe_file(f"{root}/RELEASE_v1.txt", note)  # ogb's loader wants this and processed/
+        for folder in ("processed", "split/sales_ranking"):
+            fs.makedirs(f"{root}/{folder}", exist_ok=True)
+
+    graph = CoPurchases(nodes, edges, outside, graph_rng)
+    _write(f"{raw}/{ogb.EDGES}", graph.edges())
+    _write(f"{raw}/{ogb.FEATURES}", _features(graph.labels, features, feature_rng))
+    _write(f"{raw}/{ogb.LABELS}", _column(graph.labels))
+    parts = np.split(np.arange(nodes, dtype=np.int32), [train_end, valid_end])
+    for url, rows in zip(ogb_split_files(split), parts, strict=True):
+        _write(url, _column(rows))
+    _write(f"{raw}/{ogb.EDGE_COUNT}", _column(np.array([edges])))
+    _write(f"{raw}/{ogb.NODE_COUNT}", _column(np.array([nodes])))  # last: no reader does without it
+
+
+def _check(name: str, out: str, nodes: int, features: int, seed: int) -> None:
+    if name != "products-like":
+        raise InputError(f"There is no generator called {name!r}. Use products-like.")
+    for setting, value, least, most in (
+        ("nodes", nodes, FEWEST_NODES, MAX_NODES),
+        ("features", features, 1, MAX_FEATURES),
+        ("seed", seed, 0, 2**63 - 1),
+    ):
+        if not least <= value <= most:
+            raise InputError(f"--{setting} is {value:,}. Choose from {least:,} to {most:,}.")
+    with file_system(out) as (fs, root):
+        taken = fs.isfile(root) or names_in(out)
+    if taken and (
+        exists(f"{out}/raw/{ogb.NODE_COUNT}") or not exists(f"{out}/raw/{ogb.SYNTHETIC_MARK}")
+    ):
+        raise InputError(f"{out} already holds files. Choose a new or empty folder.")
+
+
+def _features(labels: np.ndarray, width: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    means = rng.standard_normal((CLASSES, width), np.float32)
+    means *= SIGNAL / np.linalg.norm(means, axis=1, keepdims=True)
+    step = BATCH_VALUES // width
+    for start in range(0, len(labels), step):
+        centres = means[labels[start : start + step]]
+        yield (centres + rng.standard_normal(centres.shape, np.float32)).round(2)
+
+
+def _column(values: np.ndarray) -> Iterator[np.ndarray]:
+    for start in range(0, len(values), BATCH_VALUES):
+        yield values[start : start + BATCH_VALUES, None]
+
+
+def _write(url: str, batches: Iterable[np.ndarray]) -> None:
+    """Each batch becomes a gzip member of its own, packed while the next ones are drawn."""
+    pending: deque[Future[bytes]] = deque()
+    with (
+        file_system(url) as (fs, path),
+        fs.open(path, "wb") as file,
+        ThreadPoolExecutor(THREADS) as pool,
+    ):
+        for batch in batches:
+            pending.append(pool.submit(_packed, batch))
+            if len(pending) > THREADS:
+                file.write(pending.popleft().result())
+        for packed in pending:
+            file.write(packed.result())
+
+
+def _packed(rows: np.ndarray) -> bytes:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    table = pa.table(list(np.ascontiguousarray(rows.T)), names=[""] * rows.shape[1])
+    text = pa.BufferOutputStream()
+    csv.write_csv(table, text, csv.WriteOptions(include_header=False))
+    return gzip.compress(text.getvalue(), compresslevel=1, mtime=0)
