@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Where the wrapper is at hand, Ray runs with loopback as its only network.
+ISOLATED ?= $(wildcard ../shared/isolated)
+
+.PHONY: install demo test test-cluster lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(ISOLATED) $(BIN)/satg run demo --out runs/demo
+
+test: install
+	$(ISOLATED) $(BIN)/pytest -m 'not cluster'
+
+test-cluster: install
+	$(ISOLATED) $(BIN)/pytest -m cluster
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
