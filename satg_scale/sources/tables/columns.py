@@ -1,5 +1,6 @@
 """The node table's feature columns: which they are, and a copy that reads one column at a time."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -95,4 +96,6 @@ def _plain(view: View, column: int) -> str:
         return f"epoch({cell}) AS {cell}"
     if kind == "UUID" or kind.startswith("ENUM"):
         return f"{cell}::VARCHAR AS {cell}"
+    if re.search(r"\d\]$", kind):  # DuckDB writes a broken file for a fixed-size list with nulls
+        return f"{cell}[:] AS {cell}"
     return cell

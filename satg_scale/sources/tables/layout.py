@@ -73,7 +73,7 @@ def find_layout(url: str, lines: list[str], expected: Expected) -> Layout:
                     alone = len(row.cells) == 1
                     return _headed("," if alone else separator, lines, row, titles)
 
-    separator = next((s for s, rows in readings.items() if _width(rows) > 1), ",")
+    separator = next((s for s, rows in readings.items() if _splits_most(rows)), ",")
     rows = readings[separator]
     if not rows:
         if expected.by_position:
@@ -107,6 +107,10 @@ def _rows(lines: list[str], separator: str) -> Iterator[_Row]:
             yield _Row([cell.strip() for cell in cells], reader.line_num)
     except csv.Error:  # a cell too long for the csv module, which no header holds
         return
+
+
+def _splits_most(rows: list[_Row]) -> bool:
+    return 2 * sum(len(row.cells) > 1 for row in rows) > len(rows)
 
 
 def _width(rows: list[_Row]) -> int:

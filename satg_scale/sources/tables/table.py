@@ -74,7 +74,7 @@ class Table:
         if self.arrow is not None:
             _check_names([(self.name, self.arrow.column_names)])
             db.connection.register(f"{self.role}_arrow", self.arrow)
-            return self._typed(db, f"{self.role}_arrow", self.arrow.schema)
+            return self._typed(db, f"{self.role}_arrow", self.arrow.schema, set())
         files = self._files()
         kinds = {_is_parquet(url): url for url in files}
         if len(kinds) > 1:
@@ -95,19 +95,21 @@ class Table:
         for protocol in {url.partition("://")[0] for url in files if "://" in url} - {"file"}:
             if not db.connection.filesystem_is_registered(protocol):
                 db.connection.register_filesystem(fsspec.filesystem(protocol))
-        given = {step for url in self.urls for step in _partitions(url + "/")}
-        partitioned = any(step not in given for url in files for step in _partitions(url))
+        keys = {step.partition("=")[0] for url in files for step in _partitions(url)}
+        given = set.intersection(*(set(_partitions(url + "/")) for url in self.urls))
+        above = {step.partition("=")[0] for step in given if "*" not in step}
         scan = (
             f"read_parquet([{', '.join(map(pattern, files))}], union_by_name = true, "
-            f"hive_partitioning = {partitioned}, hive_types_autocast = false)"
+            f"hive_partitioning = {keys != above}, hive_types_autocast = false)"
         )
-        return self._typed(db, scan, schemas[files[0]])
+        schema = schemas[files[0]]
+        return self._typed(db, scan, schema, above - set(schema.names))
 
-    def _typed(self, db: Database, scan: str, schema: pa.Schema) -> View:
+    def _typed(self, db: Database, scan: str, schema: pa.Schema, hidden: set[str]) -> View:
         names, types, *_ = zip(*db.run(f"DESCRIBE FROM {scan}"), strict=True)
         columns = ", ".join(f"c{i}" for i in range(len(names)))
         db.run(f"CREATE VIEW {self.role}_given AS FROM {scan} AS t({columns})")
-        named = ["" if name.startswith("__index_level_") else name for name in names]
+        named = ["" if n in hidden or n.startswith("__index_level_") else n for n in names]
         categories = {column.name for column in schema if pa.types.is_dictionary(column.type)}
         return View(db, self.name, f"{self.role}_given", named, types, categories=categories)
 

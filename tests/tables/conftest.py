@@ -1,0 +1,52 @@
+import pickle
+from itertools import count
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from satg_scale.sources.tables.options import TableOptions
+from satg_scale.sources.tables.source import TableSource
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read tables to the end. Bytes, and text with a line break, are first saved as files."""
+    serial = count()
+
+    def place(folder, role, table):
+        if isinstance(table, str) and "\n" in table:
+            table = table.encode()
+        if not isinstance(table, bytes):
+            return table
+        (folder / f"{role}.csv").write_bytes(table)
+        return folder / f"{role}.csv"
+
+    def read(
+        edges="source,target\n", nodes=None, labels=None, *, encoders=None, memory=2**29, **options
+    ):
+        folder = tmp_path / f"read{next(serial)}"
+        folder.mkdir()
+        given = {"edges": edges, "nodes": nodes, "labels": labels}
+        tables = [place(folder, role, table) for role, table in given.items()]
+        source = TableSource(*tables, options=TableOptions(**options), encoders=encoders)
+        reader = pickle.loads(pickle.dumps(source.open(folder / "scratch", memory)))
+        facts, found = reader.facts, reader.labels()
+        ids = [node for batch in reader.ids() for node in batch.to_pylist()]
+        pairs = [pair for batch in reader.edges() for pair in zip(*batch, strict=True)]
+        matrix = np.concatenate([np.empty((0, len(facts.features)), "f4"), *reader.features()])
+        assert (len(ids), len(pairs)) == (facts.nodes, facts.edge_rows)
+        return SimpleNamespace(
+            facts=facts,
+            ids=ids,
+            edges=sorted((ids[a], ids[b]) for a, b in pairs),
+            matrix=matrix,
+            features=dict(zip(facts.features, matrix.T.tolist(), strict=True)),
+            classes=found.classes,
+            labels=[found.classes[code] if code >= 0 else None for code in found.codes],
+            splits=found.splits,
+            notes="\n".join(facts.notes),
+            warnings="\n".join(facts.warnings),
+        )
+
+    return read
