@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from satg_scale.errors import InputError
+from satg_scale.sources.tables.matrix import Matrix
 
 
 def column(*cells):
@@ -129,7 +130,9 @@ def test_a_million_distinct_strings_have_bounded_width(read):
         nodes=typed(pa.compute.binary_join_element_wise("s", pa.array(serials).cast("string"), ""))
     )
     assert graph.facts.features == ["x=s5", "x (other)"]
-    assert graph.matrix.sum(axis=0).tolist() == [4, 10**6 - 4]
+    assert graph.ids == list(range(10**6))
+    assert np.flatnonzero(graph.matrix[:, 0]).tolist() == [0, 1, 2, 5]
+    assert graph.matrix[:, 1].sum() == 10**6 - 4
     assert "nearly all distinct" in graph.warnings
 
 
@@ -183,3 +186,12 @@ def test_an_all_null_column_suits_any_saved_type(read):
     for blank in (None, np.nan):
         later = pa.table({name: [blank] for name in first} | {"id": [0]})
         assert read(nodes=later, encoders=saved).matrix.tolist() == [[2, 1, 0, 0, 0, 0]]
+
+
+def test_rows_written_in_any_order_come_back_in_order(tmp_path):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(1003, 3)).astype(np.float32)
+    matrix = Matrix(tmp_path / "matrix", 3, block_bytes=1000)
+    batches = np.array_split(random.permutation(1003), 100)
+    matrix.write(((rows, values[rows]) for rows in batches), 1003)
+    np.testing.assert_array_equal(np.concatenate(list(matrix.read())), values)

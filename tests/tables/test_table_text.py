@@ -101,3 +101,12 @@ def test_a_quoted_cell_holds_separators_quotes_and_line_breaks(read):
 def test_a_broken_file_is_refused_with_its_line(read, nodes, message):
     with pytest.raises(InputError, match=message):
         read(nodes=nodes)
+
+
+def test_a_fault_far_into_a_file_is_named_too(read):
+    with pytest.raises(InputError, match=r"edges\.csv: line 2000002 has too few"):
+        read("source,target\n" + "a1,b2\n" * 2_000_000 + "a1\n", NODES)
+
+
+def test_a_row_of_sums_draws_a_warning(read):
+    assert "node 'Total'" in read(EDGES, NODES + "Total,0.5,,\n").warnings

@@ -5,15 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.errors import InputError
 from satg_scale.sources.tables.cells import TYPES, CellError
-from satg_scale.sources.tables.database import shown
+from satg_scale.sources.tables.database import parquet, shown
 from satg_scale.sources.tables.graph import Ids
 from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.view import View
+
+_CELLS = "cells.parquet"
+_WIDE = 500  # each of DuckDB's threads holds about 100 KB a column
 
 
 def chosen_types(view: View, options: TableOptions) -> dict[int, str]:
@@ -44,18 +48,26 @@ class Columns:
         cells = ", ".join(_plain(view, column) for column in columns)
         blanks = ", NULL" * len(columns)
         added = f" UNION ALL SELECT id{blanks} FROM added" if view.db.count("added") else ""
-        path = view.db.folder / "cells.parquet"
-        view.db.save(f"SELECT {ids.key} AS id, {cells} FROM {view.sql}{added}", path)
+        path = view.db.folder / _CELLS
+        if len(columns) > _WIDE:
+            view.db.run("SET threads = 1")
+        view.db.save(f"SELECT {ids.key} AS id, {cells} FROM {view.sql}{added}", path, rows=2048)
         return cls(view, pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16))
 
-    def batches(self, names: list[str] | None, rows: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, size: int) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
+        """All columns, with the row of each node."""
+        db = self.view.db
+        places = f"SELECT id, file_row_number AS place FROM {parquet(db.folder / _CELLS)}"
+        query = f"SELECT row FROM ({places}) JOIN node USING (id) ORDER BY place"
+        rows = db.connection.sql(query).fetchnumpy()["row"]
+        size = min(size, self.file.metadata.row_group(0).num_rows)  # cells may be long
         self._start = 0
-        for batch in self.file.iter_batches(rows, columns=names, use_threads=False):
-            yield batch
+        for batch in self.file.iter_batches(size, use_threads=False):
+            yield rows[self._start : self._start + len(batch)], batch
             self._start += len(batch)
 
     def chunks(self, column: int) -> Iterator[pa.Array]:
-        """One column, a row group at a time: DuckDB bounded their bytes."""
+        """One column, a row group at a time: their bytes are bounded."""
         self._start = 0
         for group in range(self.file.num_row_groups):
             chunk = self.file.read_row_group(group, [f"c{column}"], use_threads=False).column(0)
@@ -96,6 +108,6 @@ def _plain(view: View, column: int) -> str:
         return f"epoch({cell}) AS {cell}"
     if kind == "UUID" or kind.startswith("ENUM"):
         return f"{cell}::VARCHAR AS {cell}"
-    if re.search(r"\d\]$", kind):  # DuckDB writes a broken file for a fixed-size list with nulls
+    if re.search(r"\d\]$", kind):  # a list of fixed size
         return f"{cell}[:] AS {cell}"
     return cell

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from satg_scale.errors import InputError, StoreError
 
@@ -22,7 +24,7 @@ _MEMORY_A_THREAD = 256 * 2**20
 class Database:
     connection: duckdb.DuckDBPyConnection
     folder: Path  # deleted when the database closes
-    memory: int
+    block_bytes: int  # how much to hold at a time outside DuckDB
     origins: dict[str, str] = field(default_factory=dict)  # the user's file behind each copy
 
     def run(self, query: str) -> list[tuple[Any, ...]]:
@@ -36,11 +38,25 @@ class Database:
         rows = self.run(f"SELECT count(*), min(v, 3) FROM ({query}) AS t(v)")
         return rows[0][0], ", ".join(map(shown, rows[0][1] or []))
 
-    def save(self, query: str, path: Path) -> int:
-        """Write a query's rows as Parquet, and count them."""
-        group = min(self.memory // 16, 64 * 2**20)
-        options = f"FORMAT parquet, ROW_GROUP_SIZE_BYTES {group}"
-        return self.run(f"COPY ({query}) TO {literal(str(path))} ({options})")[0][0]
+    def save(self, query: str, path: Path, rows: int = 2**16) -> int:
+        """Write a query's result as Parquet, taking `rows` at a time, and count it.
+
+        Arrow does the writing: DuckDB's writer runs out of memory on wide rows.
+        """
+        reader = self.connection.sql(query).to_arrow_reader(rows)
+        group, size, count = [], 0, 0
+        with pq.ParquetWriter(
+            path, reader.schema, use_dictionary=False, write_statistics=False
+        ) as file:
+            for batch in reader:
+                group.append(batch)
+                size, count = size + batch.nbytes, count + len(batch)
+                if size >= self.block_bytes:
+                    file.write(pa.Table.from_batches(group))
+                    group, size = [], 0
+            if group:
+                file.write(pa.Table.from_batches(group))
+        return count
 
 
 @contextmanager
@@ -53,22 +69,27 @@ def database(scratch: Path | None, memory: int, subject: str) -> Iterator[Databa
             "threads": max(1, min(os.cpu_count() or 1, share // _MEMORY_A_THREAD)),
             "temp_directory": os.path.join(folder, "spill"),
             "preserve_insertion_order": False,
+            # DuckDB misjudges a text file's length, and would hash the edges, not the nodes.
+            "disabled_optimizers": "build_side_probe_side",
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
         }
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            db = Database(connection, Path(folder), share)
+            connection.execute("SET disable_parquet_prefetching = true")  # it loads whole groups
+            db = Database(connection, Path(folder), min(share // 16, 32 * 2**20))
             try:
                 yield db
-            except duckdb.OutOfMemoryException as error:
-                raise InputError(
-                    f"Reading {subject} takes more than {memory / 2**20:,.0f} MiB. Raise --memory, "
-                    "or store many number columns as one list column in Parquet."
-                ) from error
-            except duckdb.Error as error:
-                if folder in str(error) and isinstance(error, duckdb.IOException):
-                    raise StoreError(f"{error}. Free some space in {scratch}.") from error
+            except (duckdb.Error, OSError) as error:  # Arrow streams pass on errors as OSError
+                if "No space left" in str(error) or "max_temp_directory_size" in str(error):
+                    raise StoreError(
+                        f"{Path(folder).parent} filled up while reading {subject}. Free some space."
+                    ) from error
+                if "Out of Memory" in str(error):
+                    raise InputError(
+                        f"Reading {subject} takes more than {memory / 2**20:,.0f} MiB. Raise "
+                        "--memory, or store many number columns as one list column in Parquet."
+                    ) from error
                 raise InputError(_explain(str(error), db.origins, subject)) from error
 
 

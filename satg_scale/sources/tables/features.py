@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from satg_scale.errors import InputError
-from satg_scale.sources.base import BATCH_BYTES, MAX_FEATURES
+from satg_scale.sources.base import MAX_FEATURES
 from satg_scale.sources.tables import encoders as encoding
 from satg_scale.sources.tables.cells import Cells
 from satg_scale.sources.tables.columns import Columns, chosen_types
-from satg_scale.sources.tables.database import parquet, shown
+from satg_scale.sources.tables.database import shown
 from satg_scale.sources.tables.encoders import Encoder
-from satg_scale.sources.tables.graph import ID_ORDER, Ids
+from satg_scale.sources.tables.graph import Ids
 from satg_scale.sources.tables.layout import folded, listed
+from satg_scale.sources.tables.matrix import Matrix
 from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
 
@@ -29,7 +29,7 @@ def write_features(
     saved: list[Encoder] | None,
     path: Path,
     summary: Summary,
-) -> list[Encoder]:
+) -> tuple[list[Encoder], Matrix | None]:
     """Encode all but the id and the `reserved` columns, or just those that `saved` names."""
     view = ids.view
     free = [
@@ -51,20 +51,17 @@ def write_features(
     if unused := sorted(set(free) - set(places)):
         summary.note(f"Node columns not used: {listed([view.names[i] for i in unused], 30)}")
     if not places:
-        return []
+        return [], None
 
     cells, columns = Cells(view.db, options), Columns.copy(ids, places)
     encoders = saved or _fit_all(cells, columns, {i: types.get(i) for i in places})
-    missing, others = _encode(cells, columns, dict(zip(places, encoders, strict=True)), saved, path)
+    matrix = Matrix(path, sum(map(encoding.width, encoders)), view.db.block_bytes)
+    by_place = dict(zip(places, encoders, strict=True))
+    missing, unseen = _encode(cells, columns, by_place, saved is not None, matrix)
     _report(encoders, [missing[i] for i in places], columns.file.metadata.num_rows, saved, summary)
-    for encoder, place in zip(encoders, places, strict=True):
-        if place in others:
-            others[place].report(encoder, summary)
-    return encoders
-
-
-def batch_rows(width: int) -> int:
-    return max(1, min(BATCH_BYTES // (4 * width), 2**16))
+    for place, values in unseen.items():
+        values.report(by_place[place], summary)
+    return encoders, matrix
 
 
 def _fit_all(cells: Cells, columns: Columns, types: dict[int, str | None]) -> list[Encoder]:
@@ -119,31 +116,25 @@ class _Unseen:
 
 
 def _encode(
-    cells: Cells,
-    columns: Columns,
-    encoders: dict[int, Encoder],
-    saved: list[Encoder] | None,
-    path: Path,
+    cells: Cells, columns: Columns, encoders: dict[int, Encoder], fitted: bool, matrix: Matrix
 ) -> tuple[Counter[int], dict[int, _Unseen]]:
-    """Pack each node's features into one value, so that DuckDB sorts two columns and not all."""
+    """Write the matrix. Count each column's missing values, and its unseen ones if `fitted`."""
     starts = [0, *accumulate(map(encoding.width, encoders.values()))]
-    width, unsorted = starts[-1], cells.db.folder / "unsorted.parquet"
-    packed = pa.binary(4 * width)
-    schema = pa.schema({"id": pa.string(), "features": pa.binary()})
     missing: Counter[int] = Counter()
     unseen: dict[int, _Unseen] = defaultdict(_Unseen)
-    with pq.ParquetWriter(unsorted, schema, use_dictionary=False, write_statistics=False) as file:
-        for batch in columns.batches(None, batch_rows(width)):
-            rows = np.zeros((len(batch), width), np.float32)
-            for i, (column, encoder) in enumerate(encoders.items()):
-                chunk, out = batch.column(i + 1), rows[:, starts[i] : starts[i + 1]]
-                with columns.blaming(column, fitted=saved is not None):
-                    missing[column] += encoding.encode(encoder, cells, chunk, out)
-                if saved and encoder["type"] == "category":
-                    unseen[column].add(encoder, cells.text(chunk))
-            blobs = pa.Array.from_buffers(packed, len(batch), [None, pa.py_buffer(rows)])
-            file.write(pa.record_batch([batch["id"], blobs.cast(pa.binary())], schema))
-    cells.db.save(f"SELECT features FROM {parquet(unsorted)} ORDER BY {ID_ORDER}", path)
+
+    def encode(batch: pa.RecordBatch) -> np.ndarray:
+        values = np.zeros((len(batch), matrix.width), np.float32, order="F")
+        for i, (column, encoder) in enumerate(encoders.items()):
+            chunk, out = batch.column(i + 1), values[:, starts[i] : starts[i + 1]]
+            with columns.blaming(column, fitted):
+                missing[column] += encoding.encode(encoder, cells, chunk, out)
+            if fitted and encoder["type"] == "category":
+                unseen[column].add(encoder, cells.text(chunk))
+        return values
+
+    batches = ((rows, encode(batch)) for rows, batch in columns.batches(matrix.batch_rows))
+    matrix.write(batches, columns.file.metadata.num_rows)
     return missing, unseen
 
 

@@ -90,6 +90,15 @@ def refuse_blank(ids: Ids) -> None:
         )
 
 
+def warn_of_totals(nodes: Ids, summary: Summary) -> None:
+    """A spreadsheet's last row would pass for a node."""
+    count, examples = nodes.view.db.sample(
+        "SELECT id FROM node WHERE lower(id) IN ('total', 'totals', 'grand total', 'sum')"
+    )
+    if count:
+        summary.warn(f"{nodes.view.name} has a node {examples}. If it is a row of sums, remove it.")
+
+
 def refuse_repeats(view: View, rows: str, fault: str = "on more than one row") -> None:
     count, examples = view.db.sample(f"SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1")
     if count:

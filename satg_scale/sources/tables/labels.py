@@ -1,6 +1,7 @@
 """Classes and splits, joined to the nodes by id."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from typing import Any
 
@@ -126,7 +127,7 @@ def _plain(text: str) -> str:
 def _warn_of_doubtful(where: str, classes: list[Any], summary: Summary) -> None:
     spellings = defaultdict(list)
     for name in classes:
-        spellings[_plain(str(name))].append(name)
+        spellings[_plain(unicodedata.normalize("NFKC", str(name)).removesuffix("."))].append(name)
     for plain, names in spellings.items():
         if names[1:]:
             summary.warn(f"{where} has classes that differ only in spelling: {listed(names)}")

@@ -17,16 +17,17 @@ from satg_scale.sources.base import UNLABELLED, Facts, Labels, Part, Reader, Sou
 from satg_scale.sources.tables import graph
 from satg_scale.sources.tables.database import Database, database, shown
 from satg_scale.sources.tables.encoders import Encoder, feature_names
-from satg_scale.sources.tables.features import batch_rows, write_features
+from satg_scale.sources.tables.features import write_features
 from satg_scale.sources.tables.graph import Ids
 from satg_scale.sources.tables.labels import check_label_ids, read_classes, read_splits, split_codes
 from satg_scale.sources.tables.layout import folded, listed
 from satg_scale.sources.tables.leaks import telling_columns
+from satg_scale.sources.tables.matrix import Matrix
 from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
 from satg_scale.sources.tables.table import Table
 
-_IDS, _EDGES, _FEATURES, _LABELS = "ids.parquet", "edges.parquet", "features.parquet", "labels.npz"
+_IDS, _EDGES, _FEATURES, _LABELS = "ids.parquet", "edges.parquet", "features.bin", "labels.npz"
 _SPLIT_TABLE_MEMORY = 2**30
 
 
@@ -98,14 +99,18 @@ class TableSource(Source):
             if nodes and db.count("added"):
                 added, examples = db.sample("FROM added")
                 summary.warn(f"Nodes added with every value missing: {added:,}, such as {examples}")
+            if nodes:
+                graph.warn_of_totals(nodes, summary)
             if labelled:
                 check_label_ids(labelled, options, summary)
             labels = self._labels(nodes, labelled, count, summary)
             edge_rows = graph.join_edges(ends, options, scratch / _EDGES, summary)
-            encoders = []
+            encoders: list[Encoder] = []
+            matrix = None
             if nodes:
-                reserved, path = self._reserved(), scratch / _FEATURES
-                encoders = write_features(nodes, options, reserved, self.encoders, path, summary)
+                encoders, matrix = write_features(
+                    nodes, options, self._reserved(), self.encoders, scratch / _FEATURES, summary
+                )
 
         splits = {} if labels.splits is None else {"splits": labels.splits}
         np.savez(scratch / _LABELS, allow_pickle=False, codes=labels.codes, **splits)
@@ -120,7 +125,7 @@ class TableSource(Source):
             notes=summary.notes,
             warnings=summary.warnings,
         )
-        reader = TableReader(facts, scratch, labels.classes)
+        reader = TableReader(facts, scratch, matrix, labels.classes)
         if encoders and (telling := telling_columns(encoders, reader.features(), labels.codes)):
             summary.warn(
                 f"Columns that give the label away: {listed(telling)}. Unless they are known "
@@ -177,6 +182,7 @@ class TableReader(Reader):
 
     facts: Facts
     folder: Path
+    matrix: Matrix | None
     classes: list[Any]
 
     def ids(self) -> Iterator[pa.Array]:
@@ -188,10 +194,7 @@ class TableReader(Reader):
                 yield whole["source"].to_numpy(), whole["target"].to_numpy()
 
     def features(self) -> Iterator[np.ndarray]:
-        width = len(self.facts.features)
-        for batch in self._batches(_FEATURES, batch_rows(width)) if width else ():
-            packed = batch["features"].buffers()[-1]
-            yield np.frombuffer(packed, np.float32, len(batch) * width).reshape(-1, width)
+        return self.matrix.read() if self.matrix else iter(())
 
     def labels(self) -> Labels:
         with np.load(self.folder / _LABELS) as saved:

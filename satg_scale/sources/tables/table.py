@@ -93,6 +93,7 @@ class Table:
         schemas = {url: _schema(url) for url in files}
         _check_names([(url, schema.names) for url, schema in schemas.items()])
         for protocol in {url.partition("://")[0] for url in files if "://" in url} - {"file"}:
+            db.run("SET disable_parquet_prefetching = false")  # few large requests, not many small
             if not db.connection.filesystem_is_registered(protocol):
                 db.connection.register_filesystem(fsspec.filesystem(protocol))
         keys = {step.partition("=")[0] for url in files for step in _partitions(url)}

@@ -9,6 +9,8 @@ from satg_scale.errors import InputError
 from satg_scale.sources.tables.database import Database, shown
 from satg_scale.sources.tables.layout import Expected, folded
 
+_SPACES = " \t\u00a0"
+
 
 @dataclass(frozen=True)
 class View:
@@ -39,7 +41,8 @@ class View:
         """The SQL for a column as text, null where it is blank."""
         cell = f"c{column}"
         if self.from_text:
-            cell = f"trim({cell}, ' \t\u00a0')"
+            padded = " OR ".join(f"contains({cell}, '{space}')" for space in _SPACES)
+            cell = f"if({padded}, trim({cell}, '{_SPACES}'), {cell})"  # trim is slow
         return f"nullif({cell}::VARCHAR, '')"
 
     def key(self, column: int) -> str:
