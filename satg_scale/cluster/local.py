@@ -33,8 +33,11 @@ class LocalCluster(Cluster):
                 shard.done(receipt)
 
     def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
+        import torch
+
         from satg_scale.training.session import Session
 
+        torch.set_num_threads(1)  # as in a Ray worker, so that both reach the same weights
         job(Session(self.device))
 
     def check_sees(self, url: str) -> None:

@@ -1,0 +1,75 @@
+"""The training step, against a stock float32 nn.TransformerEncoder of the same size.
+
+python -m bench.step
+"""
+
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from torch import nn
+
+from bench.results import record
+from satg_scale.config import TrainSettings
+from satg_scale.model.layout import Family, Layout
+from satg_scale.model.transformer import Architecture
+from satg_scale.training.loop import Trainer
+from satg_scale.training.objective import Objective
+from satg_scale.training.session import Session
+
+TOKENS, COLUMNS, CLASSES = 5, 132, 47  # ogbn-products at K = 3
+SETTINGS = TrainSettings(width=128, layers=1, heads=8, dropout=0.1)
+
+
+def our_step(device, batch):
+    layout = Layout((Family("shells", tuple(map(str, range(TOKENS))), COLUMNS, True),))
+    sizes = {name: getattr(SETTINGS, name) for name in ("width", "layers", "heads", "plain_sums")}
+    architecture = Architecture(layout=layout, classes=CLASSES, **sizes)
+    objective = Objective.of(SETTINGS, np.full(CLASSES, 1000))
+    unread = SimpleNamespace(rows=batch, chunk_rows=batch)
+    trainer = Trainer(architecture, SETTINGS, objective, unread, unread, Session(device))
+    rows = torch.zeros(batch, layout.row_bytes, dtype=torch.uint8, device=device)
+    rows[:, layout.means[0]].view(torch.float16).normal_()
+    return lambda: trainer.step(rows, batch, 1e-3)
+
+
+def stock_step(device, batch):
+    width = SETTINGS.width
+    layer = nn.TransformerEncoderLayer(
+        width, SETTINGS.heads, 2 * width, SETTINGS.dropout, batch_first=True, norm_first=True
+    )
+    encoder = nn.TransformerEncoder(layer, 1, nn.LayerNorm(width), enable_nested_tensor=False)
+    body = nn.Sequential(nn.Dropout(SETTINGS.input_dropout), nn.Linear(COLUMNS, width), encoder)
+    head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, CLASSES))
+    optimiser = torch.optim.AdamW(nn.ModuleList([body, head]).to(device).parameters())
+    x = torch.randn(batch, TOKENS, COLUMNS, device=device)
+    labels = torch.zeros(batch, dtype=torch.long, device=device)
+
+    def step():
+        logits = torch.cat([head(body(part)[:, 0]) for part in x.split(32_768)])
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(logits, labels).backward()
+        optimiser.step()
+
+    return step
+
+
+def step_rates(device, batch):
+    """Rows a second of each: the median of nine turns, taken alternately."""
+    steps = {"satg": our_step(device, batch), "stock": stock_step(device, batch)}
+    rates = {name: [] for name in steps}
+    for _ in range(10):
+        for name, step in steps.items():
+            start = time.perf_counter()
+            for _ in range(4):
+                step()
+            if device == "cuda":
+                torch.cuda.synchronize()
+            rates[name].append(4 * batch / (time.perf_counter() - start))
+    return {name: float(np.median(each[1:])) for name, each in rates.items()}
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    record("step", {"batch": 1024, "rows_per_second": step_rates("cpu", 1024)})

@@ -1,0 +1,123 @@
+import json
+
+import numpy as np
+import pytest
+from graphs import communities, run_on
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.numpy import load_file
+
+import satg_scale
+from satg_scale import InputError
+from satg_scale.config import Settings
+from satg_scale.training.order import epoch_order
+from satg_scale.training.split import stratified
+
+NO_DROPOUT = {"dropout": 0, "input_dropout": 0, "token_dropout": 0, "precision": "float32"}
+
+
+@given(st.integers(0, 300), st.integers(1, 40), st.integers(1, 50), st.integers(0, 5))
+def test_an_epoch_has_every_row_once_in_a_fixed_number_of_steps(rows, chunk_rows, batch, epoch):
+    seen, steps = [], 0
+    for chunks, batches in epoch_order(rows, chunk_rows, batch, (0, epoch)):
+        held = [row for row in range(rows) if row // chunk_rows in chunks]
+        seen += [held[at] for each in batches for at in each]
+        steps += len(batches)
+        assert all(0 < len(each) <= batch for each in batches)
+    assert sorted(seen) == list(range(rows))
+    assert steps == sum(len(b.batches) for b in epoch_order(rows, chunk_rows, batch, None))
+
+
+@pytest.mark.parametrize("batch_size", [8, 1])
+def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, batch_size):
+    """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
+    matrix, features, labels = communities(30)
+    np.savez(tmp_path / "split.npz", train=range(17), valid=range(17, 24), test=range(24, 30))
+    satg_scale.precompute(matrix, tmp_path / "store", features=features, labels=labels, pe_rounds=1)
+    chosen = {"split": tmp_path / "split.npz", "epochs": 3, "batch_size": batch_size, **NO_DROPOUT}
+    chosen |= {"width": 16, "heads": 2}
+    two = satg_scale.train(tmp_path / "store", tmp_path / "two", workers=2, **chosen)
+    one = local.train(tmp_path / "store", tmp_path / "one", Settings.of(**chosen))
+
+    assert (one["training"]["workers"], two["training"]["workers"]) == (1, 2)
+    assert (two["train"]["nodes"], two["valid"]["nodes"]) == (17, 7)
+    for alone, together in zip(*(m["training"]["history"] for m in (one, two)), strict=True):
+        assert together == pytest.approx(alone, rel=1e-4)
+    weights = [load_file(tmp_path / name / "model/weights.safetensors") for name in ("one", "two")]
+    for name in weights[0]:
+        # A key's bias cancels in the softmax, so Adam moves it by rounding noise alone.
+        keep = np.r_[:16, 32:48] if name.endswith("qkv.bias") else slice(None)
+        np.testing.assert_allclose(weights[0][name][keep], weights[1][name][keep], atol=2e-4)
+
+
+def test_a_run_learns_and_its_files_agree(local, tmp_path, monkeypatch):
+    monkeypatch.setattr("satg_scale.training.pack.CHUNK_BYTES", 20_000)  # several buffers
+    matrix, features, labels = communities(900)
+    metrics, table = run_on(local, tmp_path, matrix, features, labels, epochs=30, width=32)
+    test = table["split"] == "test"
+    assert metrics["test"]["accuracy"] == (table["prediction"] == labels)[test].mean() > 0.8
+    assert json.loads((tmp_path / "metrics.json").read_text()) == metrics
+    assert list(table.columns) == ["id", "prediction", "split", "p_0", "p_1", "p_2"]
+    assert table["id"].tolist() == list(range(900))
+    np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]].sum(axis=1), 1, atol=1e-5)
+    assert not (tmp_path / "scratch").exists()
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(local, tmp_path):
+    matrix, features, labels = communities(200)
+    noise = np.random.default_rng(0).permutation(labels)
+    metrics, _ = run_on(local, tmp_path, matrix, features, noise, epochs=500, patience=3)
+    history, best = metrics["training"]["history"], metrics["training"]["best_epoch"]
+    assert len(history) == best + 3
+    assert metrics["valid"]["accuracy"] == pytest.approx(max(e["valid_score"] for e in history))
+
+
+def test_a_rare_class_is_stratified_and_selected_on_average_precision(local, tmp_path):
+    matrix, features, _ = communities(2000)
+    labels = np.where(np.arange(2000) % 100 == 0, "fraud", "sound")
+    features[labels == "fraud", 0] += 5
+    metrics, table = run_on(
+        local, tmp_path, matrix, features, labels, epochs=15, class_weights=True
+    )
+    assert table["split"][labels == "fraud"].value_counts().to_dict() == {
+        "train": 12,
+        "valid": 4,
+        "test": 4,
+    }
+    chosen = metrics["selection"]
+    assert (chosen["metric"], chosen["positive_class"]) == ("average_precision", "fraud")
+    assert ((table["p_fraud"] >= chosen["threshold"]) == (table["prediction"] == "fraud")).all()
+    low, high = metrics["test"]["intervals"]["average_precision"]
+    assert low <= metrics["test"]["average_precision"] <= high
+    assert metrics["test"]["roc_auc"] > 0.9
+
+
+def test_a_split_follows_the_draws_and_not_the_rows():
+    random = np.random.default_rng(0)
+    labels, draws = random.integers(-1, 4, 500), random.integers(2**60, size=500)
+    codes, order = stratified(labels, draws, (0.5, 0.1, 0.2)), random.permutation(500)
+    np.testing.assert_array_equal(
+        stratified(labels[order], draws[order], (0.5, 0.1, 0.2)), codes[order]
+    )
+    shares = np.bincount(codes[labels >= 0]) / (labels >= 0).sum()
+    np.testing.assert_allclose(shares, [0.2, 0.5, 0.1, 0.2], atol=0.01)
+
+
+def test_train_computes_the_tokens_that_a_store_lacks_and_leaves_the_store_alone(local, tmp_path):
+    matrix, features, labels = communities(300)
+    run_on(local, tmp_path / "store", matrix, features, labels)
+    before = {path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*")}
+    metrics = local.train(tmp_path / "store", tmp_path / "run", Settings.of(walk_hops=2, seed=1))
+    assert {"walk 1", "walk 2"} <= set(metrics["attention"])
+    assert (tmp_path / "run/walks.zarr").exists() and not (tmp_path / "run/shells.zarr").exists()
+    assert before == {path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*")}
+
+
+def test_the_global_token_is_a_training_setting(local, tmp_path):
+    metrics, _ = run_on(local, tmp_path, *communities(100), global_token=False)
+    assert "shell 3" in metrics["attention"] and "global" not in metrics["attention"]
+
+
+def test_a_ranking_metric_needs_two_classes(local, tmp_path):
+    with pytest.raises(InputError, match="needs two classes"):
+        run_on(local, tmp_path, *communities(100), metric="roc_auc")
