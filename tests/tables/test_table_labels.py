@@ -35,9 +35,10 @@ def test_classes_come_back_as_given(read, given, labels):
 
 
 def test_doubtful_classes_are_kept_with_a_warning(read):
-    graph = read(nodes="id,label\na,NA\nb,EU\nc,eu\n")
-    assert graph.labels == ["NA", "EU", "eu"]
+    graph = read(nodes="id,label\na,NA\nb,EU\nc,eu\nd,\u00e9\ne,e\u0301.\n")
+    assert graph.labels == ["NA", "EU", "eu", "\u00e9", "e\u0301."]
     assert "--missing-value=NA" in graph.warnings
+    assert graph.warnings.count("differ only in spelling") == 2
     assert "differ only in spelling: 'EU', 'eu'" in graph.warnings
 
 
