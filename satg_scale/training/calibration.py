@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from satg_scale.training.metrics import Ranks
 from satg_scale.training.objective import Objective
 
 
@@ -57,8 +58,9 @@ def calibrate(logits: np.ndarray, labels: np.ndarray, objective: Objective) -> C
 
 def best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
     """Half-way between the lowest score that the best F1 calls positive and the next one."""
-    from sklearn.metrics import precision_recall_curve
-
-    precision, recall, cuts = precision_recall_curve(positive, scores)
-    best = int(np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1]))
-    return float(cuts[best] + (cuts[best - 1] if best else 0)) / 2
+    ranks = Ranks.of(positive, scores)
+    found, called = ranks.calling()
+    best = int(np.argmax(found / (called + found[-1])))
+    lowest, following = np.pad(ranks.score, (0, 1))[best : best + 2]
+    middle = (lowest + following) / 2
+    return float(middle if middle > following else lowest)  # adjacent floats have no middle

@@ -1,4 +1,8 @@
-"""How good the predictions are, with 95% intervals."""
+"""How good the predictions are, with 95% intervals.
+
+Each figure's variance is the sum over the nodes of their squared influence on it (the delta
+method). Nodes with one outcome have one influence, so the cost is that of the figure itself.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -7,9 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from satg_scale.training.objective import Objective
-
-_RESAMPLES = 200
-_SCORE_BINS = 2048  # scores are pooled into so many for resampling
 
 
 class Outcomes(NamedTuple):
@@ -41,11 +42,48 @@ class Outcomes(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class Ranks(NamedTuple):
+    """Each distinct score from the highest down, and how many nodes of either class have it."""
+
+    score: np.ndarray
+    positives: np.ndarray
+    negatives: np.ndarray
+
+    @classmethod
+    def of(cls, truth: np.ndarray, scores: np.ndarray) -> "Ranks":
+        score, nodes = np.unique(scores, return_counts=True)
+        positives = np.bincount(np.searchsorted(score, scores[truth]), minlength=len(score))
+        return cls(score[::-1], positives[::-1], (nodes - positives)[::-1])
+
+    def calling(self) -> tuple[np.ndarray, np.ndarray]:
+        """With each score as the threshold: the positives found, and the nodes called positive."""
+        return self.positives.cumsum(), (self.positives + self.negatives).cumsum()
+
+
+class Estimate(NamedTuple):
+    """A figure between 0 and 1."""
+
+    value: float
+    variance: float
+    nodes: float  # one node's outcome moves it by about the inverse of this
+
+    @property
+    def interval(self) -> list[float]:
+        """Wilson's, for as many trials as give this variance; of a share, that is its nodes.
+
+        One more node's worth of doubt keeps a perfect figure on few nodes from looking certain.
+        """
+        value, doubt = self.value, 1 / self.nodes
+        pull = 1.96**2 * (self.variance + doubt**2) / (value * (1 - value) + doubt)
+        half = np.sqrt(pull * value * (1 - value) + pull**2 / 4)
+        return np.clip((value + pull / 2 + np.array([-half, half])) / (1 + pull), 0, 1).tolist()
+
+
 def selection_score(outcomes: Outcomes, objective: Objective) -> float:
     """The objective's metric; 0 where it is undefined, which leaves the choice to the loss."""
-    if objective.metric in ("accuracy", "macro_f1"):
-        return _decisions(*_pairs(outcomes))[objective.metric]
-    return _ranking(outcomes.label == objective.positive, outcomes.score).get(objective.metric, 0)
+    ranks = objective.metric in ("roc_auc", "average_precision")
+    estimates = _ranking(outcomes, objective.positive) if ranks else _decisions(outcomes)
+    return estimates[objective.metric].value if estimates else 0.0
 
 
 def evaluate(
@@ -54,27 +92,16 @@ def evaluate(
     """One split's entry in metrics.json."""
     if not len(outcomes.label):
         return {"nodes": 0}
-    label, predicted, counts = _pairs(outcomes)
-    figures = _decisions(label, predicted, counts)
-    resampled = [_decisions(label, predicted, each) for each in _resamples(counts)]
-    if positive is not None:
-        figures |= _ranking(outcomes.label == positive, outcomes.score)
-        truth, bins, pooled = _pooled(outcomes.label == positive, outcomes.score)
-        resampled += [_ranking(truth, bins, each) for each in _resamples(pooled)]
-    intervals = {
-        name: np.quantile([r[name] for r in resampled if name in r], [0.025, 0.975]).tolist()
-        for name in figures
-    }
-    intervals["accuracy"] = _wilson(figures["accuracy"], len(outcomes.label))
+    estimates = _decisions(outcomes) | _ranking(outcomes, positive)
+    figures = {name: estimate.value for name, estimate in estimates.items()}
     if ogb_name:
         figures["accuracy"] = _ogb_accuracy(ogb_name, outcomes)
-
-    by_class = _by_class(label, predicted, counts, len(classes))
+    by_class = _by_class(*confusions(outcomes), len(classes))
     return {
         **figures,
         "loss": float(outcomes.loss.mean(dtype=np.float64)),
         "nodes": len(outcomes.label),
-        "intervals": intervals,
+        "intervals": {name: estimate.interval for name, estimate in estimates.items()},
         "classes": [
             {"class": name, **{key: column[code].item() for key, column in by_class.items()}}
             for code, name in enumerate(classes)
@@ -82,7 +109,7 @@ def evaluate(
     }
 
 
-def _pairs(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def confusions(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The confusion matrix's filled cells: label, prediction and count."""
     cells, counts = np.unique(
         outcomes.label.astype(np.int32) << 16 | outcomes.predicted, return_counts=True
@@ -110,46 +137,55 @@ def _by_class(
     }
 
 
-def _decisions(label: np.ndarray, predicted: np.ndarray, counts: np.ndarray) -> dict[str, float]:
+def _decisions(outcomes: Outcomes) -> dict[str, Estimate]:
+    """Macro-F1 is over the classes that are some node's label or prediction."""
+    label, predicted, counts = confusions(outcomes)
     by_class = _by_class(label, predicted, counts, max(label.max(), predicted.max()) + 1)
+    f1, mentions = by_class["f1"], by_class["nodes"] + by_class["predicted"]
+    right, nodes, present = label == predicted, counts.sum(), mentions > 0
+    accuracy = float(counts[right].sum() / nodes)
+    influence = (2 * right - f1[label]) / mentions[label] - f1[predicted] / mentions[predicted]
     return {
-        "accuracy": float(counts[label == predicted].sum() / counts.sum()),
-        "macro_f1": float(by_class["f1"][by_class["nodes"] + by_class["predicted"] > 0].mean()),
+        "accuracy": Estimate(accuracy, accuracy * (1 - accuracy) / nodes, nodes),
+        "macro_f1": Estimate(
+            float(f1[present].mean()),
+            counts @ (influence / present.sum()) ** 2,
+            present.sum() ** 2 / (2 / mentions[present]).sum(),
+        ),
     }
 
 
-def _ranking(
-    truth: np.ndarray, score: np.ndarray, counts: np.ndarray | None = None
-) -> dict[str, float]:
-    """Nothing, unless both classes are present."""
-    from sklearn.metrics import average_precision_score, roc_auc_score
-
-    if len(np.unique(truth if counts is None else truth[counts > 0])) < 2:
+def _ranking(outcomes: Outcomes, positive: int | None) -> dict[str, Estimate]:
+    """Nothing, unless there are two classes and both are present."""
+    if positive is None or (truth := outcomes.label == positive).all() or not truth.any():
         return {}
-    return {
-        "roc_auc": float(roc_auc_score(truth, score, sample_weight=counts)),
-        "average_precision": float(average_precision_score(truth, score, sample_weight=counts)),
-    }
+    ranks = Ranks.of(truth, outcomes.score)
+    return {"roc_auc": _roc_auc(ranks), "average_precision": _average_precision(ranks)}
 
 
-def _pooled(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Counts by class and score, with bins cut at the positives' scores, where precision moves."""
-    cuts = np.unique(score[truth])
-    bins = np.searchsorted(cuts[:: len(cuts) // _SCORE_BINS + 1], score, side="right")
-    bins = 2 * bins - np.isin(score, cuts) * (len(cuts) < _SCORE_BINS)  # a tie is not a loss
-    cells, counts = np.unique(2 * bins + truth, return_counts=True)
-    return cells % 2 == 1, cells // 2, counts
+def _roc_auc(ranks: Ranks) -> Estimate:
+    """The chance that a positive outranks a negative, with DeLong's variance."""
+    _, positives, negatives = ranks
+    sizes = positives.sum(), negatives.sum()
+    beats = 1 - (negatives.cumsum() - negatives / 2) / sizes[1]
+    beaten = (positives.cumsum() - positives / 2) / sizes[0]
+    value = float(positives @ beats / sizes[0])
+    variance = positives @ ((beats - value) / sizes[0]) ** 2
+    variance += negatives @ ((beaten - value) / sizes[1]) ** 2
+    return Estimate(value, variance, 2 * min(sizes))  # a stray node loses about half its pairs
 
 
-def _resamples(counts: np.ndarray) -> np.ndarray:
-    """Bootstrap samples of the nodes, as counts of the same cells."""
-    return np.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), _RESAMPLES)
-
-
-def _wilson(share: float, count: int) -> list[float]:
-    pull = 1.96**2 / count
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return [float((share + pull / 2 + side * half) / (1 + pull)) for side in (-1, 1)]
+def _average_precision(ranks: Ranks) -> Estimate:
+    """A node bears on the precision at every positive that it is not ranked below."""
+    _, positives, negatives = ranks
+    found, called = ranks.calling()
+    precision, total = found / called, found[-1]
+    value = float(positives @ precision / total)
+    raises, lowers = (
+        (positives * share / called)[::-1].cumsum()[::-1] for share in (1 - precision, precision)
+    )
+    variance = positives @ (precision - value + raises) ** 2 + negatives @ lowers**2
+    return Estimate(value, variance / total**2, total)
 
 
 def _ogb_accuracy(name: str, outcomes: Outcomes) -> float:

@@ -1,7 +1,9 @@
-"""From stored tokens to a run's results: the model, the predictions and the metrics."""
+"""From stored tokens to a run's results: the model, predictions, metrics and report."""
 
 import json
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import distributions
 from typing import Any
@@ -11,23 +13,24 @@ import numpy as np
 from satg_scale.config import Settings
 from satg_scale.model.saved import Recipe, Trained, save_model
 from satg_scale.model.transformer import Architecture
-from satg_scale.sources.base import SPLITS, TEST, TRAIN, VALID
+from satg_scale.report.page import render
+from satg_scale.sources.base import TRAIN
 from satg_scale.store import files
-from satg_scale.store.folder import Folder
+from satg_scale.store.folder import Checksums, Folder
 from satg_scale.store.workspace import RUN_STAGES, STAGES, Workspace, read_index
 from satg_scale.tokens.dataset import Dataset
 from satg_scale.tokens.precompute import Tokens, label_tokens
 from satg_scale.tokens.survey import Hop
+from satg_scale.training.evaluation import evaluate_run
 from satg_scale.training.job import train_model
-from satg_scale.training.metrics import Outcomes, evaluate
 from satg_scale.training.objective import Objective
 from satg_scale.training.pack import pack
 from satg_scale.training.predictions import write_predictions
-from satg_scale.training.scores import Scores, score_nodes
+from satg_scale.training.scores import score_nodes
 from satg_scale.training.sequences import Sequences
-from satg_scale.training.split import Split, choose_split, store_split
+from satg_scale.training.split import choose_split, store_split
 
-METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
+METRICS, PREDICTIONS, REPORT = "metrics.json", "predictions.parquet", "report.html"
 _PACKAGES = ("satg-scale", "torch", "ray", "zarr", "numba", "numpy")
 
 
@@ -61,8 +64,14 @@ def _run(
     recipe = _recipe(dataset, tokens, settings)
     inputs = [sequences.digest, split.codes.digest, dataset.labels.digest, asdict(recipe)]
     fingerprint = files.fingerprint(inputs)
-    if _is_finished(space, fingerprint):
+
+    def finish(results: Checksums) -> None:
+        record = {"fingerprint": fingerprint, "checksums": results}
+        space.note(run=record | _origins(space, dataset, tokens, sequences))
         files.remove(f"{space.url}/scratch")
+
+    if results := _finished(space, fingerprint):
+        finish(results)  # the store may have moved since
         return json.loads(files.read(f"{space.url}/{METRICS}"))
     space.withdraw_results()
 
@@ -85,47 +94,56 @@ def _run(
     write_predictions(url, dataset.ids, classes, scores, trained.calibration, split.codes)
     results[PREDICTIONS] = str(files.checksum_of(url))
 
-    outcomes = {c: _outcomes(dataset, split, scores, trained, objective, c) for c in (VALID, TEST)}
-    metrics = {
-        SPLITS[code]: evaluate(each, classes, objective.positive, dataset.facts.ogb_name)
-        for code, each in outcomes.items()
-    }
-    attention = scores.attention.load().sum(axis=0) / dataset.graph.nodes
-    metrics |= {
-        "train": {"nodes": int(split.counts[TRAIN].sum())},
-        "selection": _selection(objective, trained, classes),
-        "training": training,
-        "attention": dict(zip(sequences.layout.tokens[1:], attention.tolist()[1:], strict=True)),
-        **_circumstances(space, dataset, hops, settings),
-    }
-    if others:
-        metrics["repeats"] = _spread([metrics, *others])
+    with _step(space, "evaluation"):
+        metrics, diagnostics = evaluate_run(dataset, split, scores, trained, objective)
+        attention = scores.attention.load().sum(axis=0)[1:] / dataset.graph.nodes
+        metrics |= {
+            "train": {"nodes": int(split.counts[TRAIN].sum())},
+            "selection": _selection(objective, trained, classes),
+            "training": training,
+            "attention": dict(zip(sequences.layout.tokens[1:], attention.tolist(), strict=True)),
+            **_circumstances(space, dataset, hops, settings),
+        }
+        if others:
+            metrics["repeats"] = _spread([metrics, *others])
+        results |= Folder(space.url).write(REPORT, render(metrics, diagnostics).encode())
     text = json.dumps(metrics, indent=1, allow_nan=False).encode() + b"\n"
     results |= Folder(space.url).write(METRICS, text)
-
-    space.note(
-        run={
-            "fingerprint": fingerprint,
-            "store": space.relative(dataset.labels.folder.url).rpartition("/")[0],
-            "stages": [name for name in STAGES + RUN_STAGES if space.holds(name)],
-            "inputs": dataset.digest + [each.digest for each in tokens.arrays],
-            "tokens": {
-                each.name: space.relative(each.mean.folder.url) for each in sequences.arrays
-            },
-            "sequences": files.fingerprint(sequences.digest),
-            "checksums": results,
-        }
-    )
-    files.remove(f"{space.url}/scratch")
+    finish(results)
     return metrics
 
 
-def _is_finished(space: Workspace, fingerprint: str) -> bool:
+@contextmanager
+def _step(space: Workspace, title: str) -> Iterator[None]:
+    """Show work that the driver does itself, as a stage is shown."""
+    bar, finished = space.terminal.bar(title), False
+    try:
+        yield
+        finished = True
+    finally:
+        bar.close(finished)
+
+
+def _finished(space: Workspace, fingerprint: str) -> Checksums | None:
+    """The results of this very run, if they are there and sound."""
     run = read_index(space.url).get("run")
     if not run or run["fingerprint"] != fingerprint:
-        return False
+        return None
     sound = not Folder(space.url, run["checksums"]).faults(list(run["checksums"]))
-    return sound and space.is_sound("model/known")
+    return run["checksums"] if sound and space.is_sound("model/known") else None
+
+
+def _origins(
+    space: Workspace, dataset: Dataset, tokens: Tokens, sequences: Sequences
+) -> dict[str, Any]:
+    """Where the run's inputs lie, and what they were."""
+    return {
+        "store": space.relative(dataset.labels.folder.url).rpartition("/")[0],
+        "stages": [name for name in STAGES + RUN_STAGES if space.holds(name)],
+        "inputs": dataset.digest + [each.digest for each in tokens.arrays],
+        "tokens": {each.name: space.relative(each.mean.folder.url) for each in sequences.arrays},
+        "sequences": files.fingerprint(sequences.digest),
+    }
 
 
 def _recipe(dataset: Dataset, tokens: Tokens, settings: Settings) -> Recipe:
@@ -140,22 +158,6 @@ def _recipe(dataset: Dataset, tokens: Tokens, settings: Settings) -> Recipe:
         numbered=dataset.facts.numbered,
         graph=files.fingerprint(dataset.graph.digest),
     )
-
-
-def _outcomes(
-    dataset: Dataset,
-    split: Split,
-    scores: Scores,
-    trained: Trained,
-    objective: Objective,
-    code: int,
-) -> Outcomes:
-    parts = []
-    for chunk in split.codes.chunks:
-        rows = split.codes.read(chunk) == code
-        chances, labels = scores.probabilities.read(chunk)[rows], dataset.labels.read(chunk)[rows]
-        parts.append(Outcomes.of(chances, labels, objective, trained.calibration.decide(chances)))
-    return Outcomes.join(parts)
 
 
 def _selection(objective: Objective, trained: Trained, classes: list[Any]) -> dict[str, Any]:

@@ -1,0 +1,118 @@
+"""The baseline: logistic regression on a node's own features, fitted on a bounded sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from satg_scale.kernels.scaling import fit_scaler
+from satg_scale.sources.base import TRAIN, VALID
+from satg_scale.tokens.dataset import Dataset
+from satg_scale.training.calibration import Calibration, calibrate
+from satg_scale.training.metrics import Outcomes, selection_score
+from satg_scale.training.objective import Objective
+from satg_scale.training.split import Split
+
+_SAMPLE_VALUES = 2**23  # in a sample's features, and in the few arrays that have a column a class
+_MOST_WEIGHTS = 2**18  # past this, the columns that are most often zero are left out
+_PENALTIES = (30.0, 3.0, 0.3)  # on half the squared weights, beside the summed loss
+_ITERATIONS = 25  # for each penalty, starting from the last one's weights
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The feature columns that the baseline reads, scaled as the model's are by default."""
+
+    chosen: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Columns":
+        fullest = np.argsort(np.negative(dataset.statistics["density"]), kind="stable")
+        chosen = np.sort(fullest[: _MOST_WEIGHTS // len(dataset.classes)])
+        scaler = fit_scaler(dataset.statistics, standardise=True)
+        return cls(chosen, *(np.array(scaler[key], "f4")[chosen] for key in ("centre", "scale")))
+
+    def scaled(self, features: np.ndarray) -> np.ndarray:
+        return (features.take(self.chosen, axis=1) - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
+class Baseline:
+    columns: Columns
+    weights: np.ndarray  # (columns + 1, classes); the last row is the intercepts
+    calibration: Calibration
+    train_nodes: int
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        return self.calibration.probabilities(_logits(self.columns.scaled(features), self.weights))
+
+
+def fit_baseline(dataset: Dataset, split: Split, objective: Objective) -> Baseline:
+    """Validation chooses the penalty and the threshold. Without it, the penalty is the second."""
+    columns = Columns.of(dataset)
+    (inputs, labels), (valid, valid_labels) = _samples(dataset, split, columns)
+    path = [np.zeros((len(columns.chosen) + 1, len(dataset.classes)), np.float32)]
+    for penalty in _PENALTIES:
+        path.append(_fit(inputs, labels, objective, penalty, path[-1]))
+
+    def merit(weights: np.ndarray) -> float:
+        chances = softmax(_logits(valid, weights), axis=1)
+        return selection_score(Outcomes.of(chances, valid_labels, objective), objective)
+
+    weights = max(path[1:], key=merit) if len(valid) else path[2]
+    calibration = calibrate(_logits(valid, weights), valid_labels, objective)
+    return Baseline(columns, weights, calibration, len(labels))
+
+
+def _samples(dataset: Dataset, split: Split, columns: Columns) -> list[list[np.ndarray]]:
+    """The inputs and labels of a uniform sample of the training nodes, and of the validation."""
+    assert dataset.features is not None
+    most = _SAMPLE_VALUES // (len(columns.chosen) + 4 * len(dataset.classes))
+    random, totals = np.random.default_rng(0), split.counts.sum(axis=1)
+    places = {  # among the split's nodes that are still to come
+        code: np.sort(random.choice(totals[code], min(totals[code], limit), replace=False))
+        for code, limit in ((TRAIN, most), (VALID, most // 2))
+    }
+    nothing = np.empty((0, len(columns.chosen)), np.float32), np.empty(0, np.int32)
+    parts = {code: [nothing] for code in places}
+    for chunk in split.codes.chunks:
+        codes, wanted = split.codes.read(chunk), {}
+        for code, ahead in places.items():
+            rows = np.flatnonzero(codes == code)
+            here = ahead < len(rows)
+            wanted[code], places[code] = rows[ahead[here]], ahead[~here] - len(rows)
+        if any(map(len, wanted.values())):
+            features, labels = dataset.features.read(chunk), dataset.labels.read(chunk)
+            for code, rows in wanted.items():
+                parts[code].append((columns.scaled(features[rows]), labels[rows]))
+    return [list(map(np.concatenate, zip(*each, strict=True))) for each in parts.values()]
+
+
+def _fit(
+    inputs: np.ndarray, labels: np.ndarray, objective: Objective, penalty: float, start: np.ndarray
+) -> np.ndarray:
+    from scipy.optimize import minimize
+
+    own = np.arange(len(labels)), labels
+    importance = np.array(objective.class_weights, np.float32)[labels]
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = flat.reshape(start.shape).astype(np.float32)
+        errors = softmax(_logits(inputs, weights), axis=1)
+        loss = -importance @ np.log(np.maximum(errors[own], 1e-30), dtype=np.float64)
+        errors[own] -= 1
+        errors *= importance[:, None]
+        gradient = np.vstack([inputs.T @ errors + penalty * weights[:-1], errors.sum(axis=0)])
+        return loss + penalty * np.square(weights[:-1]).sum() / 2, gradient.ravel().astype(float)
+
+    options = {"maxiter": _ITERATIONS}
+    fitted = minimize(
+        loss_and_gradient, start.ravel(), method="L-BFGS-B", jac=True, options=options
+    )
+    return fitted.x.reshape(start.shape).astype(np.float32)
+
+
+def _logits(inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return inputs @ weights[:-1] + weights[-1]
