@@ -1,5 +1,6 @@
 """What each command does with its arguments, and what it prints."""
 
+import json
 import os
 from typing import Any
 
@@ -13,7 +14,7 @@ from satg_scale.store import files
 
 def plan(**arguments: Any) -> None:
     given, settings = _parsed(arguments)
-    _print(Pipeline.local(Terminal()).plan(given.choose(settings), settings))
+    _print(Pipeline.local(Terminal()).plan(given.choose(settings), settings).lines)
 
 
 def precompute(out: str | None, **arguments: Any) -> None:
@@ -37,6 +38,14 @@ def predict(model: str, out: str, match_ids: bool, **arguments: Any) -> None:
     given, settings = _parsed(arguments)
     report = Pipeline(Terminal()).predict(model, given.choose, out, settings, match_ids)
     _print(summary.prediction(report, files.absolute(out)))
+
+
+def explain(folder: str, node: str, as_json: bool) -> None:
+    from satg_scale.report.explanation import describe
+    from satg_scale.training.explain import explain
+
+    explanation = explain(files.absolute(folder), node)
+    _print([json.dumps(explanation, indent=1)] if as_json else describe(explanation))
 
 
 def verify(folder: str) -> int:

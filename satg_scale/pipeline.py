@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,11 @@ SourceFor = Callable[[Settings, list[dict[str, Any]] | None], Source]
 """Makes the source, given the settings and a saved model's column encoders."""
 
 
+class Plan(NamedTuple):
+    lines: list[str]
+    projection: Projection
+
+
 @dataclass(frozen=True)
 class Pipeline:
     terminal: Terminal
@@ -40,7 +45,7 @@ class Pipeline:
         """The same stages in this process, without Ray."""
         return cls(terminal, lambda resources: nullcontext(LocalCluster(resources)))
 
-    def plan(self, source: Source, settings: Settings) -> list[str]:
+    def plan(self, source: Source, settings: Settings) -> Plan:
         """Read the source into a temporary folder, and describe the run that it would make."""
         with (
             tempfile.TemporaryDirectory(prefix="satg-plan-") as out,
@@ -50,7 +55,7 @@ class Pipeline:
             hops = plan_hops(space, dataset.graph, settings.tokens)
             counts = count_split(dataset, choose_split(dataset, settings))
             projection = Projection(_sizes(dataset, hops, counts), settings, space.cluster)
-            return summary.plan(dataset, hops, counts, projection)
+        return Plan(summary.plan(dataset, hops, counts, projection), projection)
 
     def precompute(self, source: Source, out: Any, settings: Settings) -> list[str]:
         with self._open(out, settings) as space:
@@ -91,10 +96,13 @@ class Pipeline:
                 check_features(recipe, facts)
                 Projection(Sizes.before_reading(facts), settings, space.cluster).check(space.url)
 
-            dataset = read_source(space, graph, check)
-            report = score_later_graph(
-                space, dataset, (model, trained, recipe), settings, out, match_ids
-            )
+            try:
+                dataset = read_source(space, graph, check)
+                saved = model, trained, recipe
+                report = score_later_graph(space, dataset, saved, settings, out, match_ids)
+            except InputError:  # only an interrupted run has anything to come back for
+                files.remove(space.url)
+                raise
         files.remove(space.url)
         return report
 

@@ -16,7 +16,7 @@ from satg_scale.tokens.encodings import POSITIVES, SMOOTHINGS
 from satg_scale.tokens.hop import hop_overhead
 from satg_scale.tokens.shell_sums import shell_overhead
 from satg_scale.tokens.survey import Hop, exact_hops
-from satg_scale.tokens.sweep import held_bytes
+from satg_scale.tokens.sweep import held_width
 from satg_scale.training.objective import default_epochs
 from satg_scale.training.order import BUFFER_CHUNKS
 from satg_scale.training.pack import CHUNK_BYTES
@@ -152,7 +152,7 @@ class Projection:
 
     def _pass(self, width: int, members: float, overhead: int, results: int) -> Cost:
         """Every node folds rows of a float16 table: `members` in all, into `results` bytes."""
-        chunk, table = (held_bytes(rows, width, 2) for rows in (self.chunk_rows, self._rows))
+        chunk, table = (2 * rows * held_width(width) for rows in (self.chunk_rows, self._rows))
         room = max(self.cluster.budget.memory - overhead, 2 * chunk)
         loads = max(2 * self.cluster.workers, len(self.sizes.entries) // 32)
         if table > room:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 from satg_scale.cluster.connect import ray_session
 from satg_scale.pipeline import Pipeline
 from satg_scale.report.terminal import Terminal
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads would spin against Ray's workers
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 

@@ -97,7 +97,7 @@ def test_the_plan_predicts_the_error_of_counts(local, tmp_path):
 
 def test_a_star_is_sketched_and_its_hub_named(local, tmp_path):
     star = adjacency([(7, leaf) for leaf in range(20_001)], 20_001)
-    plan = local.plan(locate(star), Settings.of(memory="256MiB"))
+    plan = local.plan(locate(star), Settings.of(memory="256MiB")).lines
     assert any("7 (degree 20,000)" in line for line in plan)
     assert [line.split()[2] for line in plan if line.split()[:1] in (["1"], ["2"])] == [
         "exact",

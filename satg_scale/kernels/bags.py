@@ -124,3 +124,23 @@ def add_pieces(sums: np.ndarray, firsts: np.ndarray) -> np.ndarray:
             for column in range(len(total)):
                 total[column] += piece[column]
     return totals
+
+
+def take_rows(block: np.ndarray, first: int, wanted: np.ndarray, results: np.ndarray) -> None:
+    """Copy those `wanted` rows of a table that lie in this block, which starts at row `first`."""
+    block, results = block.view(np.uint16), results.view(np.uint16)
+    _take(block, first, wanted.reshape(-1), results.reshape(wanted.size, block.shape[1]))
+
+
+@njit(cache=True, nogil=True)
+def _take(block: np.ndarray, first: int, wanted: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(wanted)):
+        coming, row = wanted[min(at + _AHEAD, len(wanted) - 1)] - first, wanted[at] - first
+        if 0 <= coming < len(block):
+            prefetch(block, coming, 0)
+        if 0 <= row < len(block):
+            if block.shape[1] == TILE:
+                store_tile(out, at, 0, load_tile(block, row, 0))
+            else:
+                for column in range(block.shape[1]):
+                    out[at, column] = block[row, column]

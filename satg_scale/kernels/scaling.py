@@ -44,8 +44,9 @@ def fit_scaler(statistics: dict[str, list[float]], standardise: bool) -> dict[st
     """The centre and scale of each column.
 
     A dense column gets mean 0 and deviation 1. One that is mostly zeros keeps its zeros, and its
-    other values get a root mean square of 1. Without `standardise`, a column is only halved until
-    it fits float16.
+    other values get a root mean square of 1. One that never varies has taught the model nothing,
+    so it stays 0 in later graphs too. Without `standardise`, a column is only halved until it fits
+    float16.
     """
     mean, deviation, density, largest = (
         np.array(statistics[name]) for name in ("mean", "deviation", "density", "largest")
@@ -55,7 +56,7 @@ def fit_scaler(statistics: dict[str, list[float]], standardise: bool) -> dict[st
         centre = np.where(sparse, 0, mean)
         non_zero_rms = np.hypot(mean, deviation) / np.sqrt(np.maximum(density, 1e-300))
         scale = np.where(sparse, non_zero_rms, deviation).astype(np.float32)
-        scale[scale < np.finfo(np.float32).tiny] = 1
+        scale[scale < np.finfo(np.float32).tiny] = np.finfo(np.float32).max
     else:
         centre = np.zeros_like(mean)
         scale = 2 ** np.ceil(np.log2(np.maximum(largest / LARGEST, 1)))

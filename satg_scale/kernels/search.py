@@ -2,9 +2,9 @@
 
 import numpy as np
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.simd import trailing_zeros
 
 _MEMBERS = 2**20  # a batch of searches ends once it has found this many
 

@@ -7,9 +7,14 @@ neighbouring columns of one row, held as one vector.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.cpython.unsafe import numbers
+from numba.extending import models, register_model
+
+# Callers do not pass an intrinsic's first parameter, which its type hints cannot say.
+intrinsic: Any = extending.intrinsic
+trailing_zeros: Any = numbers.trailing_zeros
 
 TILE = 32  # float16 values in a cache line
 _I32 = ir.IntType(32)
@@ -101,3 +106,41 @@ def combine(_: Any, result: Any, tile: Any) -> Any:
         return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
     return result(result, tile), emit
+
+
+@intrinsic
+def dot(_: Any, left: Any, i: Any, right: Any, j: Any, lanes: Any) -> Any:
+    """left[i] @ right[j], for float32 rows as long as the tuple `lanes`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one, other = (
+            builder.load(_row(context, builder, signature, args, at), align=4) for at in (0, 2)
+        )
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), one.type])
+        name = f"llvm.vector.reduce.fadd.v{len(lanes)}f32"
+        total = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(total, [ir.FloatType()(0), builder.fmul(one, other)], fastmath=["fast"])
+
+    return types.float32(left, types.intp, right, types.intp, lanes), emit
+
+
+@intrinsic
+def add_scaled(_: Any, target: Any, i: Any, source: Any, j: Any, factor: Any, lanes: Any) -> Any:
+    """target[i] += source[j] * factor, for float32 rows as long as the tuple `lanes`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        into, row = (_row(context, builder, signature, args, at) for at in (0, 2))
+        factors = into.type.pointee(None)
+        for lane in range(len(lanes)):
+            factors = builder.insert_element(factors, args[4], _I32(lane))
+        term = builder.fmul(builder.load(row, align=4), factors)
+        builder.store(builder.fadd(builder.load(into, align=4), term), into, align=4)
+
+    return types.void(target, types.intp, source, types.intp, types.float32, lanes), emit
+
+
+def _row(context: Any, builder: Any, signature: Any, args: Any, at: int) -> Any:
+    """The row args[at][args[at + 1]], as a pointer to a vector as long as the last argument."""
+    vector = ir.VectorType(ir.FloatType(), len(signature.args[-1]))
+    where = args[at], args[at + 1], context.get_constant(types.intp, 0)
+    return _pointer(context, builder, signature.args[at], where, vector)

@@ -93,7 +93,7 @@ def _changes(
             filled, new = place != empty, place != before[node, slot]
             at = np.uint64((starts[slot] + place) * filled)
             rank, row = ranks[at], rows[at]
-            total += rank if filled else np.float32(1)
+            total += rank if filled else 1.0
             samples[node, slot] = row if new else _NO_SAMPLE
             count += new
         changed[node], rank_sums[node] = count, total

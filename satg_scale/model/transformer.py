@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from satg_scale.model.attention import attend
 from satg_scale.model.layout import Family, Layout
 
 
@@ -121,19 +122,13 @@ class Block(nn.Module):
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.qkv, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.feed = nn.Sequential(
-            nn.Linear(width, 2 * width), nn.ReLU(inplace=True), nn.Linear(2 * width, width)
+            nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
         )
 
     def forward(self, x: Tensor) -> Tensor:
         rate = self.rate * self.training
-        x = x + dropout(self.merge(self.attend(self.attention_norm(x))), rate)
+        x = x + dropout(self.merge(attend(self.qkv(self.attention_norm(x)), self.heads)), rate)
         return x + dropout(self.feed(self.feed_norm(x)), rate)
-
-    def attend(self, x: Tensor) -> Tensor:
-        """Plain products: on so few tokens they beat fused attention, and take any batch size."""
-        query, key, value = self.qkv(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        weights = (query @ key.mT * query.shape[-1] ** -0.5).softmax(dim=-1)
-        return (weights.to(value.dtype) @ value).transpose(1, 2).flatten(2)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

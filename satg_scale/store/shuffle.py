@@ -1,6 +1,7 @@
 """The shuffle: scatter records into bucket files, then read back one bucket at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,30 +16,23 @@ class Shuffle:
     folder: Folder
     name: str
 
-    def scatter(
-        self,
-        part: int,
-        batches: Iterable[np.ndarray],
-        buckets: Callable[[np.ndarray], Iterator[tuple[int, np.ndarray]]],
-        room: int,
-    ) -> Checksums:
-        """Write one writer's records, spilling each `room` bytes. `buckets` sorts a batch out."""
+    def scatter(self, part: int, pieces: Iterable[tuple[int, np.ndarray]], room: int) -> Checksums:
+        """Write one writer's records to their buckets, spilling each `room` bytes."""
         written: Checksums = {}
-        held: dict[int, list[np.ndarray]] = {}
+        held: dict[int, list[np.ndarray]] = defaultdict(list)
 
         def spill() -> None:
             while held:
-                bucket, pieces = held.popitem()
-                data = np.concatenate(pieces).reshape(-1).view(np.uint8).data
+                bucket, records = held.popitem()
+                data = np.concatenate(records).reshape(-1).view(np.uint8).data
                 name = f"{self.name}/{bucket}/{part}-{len(written)}"
                 written.update(self.folder.write(name, data))
 
         size = 0
-        for batch in batches:
-            for bucket, records in buckets(batch):
-                held.setdefault(bucket, []).append(records)
-            size += batch.nbytes
-            if size >= room:
+        for bucket, records in pieces:
+            if len(records):
+                held[bucket].append(records)
+            if (size := size + records.nbytes) >= room:
                 spill()
                 size = 0
         spill()
@@ -46,16 +40,6 @@ class Shuffle:
 
     def gather(self, bucket: int) -> np.ndarray:
         """The bytes of a bucket's records."""
-        data = bytearray()
-        for name in sorted(self.folder.checksums):
-            if name.startswith(f"{self.name}/{bucket}/"):
-                data += self.folder.read(name)
-        return np.frombuffer(data, np.uint8)
-
-
-def runs(sorted_buckets: np.ndarray) -> Iterator[tuple[int, slice]]:
-    """Each bucket that occurs in a sorted array, with where it lies."""
-    if len(sorted_buckets):
-        starts = [0, *np.flatnonzero(sorted_buckets[1:] != sorted_buckets[:-1]) + 1]
-        for start, stop in zip(starts, [*starts[1:], len(sorted_buckets)], strict=True):
-            yield int(sorted_buckets[start]), slice(start, stop)
+        names = [n for n in list(self.folder.checksums) if n.startswith(f"{self.name}/{bucket}/")]
+        parts = [np.frombuffer(self.folder.read(name), np.uint8) for name in names]
+        return np.concatenate([np.empty(0, np.uint8), *parts])

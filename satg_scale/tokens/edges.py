@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from satg_scale.cluster.base import Budget, Shard
+from satg_scale.kernels.pairs import neighbour_lists, pairs_by_chunk
 from satg_scale.sources.base import Reader
 from satg_scale.store.folder import Checksums
 from satg_scale.store.graph import Ids, Neighbours
@@ -52,37 +53,24 @@ def merge_edges(stage: Stage, ids: Ids) -> None:
 
 
 def _scatter(reader: Reader, shuffle: Shuffle, keys: Table, budget: Budget) -> Checksums:
-    """A pair is the 64-bit number row << 32 | neighbour, so sorting pairs gives CSR order."""
-    bounds = np.arange(len(keys.chunks) + 1, dtype=np.int64) * keys.chunk_rows << 32
     counts, self_loops = np.zeros(len(keys.chunks), np.int64), 0
 
-    def pairs() -> Iterator[np.ndarray]:
+    def pieces() -> Iterator[tuple[int, np.ndarray]]:
         nonlocal self_loops
         for ends in reader.edges():
-            proper = ends[0] != ends[1]
-            self_loops += int(len(proper) - proper.sum())
-            one, other = (end[proper].astype(np.int64, copy=False) for end in ends)
-            yield np.concatenate([one << 32 | other, other << 32 | one])
+            one, other = (np.array(end, np.int64) for end in ends)
+            pairs, starts = pairs_by_chunk(one, other, keys.chunk_rows, len(counts))
+            self_loops += len(one) - len(pairs) // 2
+            counts[:] += np.diff(starts)
+            yield from enumerate(np.split(pairs, starts[1:-1]))
 
-    def by_chunk(batch: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        batch.sort()
-        cuts = np.searchsorted(batch, bounds)
-        counts[:] += np.diff(cuts)
-        return ((c, batch[cuts[c] : cuts[c + 1]]) for c in np.flatnonzero(np.diff(cuts)).tolist())
-
-    written = shuffle.scatter(0, pairs(), by_chunk, budget.memory // 4)
+    written = shuffle.scatter(0, pieces(), budget.memory // 4)
     tally = {"pairs": counts.tolist(), "self_loops": self_loops}
     return written | shuffle.folder.write(_TALLY, json.dumps(tally).encode())
 
 
 def _merge(
     shuffle: Shuffle, degree: Table, chunks: Sequence[int], _: Budget
-) -> Iterator[list[np.ndarray]]:
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for chunk in chunks:
-        pairs = shuffle.gather(chunk).view(np.int64)
-        pairs.sort()
-        first = np.ones(len(pairs), bool)
-        np.not_equal(pairs[1:], pairs[:-1], out=first[1:])
-        pairs, span = pairs[first], degree.span(chunk)
-        offsets = np.searchsorted(pairs, np.arange(span.start, span.stop + 1) << 32)
-        yield [np.diff(offsets), pairs.astype(np.int32)]
+        yield neighbour_lists(shuffle.gather(chunk).view(np.int64), degree.span(chunk), degree.rows)

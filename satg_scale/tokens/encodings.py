@@ -27,8 +27,10 @@ from satg_scale.tokens.sweep import Take, sweep
 SMOOTHINGS = 4
 POSITIVES = 8
 NEGATIVES = 256
-STEP = 0.5
+STEP = 2  # times the temperature, since the gradient grows as its inverse
 _BATCH_ROWS = 1024
+
+_Walks = Iterator[tuple[int, np.ndarray]]  # each chunk, with where its nodes' walks have got to
 
 
 def encodings(
@@ -120,7 +122,7 @@ class _Trainer:
         room = budget.memory - hop_overhead(table.chunk_rows, table.width, max(graph.entries), 0)
 
         def jobs() -> Iterator[Take]:
-            walks = ((chunk, picks.read(chunk)) for chunk in chunks)
+            walks: _Walks = ((chunk, picks.read(chunk)) for chunk in chunks)
             for taken in range(1, settings.pe_hops):
                 walks = _walk_on(
                     walks, picks, taken, settings.pe_hops, room // 2 // settings.pe_hops
@@ -138,19 +140,17 @@ class _Trainer:
                 _, gradient = contrastive_loss(
                     values[batch], to_single(job.results), away, negatives, settings.pe_temperature
                 )
-                values[batch] -= np.float32(STEP * settings.pe_temperature * 5) * gradient
+                values[batch] -= np.float32(STEP * settings.pe_temperature) * gradient
             yield unit(values)
 
 
-def _walk_on(
-    walks: Iterator[tuple[int, np.ndarray]], picks: Table, taken: int, longest: int, room: int
-) -> Iterator[tuple[int, np.ndarray]]:
+def _walk_on(walks: _Walks, picks: Table, taken: int, longest: int, room: int) -> _Walks:
     """One more step for the walks that are longer than `taken`. Walk j has 1 + j % longest."""
     longer = np.flatnonzero(np.arange(POSITIVES) % longest >= taken)
 
     def job(chunk: int, ends: np.ndarray) -> Take:
         results = np.empty((len(ends), len(longer), POSITIVES), picks.dtype)
-        return Take(ends[:, longer], results, (chunk, ends))
+        return Take(ends.take(longer, axis=1), results, (chunk, ends))
 
     for done in sweep(picks, (job(*walk) for walk in walks), room):
         chunk, ends = done.tag

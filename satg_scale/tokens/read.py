@@ -24,7 +24,7 @@ from satg_scale.tokens.edges import merge_edges, scatter_edges
 
 def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
     """Store what the folder lacks of a source. `check` may refuse it before anything is written."""
-    of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}  # type: ignore[arg-type]
+    of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
     with ExitStack() as stack:
 
         @cache

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from satg_scale.kernels.bags import Bags, NumbaBlock
+from satg_scale.kernels.bags import Bags, NumbaBlock, take_rows
 from satg_scale.kernels.simd import TILE
 from satg_scale.store.table import Table
 
@@ -53,24 +53,22 @@ class Take:
 
     @property
     def nbytes(self) -> int:
-        return 2 * self.wanted.nbytes + self.results.nbytes
+        return self.wanted.nbytes + self.results.nbytes
 
     def absorb(self, block: np.ndarray, rows: range | None) -> None:
-        if rows is None:
-            np.take(block, self.wanted, axis=0, out=self.results, mode="clip")
-        else:
-            here = (self.wanted >= rows.start) & (self.wanted < rows.stop)
-            self.results[here] = block[self.wanted[here] - rows.start]
+        take_rows(block, rows.start if rows else 0, self.wanted, self.results)
 
 
 def sweep(
     table: Table,
     jobs: Iterable[J],
     room: int,
-    prepare: Callable[[np.ndarray, int], Any] = lambda block, first: block,
+    prepare: Callable[[np.ndarray, int], Any] | None = None,
 ) -> Iterator[J]:
-    """Finish each job, in order, in about `room` bytes. `prepare` sees each block first."""
-    chunk_bytes = held_bytes(table.chunk_rows, table.width, table.dtype.itemsize)
+    """Finish each job, in order, in about `room` bytes. Folds need a `prepare` for each block."""
+    width = held_width(table.width) if prepare else table.width
+    chunk_bytes = table.chunk_rows * width * table.dtype.itemsize
+    prepare = prepare or (lambda block, first: block)
     if len(table.chunks) * chunk_bytes <= room:
         whole = prepare(table.load(), 0)
         for job in jobs:
@@ -88,9 +86,9 @@ def sweep(
             yield group.pop(0)
 
 
-def held_bytes(rows: int, width: int, itemsize: int) -> int:
-    """What rows take while they are folded: a table narrower than a tile gets a padded copy."""
-    return rows * itemsize * (width if width >= TILE else width + TILE)
+def held_width(width: int) -> int:
+    """The columns in memory during a fold, which pads a copy of a table narrower than a tile."""
+    return width if width >= TILE else width + TILE
 
 
 def folding(backend: str) -> Callable[[np.ndarray, int], Any]:

@@ -11,7 +11,7 @@ from satg_scale.kernels.hashing import draws
 from satg_scale.model.layout import LABEL, PLACE
 from satg_scale.sources.base import SPLITS, TRAIN, VALID
 from satg_scale.store.folder import Checksums
-from satg_scale.store.shuffle import Shuffle, runs
+from satg_scale.store.shuffle import Shuffle
 from satg_scale.store.stage import SCRATCH, Stage, balanced
 from satg_scale.store.table import Table
 from satg_scale.store.workspace import Workspace
@@ -65,24 +65,20 @@ class _Scatter:
     chunk_rows: int
 
     def run(self, chunks: list[int], budget: Budget) -> Checksums:
-        batches = (rows for rows in map(self._rows, chunks) if len(rows))
-        written = self.shuffle.scatter(chunks[0], batches, self._buckets, budget.memory // 4)
+        pieces = (piece for chunk in chunks for piece in self._pieces(chunk))
+        written = self.shuffle.scatter(chunks[0], pieces, budget.memory // 4)
         return written | self.shuffle.folder.write(f"{SCRATCH}done-{chunks[0]}", b"")
 
-    def _rows(self, chunk: int) -> np.ndarray:
+    def _pieces(self, chunk: int) -> Iterator[tuple[int, np.ndarray]]:
+        """A chunk's training and validation rows, by the packed chunk that they go to."""
         places = self.places.read(chunk)
         wanted = np.argsort(places)[np.count_nonzero(places < 0) :]
-        if not len(wanted):
-            return wanted
-        rows = self.sequences.read(chunk, wanted)
-        _column(rows, LABEL)[:] = self.labels.read(chunk)[wanted]
-        _column(rows, PLACE)[:] = places[wanted]
-        return rows
-
-    def _buckets(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        return (
-            (bucket, rows[span]) for bucket, span in runs(_column(rows, PLACE) // self.chunk_rows)
-        )
+        if len(wanted):
+            rows = self.sequences.read(chunk, wanted)
+            _column(rows, LABEL)[:] = self.labels.read(chunk)[wanted]
+            _column(rows, PLACE)[:] = places[wanted]
+            buckets, starts = np.unique(places[wanted] // self.chunk_rows, return_index=True)
+            yield from zip(buckets.tolist(), np.split(rows, starts[1:]), strict=True)
 
 
 def _scatter_all(stage: Stage, scatter: _Scatter) -> None:

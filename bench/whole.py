@@ -1,0 +1,58 @@
+"""A whole job under `ray job submit`, beside what `satg plan` projects for it.
+
+../shared/isolated python -m bench.whole NAME SOURCE --memory 2GiB [--out DIR]
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.results import record
+from bench.watch import Watch
+from satg_scale.config import Settings
+from satg_scale.pipeline import Pipeline
+from satg_scale.report.terminal import Terminal
+from satg_scale.sources.locate import locate
+from tests.heads import start_head
+
+WORKERS = 2
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("name")
+    parser.add_argument("source", type=lambda path: str(Path(path).resolve()))
+    parser.add_argument("--memory", default="2GiB")
+    parser.add_argument("--out", help="keep the run here")
+    given = parser.parse_args()
+
+    settings = Settings.of(memory=given.memory, workers=WORKERS)
+    planned = Pipeline.local(Terminal(quiet=True)).plan(locate(given.source), settings).projection
+    resources = "--memory", given.memory, "--workers", WORKERS
+    with tempfile.TemporaryDirectory() as scratch, start_head() as head:
+        out = given.out or scratch
+        jobs = [("jobs/precompute.py", given.source, "--out", out)]
+        jobs += [("jobs/train.py", out)] * (planned.sizes.train > 0)
+        with Watch(head.process.pid, out) as watch:
+            for job in jobs:
+                result = head.submit("python", *job, *resources, timeout=7200)
+                print(result.stdout, file=sys.stderr)
+                result.check_returncode()
+        figures = {
+            "nodes": planned.sizes.nodes,
+            "feature_bytes": 4 * planned.sizes.nodes * planned.sizes.features,
+            "budget": settings.resources.memory_bytes,
+            "measured": {name: getattr(watch, name) for name in ("seconds", "memory", "disk")},
+            "planned": {name: getattr(planned, name) for name in ("seconds", "memory", "disk")},
+        }
+        if planned.sizes.train:
+            metrics = json.loads(Path(out, "metrics.json").read_text())
+            figures["test_accuracy"] = metrics["test"]["accuracy"]
+            figures["stages"] = {name: cost["seconds"] for name, cost in metrics["stages"].items()}
+    record(f"whole-{given.name}", figures)
+
+
+if __name__ == "__main__":
+    main()
