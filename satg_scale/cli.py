@@ -79,6 +79,11 @@ def _parser() -> ArgumentParser:
     )
     _add_settings(predict, SCORING)
 
+    explain = command("explain", "show what moved one node's score")
+    explain.add_argument("folder", metavar="DIR", help="the --out of satg run or satg train")
+    explain.add_argument("node", metavar="ID", help="a node's id")
+    explain.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+
     verify = command("verify", "check every stored file")
     verify.add_argument("folder", metavar="DIR", help="a store, a run or a model")
 

@@ -81,7 +81,7 @@ def _confusion(diagnostics: Diagnostics, classes: list[Any]) -> Axes:
     few = len(matrix) <= FEW_CLASSES
     side, longest = 2.5 if few else 7.5, max(map(len, names))
     margin = 0.45 + 0.07 * longest
-    slanted = 0.08 * longest > side / len(names)
+    slanted = 0.075 * longest > side / len(names)
     below = 0.4 + 0.05 * longest if slanted else 0.5
     width, height = max(4.8, side + margin + 0.2), side + below + 0.05
     left = max(margin, (width - side) / 2) / width

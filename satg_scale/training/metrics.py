@@ -76,7 +76,8 @@ class Estimate(NamedTuple):
         value, doubt = self.value, 1 / self.nodes
         pull = 1.96**2 * (self.variance + doubt**2) / (value * (1 - value) + doubt)
         half = np.sqrt(pull * value * (1 - value) + pull**2 / 4)
-        return np.clip((value + pull / 2 + np.array([-half, half])) / (1 + pull), 0, 1).tolist()
+        ends = (value + pull / 2 + np.array([-half, half])) / (1 + pull)
+        return np.clip(ends, [0, value], [value, 1]).tolist()  # against rounding at 0 and 1
 
 
 def selection_score(outcomes: Outcomes, objective: Objective) -> float:
