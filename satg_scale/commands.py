@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from typing import Any
 
 from satg_scale.config import Settings
@@ -77,4 +78,7 @@ def _default_out(given: Given) -> str:
 
 
 def _print(lines: list[str]) -> None:
-    print("\n".join(lines), flush=True)
+    try:
+        print("\n".join(lines), flush=True)
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
