@@ -67,7 +67,7 @@ class TrainSettings:
     learning_rate: float = _setting(2e-3, (1e-8, 1))
     weight_decay: float = _setting(0.05, (0, 10))
     batch_size: int | None = _setting(None, (1, 2**20))
-    patience: int = _setting(20, (1, 10**6))
+    patience: int = _setting(30, (1, 10**6))
     precision: Literal["auto", "float32"] = "auto"
 
 

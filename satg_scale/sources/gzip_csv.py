@@ -1,8 +1,13 @@
 """Streaming a gzipped CSV file of numbers without a header, as OGB writes them."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
+from isal import igzip, isal_zlib  # twice as fast as zlib
 
 from satg_scale.errors import InputError
 from satg_scale.sources.base import BATCH_BYTES
@@ -10,13 +15,14 @@ from satg_scale.sources.files import reading
 
 TEXT_BYTES = BATCH_BYTES // 2  # a parsed number takes up to about twice the room of its text
 PARSE_BYTES = 2**21  # longer than any row within the limit on features
+_THREADS = 4  # as many as one stream of decompressed text can feed
 
 
 def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.ndarray]:
     """The rows, in (rows, columns) batches. An empty cell is NaN, or an error among integers.
 
     Arrow's own streaming reader queues dozens of blocks ahead on another thread. Handing it one
-    run of whole lines at a time keeps memory to that run.
+    run of whole lines for each of its threads keeps memory to those runs.
     """
     import pyarrow as pa
     from pyarrow import csv
@@ -26,7 +32,8 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
     names = [str(column) for column in range(columns)]
     layout = csv.ReadOptions(column_names=names, use_threads=False, block_size=PARSE_BYTES)
     types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind), null_values=missing)
-    for lines in _whole_lines(url):
+
+    def parse(lines: memoryview) -> np.ndarray:
         try:
             table = csv.read_csv(pa.BufferReader(lines), layout, convert_options=types)
         except pa.ArrowInvalid as error:
@@ -34,9 +41,16 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
                 f"{url} has a row that is not {columns} {kind} value(s): {str(error)[:200]}. "
                 "OGB files hold only numbers between commas, with no header; export it so."
             ) from error
-        if table.num_rows:
-            parts = table.to_batches()
-            yield np.concatenate([part.to_tensor(null_to_nan=True).to_numpy() for part in parts])
+        parts = (part.to_tensor(null_to_nan=True).to_numpy() for part in table.to_batches())
+        return np.concatenate([np.empty((0, columns), dtype), *parts])
+
+    threads, parsing = min(pa.cpu_count(), _THREADS), deque[Future[np.ndarray]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for lines in _whole_lines(url):
+            parsing.append(pool.submit(parse, lines))
+            if len(parsing) >= threads:
+                yield parsing.popleft().result()
+        yield from (each.result() for each in parsing)
 
 
 def read_column(url: str, dtype: type[np.number]) -> np.ndarray:
@@ -45,16 +59,12 @@ def read_column(url: str, dtype: type[np.number]) -> np.ndarray:
 
 
 def count_columns(url: str) -> int:
-    import gzip
-
-    with reading(url) as file, gzip.open(file) as text:
+    with _unzipped(url) as text:
         return text.readline(PARSE_BYTES).count(b",") + 1
 
 
 def _whole_lines(url: str) -> Iterator[memoryview]:
-    import pyarrow as pa
-
-    with reading(url) as file, pa.CompressedInputStream(file, "gzip") as stream:
+    with _unzipped(url) as stream:
         rest = b""
         while block := stream.read(TEXT_BYTES):
             text = rest + block
@@ -64,7 +74,16 @@ def _whole_lines(url: str) -> Iterator[memoryview]:
             elif len(text) > PARSE_BYTES:
                 raise ValueError("it has no line breaks")
             rest = text[end:]
-        if not file.tell():
-            raise EOFError("it is empty")
         if rest:
             yield memoryview(rest)
+
+
+@contextmanager
+def _unzipped(url: str) -> Iterator[Any]:
+    with reading(url) as file, igzip.open(file) as stream:
+        try:
+            yield stream
+        except isal_zlib.error as error:
+            raise ValueError(error) from error
+        if not file.tell():
+            raise EOFError("it is empty")

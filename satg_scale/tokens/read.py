@@ -81,7 +81,7 @@ def _feature_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
         return []
     values = stage.table("values", keys, np.float32, width)
     summary = stage.array("moments", len(keys.chunks), 1, np.float64, MOMENTS * width)
-    task = partial(_read_features, reader, values)
+    task = partial(_read_features, reader, values, stage.cluster.workers)
     return stage.shards([values, summary], task, per_worker=0, pinned=True)
 
 
@@ -99,8 +99,11 @@ def _read_ids(reader: Reader, keys: Table, chunks: Sequence[int], _: Budget) -> 
 
 
 def _read_features(
-    reader: Reader, table: Table, chunks: Sequence[int], _: Budget
+    reader: Reader, table: Table, threads: int, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
+    import pyarrow as pa
+
+    pa.set_cpu_count(threads)  # this stream outlasts the others, and takes over their cores
     for chunk, pieces in enumerate(_rechunk(reader.features(), table)):
         if chunk in chunks:
             values = np.concatenate(pieces, dtype=np.float32)
