@@ -11,3 +11,7 @@ class InputError(SatgError):
 
 class StoreError(SatgError):
     """A stored file is missing, damaged or cannot be written."""
+
+
+class DamageError(StoreError):
+    """A stored file is not as it was written. Unlike an outage, this is grounds to rebuild it."""

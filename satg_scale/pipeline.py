@@ -18,7 +18,7 @@ from satg_scale.report import summary
 from satg_scale.report.terminal import Terminal
 from satg_scale.sources.base import TRAIN, VALID, Facts, Source
 from satg_scale.store import files
-from satg_scale.store.workspace import STAGES, Workspace, claim, output_url, read_index
+from satg_scale.store.workspace import STAGES, Workspace, claim, output_url, read_index, temporary
 from satg_scale.tokens.dataset import PARTS, Dataset
 from satg_scale.tokens.precompute import Tokens, feature_tokens
 from satg_scale.tokens.read import read_source
@@ -90,21 +90,15 @@ class Pipeline:
         trained, recipe = open_model(model)
         settings = settings.for_scoring(recipe.settings)
         graph = source(settings, recipe.encoders)
-        with self._open(f"{out}.work", settings) as space:
+        with temporary(f"{out}.work") as work, self._open(work, settings) as space:
 
             def check(facts: Facts) -> None:
                 check_features(recipe, facts)
                 Projection(Sizes.before_reading(facts), settings, space.cluster).check(space.url)
 
-            try:
-                dataset = read_source(space, graph, check)
-                saved = model, trained, recipe
-                report = score_later_graph(space, dataset, saved, settings, out, match_ids)
-            except InputError:  # only an interrupted run has anything to come back for
-                files.remove(space.url)
-                raise
-        files.remove(space.url)
-        return report
+            dataset = read_source(space, graph, check)
+            saved = model, trained, recipe
+            return score_later_graph(space, dataset, saved, settings, out, match_ids)
 
     @contextmanager
     def _open(self, out: Any, settings: Settings, store: str | None = None) -> Iterator[Workspace]:

@@ -1,17 +1,18 @@
 """Shards as Ray tasks, on the resources that the cluster really has."""
 
 import importlib.util
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ray
+from ray.exceptions import NodeDiedError, OutOfMemoryError, RayTaskError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from satg_scale.cluster.base import MAX_CPU_TRAINERS, Budget, Cluster, Receipt, Shard
 from satg_scale.cluster.connect import restore_home
 from satg_scale.cluster.measure import measured
+from satg_scale.cluster.ray_growth import require
 from satg_scale.config import Resources
 from satg_scale.errors import InputError, SatgError
 from satg_scale.store import files
@@ -20,8 +21,8 @@ from satg_scale.store.folder import Checksums
 if TYPE_CHECKING:
     from satg_scale.training.session import Session
 
-_GROWTH_SECONDS = 600
 _LEAST_TASK_MEMORY = 512 * 2**20  # unless --workers asks for more tasks
+_KILLED = (OutOfMemoryError, WorkerCrashedError, NodeDiedError)
 
 
 @ray.remote(max_retries=5)
@@ -43,11 +44,11 @@ class RayCluster(Cluster):
     def __init__(self, resources: Resources) -> None:
         if resources.backend == "torch-sparse" and not importlib.util.find_spec("torch_sparse"):
             raise InputError("--backend torch-sparse needs the extra satg-scale[torch-sparse].")
-        _await("CPU", resources.workers or 1, "Lower --workers")
+        require("CPU", resources.workers or 1, "Lower --workers")
         if resources.backend == "cuda":
-            _await("GPU", 1, "Leave out --backend cuda")
+            require("GPU", 1, "Leave out --backend cuda")
         if resources.device == "cuda":
-            _await("GPU", 1, "Leave out --device cuda")
+            require("GPU", 1, "Leave out --device cuda")
 
         machines = [node["Resources"] for node in _nodes()]
         cpus = [int(machine["CPU"]) for machine in machines]
@@ -75,11 +76,11 @@ class RayCluster(Cluster):
                     running[_task.options(**self._options(shard)).remote(shard.call)] = shard
                 (finished,), _ = ray.wait(list(running))
                 running.pop(finished).done(ray.get(finished))
-        except ray.exceptions.RayTaskError as error:
+        except RayTaskError as error:
             if isinstance(error.cause, SatgError):
                 raise error.cause from None
             raise
-        except (ray.exceptions.OutOfMemoryError, ray.exceptions.WorkerCrashedError) as error:
+        except _KILLED as error:
             raise SatgError(
                 "A task was killed again and again, most likely for want of memory. Run the same "
                 "command with a lower --memory or fewer --workers; finished work is kept."
@@ -129,29 +130,3 @@ def _on(node: str) -> NodeAffinitySchedulingStrategy:
 
 def _nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-
-
-def _await(resource: str, wanted: int, fix: str) -> None:
-    """Refuse at once what the cluster lacks; where it can grow, after a bounded wait."""
-
-    def available() -> int:
-        return int(ray.cluster_resources().get(resource, 0))
-
-    if available() < wanted and _can_grow():
-        from ray.autoscaler.sdk import request_resources
-
-        request_resources(bundles=[{resource: 1}] * wanted)
-        deadline = time.monotonic() + _GROWTH_SECONDS
-        while available() < wanted and time.monotonic() < deadline:
-            time.sleep(2)
-        request_resources(bundles=[])
-    if available() < wanted:
-        raise InputError(
-            f"This run wants {wanted} {resource}{'s' * (wanted > 1)} and the cluster has "
-            f"{available()}. {fix}, or use a larger cluster."
-        )
-
-
-def _can_grow() -> bool:
-    config = ray._private.state.state.get_cluster_config()
-    return config is not None and any(group.max_count for group in config.node_group_configs)

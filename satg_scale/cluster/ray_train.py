@@ -1,17 +1,23 @@
 """The training job under Ray Train: data parallelism, checkpoints and restarts."""
 
-import os
 import signal
 import tempfile
 import threading
+import uuid
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import ray.train
 import ray.train.torch
 import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
+from ray.exceptions import RayActorError
 from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2._internal.exceptions import (
+    WorkerGroupStartupTimeoutError,
+    WorkerHealthCheckFailedError,
+)
 
 from satg_scale.cluster.connect import environment, restore_home
 from satg_scale.errors import SatgError
@@ -19,42 +25,63 @@ from satg_scale.store import files
 from satg_scale.training.session import Session
 
 _RESTARTS = 3
+_PLACEMENTS = 10  # further tries to place the workers, each of which waits a minute
 _STATE = "state.pt"
 
 
 class RaySession(Session):
-    def __init__(self) -> None:
+    """Checkpoints lie at `checkpoints/ATTEMPT/NUMBER`, and the numbers run on across attempts.
+
+    Ray's own list of them is rewritten in place, and Ray will not start from one that a kill or a
+    full disk has cut short. So each attempt is a new run to Ray, and looks in the earlier ones.
+    """
+
+    def __init__(self, checkpoints: str) -> None:
         super().__init__(ray.train.torch.get_device())
         context = ray.train.get_context()
         self.rank, self.workers = context.get_world_rank(), context.get_world_size()
+        self._url, self._number = checkpoints, 0
 
     def save(self, state: bytes | None) -> None:
         if state is None:
             ray.train.report({})
             return
-        with tempfile.TemporaryDirectory() as folder:
+        self._number += 1
+        with files.reaching(self._url, expected=()), tempfile.TemporaryDirectory() as folder:
             Path(folder, _STATE).write_bytes(files.checksum(state).encode() + b"\n" + state)
-            ray.train.report({}, checkpoint=Checkpoint.from_directory(folder))
+            ray.train.report({}, Checkpoint.from_directory(folder), str(self._number))
 
     def restore(self) -> bytes | None:
-        """A checkpoint that is gone or damaged counts as none."""
-        if (checkpoint := ray.train.get_checkpoint()) is None:
-            return None
-        try:
-            with checkpoint.filesystem.open_input_stream(f"{checkpoint.path}/{_STATE}") as file:
-                checksum, _, state = file.read().partition(b"\n")
-        except FileNotFoundError:
-            return None
-        return state if files.checksum(state).encode() == checksum else None
+        return self.gather(self._latest() if self.rank == 0 else None)[0]
+
+    def _latest(self) -> bytes | None:
+        """The newest checkpoint that is whole."""
+        names = [name for name in files.names_under(self._url) if name.endswith(f"/{_STATE}")]
+        found = sorted((int(name.split("/")[1]), name) for name in names)
+        self._number = found[-1][0] if found else 0
+        for _, name in reversed(found):
+            checksum, _, state = files.read(f"{self._url}/{name}").partition(b"\n")
+            if files.checksum(state).encode() == checksum:
+                return state
+        return None
+
+
+class _Storage(FSSpecHandler):
+    """Ray Train's controller gets a copy, and needs the credentials in the user's own home."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        restore_home()
+        vars(self).update(state)
 
 
 def train(job: Callable[[Session], None], checkpoints: str, workers: int, device: str) -> None:
     def work() -> None:
         restore_home()
         torch.set_num_threads(1)
-        job(RaySession())
+        job(RaySession(checkpoints))
 
     filesystem, path = files.locate(checkpoints)
+    storage = None if files.is_local(filesystem) else PyFileSystem(_Storage(filesystem))
     trainer = ray.train.torch.TorchTrainer(
         work,
         scaling_config=ScalingConfig(
@@ -63,12 +90,12 @@ def train(job: Callable[[Session], None], checkpoints: str, workers: int, device
             resources_per_worker={"CPU": 1, "GPU": int(device == "cuda")},
         ),
         run_config=RunConfig(
-            name=os.path.basename(path),
-            storage_path=os.path.dirname(path),
-            storage_filesystem=(
-                None if files.is_local(filesystem) else PyFileSystem(FSSpecHandler(filesystem))
+            name=uuid.uuid4().hex[:8],
+            storage_path=path,
+            storage_filesystem=storage,
+            failure_config=FailureConfig(
+                max_failures=_RESTARTS, controller_failure_limit=_PLACEMENTS
             ),
-            failure_config=FailureConfig(max_failures=_RESTARTS),
             checkpoint_config=CheckpointConfig(num_to_keep=2),
         ),
     )
@@ -79,11 +106,33 @@ def train(job: Callable[[Session], None], checkpoints: str, workers: int, device
             trainer.fit()
     except SystemExit:  # how Ray Train ends after Ctrl-C, and with status 0
         raise KeyboardInterrupt from None
-    except ray.train.TrainingFailedError as error:
-        for cause in getattr(error, "worker_failures", {}).values():
-            if isinstance(cause, SatgError):
-                raise cause from None
-        raise
+    except Exception as error:
+        if (explained := _explain(error, checkpoints, workers)) is None:
+            raise
+        raise explained from None
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, on_interrupt)
+
+
+def _explain(error: Exception, checkpoints: str, workers: int) -> SatgError | None:
+    """What the user can mend. When one worker fails the others do too, so look at them all."""
+    causes = list(getattr(error, "worker_failures", {}).values())
+    causes = causes or [getattr(error, "controller_failure", getattr(error, "cause", error))]
+    for cause in causes:
+        if isinstance(cause, SatgError):
+            return cause
+    for cause in causes:
+        if files.is_failure(cause):
+            return files.failure(checkpoints, cause)
+        if isinstance(cause, WorkerGroupStartupTimeoutError):
+            return SatgError(
+                f"The cluster has no room for {workers} training worker(s). Run the same command "
+                "again with more nodes or fewer --workers; it goes on from the last checkpoint."
+            )
+        if isinstance(cause, WorkerHealthCheckFailedError | RayActorError):
+            return SatgError(
+                "Training was killed, by lost nodes or for want of memory. Run the same command "
+                "again, perhaps with fewer --workers; it goes on from the last checkpoint."
+            )
+    return None

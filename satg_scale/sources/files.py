@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from typing import IO, Any
 from zipfile import BadZipFile
 
-import fsspec
 import xxhash
-from fsspec.implementations.local import LocalFileSystem
 
 from satg_scale.errors import InputError
+from satg_scale.store.files import is_failure, is_local, locate
 
 _DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error)
 
@@ -40,14 +39,14 @@ def reading(url: str) -> Iterator[IO[bytes]]:
     """Open a file. Damage found while the block runs becomes an error that names it."""
     with file_system(url) as (fs, path):
         file = fs.open(path, "rb")
-    try:
-        with file:
-            yield file
-    except _DAMAGE as error:
-        raise InputError(
-            f"{url} is cut short, damaged or in another format ({error}). "
-            "Download or export it again."
-        ) from error
+        try:
+            with file:
+                yield file
+        except _DAMAGE as error:
+            raise InputError(
+                f"{url} is cut short, damaged or in another format ({error}). "
+                "Download or export it again."
+            ) from error
 
 
 def fingerprint_files(urls: Iterable[str]) -> str:
@@ -57,8 +56,7 @@ def fingerprint_files(urls: Iterable[str]) -> str:
 
 def _digest(url: str) -> str:
     with file_system(url) as (fs, path):
-        if not isinstance(fs, LocalFileSystem):
-            fs.invalidate_cache()
+        if not is_local(fs):
             return str(fs.checksum(path))  # an object store's own tag saves a download
         digest = xxhash.xxh3_128()
         with fs.open(path, "rb") as file:
@@ -71,14 +69,12 @@ def _digest(url: str) -> str:
 def file_system(url: str) -> Iterator[tuple[Any, str]]:
     """The file system and path of a URL. Its failures in the block become errors that name it."""
     try:
-        fs, path = fsspec.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"{url} cannot be opened: {error}") from error
-    try:
-        yield fs, path
+        yield locate(url)
     except FileNotFoundError as error:
         raise InputError(f"{url} does not exist. Check the path.") from error
-    except OSError as error:
+    except Exception as error:
+        if not is_failure(error):
+            raise
         raise InputError(
             f"{url} cannot be used ({error}). Check the path, its permissions and the free space."
         ) from error

@@ -1,6 +1,7 @@
 """Whole files at a path or an fsspec URL. A file appears complete or not at all."""
 
 import errno
+import glob
 import json
 import os
 import uuid
@@ -16,6 +17,7 @@ from satg_scale.errors import InputError, StoreError
 
 PARTIAL = ".partial"
 Bytes = bytes | memoryview
+_CLIENTS = ("aiobotocore", "aiohttp", "botocore")  # optional packages, so known by name
 
 
 def absolute(url: str | os.PathLike[str]) -> str:
@@ -28,27 +30,41 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
         return fsspec.core.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot open {url}: {error}. For S3, install satg-scale[s3].") from None
+        raise InputError(
+            f"{url} cannot be opened: {error}. For S3, install satg-scale[s3]."
+        ) from None
 
 
 def is_local(filesystem: fsspec.AbstractFileSystem) -> bool:
     return isinstance(filesystem, LocalFileSystem)
 
 
+def is_failure(error: BaseException) -> bool:
+    """Whether storage raised this. The S3 client's errors are not all OSErrors."""
+    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _CLIENTS
+
+
+def failure(url: str, error: BaseException) -> StoreError:
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    reason = getattr(error, "strerror", None) or error
+    cause = "The disk is full" if full else f"Storage failed ({reason})"
+    fix = "Make room" if full else "Mend that"
+    return StoreError(
+        f"{cause} at {url}. {fix} and run the same command again; finished work is kept."
+    )
+
+
 @contextmanager
-def reaching(url: str) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
-    """The file system of `url`, with its failures put into words. An absent file is no failure."""
+def reaching(
+    url: str, expected: type[OSError] | tuple[()] = FileNotFoundError
+) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
+    """The file system of `url`, with all but its `expected` failures put into words."""
     try:
         yield locate(url)
-    except (FileNotFoundError, FileExistsError):
-        raise
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        cause = "The disk is full" if full else f"Storage failed ({error.strerror or error})"
-        fix = "Make room" if full else "Mend that"
-        raise StoreError(
-            f"{cause} at {url}. {fix} and run the same command again; finished work is kept."
-        ) from error
+    except Exception as error:
+        if isinstance(error, expected) or not is_failure(error):
+            raise
+        raise failure(url, error) from error
 
 
 @contextmanager
@@ -63,10 +79,15 @@ def reading(url: str) -> Iterator[IO[bytes]]:
 @contextmanager
 def writing(url: str) -> Iterator[IO[bytes]]:
     """A file that takes its name only once the block has ended without an error."""
-    with reaching(url) as (filesystem, path):
+    with reaching(url, expected=()) as (filesystem, path):
         if not is_local(filesystem):
-            with filesystem.open(path, "wb", autocommit=False) as file:
-                yield file
+            file = filesystem.open(path, "wb", autocommit=False)
+            try:
+                with file:
+                    yield file
+            except BaseException:
+                file.discard()
+                raise
             file.commit()
             return
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -86,8 +107,20 @@ def read(url: str) -> bytes:
 
 
 def write(url: str, data: Bytes) -> None:
-    with writing(url) as file:
-        file.write(data)
+    with reaching(url, expected=()) as (filesystem, path):
+        if is_local(filesystem):
+            with writing(url) as file:
+                file.write(data)
+        else:  # one request, where an upload in parts takes three
+            filesystem.pipe_file(path, bytes(data))
+
+
+def create(url: str, data: bytes) -> None:
+    """Write a file, failing if it is there already."""
+    with reaching(url, expected=()) as (filesystem, path):
+        if is_local(filesystem):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        filesystem.pipe_file(path, data, mode="create")
 
 
 def write_json(url: str, value: Any) -> None:
@@ -111,7 +144,7 @@ def remove(url: str) -> None:
         if is_local(filesystem):
             filesystem.rm(path, recursive=True)
         elif found := filesystem.find(path):
-            filesystem.rm(found)
+            filesystem.rm([glob.escape(name) for name in found])
 
 
 def checksum(data: Bytes) -> str:
@@ -125,7 +158,7 @@ def checksum_of(url: str) -> str | None:
         with reading(url) as file:
             while piece := file.read(8 * 2**20):
                 hasher.update(piece)
-    except (FileNotFoundError, FileExistsError):
+    except FileNotFoundError:
         return None
     return hasher.hexdigest()
 

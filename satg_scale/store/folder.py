@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from satg_scale.errors import StoreError
+from satg_scale.errors import DamageError
 from satg_scale.store import files
 
 Checksums = dict[str, str]  # by file name within a folder
@@ -13,8 +13,8 @@ Checksums = dict[str, str]  # by file name within a folder
 traffic: Counter[str] = Counter()  # the bytes that this process has "read" and "written"
 
 
-def damage(url: str, state: str) -> StoreError:
-    return StoreError(f"{url} is {state}. Run the command that made it again, to rebuild it.")
+def damage(url: str, state: str) -> DamageError:
+    return DamageError(f"{url} is {state}. Run the command that made it again, to rebuild it.")
 
 
 @dataclass

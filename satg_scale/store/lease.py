@@ -11,7 +11,7 @@ from contextlib import suppress
 from satg_scale.errors import InputError, StoreError
 from satg_scale.store import files
 
-NAME = "satg.lease"
+LEASE = "satg.lease"
 BEAT_SECONDS = 1.0
 LAPSE_SECONDS = 15.0
 
@@ -20,7 +20,7 @@ class Lease:
     """Held from `acquire` to `release`. A lease that stops changing belongs to a dead run."""
 
     def __init__(self, folder: str) -> None:
-        self.folder, self.url = folder, f"{folder}/{NAME}"
+        self.folder, self.url = folder, f"{folder}/{LEASE}"
         self.owner = uuid.uuid4().hex
         self._beats = 0
         self._released = threading.Event()
@@ -28,11 +28,10 @@ class Lease:
 
     def acquire(self, say: Callable[[str], None]) -> None:
         try:
-            with files.reaching(self.url) as (filesystem, path):
-                if files.is_local(filesystem):
-                    filesystem.makedirs(self.folder, exist_ok=True)
-                filesystem.pipe_file(path, self._text(), mode="create")
-        except FileExistsError:
+            files.create(self.url, self._text())
+        except StoreError:  # servers word their refusals differently, so look
+            if not files.exists(self.url):
+                raise
             say(f"Waiting up to {LAPSE_SECONDS:.0f} s to see if another run is using {self.folder}")
             self._outwait()
         self._heart.start()

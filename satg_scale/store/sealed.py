@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
-from satg_scale.errors import InputError, StoreError
+from satg_scale.errors import InputError
 from satg_scale.store import files
+from satg_scale.store.folder import damage
 
 FORMAT = 1
 
@@ -28,13 +29,13 @@ def read_sealed(url: str, within: str | None = None) -> dict[str, Any] | None:
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError):
-        raise StoreError(f"{url} is damaged.") from None
+        raise damage(url, "damaged") from None
     if newer:
         raise InputError(
             f"{url} has format {version}, and this satg-scale reads up to format {FORMAT}. "
             "Upgrade satg-scale."
         )
     if checksum != files.fingerprint(record):
-        raise StoreError(f"{url} is damaged.")
+        raise damage(url, "damaged")
     del record["format"]
     return record

@@ -2,7 +2,7 @@
 
 from satg_scale.cluster.local import LocalCluster
 from satg_scale.config import Resources
-from satg_scale.errors import StoreError
+from satg_scale.errors import DamageError
 from satg_scale.store import files
 from satg_scale.store.folder import Folder
 from satg_scale.store.sealed import read_sealed
@@ -24,12 +24,12 @@ def verify(url: str) -> tuple[int, list[str]]:
             if not store and not run:
                 problems.append(f"{url} is unfinished. Run the command that made it again.")
                 stages += [n for n in STAGES + RUN_STAGES if files.exists(f"{url}/{n}.zarr")]
-    except StoreError as error:
+    except DamageError as error:
         problems.append(str(error))
     for name in dict.fromkeys(stages):
         try:
             folders.append(stored(url, name)[0])
-        except StoreError as error:
+        except DamageError as error:
             problems.append(str(error))
 
     cluster, count = LocalCluster(Resources()), sum(len(folder.checksums) for folder in folders)

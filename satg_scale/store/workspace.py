@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from satg_scale.cluster.base import Cluster, Receipt, Shard
-from satg_scale.errors import InputError, StoreError
+from satg_scale.errors import DamageError, InputError
 from satg_scale.report.terminal import Terminal
 from satg_scale.store import files
 from satg_scale.store.folder import Folder
-from satg_scale.store.lease import Lease
+from satg_scale.store.lease import LEASE, Lease
 from satg_scale.store.manifest import Manifest
 from satg_scale.store.sealed import read_sealed, write_sealed
 from satg_scale.store.stage import SCRATCH, Stage, forget_scratch
@@ -51,7 +51,7 @@ def stored(url: str, name: str) -> tuple[Folder, Manifest]:
     url = f"{url}/{name}.zarr"
     manifest = Manifest.read(url)
     if manifest is None or not manifest.complete:
-        raise StoreError(f"{url} is missing or unfinished. Run the command that made it again.")
+        raise DamageError(f"{url} is missing or unfinished. Run the command that made it again.")
     return Folder(url, manifest.checksums), manifest
 
 
@@ -72,13 +72,43 @@ def claim(url: str, terminal: Terminal) -> Iterator[Lease]:
     try:
         try:
             index = read_sealed(f"{url}/{INDEX}")
-        except StoreError:  # the stages have records of their own, so little is lost
+        except DamageError:  # the stages have records of their own, so little is lost
             index = None
         if index is None:
             write_sealed(f"{url}/{INDEX}", {})
         yield lease
     finally:
         lease.release()
+
+
+@contextmanager
+def temporary(url: str) -> Iterator[str]:
+    """A folder to work in. Only an interrupted block leaves it, for a rerun to go on from."""
+    try:
+        ours = (read_sealed(f"{url}/{INDEX}") or {}).get("temporary")
+    except DamageError:
+        ours = False
+    if not ours:
+        if any(not name.startswith(f"{INDEX}.") for name in files.names_under(url)):
+            raise InputError(
+                f"satg works in {url} and then removes it, but it holds other files. "
+                "Move them, or choose another --out."
+            )
+        write_sealed(f"{url}/{INDEX}", {"temporary": True})
+    try:
+        yield url
+    except InputError:
+        _clear(url)
+        raise
+    _clear(url)
+
+
+def _clear(url: str) -> None:
+    """The index goes last, so that a half-removed folder is still known as ours."""
+    if not files.exists(f"{url}/{LEASE}"):  # or it is another run's by now
+        for name in {name.partition("/")[0] for name in files.names_under(url)} - {INDEX}:
+            files.remove(f"{url}/{name}")
+        files.remove(url)
 
 
 class Workspace:
@@ -116,7 +146,7 @@ class Workspace:
     def is_sound(self, name: str) -> bool:
         try:
             return not faults(stored(self.url, name)[0], self.cluster)
-        except StoreError:
+        except DamageError:
             return False
 
     def note(self, **changes: Any) -> None:
@@ -135,7 +165,7 @@ class Workspace:
         url = f"{self.url}/{name}.zarr"
         try:
             manifest = Manifest.read(url)
-        except StoreError:
+        except DamageError:
             manifest = None
         if manifest is None or manifest.fingerprint != fingerprint:
             manifest = Manifest(fingerprint)
@@ -153,7 +183,7 @@ class Workspace:
         assert self.store is not None
         folder, manifest = stored(self.store, name)
         if found := faults(folder, self.cluster):
-            raise StoreError(
+            raise DamageError(
                 f"Cannot train on {_listed(folder.url, found)}. Run satg precompute again: it "
                 "rebuilds only what is needed."
             )

@@ -47,8 +47,8 @@ def train_model(
             over = threading.Event()
             follower = threading.Thread(target=_follow, args=(stage.url, bar, over), daemon=True)
             follower.start()
-            try:  # Ray Train resumes any run of the same name, hence the fingerprint
-                space.cluster.train(job.run, f"{stage.url}/{SCRATCH}{stage.manifest.fingerprint}")
+            try:
+                space.cluster.train(job.run, f"{stage.url}/{SCRATCH}checkpoints")
             finally:
                 over.set()
                 follower.join()
