@@ -6,7 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ray
-from ray.exceptions import NodeDiedError, OutOfMemoryError, RayTaskError, WorkerCrashedError
+from ray.exceptions import (
+    NodeDiedError,
+    OutOfMemoryError,
+    RayTaskError,
+    TaskUnschedulableError,
+    WorkerCrashedError,
+)
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from satg_scale.cluster.base import MAX_CPU_TRAINERS, Budget, Cluster, Receipt, Shard
@@ -103,7 +109,11 @@ class RayCluster(Cluster):
         asked = [
             _sees.options(scheduling_strategy=_on(node["NodeID"])).remote(url) for node in others
         ]
-        for node, sees in zip(others, ray.get(asked), strict=True):
+        for node, answer in zip(others, asked, strict=True):
+            try:
+                sees = ray.get(answer)
+            except (TaskUnschedulableError, *_KILLED):  # Ray lists a lost node for a while
+                continue
             if not sees:
                 raise InputError(
                     f"The node {node['NodeManagerAddress']} cannot see {url.rpartition('/')[0]}. "

@@ -120,7 +120,10 @@ def create(url: str, data: bytes) -> None:
     with reaching(url, expected=()) as (filesystem, path):
         if is_local(filesystem):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        filesystem.pipe_file(path, data, mode="create")
+            with open(path, "xb") as file:  # fsspec looks and then writes, which two can do at once
+                file.write(data)
+        else:
+            filesystem.pipe_file(path, data, mode="create")
 
 
 def write_json(url: str, value: Any) -> None:

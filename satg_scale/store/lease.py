@@ -38,7 +38,7 @@ class Lease:
 
     def check(self) -> None:
         """Stop a run that stalled for so long that another took its folder."""
-        if self.owner.encode() not in self._read():
+        if not self._held():
             raise StoreError(f"Another run has taken over {self.folder}, so this one stops.")
 
     def release(self) -> None:
@@ -50,12 +50,12 @@ class Lease:
 
     def _outwait(self) -> None:
         seen, deadline = self._read(), time.monotonic() + LAPSE_SECONDS
-        while (now := self._read()) and now == seen and time.monotonic() < deadline:
+        while (now := self._read()) is not None and now == seen and time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 4)
-        if now in (seen, b""):
+        if now in (seen, None):
             files.write(self.url, self._text())
             time.sleep(BEAT_SECONDS)  # of two runs that take over together, the later write wins
-            if self.owner.encode() in self._read():
+            if self._held():
                 return
         raise InputError(
             f"Another run is using {self.folder}. Wait for it to end, or choose another --out."
@@ -72,8 +72,12 @@ class Lease:
         record = {"owner": self.owner, "host": socket.gethostname(), "beats": self._beats}
         return json.dumps(record).encode()
 
-    def _read(self) -> bytes:
+    def _held(self) -> bool:
+        return self.owner.encode() in (self._read() or b"")
+
+    def _read(self) -> bytes | None:
+        """Empty while its first owner is writing it, and None if there is no lease."""
         try:
             return files.read(self.url)
         except FileNotFoundError:
-            return b""
+            return None
