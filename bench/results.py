@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 from pathlib import Path
 
 import psutil
@@ -30,3 +31,10 @@ def record(name, figures):
 
 def recorded(name):
     return json.loads((FOLDER / f"{name}.json").read_text())
+
+
+def rewrite_table(page, header, *rows):
+    """Replace the Markdown table whose first heading is this one's."""
+    table = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+    pattern = rf"^\| {re.escape(header[0])} \|.*\n(\|.*\n)*"
+    page.write_text(re.sub(pattern, table, page.read_text(), count=1, flags=re.MULTILINE))

@@ -72,4 +72,8 @@ def step_rates(device, batch):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    record("step", {"batch": 1024, "rows_per_second": step_rates("cpu", 1024)})
+    if torch.cuda.is_available():
+        rates = {batch: step_rates("cuda", batch) for batch in (2048, 65_536)}
+        record("step-cuda", {"gpu": torch.cuda.get_device_name(), "rows_per_second": rates})
+    else:
+        record("step", {"batch": 1024, "rows_per_second": step_rates("cpu", 1024)})

@@ -62,7 +62,7 @@ def _parser() -> ArgumentParser:
     ):
         each = command(name, summary)
         _add_source(each)
-        each.add_argument("--out", metavar="DIR", help=f"{_FOLDER} (default: runs/SOURCE's name)")
+        each.add_argument("--out", metavar="DIR", help=f"{_FOLDER} (with a SOURCE: runs/NAME)")
         _add_settings(each, FIELDS)
 
     train = command("train", "train, evaluate, and score every node")

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from satg_scale.config import Settings
+from satg_scale.errors import InputError
 from satg_scale.pipeline import Pipeline
 from satg_scale.report import summary
 from satg_scale.report.terminal import Terminal
@@ -20,14 +21,15 @@ def plan(**arguments: Any) -> None:
 
 def precompute(out: str | None, **arguments: Any) -> None:
     given, settings = _parsed(arguments)
-    source = given.choose(settings)
-    _print(Pipeline(Terminal()).precompute(source, out or _default_out(given), settings))
+    out = out or _default_out(given)
+    _print(Pipeline(Terminal()).precompute(given.choose(settings), out, settings))
 
 
 def run(out: str | None, **arguments: Any) -> None:
     given, settings = _parsed(arguments)
-    source, out = given.choose(settings), out or _default_out(given)
-    _print(summary.run(Pipeline(Terminal()).run(source, out, settings), files.absolute(out)))
+    out = out or _default_out(given)
+    metrics = Pipeline(Terminal()).run(given.choose(settings), out, settings)
+    _print(summary.run(metrics, files.absolute(out)))
 
 
 def train(store: str, out: str | None, **arguments: Any) -> None:
@@ -73,7 +75,9 @@ def _parsed(arguments: dict[str, Any]) -> tuple[Given, Settings]:
 
 
 def _default_out(given: Given) -> str:
-    name = os.path.basename((given.source or given.edges[0]).rstrip("/"))
+    if given.edges:
+        raise InputError("With --edges, name the folder for the results: --out DIR.")
+    name = os.path.basename((given.source or "").rstrip("/"))
     return f"runs/{name.partition('.')[0] or 'graph'}"
 
 

@@ -18,7 +18,15 @@ from satg_scale.report import summary
 from satg_scale.report.terminal import Terminal
 from satg_scale.sources.base import TRAIN, VALID, Facts, Source
 from satg_scale.store import files
-from satg_scale.store.workspace import STAGES, Workspace, claim, output_url, read_index, temporary
+from satg_scale.store.workspace import (
+    INDEX,
+    STAGES,
+    Workspace,
+    claim,
+    output_url,
+    read_index,
+    temporary,
+)
 from satg_scale.tokens.dataset import PARTS, Dataset
 from satg_scale.tokens.precompute import Tokens, feature_tokens
 from satg_scale.tokens.read import read_source
@@ -55,7 +63,15 @@ class Pipeline:
             hops = plan_hops(space, dataset.graph, settings.tokens)
             counts = count_split(dataset, choose_split(dataset, settings))
             projection = Projection(_sizes(dataset, hops, counts), settings, space.cluster)
-        return Plan(summary.plan(dataset, hops, counts, projection), projection)
+        lines = summary.plan(dataset, hops, counts, projection)
+        try:
+            projection.check()
+            if counts.any():
+                check_trainable(dataset, counts)
+                Objective.of(settings.train, counts[TRAIN])
+        except InputError as refusal:
+            lines.append(f"warning: This run would be refused. {refusal}")
+        return Plan(lines, projection)
 
     def precompute(self, source: Source, out: Any, settings: Settings) -> list[str]:
         with self._open(out, settings) as space:
@@ -96,7 +112,12 @@ class Pipeline:
                 check_features(recipe, facts)
                 Projection(Sizes.before_reading(facts), settings, space.cluster).check(space.url)
 
-            dataset = read_source(space, graph, check)
+            dataset = self._read(space, graph, check)
+            hops = plan_hops(space, dataset.graph, settings.tokens, recipe.exact_hops)
+            projection = Projection(_sizes(dataset, hops, None), settings, space.cluster)
+            projection.check(space.url)
+            for warning in summary.slow_shells(projection):
+                self.terminal.warn(warning)
             saved = model, trained, recipe
             return score_later_graph(space, dataset, saved, settings, out, match_ids)
 
@@ -115,17 +136,30 @@ class Pipeline:
         def check(facts: Facts) -> None:
             Projection(Sizes.before_reading(facts), settings, space.cluster).check(space.url)
 
-        dataset = read_source(space, source, check)
+        dataset = self._read(space, source, check)
+        self._withdraw_if_stale(space, dataset.digest)  # before anything else can stop the command
         hops, tokens = self._tokens(space, dataset, settings, trains)
         for name in set(STAGES) - set(space.used):
             files.remove(f"{space.url}/{name}.zarr")
-        run = read_index(space.url).get("run")
-        if run and run["inputs"] != dataset.digest + [each.digest for each in tokens.arrays]:
-            self.terminal.say("Removing the metrics, predictions and report of the earlier input")
-            space.withdraw_results()
+        self._withdraw_if_stale(space, dataset.digest, [each.digest for each in tokens.arrays])
         stages = [name for name in space.used if name in STAGES]
         space.note(store={"settings": settings.kept(), "stages": stages})
         return dataset, hops, tokens
+
+    def _read(self, space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
+        dataset = read_source(space, source, check)
+        for note in dataset.facts.notes:
+            self.terminal.say(note)
+        return dataset
+
+    def _withdraw_if_stale(self, space: Workspace, data: Any, tokens: Any = None) -> None:
+        run = read_index(space.url).get("run")
+        if run and (run["inputs"][:1] != data or tokens not in (None, run["inputs"][1:])):
+            self.terminal.say("Removing the metrics, predictions and reports of the earlier input")
+            for name in files.names_under(f"{space.url}/repeats"):
+                if name.endswith(f"/{INDEX}"):
+                    space.below(f"repeats/{name.partition('/')[0]}").withdraw_results()
+            space.withdraw_results()
 
     def _tokens(
         self, space: Workspace, dataset: Dataset, settings: Settings, trains: bool

@@ -22,7 +22,7 @@ from satg_scale.training.order import BUFFER_CHUNKS
 from satg_scale.training.pack import CHUNK_BYTES
 
 # Nanoseconds of one core, from runs on products-like (docs/performance.md names the machine).
-_READ_VALUE, _READ_EDGE, _FOLD_ROW, _FOLD_BYTE, _MOVE_BYTE = 90, 250, 12, 0.16, 1.0
+_READ_VALUE, _READ_EDGE, _POOL_ROW, _POOL_BYTE, _MOVE_BYTE = 90, 250, 12, 0.16, 1.0
 _ROUND_NODE, _SAMPLE_SLOT, _SEARCH_STEP, _FLOP = 1500, 8, 3, 0.016
 _START_SECONDS, _TRAINER_START_SECONDS = 8, 20
 
@@ -85,7 +85,7 @@ class Projection:
         self.chunk_rows = chunk_rows_for(sizes.nodes, sizes.features)
         self.width = sizes.features + tokens.pe_dim
         self._rows, self._entries = len(sizes.entries) * self.chunk_rows, sum(sizes.entries)
-        self._exact = exact_hops(sizes.hops) if sizes.hops else min(tokens.hops, 1)
+        self.exact = exact_hops(sizes.hops) if sizes.hops else min(tokens.hops, 1)
 
         self.costs = [self._reading()]
         if tokens.pe_dim:
@@ -133,7 +133,7 @@ class Projection:
         if worst.least > cluster.budget.memory:
             fixes = [f"Raise --memory to {-(-worst.least * together // 2**20)}MiB"]
             fixes += ["lower --workers"] * (together > 1)
-            fixes += ["use --shells sketch"] * (self._exact > 1 and "shell" in worst.stage)
+            fixes += ["use --shells sketch"] * (self.exact > 1 and "shell" in worst.stage)
             raise InputError(
                 f"A task of the stage '{worst.stage}' needs {size(worst.least)}, and "
                 f"{size(cluster.memory)} between {together} task(s) leaves it "
@@ -151,14 +151,14 @@ class Projection:
         return nanoseconds / 1e9 / min(self.cluster.workers, len(self.sizes.entries))
 
     def _pass(self, width: int, members: float, overhead: int, results: int) -> Cost:
-        """Every node folds rows of a float16 table: `members` in all, into `results` bytes."""
+        """Every node pools rows of a float16 table: `members` in all, into `results` bytes."""
         chunk, table = (2 * rows * held_width(width) for rows in (self.chunk_rows, self._rows))
         room = max(self.cluster.budget.memory - overhead, 2 * chunk)
         loads = max(2 * self.cluster.workers, len(self.sizes.entries) // 32)
         if table > room:
             loads += int((4 * members + results) / (room * 2 / 3))
         read = min(loads, len(self.sizes.entries)) * table + table + 4 * self._entries
-        work = members * (_FOLD_ROW + _FOLD_BYTE * 2 * width) + (read / 4 + results) * _MOVE_BYTE
+        work = members * (_POOL_ROW + _POOL_BYTE * 2 * width) + (read / 4 + results) * _MOVE_BYTE
         least, most = overhead + 2 * chunk, overhead + table + chunk
         return Cost(stage="", seconds=self._seconds(work), least=least, most=most, read=read)
 
@@ -201,12 +201,12 @@ class Projection:
 
     def _shells(self, stage: str, width: int, kept_width: int, planes: int) -> Cost:
         sizes, tokens = self.sizes, self.settings.tokens
-        hops, slots, sketched = tokens.hops, tokens.sketch_size, self._exact < tokens.hops
+        hops, slots, sketched = tokens.hops, tokens.sketch_size, self.exact < tokens.hops
         overhead = shell_overhead(
             rows=self.chunk_rows,
             width=width,
             hops=hops,
-            exact=self._exact,
+            exact=self.exact,
             slots=slots,
             nodes=sizes.nodes,
             entries=sizes.entries,
@@ -216,8 +216,8 @@ class Projection:
         )
         sums = self._pass(width, members, overhead, 4 * self._rows * width * hops)
         minima = self._hop(slots)
-        steps = sizes.hops[self._exact - 1].operations if self._exact > 1 else 0
-        other = steps * _SEARCH_STEP + self._rows * slots * (hops - self._exact) * _SAMPLE_SLOT
+        steps = sizes.hops[self.exact - 1].operations if self.exact > 1 else 0
+        other = steps * _SEARCH_STEP + self._rows * slots * (hops - self.exact) * _SAMPLE_SLOT
         return Cost(
             stage=stage,
             seconds=sums.seconds + self._seconds(other) + sketched * hops * minima.seconds,

@@ -143,7 +143,8 @@ def _node(options, environment, folder, prefix):
     log = folder / f"node-{secrets.token_hex(4)}.log"
     command = [*prefix, "ray", "start", "--block", *_SMALL_NODE, *options]
     with running(command, environment | {"PYTHONUNBUFFERED": "1"}, log) as process:
-        wait_for(lambda: "--block" in log.read_text() or process.poll() is not None, "ray start")
-        if process.poll() is not None:
+        with suppress(TimeoutError):
+            wait_for(lambda: "--block" in log.read_text() or process.poll() is not None, "a start")
+        if "--block" not in log.read_text() or process.poll() is not None:
             raise RuntimeError(f"ray start failed:\n{log.read_text()}")
         yield process

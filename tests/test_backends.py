@@ -22,7 +22,7 @@ def block(request, monkeypatch):
 
 @pytest.mark.parametrize("width", [1, 32, 100])
 @pytest.mark.parametrize("dtype", [np.float16, np.uint16, np.uint32])
-def test_folds_equal_numpy(block, dtype, width):
+def test_pools_equal_numpy(block, dtype, width):
     random = np.random.default_rng(0)
     rows = [np.sort(random.choice(500, size, replace=False)) for size in (0, 1, 8, 9, 300, 0)]
     bags = Bags.of(np.array([len(each) for each in rows]), np.concatenate(rows).astype(np.int32))
@@ -36,7 +36,7 @@ def test_folds_equal_numpy(block, dtype, width):
         expected = np.minimum(results, [table[each].min(axis=0, initial=top) for each in rows])
     for first in (0, 200, 400):
         part = table[first : first + 200]
-        block(part).fold(bags.within(first, len(part)), results)
+        block(part).pool(bags.within(first, len(part)), results)
     np.testing.assert_allclose(results, expected, rtol=0, atol=1e-4)
 
 

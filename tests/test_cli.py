@@ -28,6 +28,7 @@ def test_the_kernels_the_model_and_the_loop_import_neither_ray_nor_zarr():
     [
         (["run", "nowhere.npz"], "nowhere.npz does not exist"),
         (["run"], "Give either a SOURCE"),
+        (["run", "--edges", "edges.csv"], "--out DIR"),
         (["run", "demo", "--hops", "-1"], "hops must be from 0"),
         (["run", "demo", "--memory", "lots"], "2GiB"),
         (["run", "demo", "--split", "0.9,0.9,0.9"], "add up to 1"),

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import zarr
-
 from graphs import communities, run_on
+
 from satg_scale.config import Settings
 from satg_scale.kernels.hashing import draws
 from satg_scale.presets import PRESETS

@@ -115,5 +115,19 @@ def test_cut_bags_keep_their_members(sizes, piece):
     pieces, firsts = bags.cut(piece)
     assert (pieces.sizes <= piece).all()
     results = np.zeros((len(pieces.sizes), 1), np.float32)
-    NumbaBlock(np.ones((1, 1), np.float16)).fold(pieces, results)
+    NumbaBlock(np.ones((1, 1), np.float16)).pool(pieces, results)
     assert [part.sum() for part in np.split(results, firsts[1:])][: len(sizes)] == sizes
+
+
+@pytest.mark.parametrize("backend", ["cuda", "torch-sparse"])
+def test_a_backend_gives_the_default_s_tokens(local, tmp_path, backend):
+    """Without a GPU, these stages run the CUDA backend's code on the CPU."""
+    if backend == "torch-sparse":
+        pytest.importorskip("torch_sparse")
+    matrix, features, _ = communities(400)
+    (mean, count), (expected, counted) = (
+        tokens_of(local, tmp_path / each, matrix, features, shells="sketch", pe_dim=0, backend=each)
+        for each in (backend, "numba")
+    )
+    np.testing.assert_array_equal(count, counted)
+    np.testing.assert_allclose(mean, expected, atol=4e-3)

@@ -37,7 +37,7 @@ def sketched(matrix, sample, slots, seed):
     sketches = [first_sketches(np.argsort(dealt.rows), dealt.starts, np.uint16)]
     for _ in range(3):
         sketches.append(sketches[-1].copy())
-        NumbaBlock(sketches[-2]).fold(graph, sketches[-1])
+        NumbaBlock(sketches[-2]).pool(graph, sketches[-1])
     return [sample_shells(sketches[k - 1][sample], sketches[k][sample], dealt) for k in (2, 3)]
 
 

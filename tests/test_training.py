@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from graphs import communities, run_on
 from hypothesis import given
@@ -10,6 +11,7 @@ from safetensors.numpy import load_file
 import satg_scale
 from satg_scale import InputError
 from satg_scale.config import Settings
+from satg_scale.sources.choose import Given
 from satg_scale.training.order import epoch_order
 from satg_scale.training.split import stratified
 
@@ -23,14 +25,15 @@ def test_an_epoch_has_every_row_once_in_a_fixed_number_of_steps(rows, chunk_rows
         held = [row for row in range(rows) if row // chunk_rows in chunks]
         seen += [held[at] for each in batches for at in each]
         steps += len(batches)
-        assert all(0 < len(each) <= batch for each in batches)
+        assert all(min(batch, chunk_rows, rows) // 2 <= len(each) <= batch for each in batches)
     assert sorted(seen) == list(range(rows))
     assert steps == sum(len(b.batches) for b in epoch_order(rows, chunk_rows, batch, None))
 
 
 @pytest.mark.parametrize("batch_size", [8, 1])
-def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, batch_size):
+def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch, batch_size):
     """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
+    monkeypatch.setattr("satg_scale.training.scores._DRIVER_BYTES", 0)  # score in Ray tasks
     matrix, features, labels = communities(30)
     np.savez(tmp_path / "split.npz", train=range(17), valid=range(17, 24), test=range(24, 30))
     satg_scale.precompute(matrix, tmp_path / "store", features=features, labels=labels, pe_rounds=1)
@@ -121,3 +124,24 @@ def test_the_global_token_is_a_training_setting(local, tmp_path):
 def test_a_ranking_metric_needs_two_classes(local, tmp_path):
     with pytest.raises(InputError, match="needs two classes"):
         run_on(local, tmp_path, *communities(100), metric="roc_auc")
+
+
+def test_a_changed_input_withdraws_every_seed_s_results_even_if_it_is_refused(local, tmp_path):
+    matrix, features, labels = communities(100)
+    run_on(local, tmp_path, matrix, features, labels, repeats=2)
+    assert len(list(tmp_path.rglob("metrics.json"))) == 2
+    with pytest.raises(InputError, match="needs two classes"):
+        run_on(local, tmp_path, matrix, features + 1, labels, metric="roc_auc")
+    assert not list(tmp_path.rglob("metrics.json")) and (tmp_path / "model").exists()
+
+
+def test_a_split_file_may_name_its_column(local, tmp_path):
+    nodes = pd.DataFrame({"id": range(30), "x": np.arange(30.0), "label": np.arange(30) % 2})
+    edges = pd.DataFrame({"source": range(29), "target": range(1, 30)})
+    parts = ["train"] * 17 + ["valid"] * 7 + ["test"] * 6
+    nodes[["id"]].assign(part=parts).to_csv(tmp_path / "split.csv", index=False)
+    settings = Settings.of(split=tmp_path / "split.csv", split_column="part", epochs=1, pe_dim=0)
+    metrics = local.run(
+        Given(edges=edges, nodes=nodes).choose(settings), tmp_path / "run", settings
+    )
+    assert [metrics[name]["nodes"] for name in ("train", "valid", "test")] == [17, 7, 6]

@@ -1,7 +1,7 @@
 """A sparse row block times a dense table: the kernel under every hop.
 
-A *bag* is a list of table rows in ascending order. Folding it adds those rows up (a float16 table
-into float32 results) or takes their element-wise minimum (unsigned integers). Rows are folded
+A *bag* is a list of table rows in ascending order. Pooling it adds those rows up (a float16 table
+into float32 results) or takes their element-wise minimum (unsigned integers). Rows are pooled
 strictly in order, so passing over the table in blocks gives the same bits as one pass.
 """
 
@@ -13,8 +13,8 @@ from numba import njit
 
 from satg_scale.kernels.simd import TILE, combine, load_tile, prefetch, store_tile
 
-_RUN = 8  # members folded into one tile before moving to the next
-_AHEAD = 24  # how many members ahead of the fold their rows are fetched
+_RUN = 8  # members pooled into one tile before moving to the next
+_AHEAD = 24  # how many members ahead of the pool their rows are fetched
 
 
 class Bags(NamedTuple):
@@ -59,15 +59,15 @@ class Bags(NamedTuple):
 
 
 class NumbaBlock:
-    """A block of a table, ready to be folded on the CPU."""
+    """A block of a table, ready to be pooled on the CPU."""
 
     def __init__(self, table: np.ndarray) -> None:
         self._table = _padded(table.view(np.uint16) if table.dtype == np.float16 else table)
 
-    def fold(self, bags: Bags, results: np.ndarray) -> None:
-        """Fold each bag's rows into its row of `results`."""
+    def pool(self, bags: Bags, results: np.ndarray) -> None:
+        """Pool each bag's rows into its row of `results`."""
         padded = _padded(results)
-        _fold(bags.offsets, bags.members, self._table, padded)
+        _pool(bags.offsets, bags.members, self._table, padded)
         if padded is not results:
             results[:] = padded[:, : results.shape[1]]
 
@@ -78,7 +78,7 @@ def _padded(table: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _fold(offsets: np.ndarray, members: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+def _pool(offsets: np.ndarray, members: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     width, last = table.shape[1], len(members) - 1
     tail = width - TILE  # the last tile overlaps the one before, and so is loaded first
     for bag in range(len(offsets) - 1):

@@ -1,4 +1,4 @@
-"""Folding bags with PyTorch, for CUDA, and with torch-sparse."""
+"""Pooling bags with PyTorch, for CUDA, and with torch-sparse."""
 
 import numpy as np
 import torch
@@ -17,8 +17,8 @@ class TorchBlock:
         if table.dtype != np.float16:
             self._table.neg_()  # a minimum is the maximum of the negatives
 
-    def fold(self, bags: Bags, results: np.ndarray) -> None:
-        """Fold each bag's rows into its row of `results`."""
+    def pool(self, bags: Bags, results: np.ndarray) -> None:
+        """Pool each bag's rows into its row of `results`."""
         if not len(bags.members):
             return
         offsets, members = self._tensor(bags.offsets), self._tensor(bags.members).long()

@@ -10,13 +10,13 @@ from safetensors.torch import load
 
 from satg_scale.cluster.base import Budget
 from satg_scale.errors import InputError
+from satg_scale.model.calibration import Calibration
 from satg_scale.model.transformer import Architecture, Satg
 from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
 from satg_scale.store.sealed import read_sealed, write_sealed
 from satg_scale.store.table import Table
 from satg_scale.store.workspace import Workspace
-from satg_scale.training.calibration import Calibration
 
 RECORD, WEIGHTS, KNOWN = "model.json", "weights.safetensors", "known"
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from satg_scale.errors import InputError
 from satg_scale.report.terminal import duration, size
 from satg_scale.sources.base import SPLITS, TEST, TRAIN, VALID
 
@@ -31,12 +30,7 @@ def plan(
     if hubs := dataset.edges["hubs"]:
         lines.append("Hubs: " + ", ".join(f"{name!r} (degree {count:,})" for name, count in hubs))
     lines += ["", *_labels(dataset.classes, counts), "", *_hops(hops), "", *costs(projection)]
-    cautions = warnings(dataset, hops, counts, projection)
-    try:
-        projection.check()
-    except InputError as refusal:
-        cautions.append(f"This run would be refused. {refusal}")
-    return lines + [f"warning: {caution}" for caution in cautions]
+    return lines + [f"warning: {each}" for each in warnings(dataset, hops, counts, projection)]
 
 
 def costs(projection: "Projection") -> list[str]:
@@ -66,9 +60,7 @@ def warnings(
         for hop in hops
         if hop.count_error > _POOR_COUNTS or hop.no_sample > _POOR_SAMPLES
     ]
-    seconds = next(cost.seconds for cost in projection.costs if cost.stage == "shell tokens")
-    if projection.settings.tokens.shells == "exact" and seconds > _LONG_SECONDS:
-        lines.append(f"Exact shells will take about {duration(seconds)}. Try --shells auto.")
+    lines += slow_shells(projection)
     if counts is not None and counts[TRAIN].any():
         if not counts[VALID].any():
             lines.append("No node validates, so the last epoch is kept and nothing is calibrated.")
@@ -76,6 +68,13 @@ def warnings(
             examples = ", ".join(repr(dataset.classes[code]) for code in absent[:3])
             lines.append(f"{len(absent)} class(es) have no training node: {examples}.")
     return lines
+
+
+def slow_shells(projection: "Projection") -> list[str]:
+    seconds = next(cost.seconds for cost in projection.costs if cost.stage == "shell tokens")
+    if projection.exact < 2 or seconds < _LONG_SECONDS:
+        return []
+    return [f"Exact shells will take about {duration(seconds)}. Train with --shells sketch."]
 
 
 def store(dataset: "Dataset", hops: list["Hop"], url: str) -> list[str]:

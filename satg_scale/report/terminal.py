@@ -59,6 +59,7 @@ class Bar:
     def __init__(self, terminal: Terminal, title: str) -> None:
         self._terminal, self._title = terminal, title
         self.started = self._said = time.monotonic()
+        self._first: tuple[float, float] | None = None  # the pace leaves out start-up and resuming
         self._task: TaskID | None = None
         if terminal.live:
             self._task = terminal.progress.add_task(title, total=1, note="")
@@ -66,14 +67,16 @@ class Bar:
 
     def show(self, share: float, note: str = "") -> None:
         now, share = time.monotonic(), min(share, 1)
+        self._first = self._first or (now, share)
         if self._task is not None:
             self._terminal.progress.update(self._task, completed=share, note=note)
         elif now - self._said >= _LINE_SECONDS and 0 < share < 1:
             self._said = now
-            left = duration((now - self.started) * (1 - share) / share)
-            self._terminal.say(
-                f"  {self._title:<{_TITLE}}{share:.0%}, {left} left  {note}".rstrip()
-            )
+            line = f"  {self._title:<{_TITLE}}{share:.0%}"
+            if share > self._first[1]:
+                left = (1 - share) * (now - self._first[0]) / (share - self._first[1])
+                line += f", {duration(left)} left"
+            self._terminal.say(f"{line}  {note}".rstrip())
 
     def close(self, finished: bool) -> None:
         progress = self._terminal.progress

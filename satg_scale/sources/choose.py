@@ -26,7 +26,10 @@ class Given:
             from satg_scale.sources.tables.source import TableSource
 
             tables = self.edges, self.nodes, self.labels
-            return TableSource(*tables, options=settings.tables, encoders=encoders)
+            apart = settings.train.split is not None
+            return TableSource(
+                *tables, options=settings.tables, encoders=encoders, split_apart=apart
+            )
         if self.nodes is not None:
             raise InputError("--nodes goes with --edges, not with a SOURCE.")
         from satg_scale.sources.locate import locate

@@ -106,6 +106,17 @@ def read(url: str) -> bytes:
         return filesystem.cat_file(path)
 
 
+def read_into(url: str, buffer: memoryview) -> int:
+    """Fill a buffer from the start of a file, and return the bytes that it took."""
+    with reaching(url) as (filesystem, path):
+        if is_local(filesystem):
+            with open(path, "rb") as file:
+                return file.readinto(buffer)
+        data = filesystem.cat_file(path)[: len(buffer)]  # one request, where opening it takes two
+    buffer[: len(data)] = data
+    return len(data)
+
+
 def write(url: str, data: Bytes) -> None:
     with reaching(url, expected=()) as (filesystem, path):
         if is_local(filesystem):

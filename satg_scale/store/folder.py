@@ -41,8 +41,7 @@ class Folder:
         """Fill a contiguous array with a file of the same size."""
         buffer = target.reshape(-1).view(np.uint8).data
         try:
-            with files.reading(f"{self.url}/{name}") as file:
-                size = file.readinto(buffer)  # type: ignore[attr-defined]
+            size = files.read_into(f"{self.url}/{name}", buffer)
         except FileNotFoundError:
             raise damage(f"{self.url}/{name}", "missing") from None
         self._check(name, buffer[:size])

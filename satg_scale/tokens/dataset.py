@@ -60,7 +60,7 @@ class Dataset:
 
     @property
     def digest(self) -> list[Any]:
-        tables = [table and table.digest for table in (self.labels, self.splits)]
+        tables = [table and table.digest for table in (self.features, self.labels, self.splits)]
         return [files.fingerprint([self.graph.digest, tables, self.classes])]
 
     @property

@@ -8,7 +8,7 @@ from satg_scale.cluster.base import Budget
 from satg_scale.kernels.half import scale_rows, to_single
 from satg_scale.store.graph import Graph
 from satg_scale.store.table import Table
-from satg_scale.tokens.sweep import Fold, folding, sweep
+from satg_scale.tokens.sweep import Pool, pooling, sweep
 
 
 def hop_overhead(rows: int, width: int, entries: int, nodes: int) -> int:
@@ -27,18 +27,18 @@ def hop(
 
     With `weights`, the sum is W (A + I) W X, where W is their diagonal matrix.
     """
-    place = folding(budget.backend)
+    place = pooling(budget.backend)
 
     def prepare(block: np.ndarray, first: int) -> object:
         if weights is not None:
             scale_rows(block, weights[first : first + len(block)])
         return place(block, first)
 
-    def job(chunk: int) -> Fold:
+    def job(chunk: int) -> Pool:
         own = table.read(chunk)
         if weights is not None:
             scale_rows(own, weights[table.span(chunk)])
-        return Fold(graph.read(chunk), to_single(own) if own.dtype == np.float16 else own, chunk)
+        return Pool(graph.read(chunk), to_single(own) if own.dtype == np.float16 else own, chunk)
 
     room = budget.memory - hop_overhead(
         table.chunk_rows, table.width, max(graph.entries), graph.nodes

@@ -13,7 +13,7 @@ from satg_scale.kernels.sketch import sample_shells, share_unreached
 from satg_scale.store.graph import Graph
 from satg_scale.store.table import Table
 from satg_scale.tokens.sketches import Sketches
-from satg_scale.tokens.sweep import BATCH_BYTES, Fold, folding, sweep
+from satg_scale.tokens.sweep import BATCH_BYTES, Pool, pooling, sweep
 
 _PIECE = 512  # rows added in float32 before the sum moves to float64
 
@@ -59,10 +59,10 @@ class ShellSums:
             nodes=self.graph.nodes,
             entries=self.graph.entries,
         )
-        done = sweep(self.table, self._jobs(chunks), room, folding(budget.backend))
+        done = sweep(self.table, self._jobs(chunks), room, pooling(budget.backend))
         return groupby(map(self._batch, done), lambda batch: batch.chunk)
 
-    def _jobs(self, chunks: Sequence[int]) -> Iterator[Fold]:
+    def _jobs(self, chunks: Sequence[int]) -> Iterator[Pool]:
         searcher = Searcher(self.graph.load(), self.exact) if self.exact > 1 else None
         dealt = self.sketches.deal() if self.sketches else None
         kept = self.sketches.by_hop[self.exact :] if self.sketches else []
@@ -96,13 +96,13 @@ class ShellSums:
                 )
                 yield self._job(Bags.join(parts), batch)
 
-    def _job(self, bags: Bags, batch: Batch) -> Fold:
+    def _job(self, bags: Bags, batch: Batch) -> Pool:
         # Where the global token is a difference of sums, long sums need more than float32.
         bags, firsts = bags.cut(_PIECE) if self.sketches is None else (bags, None)
         results = np.zeros((len(bags.offsets) - 1, self.table.width), np.float32)
-        return Fold(bags, results, (batch, firsts))
+        return Pool(bags, results, (batch, firsts))
 
-    def _batch(self, job: Fold) -> Batch:
+    def _batch(self, job: Pool) -> Batch:
         (batch, firsts), sums = job.tag, job.results
         if firsts is not None:
             sums = add_pieces(sums, firsts)

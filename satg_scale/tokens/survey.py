@@ -31,8 +31,10 @@ class Hop:
     no_sample: float  # the chance that a shell with members gives no sample
 
 
-def plan_hops(space: Workspace, graph: Graph, settings: TokenSettings) -> list[Hop]:
-    """Exact for as many hops as the budget allows, and sketched from there on."""
+def plan_hops(
+    space: Workspace, graph: Graph, settings: TokenSettings, exact: int | None = None
+) -> list[Hop]:
+    """Exact for as many hops as the budget allows, or as a saved model had; sketched from there."""
     if not settings.hops:
         return []
     with space.stage("survey", "survey", graph=graph.digest, hops=settings.hops) as stage:
@@ -45,7 +47,8 @@ def plan_hops(space: Workspace, graph: Graph, settings: TokenSettings) -> list[H
     entries = sum(graph.entries)
     sketching = settings.hops * (entries + graph.nodes * settings.sketch_size)
     affordable = (operations <= max(EXACT_OPERATIONS, sketching)) & (entries <= EXACT_ENTRIES)
-    exact = {"auto": max(affordable.sum(), 1), "exact": settings.hops, "sketch": 1}[settings.shells]
+    choices = {"auto": max(affordable.sum(), 1), "exact": settings.hops, "sketch": 1}
+    exact = exact or choices[settings.shells]
 
     hops = []
     for k in range(settings.hops):

@@ -27,8 +27,8 @@ J = TypeVar("J", bound=Job)
 
 
 @dataclass
-class Fold:
-    """Fold each bag's rows of the table into `results`."""
+class Pool:
+    """Pool each bag's rows of the table into `results`."""
 
     bags: Bags
     results: np.ndarray
@@ -40,7 +40,7 @@ class Fold:
 
     def absorb(self, block: Any, rows: range | None) -> None:
         bags = self.bags if rows is None else self.bags.within(rows.start, len(rows))
-        block.fold(bags, self.results)
+        block.pool(bags, self.results)
 
 
 @dataclass
@@ -65,7 +65,7 @@ def sweep(
     room: int,
     prepare: Callable[[np.ndarray, int], Any] | None = None,
 ) -> Iterator[J]:
-    """Finish each job, in order, in about `room` bytes. Folds need a `prepare` for each block."""
+    """Finish each job, in order, in about `room` bytes. Pools need a `prepare` for each block."""
     width = held_width(table.width) if prepare else table.width
     chunk_bytes = table.chunk_rows * width * table.dtype.itemsize
     prepare = prepare or (lambda block, first: block)
@@ -87,12 +87,12 @@ def sweep(
 
 
 def held_width(width: int) -> int:
-    """The columns in memory during a fold, which pads a copy of a table narrower than a tile."""
+    """The columns in memory during a pool, which pads a copy of a table narrower than a tile."""
     return width if width >= TILE else width + TILE
 
 
-def folding(backend: str) -> Callable[[np.ndarray, int], Any]:
-    """The `prepare` of a sweep whose jobs are folds."""
+def pooling(backend: str) -> Callable[[np.ndarray, int], Any]:
+    """The `prepare` of a sweep whose jobs are pools."""
     kind: Any = NumbaBlock
     if backend != "numba":
         from satg_scale.kernels.torch_bags import TorchBlock, TorchSparseBlock

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import softmax
 
 from satg_scale.kernels.scaling import fit_scaler
+from satg_scale.model.calibration import Calibration
 from satg_scale.sources.base import TRAIN, VALID
 from satg_scale.tokens.dataset import Dataset
-from satg_scale.training.calibration import Calibration, calibrate
+from satg_scale.training.calibration import calibrate
 from satg_scale.training.metrics import Outcomes, selection_score
 from satg_scale.training.objective import Objective
 from satg_scale.training.split import Split

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from satg_scale.model.calibration import Calibration
 from satg_scale.model.saved import Trained
 from satg_scale.sources.base import SPLITS, TEST, VALID
 from satg_scale.tokens.dataset import Dataset
 from satg_scale.training.baseline import fit_baseline
-from satg_scale.training.calibration import Calibration
 from satg_scale.training.diagnostics import Diagnostics, degree_bins
 from satg_scale.training.metrics import Outcomes, evaluate
 from satg_scale.training.objective import Objective

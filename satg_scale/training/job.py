@@ -12,6 +12,7 @@ from safetensors.torch import save
 from satg_scale.cluster.measure import peak_memory
 from satg_scale.config import Settings, TrainSettings
 from satg_scale.errors import StoreError
+from satg_scale.model.calibration import Calibration
 from satg_scale.model.saved import WEIGHTS, Trained
 from satg_scale.model.transformer import Architecture
 from satg_scale.report.terminal import Bar
@@ -20,7 +21,6 @@ from satg_scale.store.folder import Folder
 from satg_scale.store.stage import SCRATCH
 from satg_scale.store.table import Table
 from satg_scale.store.workspace import Workspace
-from satg_scale.training.calibration import Calibration
 from satg_scale.training.loop import Fit, Trainer
 from satg_scale.training.objective import Objective
 from satg_scale.training.session import Session

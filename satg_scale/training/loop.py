@@ -14,9 +14,10 @@ from torch.nn import functional
 
 from satg_scale.config import TrainSettings
 from satg_scale.errors import SatgError
+from satg_scale.model.calibration import Calibration
 from satg_scale.model.layout import LABEL
 from satg_scale.model.transformer import Architecture, Dropouts, Satg, autocast
-from satg_scale.training.calibration import Calibration, calibrate
+from satg_scale.training.calibration import calibrate
 from satg_scale.training.metrics import Outcomes, selection_score
 from satg_scale.training.objective import Objective
 from satg_scale.training.session import Session

@@ -16,12 +16,17 @@ class Buffer(NamedTuple):
 def epoch_order(
     rows: int, chunk_rows: int, batch: int, shuffle: tuple[int, int] | None
 ) -> Iterator[Buffer]:
-    """`shuffle` is a seed and an epoch. The short chunk stays last, so steps never vary."""
+    """`shuffle` is a seed and an epoch. The short chunk joins the last buffer.
+
+    So the number of steps never varies, and no batch is left with only a few rows.
+    """
     random = np.random.default_rng(shuffle or 0)
     order = random.permutation if shuffle else np.arange
     whole, rest = divmod(rows, chunk_rows)
-    chunks = order(whole).tolist() + [whole] * (rest > 0)
-    for start in range(0, len(chunks), BUFFER_CHUNKS):
-        size = min(rows - start * chunk_rows, BUFFER_CHUNKS * chunk_rows)
-        batches = np.array_split(order(size), -(-size // batch))
-        yield Buffer(sorted(chunks[start : start + BUFFER_CHUNKS]), batches)
+    chunks = order(whole).tolist()
+    for start in range(0, max(whole, rest > 0), BUFFER_CHUNKS):
+        held = sorted(chunks[start : start + BUFFER_CHUNKS])
+        size = len(held) * chunk_rows
+        if rest and start + BUFFER_CHUNKS >= whole:
+            held, size = [*held, whole], size + rest
+        yield Buffer(held, np.array_split(order(size), -(-size // batch)))

@@ -12,11 +12,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from satg_scale.errors import InputError, StoreError
+from satg_scale.model.calibration import Calibration
 from satg_scale.sources.base import SPLITS
 from satg_scale.store import files
 from satg_scale.store.graph import Ids
 from satg_scale.store.table import Table
-from satg_scale.training.calibration import Calibration
 from satg_scale.training.scores import Scores
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from satg_scale.cluster.base import Budget
-from satg_scale.config import TrainSettings
+from satg_scale.cluster.local import LocalCluster
+from satg_scale.config import Resources, TrainSettings
 from satg_scale.model.saved import Trained
 from satg_scale.model.transformer import autocast
 from satg_scale.store import files
@@ -17,6 +18,7 @@ from satg_scale.store.workspace import Workspace
 from satg_scale.training.sequences import Sequences
 
 _BATCH_ROWS = {"cpu": 512, "cuda": 16_384}
+_DRIVER_BYTES = 64 * 2**20  # so few tokens are scored before a new worker could import torch
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ def score_nodes(
         ]
         if settings.embeddings:
             outputs.append(stage.table("embeddings", like, np.float32, architecture.width))
-        task = partial(_score, sequences, trained, settings, space.cluster.device)
+        if like.rows * sequences.layout.row_bytes < _DRIVER_BYTES:
+            stage.cluster = LocalCluster(Resources(workers=1))
+        task = partial(_score, sequences, trained, settings, stage.cluster.device)
         stage.fill(outputs, task, per_worker=4, uses_model=True)
     return Scores(outputs[0], outputs[1], outputs[2] if settings.embeddings else None)
 

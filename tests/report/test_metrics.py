@@ -10,7 +10,8 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 
 from satg_scale.config import TrainSettings
-from satg_scale.training.calibration import Calibration, best_threshold, calibrate
+from satg_scale.model.calibration import Calibration
+from satg_scale.training.calibration import best_threshold, calibrate
 from satg_scale.training.metrics import Outcomes, evaluate, selection_score
 from satg_scale.training.objective import Objective
 

@@ -159,9 +159,9 @@ def test_saved_encoders_keep_their_meaning(read):
     """This JSON is in users' models. Its result must never change."""
     saved = json.loads("""[
         {"column": "sum", "type": "number", "missing_flag": true,
-         "fill": 6.0, "center": 0.0, "asinh_scale": 2.0},
+         "fill": 6.0, "centre": 0.0, "asinh_scale": 2.0},
         {"column": "day", "type": "date", "missing_flag": false,
-         "fill": 12.0, "center": 10.0, "asinh_scale": null},
+         "fill": 12.0, "centre": 10.0, "asinh_scale": null},
         {"column": "town", "type": "category", "missing_flag": false,
          "values": ["Bonn", "Graz"], "other_share": 0.0},
         {"column": "pair", "type": "list", "missing_flag": false, "length": 2}]""")
@@ -195,3 +195,19 @@ def test_rows_written_in_any_order_come_back_in_order(tmp_path):
     batches = np.array_split(random.permutation(1003), 100)
     matrix.write(((rows, values[rows]) for rows in batches), 1003)
     np.testing.assert_array_equal(np.concatenate(list(matrix.read())), values)
+
+
+def one_column(cells):
+    return "id,amount\n" + "".join(f"n{i:03},{cell}\n" for i, cell in enumerate(cells))
+
+
+def test_one_leading_zero_does_not_make_codes_of_amounts(read):
+    assert read(nodes=one_column(["05", *range(1, 300)])).features["amount"][:2] == [5, 1]
+
+
+@pytest.mark.parametrize(
+    "cells", [[f"{i:03}" for i in range(60)], [f"{i}.5" for i in range(40)] + ["unknown"] * 60]
+)
+def test_a_category_of_many_numbers_draws_a_warning_until_its_type_is_given(read, cells):
+    assert "many numbers: 'amount'" in read(nodes=one_column(cells)).warnings
+    assert "numbers" not in read(nodes=one_column(cells), column_type=("amount=category",)).warnings

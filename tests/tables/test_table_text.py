@@ -110,3 +110,16 @@ def test_a_fault_far_into_a_file_is_named_too(read):
 
 def test_a_row_of_sums_draws_a_warning(read):
     assert "node 'Total'" in read(EDGES, NODES + "Total,0.5,,\n").warnings
+
+
+def test_a_quoted_cell_may_end_in_a_line_break(read):
+    graph = read(nodes='id,note\n2,"abc\n"\n"",""\n3,abc\n')
+    assert graph.ids == ["2", "3"] and graph.features["note=abc"] == [1, 1]
+
+
+def test_a_header_that_resembles_the_ids_below_it_is_not_taken_for_an_edge(read):
+    edges = "user1,user2\nuser10,user11\nuser11,user12\n"
+    with pytest.raises(InputError, match="--edge-header"):
+        read(edges)
+    assert len(read(edges, "id\nuser10\nuser11\nuser12\n").edges) == 2
+    assert len(read(edges + "user2,user10\n").edges) == 4

@@ -26,7 +26,7 @@ BOOLEANS = {
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], 0.0),
 }
 
-_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _ISO_DATE = r"^\d{4}[-/]\d\d?[-/]\d\d?($|[T ])"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 # Loose on purpose: a column that only resembles numbers or dates is refused, not made a category.
@@ -71,7 +71,7 @@ class Cells:
             tally.update(self._tally(chunk))
         if tally["boolean"] == tally["all"] > tally["number"]:
             return "boolean"
-        if tally["code"] and not tally["fraction"]:  # postcodes and the like
+        if 100 * tally["code"] > tally["all"] and not tally["fraction"]:  # postcodes and the like
             return "category"
         likely = (name for name in ("number", "date", "list") if 2 * tally[name] >= tally["all"])
         return next(likely, "category")
@@ -205,7 +205,7 @@ def _parse_numbers(text: pa.Array, decimal: str) -> pa.Array:
         _refuse(pc.match_substring(text, group), f"is not a number with a decimal {decimal}")
         text = pc.replace_substring(text, mark, ".")
     _refuse(
-        pc.invert(pc.match_substring_regex(text, _NUMBER)),
+        pc.invert(pc.match_substring_regex(text, NUMBER)),
         "is not a bare number; --decimal point reads 1,234.5 and --decimal comma reads 1.234,5",
     )
     return text.cast(pa.float64())

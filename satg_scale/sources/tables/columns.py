@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from satg_scale.errors import InputError
 from satg_scale.sources.tables.cells import TYPES, CellError
 from satg_scale.sources.tables.database import parquet, shown
-from satg_scale.sources.tables.graph import Ids
+from satg_scale.sources.tables.graph import IdColumn
 from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.view import View
 
@@ -43,7 +43,7 @@ class Columns:
     _start: int = 0  # the row at which the chunk being read starts
 
     @classmethod
-    def copy(cls, ids: Ids, columns: list[int]) -> "Columns":
+    def copy(cls, ids: IdColumn, columns: list[int]) -> "Columns":
         view = ids.view
         cells = ", ".join(_plain(view, column) for column in columns)
         blanks = ", NULL" * len(columns)

@@ -4,7 +4,7 @@ Every encoder has `column`, `type` and `missing_flag`, which adds a last feature
 the value is missing. The rest depends on the type:
 
 - number, boolean, date (in days since 1970): a missing x becomes `fill`. The feature is
-  x - `center`, or asinh((x - `center`) / `asinh_scale`) unless that is null.
+  x - `centre`, or asinh((x - `centre`) / `asinh_scale`) unless that is null.
 - category: one feature for each of `values`, then one for any other value. `other_share` is the
   share of nodes that had another value when the encoder was fitted.
 - list: `length` features, with 0 for a missing number.
@@ -29,14 +29,14 @@ def fit_scalars(values: np.ndarray, kind: str) -> Encoder:
     """Fit on order statistics, which neither row order nor rounding can move."""
     present = values[~np.isnan(values)]
     median = _quantile(present, 0.5) + 0.0  # turns -0.0 into 0.0
-    center = median if kind == "date" else 0.0
+    centre = median if kind == "date" else 0.0
     missing = len(present) < len(values)
-    present -= center
+    present -= centre
     sizes = np.abs(present, out=present)[present != 0]
     heavy = sizes.max(initial=0) > HEAVY_TAIL * _quantile(sizes, 0.5)
     # asinh is linear below its scale and logarithmic above, so that most amounts become logs.
     scale = _quantile(sizes, 0.5 if kind == "date" else 0.1) if heavy else None
-    return {"missing_flag": missing, "fill": median, "center": center, "asinh_scale": scale}
+    return {"missing_flag": missing, "fill": median, "centre": centre, "asinh_scale": scale}
 
 
 def fit_category(cells: Cells, chunks: Iterable[pa.Array], nodes: int) -> Encoder:
@@ -102,7 +102,7 @@ def encode(encoder: Encoder, cells: Cells, chunk: pa.Array, out: np.ndarray) -> 
     else:
         values = cells.scalars(chunk, encoder["type"]).astype(np.float64)
         missing = np.isnan(values)
-        values = np.where(missing, encoder["fill"], values) - encoder["center"]
+        values = np.where(missing, encoder["fill"], values) - encoder["centre"]
         scale = encoder["asinh_scale"]
         out[:, 0] = np.arcsinh(values / scale) if scale else values
     if encoder["missing_flag"]:

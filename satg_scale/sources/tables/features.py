@@ -1,5 +1,6 @@
 """Fitting or reusing the encoders, and writing every node's features in id order."""
 
+import re
 from collections import Counter, defaultdict
 from itertools import accumulate
 from pathlib import Path
@@ -10,20 +11,29 @@ import pyarrow.compute as pc
 
 from satg_scale.errors import InputError
 from satg_scale.sources.base import MAX_FEATURES
-from satg_scale.sources.tables import encoders as encoding
-from satg_scale.sources.tables.cells import Cells
+from satg_scale.sources.tables.cells import NUMBER, Cells
 from satg_scale.sources.tables.columns import Columns, chosen_types
 from satg_scale.sources.tables.database import shown
-from satg_scale.sources.tables.encoders import Encoder
-from satg_scale.sources.tables.graph import Ids
+from satg_scale.sources.tables.encoders import (
+    Encoder,
+    describe,
+    encode,
+    fit_category,
+    fit_list,
+    fit_scalars,
+    width,
+)
+from satg_scale.sources.tables.graph import IdColumn
 from satg_scale.sources.tables.layout import folded, listed
 from satg_scale.sources.tables.matrix import Matrix
 from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
 
+_FEW_NUMBERS = 20
+
 
 def write_features(
-    ids: Ids,
+    ids: IdColumn,
     options: TableOptions,
     reserved: set[str],
     saved: list[Encoder] | None,
@@ -55,8 +65,10 @@ def write_features(
 
     cells, columns = Cells(view.db, options), Columns.copy(ids, places)
     encoders = saved or _fit_all(cells, columns, {i: types.get(i) for i in places})
-    matrix = Matrix(path, sum(map(encoding.width, encoders)), view.db.block_bytes)
+    matrix = Matrix(path, sum(map(width, encoders)), view.db.block_bytes)
     by_place = dict(zip(places, encoders, strict=True))
+    if saved is None:
+        _warn_of_numbers([by_place[i] for i in places if i not in types], summary)
     missing, unseen = _encode(cells, columns, by_place, saved is not None, matrix)
     _report(encoders, [missing[i] for i in places], columns.file.metadata.num_rows, saved, summary)
     for place, values in unseen.items():
@@ -66,26 +78,39 @@ def write_features(
 
 def _fit_all(cells: Cells, columns: Columns, types: dict[int, str | None]) -> list[Encoder]:
     schema, nodes = columns.file.schema_arrow, columns.file.metadata.num_rows
-    encoders, width = [], 0
+    encoders, total = [], 0
     for column, kind in types.items():
         with columns.blaming(column, fitted=False):
             kind = kind or cells.infer(schema.field(f"c{column}").type, columns.chunks(column))
             chunks = columns.chunks(column)
             if kind == "category":
-                fit = encoding.fit_category(cells, chunks, nodes)
+                fit = fit_category(cells, chunks, nodes)
             elif kind == "list":
-                fit = encoding.fit_list(cells, chunks)
+                fit = fit_list(cells, chunks)
             else:
                 values = np.concatenate([cells.scalars(chunk, kind) for chunk in chunks])
-                fit = encoding.fit_scalars(values, kind)
+                fit = fit_scalars(values, kind)
         encoders.append({"column": columns.view.names[column], "type": kind, **fit})
-        width += encoding.width(encoders[-1])
-        if width > MAX_FEATURES:
+        total += width(encoders[-1])
+        if total > MAX_FEATURES:
             raise InputError(
                 f"{columns.view.name}: the columns up to {shown(columns.view.names[column])} make "
-                f"{width:,} features, and the limit is {MAX_FEATURES:,}. Use --exclude."
+                f"{total:,} features, and the limit is {MAX_FEATURES:,}. Use --exclude."
             )
     return encoders
+
+
+def _warn_of_numbers(inferred: list[Encoder], summary: Summary) -> None:
+    """Leading zeros, or a word that means "missing", make a category of what may be amounts."""
+    if doubtful := [
+        encoder["column"]
+        for encoder in inferred
+        if sum(bool(re.match(NUMBER, value)) for value in encoder.get("values", ())) > _FEW_NUMBERS
+    ]:
+        summary.warn(
+            f"Columns read as categories, though they hold many numbers: {listed(doubtful)}. Say "
+            "which is meant with --column-type C=category or C=number, and --missing-value."
+        )
 
 
 class _Unseen:
@@ -119,21 +144,21 @@ def _encode(
     cells: Cells, columns: Columns, encoders: dict[int, Encoder], fitted: bool, matrix: Matrix
 ) -> tuple[Counter[int], dict[int, _Unseen]]:
     """Write the matrix. Count each column's missing values, and its unseen ones if `fitted`."""
-    starts = [0, *accumulate(map(encoding.width, encoders.values()))]
+    starts = [0, *accumulate(map(width, encoders.values()))]
     missing: Counter[int] = Counter()
     unseen: dict[int, _Unseen] = defaultdict(_Unseen)
 
-    def encode(batch: pa.RecordBatch) -> np.ndarray:
+    def encoded(batch: pa.RecordBatch) -> np.ndarray:
         values = np.zeros((len(batch), matrix.width), np.float32, order="F")
         for i, (column, encoder) in enumerate(encoders.items()):
             chunk, out = batch.column(i + 1), values[:, starts[i] : starts[i + 1]]
             with columns.blaming(column, fitted):
-                missing[column] += encoding.encode(encoder, cells, chunk, out)
+                missing[column] += encode(encoder, cells, chunk, out)
             if fitted and encoder["type"] == "category":
                 unseen[column].add(encoder, cells.text(chunk))
         return values
 
-    batches = ((rows, encode(batch)) for rows, batch in columns.batches(matrix.batch_rows))
+    batches = ((rows, encoded(batch)) for rows, batch in columns.batches(matrix.batch_rows))
     matrix.write(batches, columns.file.metadata.num_rows)
     return missing, unseen
 
@@ -148,7 +173,7 @@ def _report(
     """One line for all the columns that were read alike."""
     alike = defaultdict(list)
     for encoder, count in zip(encoders, missing, strict=True):
-        how = encoding.describe(encoder)
+        how = describe(encoder)
         if count:
             how += f"; {count:,} missing, " + ("flagged" if encoder["missing_flag"] else "filled")
         alike[how].append(encoder["column"])

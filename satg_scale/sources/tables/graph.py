@@ -23,7 +23,7 @@ _ENDPOINTS = [
 
 
 @dataclass(frozen=True)
-class Ids:
+class IdColumn:
     """A column of ids."""
 
     view: View
@@ -42,11 +42,11 @@ def expected_ids(options: TableOptions) -> Expected:
     return Expected([[options.id_column or "id"]], "--id-column")
 
 
-def id_column(view: View, options: TableOptions) -> Ids:
-    return Ids(view, view.require(options.id_column or "id", "--id-column"))
+def id_column(view: View, options: TableOptions) -> IdColumn:
+    return IdColumn(view, view.require(options.id_column or "id", "--id-column"))
 
 
-def expected_edges(options: TableOptions, nodes: Ids | None) -> Expected:
+def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
     def is_node(text: str) -> bool:
         assert nodes
         return nodes.view.db.count(f"({nodes.query}) WHERE id = {literal(text)}") > 0
@@ -60,7 +60,7 @@ def expected_edges(options: TableOptions, nodes: Ids | None) -> Expected:
     )
 
 
-def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[Ids, Ids]:
+def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[IdColumn, IdColumn]:
     named = [i for i, name in enumerate(view.names) if name]
     pairs = ([view.find(name) for name in pair] for pair in expected.names)
     ends = next(([a, b] for a, b in pairs if a is not None and b is not None), None)
@@ -79,10 +79,10 @@ def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[Ids, Id
     summary.note(f"Edges join {source} and {target}" + ("" if view.headed else " (no header)"))
     if unused := [view.names[i] for i in named if i not in ends]:
         summary.note(f"Edge columns not used: {listed(unused, 30)}")
-    return Ids(view, ends[0]), Ids(view, ends[1])
+    return IdColumn(view, ends[0]), IdColumn(view, ends[1])
 
 
-def refuse_blank(ids: Ids) -> None:
+def refuse_blank(ids: IdColumn) -> None:
     if blank := ids.view.db.count(f"({ids.query}) WHERE id IS NULL"):
         raise InputError(
             f"{ids.view.name}: rows with a blank {shown(ids.view.names[ids.column])}: {blank:,}. "
@@ -90,7 +90,7 @@ def refuse_blank(ids: Ids) -> None:
         )
 
 
-def warn_of_totals(nodes: Ids, summary: Summary) -> None:
+def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
     """A spreadsheet's last row would pass for a node."""
     count, examples = nodes.view.db.sample(
         "SELECT id FROM node WHERE lower(id) IN ('total', 'totals', 'grand total', 'sum')"
@@ -107,7 +107,7 @@ def refuse_repeats(view: View, rows: str, fault: str = "on more than one row") -
         )
 
 
-def number_nodes(db: Database, nodes: Ids | None, others: list[Ids], path: Path) -> int:
+def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn], path: Path) -> int:
     """Make the tables `node` (id, row) and `added` (id), save the ids, and count them.
 
     The nodes are those of the node table, and any further ids in `others`.
@@ -143,7 +143,9 @@ def number_nodes(db: Database, nodes: Ids | None, others: list[Ids], path: Path)
     return count
 
 
-def join_edges(ends: tuple[Ids, Ids], options: TableOptions, path: Path, summary: Summary) -> int:
+def join_edges(
+    ends: tuple[IdColumn, IdColumn], options: TableOptions, path: Path, summary: Summary
+) -> int:
     """Save each edge's two rows, null where an end is unknown, and count the whole edges."""
     view = ends[0].view
     given = f"(SELECT {ends[0].key} AS a, {ends[1].key} AS b FROM {view.sql})"
@@ -175,7 +177,7 @@ def join_edges(ends: tuple[Ids, Ids], options: TableOptions, path: Path, summary
     return rows - broken
 
 
-def _id_type(columns: list[Ids]) -> str:
+def _id_type(columns: list[IdColumn]) -> str:
     if not all(ids.view.is_integer(ids.column) for ids in columns):
         return "VARCHAR"
     types = {ids.view.types[ids.column] for ids in columns}

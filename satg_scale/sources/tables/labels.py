@@ -12,7 +12,7 @@ from satg_scale.errors import InputError
 from satg_scale.sources.base import MAX_CLASSES, NONE, TEST, TRAIN, UNLABELLED, VALID
 from satg_scale.sources.tables.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.sources.tables.database import shown
-from satg_scale.sources.tables.graph import Ids, refuse_blank, refuse_repeats
+from satg_scale.sources.tables.graph import IdColumn, refuse_blank, refuse_repeats
 from satg_scale.sources.tables.layout import folded, listed
 from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
@@ -26,7 +26,7 @@ _SPLIT_WORDS = {
 }
 
 
-def check_label_ids(ids: Ids, options: TableOptions, summary: Summary) -> None:
+def check_label_ids(ids: IdColumn, options: TableOptions, summary: Summary) -> None:
     """The ids of a separate label table are filled in, and are nodes."""
     refuse_blank(ids)
     count, examples = ids.view.db.sample(f"FROM ({ids.query}) ANTI JOIN node USING (id)")
@@ -41,7 +41,7 @@ def check_label_ids(ids: Ids, options: TableOptions, summary: Summary) -> None:
 
 
 def read_classes(
-    ids: Ids, column: int, options: TableOptions, summary: Summary
+    ids: IdColumn, column: int, options: TableOptions, summary: Summary
 ) -> tuple[np.ndarray, list[Any]]:
     """Each node's class code, and the classes."""
     view = ids.view
@@ -67,7 +67,7 @@ def read_classes(
     return _spread(ids, codes, np.int32(UNLABELLED), "with two labels"), classes
 
 
-def read_splits(ids: Ids, column: int) -> np.ndarray:
+def read_splits(ids: IdColumn, column: int) -> np.ndarray:
     """Each node's split code."""
     texts = _gather(ids, column, most=MAX_CLASSES)
     return _spread(ids, split_codes(ids.view.name, texts), np.int8(NONE), "in two splits")
@@ -82,7 +82,7 @@ def split_codes(table: str, texts: list[str]) -> dict[str, int]:
     return {text: _SPLIT_WORDS[folded(text)] for text in texts}
 
 
-def _gather(ids: Ids, column: int, most: int) -> list[str]:
+def _gather(ids: IdColumn, column: int, most: int) -> list[str]:
     """Make the table `answer` (id, row, value), and return its first distinct values."""
     view = ids.view
     given = f"SELECT {ids.key} AS id, {view.text(column)} AS value FROM {view.sql}"
@@ -94,7 +94,7 @@ def _gather(ids: Ids, column: int, most: int) -> list[str]:
     return [value for (value,) in values]
 
 
-def _spread(ids: Ids, codes: dict[str, int], blank: np.integer, clash: str) -> np.ndarray:
+def _spread(ids: IdColumn, codes: dict[str, int], blank: np.integer, clash: str) -> np.ndarray:
     """The code of each node's value in `answer`."""
     db = ids.view.db
     values, numbers = pa.array(list(codes), pa.string()), pa.array(codes.values(), pa.int32())

@@ -11,10 +11,11 @@ from satg_scale.sources.tables.database import shown
 
 SEPARATORS = "\t;|, "  # the likelier a mark is to stand inside a cell, the later it is tried
 _MOST_TITLE_ROWS = 20
+_NUMBERED_PAIR = re.compile(r"(\D\D+)(0\n\1[1]|1\n\1[2])")  # such as user1 and user2
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     names: tuple[str, ...]
     start: int  # the number of lines before the data
@@ -57,13 +58,14 @@ def listed(names: Sequence[object], most: int = 8) -> str:
 
 def no_data(separator: str) -> str:
     """A pattern for blank and comment lines. `#tag,b` is data: ids may start with a hash."""
-    blank = rf'[ \t"\x1a{separator}]*'
+    spaces = rf"[ \t\x1a{separator}]*"
+    blank = rf'{spaces}(?:" *"{spaces})*'  # a lone quote closes a cell of several lines
     if separator == " ":
         return rf"{blank}|#.*|%(?:[ %].*)?"
     return rf"{blank}|#(?:[ #].*|[^\n{separator}]*)|%(?:[ %].*)?"
 
 
-def find_layout(url: str, lines: list[str], expected: Expected) -> Layout:
+def find_layout(url: str, lines: list[str], expected: Expected) -> TextLayout:
     readings = {separator: list(_rows(lines, separator)) for separator in SEPARATORS}
     if expected.header != "no":
         for separator, rows in readings.items():
@@ -123,13 +125,13 @@ def _filled(row: _Row) -> int:
     return sum(map(bool, row.cells))
 
 
-def _headed(separator: str, lines: list[str], row: _Row, titles: int) -> Layout:
+def _headed(separator: str, lines: list[str], row: _Row, titles: int) -> TextLayout:
     last = max(i for i, name in enumerate(row.cells) if name)
-    return Layout(separator, tuple(row.cells[: last + 1]), row.end, lines[row.end - 1], titles)
+    return TextLayout(separator, tuple(row.cells[: last + 1]), row.end, lines[row.end - 1], titles)
 
 
-def _bare(separator: str, width: int) -> Layout:
-    return Layout(separator, tuple(f"column {i + 1}" for i in range(width)), 0, None)
+def _bare(separator: str, width: int) -> TextLayout:
+    return TextLayout(separator, tuple(f"column {i + 1}" for i in range(width)), 0, None)
 
 
 def _is_header(url: str, rows: list[_Row], expected: Expected) -> bool:
@@ -140,7 +142,8 @@ def _is_header(url: str, rows: list[_Row], expected: Expected) -> bool:
         return True
     below = [end for row in rows[1:] if row.cells != first for end in row.cells[:2] if end]
     shapes = set(map(_shape, below))
-    if any(_shape(end) in shapes or end.isdigit() for end in ends):
+    alike = any(_shape(end) in shapes or end.isdigit() for end in ends)
+    if alike and (set(ends) & set(below) or not _NUMBERED_PAIR.fullmatch("\n".join(ends))):
         return False
     if below and all(map(_has_digit, below)) and (shapes == {"0"} or not _has_digit(ends)):
         return True

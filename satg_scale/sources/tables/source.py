@@ -18,14 +18,14 @@ from satg_scale.sources.tables import graph
 from satg_scale.sources.tables.database import Database, database, shown
 from satg_scale.sources.tables.encoders import Encoder, feature_names
 from satg_scale.sources.tables.features import write_features
-from satg_scale.sources.tables.graph import Ids
+from satg_scale.sources.tables.graph import IdColumn
 from satg_scale.sources.tables.labels import check_label_ids, read_classes, read_splits, split_codes
 from satg_scale.sources.tables.layout import folded, listed
 from satg_scale.sources.tables.leaks import telling_columns
 from satg_scale.sources.tables.matrix import Matrix
 from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
-from satg_scale.sources.tables.table import Table
+from satg_scale.sources.tables.table import InputTable
 
 _IDS, _EDGES, _FEATURES, _LABELS = "ids.parquet", "edges.parquet", "features.bin", "labels.npz"
 _SPLIT_TABLE_MEMORY = 2**30
@@ -35,7 +35,7 @@ class TableSource(Source):
     """Each table is a path or URL (file, folder or pattern), a list of them, or held in memory.
 
     With `encoders` from a saved model, the columns are encoded as they were in training, and
-    labels and splits are not read.
+    labels and splits are not read. With `split_apart`, the split column may be in another file.
     """
 
     def __init__(
@@ -46,13 +46,14 @@ class TableSource(Source):
         *,
         options: TableOptions,
         encoders: list[Encoder] | None = None,
+        split_apart: bool = False,
     ) -> None:
-        self.edge_table = Table.of("edges", edges)
-        self.node_table = None if nodes is None else Table.of("nodes", nodes)
+        self.edge_table = InputTable.of("edges", edges)
+        self.node_table = None if nodes is None else InputTable.of("nodes", nodes)
         scoring = encoders is not None
-        self.label_table = None if labels is None or scoring else Table.of("labels", labels)
+        self.label_table = None if labels is None or scoring else InputTable.of("labels", labels)
         self.options = options
-        self.encoders = encoders
+        self.encoders, self._split_apart = encoders, split_apart
         if encoders and nodes is None:
             columns = listed([encoder["column"] for encoder in encoders])
             raise InputError(
@@ -133,7 +134,7 @@ class TableSource(Source):
             )
         return reader
 
-    def _attach(self, db: Database, table: Table | None, summary: Summary) -> Ids | None:
+    def _attach(self, db: Database, table: InputTable | None, summary: Summary) -> IdColumn | None:
         if table is None:
             return None
         view = table.attach(db, graph.expected_ids(self.options), self.options.text_encoding)
@@ -146,7 +147,7 @@ class TableSource(Source):
         return {folded(options.label_column or "label"), folded(options.split_column or "split")}
 
     def _labels(
-        self, nodes: Ids | None, labelled: Ids | None, count: int, summary: Summary
+        self, nodes: IdColumn | None, labelled: IdColumn | None, count: int, summary: Summary
     ) -> Labels:
         options = self.options
         classes: list[Any] = []
@@ -168,7 +169,7 @@ class TableSource(Source):
 
         name = options.split_column or "split"
         with_split = [ids for ids in holders if ids.view.find(name) is not None]
-        if options.split_column:
+        if options.split_column and (with_split or not self._split_apart):
             ids = (with_split or holders)[0]
             splits = read_splits(ids, ids.view.require(name, "--split-column"))[:, None]
         elif with_split:
@@ -207,7 +208,7 @@ class TableReader(Reader):
 
 def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndarray]:
     """The ids of a split table as text, in id order, and their int8 indices into SPLITS."""
-    table = Table.of("splits", url)
+    table = InputTable.of("splits", url)
     with database(None, _SPLIT_TABLE_MEMORY, table.name) as db:
         view = table.attach(db, graph.expected_ids(options), options.text_encoding)
         ids = graph.id_column(view, options)

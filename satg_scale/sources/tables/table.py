@@ -24,13 +24,13 @@ MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     role: str  # edges, nodes, labels or splits
     urls: list[str] = field(default_factory=list)
     arrow: pa.Table | None = None
 
     @classmethod
-    def of(cls, role: str, given: Any) -> "Table":
+    def of(cls, role: str, given: Any) -> "InputTable":
         """From a path or URL, a list of them, or a pandas or Arrow table."""
         places = given if isinstance(given, list | tuple) else [given]
         if places and all(isinstance(place, str | os.PathLike) for place in places):

@@ -16,7 +16,7 @@ from typing import IO
 from satg_scale.errors import InputError, StoreError
 from satg_scale.sources.files import reading
 from satg_scale.sources.tables.database import MAX_ROW_BYTES, literal, pattern
-from satg_scale.sources.tables.layout import Layout, no_data
+from satg_scale.sources.tables.layout import TextLayout, no_data
 
 _HEAD_LINES = 500
 _BLOCK = 2**20
@@ -31,7 +31,7 @@ def head(url: str, encoding: str | None) -> list[str]:
     return [line.rstrip("\n") for line in islice(io.StringIO(start), _HEAD_LINES)]
 
 
-def copy_data(url: str, encoding: str | None, layout: Layout, copy: Path) -> int:
+def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) -> int:
     """Copy a file with all but its data lines emptied, and count the comments among them."""
     header = f"|\ufeff?{re.escape(layout.header)}" if layout.header else ""  # files joined by cat
     skip = re.compile(rf"\n(?:{no_data(layout.separator)}{header})(?=\n)")

@@ -1,0 +1,72 @@
+"""Compare settings on validation. Test nodes are left out of these trials' splits.
+
+python -m bench.accuracy.search --data FOLDER [--device cuda]
+"""
+
+from collections import defaultdict
+from statistics import mean
+
+from bench.accuracy.trials import Trial, finished, options, run_missing
+
+FILE = "accuracy-search.csv"
+PAPER_GRAPHS = ("cora", "citeseer", "pubmed", "photo", "computers")
+
+
+def _grid(names, *rows):
+    return [" ".join(f"{n}={v}" for n, v in zip(names.split(), r, strict=True)) for r in rows]
+
+
+_STACK = "width layers dropout residual learning_rate weight_decay epochs"
+_MESSAGE_PASSING = _grid(
+    _STACK,
+    (256, 2, 0.5, 0, 0.01, 5e-4, 240),
+    (256, 2, 0.8, 0, 0.005, 1e-3, 300),
+    (512, 3, 0.7, 0, 0.001, 5e-4, 480),
+    (256, 2, 0.2, 1, 0.005, 5e-4, 300),
+    (256, 3, 0.3, 1, 0.003, 5e-5, 480),
+    (256, 3, 0.5, 1, 0.003, 5e-5, 600),
+    (256, 3, 0.7, 1, 0.005, 5e-4, 480),
+    (256, 5, 0.5, 1, 0.002, 5e-5, 600),
+)
+BASELINE_GRIDS = {
+    "mlp": _grid(
+        _STACK,
+        (256, 1, 0.5, 0, 0.01, 1e-3, 240),
+        (256, 1, 0.2, 0, 0.005, 5e-4, 240),
+        (256, 2, 0.5, 1, 0.003, 5e-4, 300),
+        (256, 2, 0.2, 1, 0.003, 5e-4, 300),
+    ),
+    "gcn": _MESSAGE_PASSING,
+    "sage": _MESSAGE_PASSING,
+    "nagphormer": _grid(
+        "width hops dropout input_dropout learning_rate weight_decay epochs",
+        (128, 3, 0.1, 0, 0.005, 1e-5, 120),
+        (512, 3, 0.1, 0, 0.001, 1e-5, 120),
+        (128, 7, 0.3, 0.5, 0.005, 1e-5, 120),
+        (256, 3, 0.3, 0.5, 0.002, 1e-5, 180),
+    ),
+}
+
+
+def trials():
+    for seed in range(2):
+        for graph in PAPER_GRAPHS:
+            for method, grid in BASELINE_GRIDS.items():
+                yield from (Trial(graph, method, changes, seed) for changes in grid)
+
+
+def mean_validation(results):
+    """By graph and method, then by changes."""
+    scores = defaultdict(lambda: defaultdict(list))
+    for trial, row in finished(results / FILE).items():
+        scores[trial.graph, trial.method][trial.changes].append(float(row["valid"]))
+    return {key: {c: mean(v) for c, v in each.items()} for key, each in scores.items()}
+
+
+if __name__ == "__main__":
+    args = options(__doc__)
+    if args.data:
+        run_missing(trials(), args.results / FILE, args, ["valid"])
+    for (graph, method), scores in sorted(mean_validation(args.results).items()):
+        for changes, score in scores.items():
+            print(f"{graph:20} {method:10} {score:6.2f}  {changes}")

@@ -1,0 +1,14 @@
+"""Whole runs in this process, for benchmarks that measure accuracy and not time."""
+
+from satg_scale.config import Settings
+from satg_scale.pipeline import Pipeline
+from satg_scale.report.terminal import Terminal
+
+LOCAL = Pipeline.local(Terminal(quiet=True))
+OWN_TOKEN_ONLY = {"hops": 0, "global_token": False, "walk_hops": 0}
+OWN_TOKEN_ONLY |= {"label_shells": False, "label_walk_hops": 0}
+
+
+def run(given, out, **chosen):
+    settings = Settings.of(workers=1, **chosen)
+    return LOCAL.run(given.choose(settings), out, settings)

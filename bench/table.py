@@ -1,0 +1,113 @@
+"""The two main tables of docs/performance.md, and its plot, from the recorded results.
+
+python -m bench.table
+"""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from bench.results import recorded, rewrite_table
+
+DOCS = Path(__file__).parents[1] / "docs"
+WHOLE = {
+    "full": "products-like",
+    "tenth": "A tenth of it",
+    "wide": "Wide features",
+    "cnr": "cnr-2000, tokens only",
+}
+
+
+class Comparison(NamedTuple):
+    command: str
+    unit: str
+    name: str
+    ours: float
+    peer: float
+    target: float
+
+    @property
+    def ratio(self):
+        return self.peer / self.ours if self.unit == "s" else self.ours / self.peer
+
+
+def of_tokens():
+    results = recorded("tokens")
+    two, plain, peers = (results[key] for key in ("two_workers", "features_only", "peers"))
+    one, sign, survey = results["one_worker"], peers["sign"], two["survey"]
+    return [
+        ("Walk tokens / PyG's `SIGN(3)`", plain["walks"], sign, 3),
+        ("Shell tokens / `SIGN(3)`", plain["shells"] + survey, sign, 1),
+        ("Encodings / `SIGN(3)`", two["encodings"], sign, 0.5),
+        ("Sketched / projected exact", two["shells"] + survey, results["exact_projected"], 500),
+        ("Reading / ogb's loader", two["graph"] + two["labels"], peers["ogb_loader"], 2),
+        ("Precompute, two workers / one", sum(two.values()), sum(one.values()), 1.5),
+    ]
+
+
+def comparisons():
+    exact, step = recorded("exact"), recorded("step")["rows_per_second"]
+    one, two = recorded("streaming")["rows_per_second"].values()
+    rows = {
+        ("tokens", "s"): of_tokens(),
+        ("exact", "s"): [
+            ("Exact shells / SciPy, Computers", *exact["computers"].values(), 5),
+            ("Exact shells / SciPy, ogbn-arxiv", *exact["ogbn_arxiv"].values(), 5),
+        ],
+        ("step", "rows/s"): [("Training step / stock encoder", step["satg"], step["stock"], 3)],
+        ("streaming", "rows/s"): [
+            ("Streamed / in-memory training", one["streamed"], one["in_memory"], 0.9),
+            ("Training, two workers / one", two["streamed"], one["streamed"], 1.8),
+        ],
+    }
+    return [Comparison(*key, *row) for key, each in rows.items() for row in each]
+
+
+def speed_table(rows):
+    yield ["Measure", "Ours", "Peer", "Speed-up", "Target", "Command", "CPU"]
+    for row in rows:
+        figures = [f"{x:,.{int(x < 1000)}f} {row.unit}" for x in (row.ours, row.peer)]
+        ratio = f"{row.ratio:,.{2 * (row.ratio < 100)}f}×"
+        target = f"{row.target}×" + ", missed" * (row.ratio < row.target)
+        maker = re.search(r"cores of (\w+)", recorded(row.command)["hardware"])[1]
+        yield [row.name, *figures, ratio, target, f"`{row.command}`", maker]
+
+
+def whole_table():
+    yield ["Graph", "Nodes", "Features", "`--memory`", "Seconds", "Peak memory", "Peak disk"]
+    for key, name in WHOLE.items():
+        run = recorded(f"whole-{key}")
+        seconds, memory, disk = (
+            (run["measured"][each], run["planned"][each]) for each in ("seconds", "memory", "disk")
+        )
+        yield [
+            name,
+            f"{run['nodes']:,}",
+            *(f"{run[each] / 2**30:.2f}" for each in ("feature_bytes", "budget")),
+            "{:,.0f} ({:,.0f})".format(*seconds),
+            *(f"{got / 2**30:.2f} ({planned / 2**30:.2f})" for got, planned in (memory, disk)),
+        ]
+
+
+def plot(rows):
+    names = [row.name.replace("`", "") for row in rows]
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    axes.scatter([row.ratio for row in rows], names, color="#1f5fa8", label="measured", zorder=3)
+    targets = [row.target for row in rows]
+    axes.scatter(targets, names, color="#c2571a", marker="|", s=220, label="target")
+    axes.axvline(1, color="#888", linewidth=0.8)
+    axes.set(xscale="log", xlabel="times as fast as the peer")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.invert_yaxis()
+    axes.grid(axis="y", color="#eee")
+    axes.legend(loc="lower right")
+    figure.savefig(DOCS / "speed.png", dpi=90)
+
+
+if __name__ == "__main__":
+    for table in (speed_table(comparisons()), whole_table()):
+        rewrite_table(DOCS / "performance.md", *table)
+    plot(comparisons())

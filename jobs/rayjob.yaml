@@ -1,0 +1,45 @@
+# An example for KubeRay. It has NOT been run: the tests have no Kubernetes.
+#
+# It expects an image with satg-scale[s3] installed, and a secret whose keys are environment
+# variables: RAY_AUTH_TOKEN, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_DEFAULT_REGION.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: satg
+spec:
+  entrypoint: satg run s3://BUCKET/ogbn_products --out s3://BUCKET/runs/products --memory 8GiB --workers 8
+  backoffLimit: 3  # a retry runs the same command, which goes on from the stored work
+  shutdownAfterJobFinishes: true
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: submitter
+          image: &image REGISTRY/satg-scale:0.1.0
+          envFrom: &secrets
+            - secretRef: {name: satg}
+  rayClusterSpec:
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0"}  # it runs the driver and reads the source
+      template:
+        spec:
+          containers:
+            - name: head
+              image: *image
+              envFrom: *secrets
+              resources:
+                limits: {cpu: "4", memory: 16Gi}
+    workerGroupSpecs:
+      - groupName: workers
+        replicas: 2
+        minReplicas: 2
+        maxReplicas: 2
+        rayStartParams: {}
+        template:
+          spec:
+            containers:
+              - name: worker
+                image: *image
+                envFrom: *secrets
+                resources:
+                  limits: {cpu: "4", memory: 16Gi}  # add nvidia.com/gpu to train on GPUs

@@ -1,0 +1,32 @@
+"""Training on a GPU. Needs neither Ray nor the shared fixtures."""
+
+import numpy as np
+import pytest
+import torch
+from graphs import communities, run_on
+
+from satg_scale.pipeline import Pipeline
+from satg_scale.report.terminal import Terminal
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+LOCAL = Pipeline.local(Terminal(quiet=True))
+
+
+def test_training_follows_that_of_a_cpu(tmp_path):
+    chosen = {"dropout": 0, "input_dropout": 0, "token_dropout": 0, "precision": "float32"}
+    chosen |= {"epochs": 4, "batch_size": 50}
+    (cpu, expected), (cuda, table) = (
+        run_on(LOCAL, tmp_path / device, *communities(700), device=device, **chosen)
+        for device in ("cpu", "cuda")
+    )
+    assert cuda["training"]["device"] == "cuda"
+    for one, other in zip(*(each["training"]["history"] for each in (cpu, cuda)), strict=True):
+        assert other["train_loss"] == pytest.approx(one["train_loss"], rel=1e-3)
+    np.testing.assert_allclose(table["p_0"], expected["p_0"], atol=0.01)
+
+
+def test_batches_of_70_000_rows_train_and_score(tmp_path, monkeypatch):
+    monkeypatch.setattr("satg_scale.training.scores._DRIVER_BYTES", 0)
+    chosen = {"split": "0.9,0.05,0.05", "batch_size": 72_000, "epochs": 3, "hops": 1}
+    _, table = run_on(LOCAL, tmp_path, *communities(80_000), device="cuda", **chosen)
+    np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]].sum(axis=1), 1, atol=1e-4)
