@@ -21,7 +21,7 @@ NODES = 50_000
 OPTIONS = "--shells sketch --walk-hops 0 --epochs 1"
 
 with tempfile.TemporaryDirectory() as folder, two_hosts() as hosts:
-    products_like.generate("products-like", f"{folder}/graph", nodes=NODES)
+    products_like.generate(f"{folder}/graph", nodes=NODES)
     hosts.s3.files.put(f"{folder}/graph/", hosts.s3.url("graph"), recursive=True)
     work = submit_both_jobs(hosts, hosts.s3.url("graph"), Path(folder), *OPTIONS.split())
     names = dict(zip(hosts.addresses, ("head", "second"), strict=True))

@@ -62,10 +62,8 @@ def verify(folder: str) -> int:
 def generate(name: str, out: str, nodes: int | None) -> None:
     from satg_scale.sources import payments, products_like
 
-    if name == "payments":
-        payments.generate(out, nodes=nodes)
-    else:
-        products_like.generate(name, out, nodes=nodes)
+    write = payments.generate if name == "payments" else products_like.generate
+    write(out, nodes=nodes)
     print(f"Wrote the synthetic graph {name} to {files.absolute(out)}")
 
 

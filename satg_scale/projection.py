@@ -4,6 +4,8 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from llvmlite.binding import get_host_cpu_features
+
 from satg_scale.cluster.base import MAX_CPU_TRAINERS, Cluster
 from satg_scale.config import Settings
 from satg_scale.errors import InputError
@@ -23,7 +25,8 @@ from satg_scale.training.pack import CHUNK_BYTES
 
 # Nanoseconds of one core, from runs on products-like (docs/performance.md names the machine).
 _READ_VALUE, _READ_EDGE, _POOL_ROW, _POOL_BYTE, _MOVE_BYTE = 90, 250, 12, 0.16, 1.0
-_ROUND_NODE, _SAMPLE_SLOT, _SEARCH_STEP, _FLOP = 1500, 8, 3, 0.016
+_ROUND_NODE, _SAMPLE_SLOT, _SEARCH_STEP = 1500, 8, 3
+_FLOP = 0.016 if get_host_cpu_features().get("avx512bf16") else 0.048
 _START_SECONDS, _TRAINER_START_SECONDS = 8, 20
 
 # Bytes beside --memory: Ray and the driver; each task's and each trainer's own interpreter.
@@ -108,8 +111,7 @@ class Projection:
     @property
     def memory(self) -> int:
         """The peak on one machine, Ray included."""
-        cluster = self.cluster
-        together = cluster.memory // cluster.budget.memory
+        cluster, together = self.cluster, self.cluster.together
         working = min(max(cost.most for cost in self.costs) * together, cluster.memory)
         trainers = min(together, MAX_CPU_TRAINERS) * (self.sizes.train > 0)
         beside = _RAY_BYTES + together * _TASK_BYTES + _DRIVER_NODE_BYTES * self.sizes.nodes
@@ -129,7 +131,7 @@ class Projection:
         if not self.width:
             raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
         cluster, worst = self.cluster, max(self.costs, key=lambda cost: cost.least)
-        together = cluster.memory // cluster.budget.memory
+        together = cluster.together
         if worst.least > cluster.budget.memory:
             fixes = [f"Raise --memory to {-(-worst.least * together // 2**20)}MiB"]
             fixes += ["lower --workers"] * (together > 1)

@@ -5,6 +5,8 @@ import pytest
 import torch
 from graphs import communities, run_on
 
+from satg_scale import SatgError
+from satg_scale.cluster.gpu import gpu_memory
 from satg_scale.pipeline import Pipeline
 from satg_scale.report.terminal import Terminal
 
@@ -30,3 +32,13 @@ def test_batches_of_70_000_rows_train_and_score(tmp_path, monkeypatch):
     chosen = {"split": "0.9,0.05,0.05", "batch_size": 72_000, "epochs": 3, "hops": 1}
     _, table = run_on(LOCAL, tmp_path, *communities(80_000), device="cuda", **chosen)
     np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]].sum(axis=1), 1, atol=1e-4)
+
+
+def test_running_out_of_memory_is_put_into_words_and_the_memory_given_back():
+    with gpu_memory():
+        pass
+    before = torch.cuda.memory_reserved()
+    with pytest.raises(SatgError, match="GPU ran out of memory"), gpu_memory():
+        torch.empty(2**30, device="cuda")
+        torch.empty(2**40, device="cuda")
+    assert torch.cuda.memory_reserved() == before

@@ -4,7 +4,10 @@ python -m bench.accuracy.search --data FOLDER [--device cuda]
 """
 
 from collections import defaultdict
+from itertools import compress
 from statistics import mean
+
+from scipy.linalg import hadamard
 
 from bench.accuracy.trials import Trial, finished, options, run_missing
 
@@ -48,7 +51,42 @@ BASELINE_GRIDS = {
 }
 
 
+# Each setting's other level, beside the default preset's own.
+FACTORS = {
+    "walk_hops": 3,
+    "label_shells": "true",
+    "label_walk_hops": 4,
+    "pe_dim": 0,
+    "hops": 2,
+    "input_dropout": 0.65,
+    "token_dropout": 0.4,
+    "dropout": 0.35,
+    "weight_decay": 0.5,
+    "learning_rate": 0.001,
+    "label_smoothing": 0,
+    "epochs": 30,
+}
+
+
+def factorial(graph):
+    """16 trials on four splits. Each factor is on in half, balanced against every other."""
+    for number, signs in enumerate(hadamard(16)[:, 4:]):
+        on = compress(FACTORS.items(), signs > 0)
+        yield Trial(graph, "default", " ".join(f"{name}={level}" for name, level in on), number % 4)
+
+
+def effects(results, graph):
+    """Each factor's gain in points, or None until the graph's trials have all finished."""
+    done = finished(results / FILE)
+    if not all(trial in done for trial in factorial(graph)):
+        return None
+    scores = [float(done[trial]["valid"]) for trial in factorial(graph)]
+    return dict(zip(FACTORS, scores @ hadamard(16)[:, 4:] / 8, strict=True))
+
+
 def trials():
+    for graph in PAPER_GRAPHS:
+        yield from factorial(graph)
     for seed in range(2):
         for graph in PAPER_GRAPHS:
             for method, grid in BASELINE_GRIDS.items():

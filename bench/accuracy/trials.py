@@ -104,7 +104,7 @@ def run_missing(trials, file, args, scored):
     with context.Pool(args.processes, torch.set_num_threads, [1]) as pool, file.open("a", 1) as out:
         writer = csv.writer(out, lineterminator="\n")
         if fresh:
-            writer.writerow([*Trial._fields, *scored, "seconds", "hardware"])
+            writer.writerow([*Trial._fields, *scored, "cpu_seconds", "hardware"])
         pool.map(partial(_precompute, args), {_store(args, t): t for t in trials}.values(), 1)
         for row in pool.imap_unordered(partial(_run, args, scored, deadline), trials):
             if row:
@@ -123,8 +123,9 @@ def _precompute(args, trial):
 
 
 def _run(args, scored, deadline, trial):
-    if (start := time.time()) > deadline:
+    if time.time() > deadline:
         return None
+    start = time.process_time()
     graph, store = GRAPHS[trial.graph], _store(args, trial)
     dataset = Dataset.open(str(store.absolute()))
     split = graph.split if graph.split in (None, RANDOM) else args.data / graph.path / graph.split
@@ -144,4 +145,4 @@ def _run(args, scored, deadline, trial):
         figures = {name: metrics[name][graph.metric] for name in scored}
     machine = torch.cuda.get_device_name() if args.device == "cuda" else hardware()
     percentages = [f"{100 * figures[name]:.2f}" for name in scored]
-    return [*trial, *percentages, f"{time.time() - start:.0f}", machine]
+    return [*trial, *percentages, f"{time.process_time() - start:.0f}", machine]

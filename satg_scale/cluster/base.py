@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from satg_scale.config import Resources
 from satg_scale.store.folder import Checksums
 
 if TYPE_CHECKING:
     from satg_scale.training.session import Session
 
 MAX_CPU_TRAINERS = 4  # unless asked for: beyond this, exchanging gradients outweighs a small batch
+_LEAST_TASK_MEMORY = 512 * 2**20  # unless --workers asks for more tasks
 
 
 class Budget(NamedTuple):
@@ -42,9 +44,18 @@ class Shard:
 
 class Cluster(ABC):
     workers: int  # tasks at a time
+    together: int  # of them on one machine
     memory: int  # working memory a machine
     budget: Budget
     device: str  # where the model runs
+
+    def __init__(self, resources: Resources, cpus: Sequence[int], smallest: int) -> None:
+        """Share out machines that have these numbers of CPUs, and `smallest` bytes or more."""
+        self.memory = resources.memory_bytes or smallest // 2
+        fitting = min(max(cpus), max(self.memory // _LEAST_TASK_MEMORY, 1))
+        self.workers = resources.workers or sum(min(count, fitting) for count in cpus)
+        self.together = min(self.workers, max(cpus)) if resources.workers else fitting
+        self.budget = Budget(self.memory // self.together, resources.backend)
 
     @abstractmethod
     def run(self, shards: Sequence[Shard]) -> None:

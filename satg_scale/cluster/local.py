@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import psutil
 from threadpoolctl import threadpool_limits
 
-from satg_scale.cluster.base import Budget, Cluster, Shard
+from satg_scale.cluster.base import Cluster, Shard
 from satg_scale.cluster.measure import measured
 from satg_scale.config import Resources
 
@@ -19,9 +19,8 @@ class LocalCluster(Cluster):
     """Runs the same shards on threads, as the kernels release the GIL. Keeps no checkpoints."""
 
     def __init__(self, resources: Resources) -> None:
-        self.workers = resources.workers or psutil.cpu_count() or 1
-        self.memory = resources.memory_bytes or psutil.virtual_memory().total // 2
-        self.budget = Budget(self.memory // self.workers, resources.backend)
+        cpus = resources.workers or psutil.cpu_count() or 1
+        super().__init__(resources, [cpus], psutil.virtual_memory().total)
         self.device = "cuda" if resources.device == "cuda" else "cpu"
 
     def run(self, shards: Sequence[Shard]) -> None:

@@ -15,8 +15,9 @@ from ray.exceptions import (
 )
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from satg_scale.cluster.base import MAX_CPU_TRAINERS, Budget, Cluster, Receipt, Shard
+from satg_scale.cluster.base import MAX_CPU_TRAINERS, Cluster, Receipt, Shard
 from satg_scale.cluster.connect import restore_home
+from satg_scale.cluster.gpu import gpu_memory
 from satg_scale.cluster.measure import measured
 from satg_scale.cluster.ray_growth import require
 from satg_scale.config import Resources
@@ -27,14 +28,14 @@ from satg_scale.store.folder import Checksums
 if TYPE_CHECKING:
     from satg_scale.training.session import Session
 
-_LEAST_TASK_MEMORY = 512 * 2**20  # unless --workers asks for more tasks
 _KILLED = (OutOfMemoryError, WorkerCrashedError, NodeDiedError)
 
 
 @ray.remote(max_retries=5)
 def _task(call: Callable[[], Checksums]) -> Receipt:
     restore_home()
-    return measured(call, ray.util.get_node_ip_address())
+    with gpu_memory():
+        return measured(call, ray.util.get_node_ip_address())
 
 
 @ray.remote(num_cpus=0)
@@ -60,17 +61,17 @@ class RayCluster(Cluster):
         cpus = [int(machine["CPU"]) for machine in machines]
         # Ray's "memory" is what is left of a machine beside its object store.
         smallest = int(min(machine["memory"] for machine in machines))
-        self.memory = resources.memory_bytes or smallest // 2
-        fitting = min(max(cpus), max(self.memory // _LEAST_TASK_MEMORY, 1))
-        self.workers = resources.workers or sum(min(count, fitting) for count in cpus)
-        together = min(self.workers, max(cpus)) if resources.workers else fitting
-        self.budget = Budget(self.memory // together, resources.backend)
+        super().__init__(resources, cpus, smallest)
 
         self._resources = resources
         # A task reserves a share of Ray's count that lets only `together` onto one machine.
-        crowded = together < min(self.workers, max(cpus))
-        self._reserved = smallest // together if crowded else 0
+        crowded = self.together < min(self.workers, max(cpus))
+        self._reserved = smallest // self.together if crowded else 0
         self._gpus = int(ray.cluster_resources().get("GPU", 0))
+        if self._gpus and not _torch_has_cuda():
+            if "cuda" in (resources.device, resources.backend):
+                raise InputError("This build of PyTorch has no CUDA. Install one that has.")
+            self._gpus = 0
         self.device = "cuda" if self._gpus and resources.device != "cpu" else "cpu"
 
     def run(self, shards: Sequence[Shard]) -> None:
@@ -132,6 +133,13 @@ class RayCluster(Cluster):
             "memory": self._reserved,
             "scheduling_strategy": "SPREAD",
         }
+
+
+def _torch_has_cuda() -> bool:
+    """Ray counts every make of GPU, whatever torch is installed."""
+    import torch
+
+    return torch.backends.cuda.is_built()
 
 
 def _on(node: str) -> NodeAffinitySchedulingStrategy:

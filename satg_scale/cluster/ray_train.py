@@ -20,6 +20,7 @@ from ray.train.v2._internal.exceptions import (
 )
 
 from satg_scale.cluster.connect import environment, restore_home
+from satg_scale.cluster.gpu import gpu_memory
 from satg_scale.errors import SatgError
 from satg_scale.store import files
 from satg_scale.training.session import Session
@@ -78,7 +79,8 @@ def train(job: Callable[[Session], None], checkpoints: str, workers: int, device
     def work() -> None:
         restore_home()
         torch.set_num_threads(1)
-        job(RaySession(checkpoints))
+        with gpu_memory():
+            job(RaySession(checkpoints))
 
     filesystem, path = files.locate(checkpoints)
     storage = None if files.is_local(filesystem) else PyFileSystem(_Storage(filesystem))

@@ -10,7 +10,7 @@ import numpy as np
 
 from satg_scale.errors import InputError
 from satg_scale.sources import ogb
-from satg_scale.sources.base import MAX_FEATURES, MAX_NODES
+from satg_scale.sources.base import MAX_NODES
 from satg_scale.sources.co_purchases import CLASSES, CoPurchases
 from satg_scale.sources.files import absolute, exists, file_system, names_in
 from satg_scale.sources.splits import ogb_split_files
@@ -24,13 +24,11 @@ BATCH_VALUES = 2**20
 THREADS = min(4, os.cpu_count() or 1)
 
 
-def generate(
-    name: str, out: str, *, nodes: int | None = None, features: int = 100, seed: int = 0
-) -> None:
+def generate(out: str, *, nodes: int | None = None, features: int = 100, seed: int = 0) -> None:
     """Write the graph into the new or empty folder `out`. Counts scale with `nodes`."""
     nodes = NODES if nodes is None else nodes
     out = absolute(out)
-    _check(name, out, nodes, features, seed)
+    _check(out, nodes)
     edges, outside, train_end, valid_end = (
         round(count * nodes / NODES) for count in (EDGES, OUTSIDE_GIANT, TRAIN_END, VALID_END)
     )
@@ -56,16 +54,9 @@ def generate(
     _write(f"{raw}/{ogb.NODE_COUNT}", _column(np.array([nodes])))  # last: no reader does without it
 
 
-def _check(name: str, out: str, nodes: int, features: int, seed: int) -> None:
-    if name != "products-like":
-        raise InputError(f"There is no generator called {name!r}. Use products-like.")
-    for setting, value, least, most in (
-        ("nodes", nodes, FEWEST_NODES, MAX_NODES),
-        ("features", features, 1, MAX_FEATURES),
-        ("seed", seed, 0, 2**63 - 1),
-    ):
-        if not least <= value <= most:
-            raise InputError(f"--{setting} is {value:,}. Choose from {least:,} to {most:,}.")
+def _check(out: str, nodes: int) -> None:
+    if not FEWEST_NODES <= nodes <= MAX_NODES:
+        raise InputError(f"--nodes is {nodes:,}. Choose from {FEWEST_NODES:,} to {MAX_NODES:,}.")
     with file_system(out) as (fs, root):
         taken = fs.isfile(root) or names_in(out)
     if taken and (

@@ -137,7 +137,7 @@ def test_fingerprints_follow_contents_part_by_part(folder, tmp_path):
 
 
 def test_ogb_opens_a_generated_graph(tmp_path):
-    generate("products-like", str(tmp_path / "ogbn_products"), nodes=1_000, features=7)
+    generate(str(tmp_path / "ogbn_products"), nodes=1_000, features=7)
     got = read(tmp_path / "ogbn_products")
     assert_equals_ogb(got, ogb_loader("ogbn-products", tmp_path))
     assert got.features.shape == (1_000, 7)
@@ -148,7 +148,7 @@ def test_ogb_opens_a_generated_graph(tmp_path):
 
 def test_a_generated_graph_has_the_promised_shape(tmp_path, monkeypatch):
     monkeypatch.setattr(co_purchases, "BLOCK_EDGES", 50_000)
-    generate("products-like", str(tmp_path), nodes=10_000, features=2)
+    generate(str(tmp_path), nodes=10_000, features=2)
     got = read(tmp_path)
     graph, labels = nx.empty_graph(10_000), np.array(got.labels)
     graph.add_edges_from(got.edges.T.tolist())
@@ -161,7 +161,7 @@ def test_a_generated_graph_has_the_promised_shape(tmp_path, monkeypatch):
 
 
 def test_a_generated_graph_is_never_taken_for_the_real_one(tmp_path):
-    generate("products-like", str(tmp_path), nodes=1_000, features=1)
+    generate(str(tmp_path), nodes=1_000, features=1)
     write_csv(tmp_path / "raw/num-node-list.csv.gz", [2_449_029])
     write_csv(tmp_path / "raw/num-edge-list.csv.gz", [61_859_140])
     facts = locate(tmp_path).open(tmp_path, 0).facts
@@ -173,7 +173,7 @@ def test_an_interrupted_graph_is_refused_and_then_finished_the_same(tmp_path, mo
         raise KeyboardInterrupt
 
     def write(name, seed=0):
-        generate("products-like", str(tmp_path / name), nodes=1_000, features=2, seed=seed)
+        generate(str(tmp_path / name), nodes=1_000, features=2, seed=seed)
         return tmp_path / name
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -186,12 +186,11 @@ def test_an_interrupted_graph_is_refused_and_then_finished_the_same(tmp_path, mo
 
 
 def test_generate_overwrites_nothing(folder, tmp_path):
-    generate("products-like", str(tmp_path / "done"), nodes=1_000, features=1)
+    generate(str(tmp_path / "done"), nodes=1_000, features=1)
     before = contents(tmp_path)
     for taken in (tmp_path, folder, folder / "raw/edge.csv.gz", tmp_path / "done"):
         with pytest.raises(InputError, match="new or empty folder"):
-            generate("products-like", str(taken), nodes=1_000)
-    for name, settings in [("reddit", {}), ("products-like", {"nodes": 0})]:
-        with pytest.raises(InputError, match=r"Use products-like|Choose from 1,000"):
-            generate(name, str(tmp_path / "new"), **settings)
+            generate(str(taken), nodes=1_000)
+    with pytest.raises(InputError, match="Choose from 1,000"):
+        generate(str(tmp_path / "new"), nodes=0)
     assert contents(tmp_path) == before
