@@ -1,6 +1,6 @@
 """The fault campaign: seeded trials, in each of which one fault strikes the real command line.
 
-    python -m bench.faults [--seed N] [--together N] [--minutes M] [--only REGEX]
+    ../shared/isolated python -m bench.faults [--seed N] [--together N] [--minutes M] [--only REGEX]
 
 Each result is added to the results file as it comes, and a trial that is there is not run again.
 Needs SeaweedFS, and the right to make namespaces. The trials are in tests/resilience/trials.py.
@@ -19,11 +19,23 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from bench.results import DOCS, FOLDER, rewrite_table
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from resilience import trials
 from resilience.stores import DAMAGES
 
+FAULTS = {
+    "kill_the_driver": "SIGKILL of the driver, in each stage but training",
+    "kill_a_task_worker": "SIGKILL of a task's worker",
+    "lose_the_second_host": "Loss of the second host",
+    "kill_in_training": "SIGKILL of a training worker, or of the driver in training",
+    "fill_the_disk": "A full disk",
+    "restart_the_s3_server": "A restart of the S3 server",
+    "damage_a_chunk": "A chunk deleted, cut short, or with a flipped bit",
+    "press_ctrl_c": "Ctrl-C",
+}
 CAMPAIGN = [
     *((trials.kill_the_driver, stage, i % 3 == 1) for i, stage in enumerate(trials.PRECOMPUTE)),
     *((trials.kill_a_task_worker, stage) for stage in trials.PRECOMPUTE if stage != "walks"),
@@ -45,9 +57,7 @@ def main() -> int:
     parser.add_argument("--together", type=int, default=2, help="trials at a time")
     parser.add_argument("--minutes", type=float, default=1e6, help="start no trial after this")
     parser.add_argument("--only", default="", help="trials whose name matches this")
-    parser.add_argument(
-        "--results", type=Path, default=Path(__file__).with_name("results") / "faults.jsonl"
-    )
+    parser.add_argument("--results", type=Path, default=FOLDER / "faults.jsonl")
     parser.add_argument("--reference", type=Path, help="a folder to keep the unbroken runs in")
     options = parser.parse_args()
     options.results.touch()
@@ -87,12 +97,13 @@ def read(results: Path) -> list[dict]:
 
 
 def summarise(results: list[dict]) -> int:
-    """Print the counts, and return 1 if any trial went wrong."""
+    """Put the counts in the manual, and return 1 if any trial went wrong."""
     run = Counter(result["trial"].split()[0] for result in results)
     right = Counter(result["trial"].split()[0] for result in results if result["right"])
-    for fault, count in run.items():
-        print(f"{fault:<24}{right[fault]} of {count} right")
-    print(f"{'all':<24}{right.total()} of {run.total()} right")
+    rows = [[words, str(run[fault]), str(right[fault])] for fault, words in FAULTS.items()]
+    rows.append(["All", str(run.total()), str(right.total())])
+    rewrite_table(DOCS / "reliability.md", ["Fault", "Trials", "Right"], *rows)
+    print(f"{right.total()} of {run.total()} right")
     return int(right != run)
 
 

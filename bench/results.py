@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 FOLDER = Path(__file__).parent / "results"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def hardware():

@@ -4,14 +4,12 @@ python -m bench.table
 """
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from bench.results import recorded, rewrite_table
+from bench.results import DOCS, recorded, rewrite_table
 
-DOCS = Path(__file__).parents[1] / "docs"
 WHOLE = {
     "full": "products-like",
     "tenth": "A tenth of it",

@@ -27,7 +27,7 @@ class LocalCluster(Cluster):
         if not shards:
             return
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(self.workers) as pool:
-            receipts = pool.map(lambda shard: measured(shard.call, "local"), shards)
+            receipts = pool.map(lambda shard: measured(shard.call, "driver"), shards)
             for shard, receipt in zip(shards, receipts, strict=True):
                 shard.done(receipt)
 

@@ -147,9 +147,9 @@ def exists(url: str) -> bool:
 
 
 def names_under(url: str) -> list[str]:
-    """Every file below a folder, relative to it."""
+    """Every file below a folder, relative to it. Some servers list an emptied folder as itself."""
     with reaching(url) as (filesystem, path):
-        return [name[len(path) + 1 :] for name in filesystem.find(path)]
+        return [name[len(path) + 1 :] for name in filesystem.find(path) if name != path]
 
 
 def remove(url: str) -> None:

@@ -67,7 +67,7 @@ def test_every_stage_gives_the_bytes_of_a_local_run(s3, run, folder, local, tmp_
     assert contents(there) == contents(here)
     for name in ("model/weights.safetensors", "predictions.parquet"):
         assert (there / name).read_bytes() == (here / name).read_bytes()
-    assert not s3.files.find(f"{run}/scratch") and not s3.files.exists(f"{run}/satg.lease")
+    assert not [name for name in s3.files.find(run) if "/scratch/" in name or "lease" in name]
 
     assert explain(run, "n7") == explain(str(here), "n7")
     np.testing.assert_array_equal(*(open_tokens(at).shells(["n7"])[0] for at in (run, here)))

@@ -38,8 +38,7 @@ def test_both_hosts_precompute_and_train(hosts, reference, tmp_path):
     work = jobs.result()
 
     for job in ("precompute", "train"):
-        assert set(work[job]) == set(hosts.addresses)
-        assert all(min(counts.values()) > 0 for counts in work[job].values())
+        assert all(min(work[job][host].values()) > 0 for host in hosts.addresses)
     assert any(name.endswith("state.pt") for name in stored), "no checkpoint reached the server"
     assert contents(tmp_path / "store") == contents(reference.store)
     assert verify(str(tmp_path / "run"))[1] == []
