@@ -34,6 +34,8 @@ from satg_scale.tokens.survey import Hop, exact_hops, plan_hops
 from satg_scale.training.objective import Objective
 from satg_scale.training.split import check_trainable, choose_split, count_split, fractions_of
 
+_SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding")
+
 SourceFor = Callable[[Settings, list[dict[str, Any]] | None], Source]
 """Makes the source, given the settings and a saved model's column encoders."""
 
@@ -88,8 +90,10 @@ class Pipeline:
         if not (finished := read_index(store).get("store")):
             raise InputError(f"{store} holds no finished tokens. Run satg precompute to its end.")
         settings = settings.over(finished["settings"])
-        fractions_of(settings.train.split)
+        _check_tables_unchanged(settings, Settings.of(**finished["settings"]))
         with self._open(out or store, settings, store) as space:
+            if space.url != store and read_index(space.url).get("store"):
+                raise InputError(f"{space.url} holds tokens of its own. Choose another --out.")
             stages = {name: space.borrow(name, title) for name, title in PARTS.items()}
             dataset = Dataset.of({name: (s.folder, s.manifest) for name, s in stages.items()})
             return _train(space, dataset, *self._tokens(space, dataset, settings, True), settings)
@@ -97,7 +101,7 @@ class Pipeline:
     def predict(
         self, model: Any, source: SourceFor, out: Any, settings: Settings, match_ids: bool
     ) -> dict[str, Any]:
-        from satg_scale.model.saved import find_model, open_model
+        from satg_scale.model.saved import RECORD, find_model, open_model
         from satg_scale.training.later import check_features, score_later_graph
         from satg_scale.training.predictions import check_replaceable
 
@@ -112,6 +116,7 @@ class Pipeline:
                 check_features(recipe, facts)
                 Projection(Sizes.before_reading(facts), settings, space.cluster).check(space.url)
 
+            space.cluster.check_sees(f"{model}/{RECORD}")
             dataset = self._read(space, graph, check)
             hops = plan_hops(space, dataset.graph, settings.tokens, recipe.exact_hops)
             projection = Projection(_sizes(dataset, hops, None), settings, space.cluster)
@@ -139,11 +144,10 @@ class Pipeline:
         dataset = self._read(space, source, check)
         self._withdraw_if_stale(space, dataset.digest)  # before anything else can stop the command
         hops, tokens = self._tokens(space, dataset, settings, trains)
-        for name in set(STAGES) - set(space.used):
-            files.remove(f"{space.url}/{name}.zarr")
-        self._withdraw_if_stale(space, dataset.digest, [each.digest for each in tokens.arrays])
+        self._withdraw_if_stale(space, dataset.digest + [each.digest for each in tokens.arrays])
         stages = [name for name in space.used if name in STAGES]
         space.note(store={"settings": settings.kept(), "stages": stages})
+        space.remove_unlisted(STAGES)
         return dataset, hops, tokens
 
     def _read(self, space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
@@ -152,9 +156,9 @@ class Pipeline:
             self.terminal.say(note)
         return dataset
 
-    def _withdraw_if_stale(self, space: Workspace, data: Any, tokens: Any = None) -> None:
+    def _withdraw_if_stale(self, space: Workspace, inputs: list[Any]) -> None:
         run = read_index(space.url).get("run")
-        if run and (run["inputs"][:1] != data or tokens not in (None, run["inputs"][1:])):
+        if run and any(old != new for old, new in zip(run["inputs"], inputs, strict=False)):
             self.terminal.say("Removing the metrics, predictions and reports of the earlier input")
             for name in files.names_under(f"{space.url}/repeats"):
                 if name.endswith(f"/{INDEX}"):
@@ -176,6 +180,17 @@ class Pipeline:
         for warning in summary.warnings(dataset, hops, counts, projection):
             self.terminal.warn(warning)
         return hops, feature_tokens(space, dataset, settings.tokens, exact_hops(hops))
+
+
+def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:
+    """The tables are not read again. Only a split file is."""
+    read = () if fractions_of(settings.train.split) else _SPLIT_FILE_OPTIONS
+    for name, value in vars(settings.tables).items():
+        if name not in read and value != getattr(stored.tables, name):
+            raise InputError(
+                f"The setting {name} says how to read the tables, and that is done already. "
+                "Give it to satg precompute or satg run."
+            )
 
 
 def _sizes(dataset: Dataset, hops: list[Hop], counts: np.ndarray | None) -> Sizes:

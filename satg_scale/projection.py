@@ -142,7 +142,7 @@ class Projection:
                 f"{size(cluster.budget.memory)}. {', or '.join(fixes)}."
             )
         if out is not None and files.is_local(files.locate(out)[0]):
-            ours = sum(path.stat().st_size for path in Path(out).glob("**/*.zarr/*/c/**/*"))
+            ours = sum(path.lstat().st_size for path in Path(out).glob("**/*.zarr/**/*"))
             if self.disk > (room := shutil.disk_usage(out).free + ours):
                 raise InputError(
                     f"This run needs up to {size(self.disk)} in {out}, and the disk has room for "

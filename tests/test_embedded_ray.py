@@ -47,7 +47,7 @@ def test_embedded_ray_stays_on_loopback_and_leaves_the_home_alone(tmp_path):
     }
     result = subprocess.run(
         [sys.executable, "-c", PROGRAM],
-        env=environment | {"HOME": str(tmp_path)},
+        env=environment | {"HOME": str(tmp_path), "RAY_ADDRESS": ""},
         capture_output=True,
         text=True,
         check=True,

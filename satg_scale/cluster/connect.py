@@ -14,6 +14,7 @@ from satg_scale.cluster.base import Cluster
 from satg_scale.config import Resources
 
 _TOKEN = secrets.token_hex(32)  # Ray caches its token, so every start in a process shares one
+_USER_HOME = "_SATG_USER_HOME"
 _LONGEST_TEMP = 20  # Ray's socket paths, up to 87 bytes below it, may not pass 107 bytes
 _OBJECT_STORE_BYTES = 128 * 2**20  # it carries only arguments: the data goes through Zarr
 
@@ -31,7 +32,7 @@ def connect(resources: Resources) -> Iterator[Cluster]:
 def ray_session(verbose: bool = False) -> Iterator[None]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
-    elif os.environ.get("RAY_ADDRESS", "local") != "local":
+    elif os.environ.get("RAY_ADDRESS", "") not in ("", "local"):
         with _started(verbose):
             yield
     else:
@@ -58,7 +59,7 @@ def quiet_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on every system
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "SATG_HOME": str(Path.home()),  # workers go back to it
+        _USER_HOME: str(Path.home()),  # workers go back to it
         "PYTHONUSERBASE": site.getuserbase(),
         **({} if own_token else {"RAY_AUTH_TOKEN": _TOKEN}),
     }
@@ -66,8 +67,8 @@ def quiet_environment(home: Path) -> dict[str, str]:
 
 def restore_home() -> None:
     """Give a worker of an embedded Ray the user's own home, and so their credentials."""
-    if "SATG_HOME" in os.environ:
-        os.environ["HOME"] = os.environ["SATG_HOME"]
+    if _USER_HOME in os.environ:
+        os.environ["HOME"] = os.environ[_USER_HOME]
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from satg_scale.cluster.base import MAX_CPU_TRAINERS, Cluster, Receipt, Shard
 from satg_scale.cluster.connect import restore_home
 from satg_scale.cluster.gpu import gpu_memory
 from satg_scale.cluster.measure import measured
-from satg_scale.cluster.ray_growth import require
+from satg_scale.cluster.ray_growth import available, require
 from satg_scale.config import Resources
 from satg_scale.errors import InputError, SatgError
 from satg_scale.store import files
@@ -28,6 +28,8 @@ from satg_scale.store.folder import Checksums
 if TYPE_CHECKING:
     from satg_scale.training.session import Session
 
+_PATIENCE_SECONDS = 30  # with no task finishing, before looking whether any node is left
+_LOST = "Run the same command again when its nodes are back"
 _KILLED = (OutOfMemoryError, WorkerCrashedError, NodeDiedError)
 
 
@@ -67,7 +69,7 @@ class RayCluster(Cluster):
         # A task reserves a share of Ray's count that lets only `together` onto one machine.
         crowded = self.together < min(self.workers, max(cpus))
         self._reserved = smallest // self.together if crowded else 0
-        self._gpus = int(ray.cluster_resources().get("GPU", 0))
+        self._gpus = available("GPU")
         if self._gpus and not _torch_has_cuda():
             if "cuda" in (resources.device, resources.backend):
                 raise InputError("This build of PyTorch has no CUDA. Install one that has.")
@@ -81,8 +83,12 @@ class RayCluster(Cluster):
                 while waiting and len(running) < self.workers:
                     shard = waiting.popleft()
                     running[_task.options(**self._options(shard)).remote(shard.call)] = shard
-                (finished,), _ = ray.wait(list(running))
-                running.pop(finished).done(ray.get(finished))
+                finished, _ = ray.wait(list(running), timeout=_PATIENCE_SECONDS)
+                for reference in finished:
+                    running.pop(reference).done(ray.get(reference))
+                if not finished:
+                    on_gpu = any(self._options(shard).get("num_gpus") for shard in running.values())
+                    require("GPU" if on_gpu else "CPU", 1, _LOST)
         except RayTaskError as error:
             if isinstance(error.cause, SatgError):
                 raise error.cause from None
@@ -99,10 +105,11 @@ class RayCluster(Cluster):
     def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
         from satg_scale.cluster.ray_train import train
 
-        workers = self._resources.workers
-        if self.device == "cuda":
-            workers = min(workers or self._gpus, self._gpus)
-        train(job, checkpoints, workers or min(self.workers, MAX_CPU_TRAINERS), self.device)
+        resource = "GPU" if self.device == "cuda" else "CPU"
+        require(resource, 1, _LOST)
+        usual = self._gpus if self.device == "cuda" else min(self.workers, MAX_CPU_TRAINERS)
+        workers = min(self._resources.workers or usual, available(resource))  # some may be lost
+        train(job, checkpoints, workers, self.device)
 
     def check_sees(self, url: str) -> None:
         here = ray.get_runtime_context().get_node_id()
@@ -118,7 +125,7 @@ class RayCluster(Cluster):
             if not sees:
                 raise InputError(
                     f"The node {node['NodeManagerAddress']} cannot see {url.rpartition('/')[0]}. "
-                    "Give --out a folder that every node shares, or a URL such as s3://bucket/run."
+                    "Use a folder that every node shares, or a URL such as s3://bucket/run."
                 )
 
     def _options(self, shard: Shard) -> dict[str, Any]:

@@ -13,16 +13,16 @@ _GROWTH_SECONDS = 600
 
 def require(resource: str, wanted: int, fix: str) -> None:
     embedded = ray._private.worker._global_node.is_head()
-    if _available(resource) < wanted and not embedded:
+    if available(resource) < wanted and not embedded:
         _grow(resource, wanted)
-    if (available := _available(resource)) < wanted:
+    if (there := available(resource)) < wanted:
         raise InputError(
             f"This run wants {wanted} {resource}{'s' * (wanted > 1)} and the cluster has "
-            f"{available}. {fix}, or use a larger cluster."
+            f"{there}. {fix}, or use a larger cluster."
         )
 
 
-def _available(resource: str) -> int:
+def available(resource: str) -> int:
     return int(ray.cluster_resources().get(resource, 0))
 
 
@@ -33,7 +33,7 @@ def _grow(resource: str, wanted: int) -> None:
     request_resources(bundles=[{resource: 1}] * wanted)
     try:
         asked = hopeful = time.monotonic()
-        while _available(resource) < wanted:
+        while available(resource) < wanted:
             if _nodes_are_coming():
                 hopeful = time.monotonic()
             if time.monotonic() > min(hopeful + _REACTION_SECONDS, asked + _GROWTH_SECONDS):

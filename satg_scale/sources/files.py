@@ -43,6 +43,8 @@ def reading(url: str) -> Iterator[IO[bytes]]:
             with file:
                 yield file
         except _DAMAGE as error:
+            if getattr(error, "errno", None) and not is_local(fs):  # an outage
+                raise
             raise InputError(
                 f"{url} is cut short, damaged or in another format ({error}). "
                 "Download or export it again."

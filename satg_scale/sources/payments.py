@@ -38,7 +38,7 @@ _FILES = (
 )
 
 
-def generate(out: str, *, nodes: int | None = None, seed: int = 0) -> None:
+def generate(out: str, *, nodes: int | None = None) -> None:
     """Write both weeks into the folder `out`, with `nodes` accounts in the first."""
     old = DEFAULT_ACCOUNTS if nodes is None else nodes
     if not LEAST_ACCOUNTS <= old <= MOST_ACCOUNTS:
@@ -46,12 +46,10 @@ def generate(out: str, *, nodes: int | None = None, seed: int = 0) -> None:
             f"--nodes {old}: the payments example has {LEAST_ACCOUNTS:,} to "
             f"{MOST_ACCOUNTS:,} accounts."
         )
-    if seed < 0:
-        raise InputError(f"--seed {seed}: give a number from 0 up.")
     urls = [f"{absolute(out)}/{name}" for name in _FILES]
     if taken := [url for url in urls if exists(url)]:
         raise InputError(f"{taken[0]} already exists. Choose another --out, or move it away.")
-    for url, table in zip(urls, _tables(old, np.random.default_rng(seed)), strict=True):
+    for url, table in zip(urls, _tables(old, np.random.default_rng(0)), strict=True):
         try:
             with fsspec.open(url, "wb") as file:
                 plain = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")

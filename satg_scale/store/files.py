@@ -161,6 +161,14 @@ def remove(url: str) -> None:
             filesystem.rm([glob.escape(name) for name in found])
 
 
+def remove_partial(url: str) -> None:
+    """Remove what killed writers of this file have left beside it."""
+    with reaching(url) as (filesystem, path):
+        if is_local(filesystem):
+            for left in glob.glob(f"{glob.escape(path)}.{'[0-9a-f]' * 8}{PARTIAL}"):
+                remove(left)
+
+
 def checksum(data: Bytes) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 

@@ -19,7 +19,8 @@ INDEX = "satg.json"
 STAGES = ("nodes", "graph", "features", "labels", "survey", "encodings", "shells", "walks")
 RUN_STAGES = ("split", "label-shells", "label-walks")
 RESULTS = ("metrics.json", "predictions.parquet", "report.html", "model")
-_OURS = (*(f"{name}.zarr" for name in STAGES + RUN_STAGES), *RESULTS, "repeats", "scratch")
+SCRATCH_STAGES = ("scratch/rows", "scratch/fit", "scratch/scores")
+_OURS = (*(f"{name}.zarr" for name in STAGES + RUN_STAGES), *RESULTS, INDEX, "repeats", "scratch")
 _JOB_COPY = "/runtime_resources/working_dir_files/"
 
 
@@ -61,8 +62,12 @@ def claim(url: str, terminal: Terminal) -> Iterator[Lease]:
     filesystem, path = files.locate(url)
     if files.is_local(filesystem) and filesystem.isfile(path):
         raise InputError(f"{url} is a file. Give --out a folder.")
-    fresh = not files.exists(f"{url}/{INDEX}")
-    if fresh and (taken := [name for name in _OURS if files.exists(f"{url}/{name}")]):
+    try:
+        index = read_sealed(f"{url}/{INDEX}")
+        ours = index is not None
+    except DamageError:  # the stages have records of their own, so little is lost
+        index, ours = None, any(files.exists(f"{url}/{name}.zarr") for name in ("nodes", "split"))
+    if not ours and (taken := [name for name in _OURS if files.exists(f"{url}/{name}")]):
         raise InputError(
             f"{url} already holds {', '.join(taken)}, which satg did not write and would replace. "
             "Choose another --out."
@@ -70,10 +75,8 @@ def claim(url: str, terminal: Terminal) -> Iterator[Lease]:
     lease = Lease(url)
     lease.acquire(terminal.say)
     try:
-        try:
-            index = read_sealed(f"{url}/{INDEX}")
-        except DamageError:  # the stages have records of their own, so little is lost
-            index = None
+        for name in (INDEX, LEASE, *RESULTS[:-1], "model/model.json", "model/weights.safetensors"):
+            files.remove_partial(f"{url}/{name}")
         if index is None:
             write_sealed(f"{url}/{INDEX}", {})
         yield lease
@@ -83,7 +86,7 @@ def claim(url: str, terminal: Terminal) -> Iterator[Lease]:
 
 @contextmanager
 def temporary(url: str) -> Iterator[str]:
-    """A folder to work in. Only an interrupted block leaves it, for a rerun to go on from."""
+    """A folder to work in. It outlasts an interruption, until a rerun has finished."""
     try:
         ours = (read_sealed(f"{url}/{INDEX}") or {}).get("temporary")
     except DamageError:
@@ -98,7 +101,8 @@ def temporary(url: str) -> Iterator[str]:
     try:
         yield url
     except InputError:
-        _clear(url)
+        if not ours:
+            _clear(url)
         raise
     _clear(url)
 
@@ -138,6 +142,15 @@ class Workspace:
         self.note(run=None)
         for name in RESULTS[:-1]:
             files.remove(f"{self.url}/{name}")
+
+    def remove_unlisted(self, stages: tuple[str, ...]) -> None:
+        """Of these stages, remove those that neither the finished store nor the run lists."""
+        index = read_index(self.url)
+        parts = filter(None, [index.get("store"), index.get("run")])
+        for name in set(stages).difference(*(part["stages"] for part in parts)):
+            files.remove(f"{self.url}/{name}.zarr")
+        if not files.names_under(f"{self.url}/scratch"):
+            files.remove(f"{self.url}/scratch")
 
     def holds(self, name: str) -> bool:
         """Whether a stage was used and lies here, not in a store that it was borrowed from."""

@@ -1,5 +1,6 @@
 """The first stages: stream a source's nodes, features and labels into the store."""
 
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from satg_scale.cluster.base import Budget, Shard
 from satg_scale.errors import InputError
 from satg_scale.kernels.scaling import MOMENTS, moments
 from satg_scale.sources.base import Facts, Reader, Source
+from satg_scale.store import files
 from satg_scale.store.graph import Ids, id_keys
 from satg_scale.store.stage import Stage
 from satg_scale.store.table import Table, chunk_rows_for
@@ -29,7 +31,10 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
 
         @cache
         def reader() -> Reader:
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="satg-source-"))
+            prefix = f"satg-source-{files.fingerprint(space.url)}-"
+            for left in Path(tempfile.gettempdir()).glob(f"{prefix}*"):  # by a killed run
+                shutil.rmtree(left, ignore_errors=True)
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))
             return source.open(Path(scratch), space.cluster.memory)
 
         def stage(name: str, **recipe: Any) -> Stage:
@@ -38,7 +43,8 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
         nodes = stage("nodes", **of)
         facts = Facts(**nodes.facts) if nodes.complete else reader().facts
         check(facts)
-        space.note(store=None)
+        if not nodes.complete:
+            space.note(store=None)
         nodes.facts.update(asdict(facts))
         shape = facts.nodes, chunk_rows_for(facts.nodes, len(facts.features))
         keys = nodes.array("keys", *shape, np.uint64)

@@ -40,7 +40,7 @@ def train_model(
     recipe = [asdict(architecture), asdict(objective), asdict(settings.train)]
     digests = [table.digest for table in rows]
     with space.stage("scratch/fit", "training", recipe=recipe, rows=digests) as stage:
-        if not stage.complete:
+        if not stage.has(WEIGHTS):
             bar, seconds = stage.begin(), settings.resources.checkpoint_seconds
             stage.record(stage.folder.write(f"{SCRATCH}begun", b""))  # so a rerun keeps checkpoints
             job = _Job(stage.folder, architecture, objective, settings.train, rows, seconds)

@@ -64,6 +64,7 @@ def write_predictions(
     as_csv = url.lower().endswith(".csv")
     tables = map(_for_spreadsheets, batches()) if as_csv else batches()
     first = next(tables)
+    files.remove_partial(url)
     with files.writing(url) as file:
         writer = (
             pyarrow.csv.CSVWriter(file, first.schema)

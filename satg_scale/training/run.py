@@ -17,7 +17,7 @@ from satg_scale.report.page import render
 from satg_scale.sources.base import TRAIN
 from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
-from satg_scale.store.workspace import RUN_STAGES, STAGES, Workspace, read_index
+from satg_scale.store.workspace import RUN_STAGES, SCRATCH_STAGES, STAGES, Workspace, read_index
 from satg_scale.tokens.dataset import Dataset
 from satg_scale.tokens.precompute import Tokens, label_tokens
 from satg_scale.tokens.survey import Hop
@@ -68,7 +68,7 @@ def _run(
     def finish(results: Checksums) -> None:
         record = {"fingerprint": fingerprint, "checksums": results}
         space.note(run=record | _origins(space, dataset, tokens, sequences))
-        files.remove(f"{space.url}/scratch")
+        space.remove_unlisted(STAGES + RUN_STAGES + SCRATCH_STAGES)
 
     if results := _finished(space, fingerprint):
         finish(results)  # the store may have moved since
@@ -179,7 +179,10 @@ def _circumstances(
     return {
         "graph": dataset.description,
         "hops": [asdict(hop) for hop in hops],
-        "stages": {stage.title: stage.manifest.cost for stage in space.used.values()},
+        "stages": {
+            name.rpartition("/")[2]: {"title": stage.title, **stage.manifest.cost}
+            for name, stage in space.used.items()
+        },
         "settings": json.loads(json.dumps(settings.everything())),
         "versions": {"python": platform.python_version(), **versions},
     }

@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from cluster.s3_server import S3Server, s3_server
 from heads import Head, start_head
 from resilience.namespaces import namespace
-from resilience.stores import manifests
 
 _subnets = itertools.count(1)
 
@@ -56,7 +55,7 @@ def submit_both_jobs(hosts, source, folder, *options):
 
     Returns, for each job and each host, the tasks that it ran and the bytes that they moved.
     """
-    store, run, work = hosts.s3.url("store"), hosts.s3.url("run"), {}
+    store, run = hosts.s3.url("store"), hosts.s3.url("run")
     for name, given, out in (("precompute", source, store), ("train", store, run)):
         entrypoint = "python", f"{name}.py", given, "--out", out, *options
         job = hosts.head.submit(*entrypoint, options=("--working-dir", "jobs"))
@@ -64,13 +63,11 @@ def submit_both_jobs(hosts, source, folder, *options):
     for name, url in (("store", store), ("run", run)):
         hosts.s3.download(url, folder / name)
 
-    stored = [manifest["cost"] for manifest in manifests(folder / "store").values()]
-    every = json.loads((folder / "run/metrics.json").read_text())["stages"].values()
-    for name, costs in (("precompute", stored), ("train", [c for c in every if c not in stored])):
-        work[name] = defaultdict(Counter)
-        for cost in costs:
-            for host, counts in cost["hosts"].items():
-                work[name][host].update(counts)
+    work = {"precompute": defaultdict(Counter), "train": defaultdict(Counter)}
+    for name, cost in json.loads((folder / "run/metrics.json").read_text())["stages"].items():
+        job = "precompute" if (folder / f"store/{name}.zarr").exists() else "train"
+        for host, counts in cost["hosts"].items():
+            work[job][host].update(counts)
     return work
 
 

@@ -76,7 +76,8 @@ def test_the_page_shows_the_runs_figures(hostile):
         assert f"<b>{figures['accuracy']:.4f}</b>" in page
         assert "95% interval {:.4f} to {:.4f}".format(*figures["intervals"]["accuracy"]) in page
     assert f"<td>estimated</td><td>{metrics['hops'][-1]['count_error']:.1%}</td>" in page
-    assert all(f"<td>{name}</td>" in page for name in [*metrics["attention"], *metrics["stages"]])
+    titles = [stage["title"] for stage in metrics["stages"].values()]
+    assert all(f"<td>{name}</td>" in page for name in [*metrics["attention"], *titles])
     assert "synthetic" not in page and "structure-only" not in page
 
 

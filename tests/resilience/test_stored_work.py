@@ -151,7 +151,9 @@ def test_other_files_in_the_output_folder_are_left_alone(graph, local, tmp_path)
     assert [path.read_text() for path in own] == ["mine", "mine"]
 
 
-@pytest.mark.parametrize("name", ["metrics.json", "model/a", "scratch/a", "graph.zarr/a"])
+@pytest.mark.parametrize(
+    "name", ["metrics.json", "satg.json", "model/a", "scratch/a", "graph.zarr/a"]
+)
 def test_a_folder_whose_files_would_be_replaced_is_refused(graph, local, tmp_path, name):
     own = tmp_path / name
     own.parent.mkdir(exist_ok=True)
@@ -174,3 +176,51 @@ def test_predict_works_in_no_folder_of_the_users(graph, original, local, tmp_pat
     assert contents(work) == contents(original)
     assert (tmp_path / "b.csv.work/notes.txt").read_text() == "mine"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv.work", "b.csv.work", "c.csv"]
+
+
+def test_a_run_keeps_the_stages_that_it_added_until_another_replaces_it(graph, local, tmp_path):
+    chosen = SMALL | {"walk_hops": 0}
+    command(local.precompute, graph, tmp_path, **chosen)
+    local.train(tmp_path, None, Settings.of(walk_hops=1, label_shells=True))
+    own, left = tmp_path / "scratch/notes", tmp_path / "metrics.json.0123abcd.partial"
+    own.parent.mkdir()
+    own.touch()
+    left.touch()
+
+    command(local.precompute, graph, tmp_path, **chosen)
+    assert (tmp_path / "metrics.json").exists() and verify(str(tmp_path))[1] == []
+    local.train(tmp_path, None, Settings.of())
+    assert not [
+        *tmp_path.glob("walks.zarr"),
+        *tmp_path.glob("label-*"),
+        *tmp_path.glob("*.partial"),
+    ]
+    assert list(own.parent.iterdir()) == [own]
+
+
+def test_a_refused_command_leaves_a_finished_store_as_it_was(graph, original, run, local):
+    with pytest.raises(InputError, match="needs two classes"):
+        command(local.run, graph, run, **SMALL, metric="roc_auc")
+    with pytest.raises(InputError, match="exclude says how to read the tables"):
+        local.train(run, None, Settings.of(exclude=["x"]))
+    with pytest.raises(InputError, match="holds tokens of its own"):
+        local.train(original, run, Settings.of(hops=2))
+    assert contents(run) == contents(original)
+    assert open_tokens(run).methods == ["exact", "sketch", "sketch"]
+
+
+def test_a_refused_rerun_keeps_the_work_of_an_interrupted_predict(
+    graph, original, local, tmp_path, monkeypatch
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    out = tmp_path / "scores.csv"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("satg_scale.training.later.score_nodes", interrupt)
+        predict(local, original, graph, out)
+    with pytest.raises(InputError, match="Raise --memory"):
+        local.predict(original, Given(str(graph)).choose, out, Settings.of(memory="1MiB"), False)
+    assert (tmp_path / "scores.csv.work/shells.zarr").exists()
+    predict(local, original, graph, out)
+    assert list(tmp_path.iterdir()) == [out]
