@@ -3,7 +3,6 @@
 python -m bench.table
 """
 
-import re
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
@@ -64,13 +63,12 @@ def comparisons():
 
 
 def speed_table(rows):
-    yield ["Measure", "Ours", "Peer", "Speed-up", "Target", "Command", "CPU"]
+    yield ["Measure", "Ours", "Peer", "Speed-up", "Target", "Command"]
     for row in rows:
         figures = [f"{x:,.{int(x < 1000)}f} {row.unit}" for x in (row.ours, row.peer)]
         ratio = f"{row.ratio:,.{2 * (row.ratio < 100)}f}×"
         target = f"{row.target}×" + ", missed" * (row.ratio < row.target)
-        maker = re.search(r"cores of (\w+)", recorded(row.command)["hardware"])[1]
-        yield [row.name, *figures, ratio, target, f"`{row.command}`", maker]
+        yield [row.name, *figures, ratio, target, f"`{row.command}`"]
 
 
 def whole_table():

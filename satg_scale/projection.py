@@ -19,7 +19,7 @@ from satg_scale.tokens.hop import hop_overhead
 from satg_scale.tokens.shell_sums import shell_overhead
 from satg_scale.tokens.survey import Hop, exact_hops
 from satg_scale.tokens.sweep import held_width
-from satg_scale.training.objective import default_epochs
+from satg_scale.training.objective import default_batch, default_epochs
 from satg_scale.training.order import BUFFER_CHUNKS
 from satg_scale.training.pack import CHUNK_BYTES
 
@@ -29,8 +29,9 @@ _ROUND_NODE, _SAMPLE_SLOT, _SEARCH_STEP = 1500, 8, 3
 _FLOP = 0.016 if get_host_cpu_features().get("avx512bf16") else 0.048
 _START_SECONDS, _TRAINER_START_SECONDS = 8, 20
 
-# Bytes beside --memory: Ray and the driver; each task's and each trainer's own interpreter.
-_RAY_BYTES, _TASK_BYTES, _TRAINER_BYTES = 1500 * 2**20, 250 * 2**20, 400 * 2**20
+# Bytes beside --memory: Ray and the driver; Ray Train's helpers; each process's own libraries.
+_RAY_BYTES, _HELPER_BYTES = 1500 * 2**20, 700 * 2**20
+_TASK_BYTES, _TRAINER_BYTES = 250 * 2**20, 480 * 2**20
 _DRIVER_NODE_BYTES = 48
 
 
@@ -75,6 +76,7 @@ class Cost:
     seconds: float
     least: int  # a task's memory, below which it cannot run
     most: int  # and beyond which it has no use for more
+    held: int = 0  # on one machine, by processes that are not tasks
     kept: int = 0  # on disk at the end
     scratch: int = 0  # on disk meanwhile
     read: int = 0
@@ -113,9 +115,8 @@ class Projection:
         """The peak on one machine, Ray included."""
         cluster, together = self.cluster, self.cluster.together
         working = min(max(cost.most for cost in self.costs) * together, cluster.memory)
-        trainers = min(together, MAX_CPU_TRAINERS) * (self.sizes.train > 0)
-        beside = _RAY_BYTES + together * _TASK_BYTES + _DRIVER_NODE_BYTES * self.sizes.nodes
-        return beside + max(working, trainers * _TRAINER_BYTES + working // 2)
+        peak = max(working + together * _TASK_BYTES, *(cost.held for cost in self.costs))
+        return _RAY_BYTES + _DRIVER_NODE_BYTES * self.sizes.nodes + peak
 
     @property
     def disk(self) -> int:
@@ -261,11 +262,15 @@ class Projection:
         steps = epochs * (3 * sizes.train + sizes.valid) * flops * _FLOP / 1e9 / trainers
         outputs = 4 * (sizes.classes + train.embeddings * train.width)
         scoring = self.chunk_rows * (row + 4 * self.width + 4 * outputs)
+        batch = train.batch_size or default_batch(sizes.train)
+        activations = batch * (10 * values + 60 * length * train.layers * train.width)
+        here = min(trainers, self.cluster.together)
         training = Cost(
             stage="training",
             seconds=train.repeats * (_TRAINER_START_SECONDS + steps),
             least=max(buffers, scoring),
             most=buffers + scoring + min(packed, self.cluster.budget.memory // 4),
+            held=_HELPER_BYTES + here * (_TRAINER_BYTES + buffers) + activations,
             scratch=2 * (packed + min(packed, CHUNK_BYTES)),
             read=self._rows * row + epochs * packed * trainers * (packed > buffers // 4),
         )

@@ -1,14 +1,10 @@
 """The model folder: all that scoring a later graph needs, as safetensors, JSON and Zarr."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any
 
-import numpy as np
 from safetensors.torch import load
 
-from satg_scale.cluster.base import Budget
 from satg_scale.errors import InputError
 from satg_scale.model.calibration import Calibration
 from satg_scale.model.transformer import Architecture, Satg
@@ -56,8 +52,7 @@ def save_model(
     files.remove(f"{folder.url}/{RECORD}")
     digests = {name: table.digest for name, table in known.items()}
     with space.stage(f"model/{KNOWN}", "model", **digests) as stage:
-        copies = [stage.table(name, t, t.dtype, *t.row_shape) for name, t in known.items()]
-        stage.fill(copies, partial(_copy, list(known.values())), per_worker=1)
+        stage.copy(known)
     record = {
         "architecture": asdict(trained.architecture),
         "calibration": asdict(trained.calibration),
@@ -85,7 +80,3 @@ def open_model(url: str) -> tuple[Trained, Recipe]:
         Calibration(**record["calibration"]),
     )
     return trained, Recipe(**record["recipe"])
-
-
-def _copy(tables: list[Table], chunks: Sequence[int], _: Budget) -> Iterator[list[np.ndarray]]:
-    return ([table.read(chunk) for table in tables] for chunk in chunks)

@@ -129,6 +129,11 @@ class Stage:
             self.manifest.checksums.update(table.write(chunk, values[table.span(chunk)]))
         self.record({})
 
+    def copy(self, tables: dict[str, Table]) -> None:
+        """Store copies of other stages' tables, under these names."""
+        copies = [self.table(name, t, t.dtype, *t.row_shape) for name, t in tables.items()]
+        self.fill(copies, partial(_read, list(tables.values())), per_worker=1)
+
     def drop(self, *tables: Table) -> None:
         """Free scratch that no later step reads."""
         for table in tables:
@@ -199,6 +204,10 @@ def balanced(chunks: Sequence[int], work: Sequence[int], count: int) -> list[lis
     weights = np.asarray(work, float) + 1e-9
     places = ((np.cumsum(weights) - weights / 2) / weights.sum() * count).astype(int)
     return [np.asarray(chunks)[places == place].tolist() for place in np.unique(places)]
+
+
+def _read(tables: list[Table], chunks: Sequence[int], _: Budget) -> Iterable[list[np.ndarray]]:
+    return ([table.read(chunk) for table in tables] for chunk in chunks)
 
 
 def _fill(outputs: Sequence[Output], task: Task, chunks: list[int], budget: Budget) -> Checksums:

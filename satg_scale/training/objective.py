@@ -15,6 +15,11 @@ def default_epochs(rows: int) -> int:
     return min(max(5_000_000 // rows, 10), 60)
 
 
+def default_batch(rows: int) -> int:
+    """A power of two for 32 to 64 steps an epoch, within 256 to 2,048."""
+    return 2 ** min(max(rows.bit_length() - 6, 8), 11)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Objective:
     metric: str
@@ -43,5 +48,5 @@ class Objective:
             positive=positive,
             class_weights=balanced.tolist() if settings.class_weights else [1.0] * len(counts),
             epochs=settings.epochs or default_epochs(rows),
-            batch_size=settings.batch_size or 2 ** min(max(rows.bit_length() - 6, 8), 11),
+            batch_size=settings.batch_size or default_batch(rows),
         )

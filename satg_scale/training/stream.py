@@ -28,30 +28,31 @@ class Stream:
     def __init__(self, source: Rows, batch: int, session: Session) -> None:
         self.rows, self._source, self._batch, self._session = source.rows, source, batch, session
         self.steps = sum(len(buffer.batches) for buffer in self._order(None))
-        self._held: tuple[list[int], torch.Tensor] | None = None
+        self._held: torch.Tensor | None = None
+        # One thread for all epochs: glibc would keep a freed buffer in each new thread's arena.
+        self._reader = ThreadPoolExecutor(1)
 
     def batches(self, shuffle: tuple[int, int] | None = None) -> Iterator[tuple[torch.Tensor, int]]:
         """This worker's slice of each batch, which may be empty, and the whole batch's size."""
         session, buffers = self._session, self._order(shuffle)
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(self._next, buffers)
-            while loaded := coming.result():
-                buffer, rows = loaded
-                coming = reader.submit(self._next, buffers)
-                mine = [batch[session.rank :: session.workers] for batch in buffer.batches]
-                indices = torch.from_numpy(np.concatenate(mine)).to(session.device)
-                slices = indices.split([len(each) for each in mine])
-                for index, batch in zip(slices, buffer.batches, strict=True):
-                    yield rows.index_select(0, index), len(batch)
+        coming = self._reader.submit(self._next, buffers)
+        while loaded := coming.result():
+            buffer, rows = loaded
+            coming = self._reader.submit(self._next, buffers)
+            mine = [batch[session.rank :: session.workers] for batch in buffer.batches]
+            indices = torch.from_numpy(np.concatenate(mine)).to(session.device)
+            slices = indices.split([len(each) for each in mine])
+            for index, batch in zip(slices, buffer.batches, strict=True):
+                yield rows.index_select(0, index), len(batch)
 
     def _order(self, shuffle: tuple[int, int] | None) -> Iterator[Buffer]:
         return epoch_order(self.rows, self._source.chunk_rows, self._batch, shuffle)
 
     def _next(self, buffers: Iterator[Buffer]) -> tuple[Buffer, torch.Tensor] | None:
-        """The last buffer is held, so rows that fit in one are read only once."""
+        """Rows that fit in one buffer are read only once."""
         if (buffer := next(buffers, None)) is None:
             return None
-        if self._held is None or self._held[0] != buffer.chunks:
-            rows = torch.from_numpy(self._source.read_many(buffer.chunks))
-            self._held = buffer.chunks, rows.to(self._session.device)
-        return buffer, self._held[1]
+        if (rows := self._held) is None:
+            rows = torch.from_numpy(self._source.read_many(buffer.chunks)).to(self._session.device)
+            self._held = rows if len(rows) == self.rows else None
+        return buffer, rows
