@@ -29,7 +29,8 @@ def project(machines):
     sizes = {"nodes": NODES, "features": FEATURES, "classes": CLASSES, "edge_rows": EDGES}
     entries = [2 * EDGES // chunks] * chunks
     sizes = Sizes(**sizes, entries=entries, train=TRAIN, valid=VALID, hops=hops)
-    cluster = SimpleNamespace(workers=TASKS * machines, budget=Budget(MEMORY // TASKS))
+    cluster = SimpleNamespace(workers=TASKS * machines, together=TASKS)
+    cluster.budget = Budget(MEMORY // TASKS)
     return Projection(sizes, Settings.of(), cluster)
 
 

@@ -122,7 +122,8 @@ def _by_degree(diagnostics: Diagnostics) -> Axes:
         share, on_top = each.by_degree.share, 3 + (each is diagnostics)
         axes.plot(bins, share, "o-", color=colour, label=label, clip_on=False, zorder=on_top)
     ticks = np.arange(bins[0], bins[-1] + 1)[:: (bins[-1] - bins[0]) // 9 + 1]
-    axes.set_xticks(ticks, [f"{2**k // 2:,}" + "+" * (k > 1) for k in ticks.tolist()])
+    names = [f"{2 ** (k - 11)}K" if k > 10 else str(2**k // 2) for k in ticks.tolist()]
+    axes.set_xticks(ticks, [name + "+" * (name not in "01") for name in names])
     axes.set_ylim(max(axes.get_ylim()[0] - 0.02, 0), min(axes.get_ylim()[1], 1))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return _with_legend(axes)

@@ -99,18 +99,19 @@ class Stage:
         task: Task,
         *,
         work: Sequence[int] | None = None,
+        steps: float = 1,
         per_worker: int = 2,
         pinned: bool = False,
         uses_model: bool = False,
     ) -> list[Shard]:
         """The absent chunks, in runs of about equal `work`. With `per_worker=0`, in one run."""
         chunks, everything = self.lacks(*outputs), len(outputs[0].chunks)
-        self._progress += 1 - len(chunks) / everything
+        self._progress += steps * (1 - len(chunks) / everything)
         count = max(per_worker * self.cluster.workers, len(chunks) // _MOST_CHUNKS * per_worker, 1)
         return [
             self.shard(
                 partial(_fill, outputs, task, run, self.cluster.budget),
-                len(run) / everything,
+                steps * len(run) / everything,
                 pinned=pinned,
                 uses_model=uses_model,
             )

@@ -16,6 +16,8 @@ from satg_scale.tokens.family import TokenArrays
 from satg_scale.tokens.shell_sums import ShellSums
 from satg_scale.tokens.sketches import sketch_balls
 
+_SUMS = 6  # the last step takes about as long as so many of the others
+
 Scaler = dict[str, list[float]]
 
 
@@ -39,7 +41,7 @@ def shell_tokens(
         hops=[exact, hops],
         sketch=sketched and [settings.sketch_size, settings.token_seed],
     ) as stage:
-        stage.steps = 2 + sketched * (hops + 1)
+        stage.steps = 1 + _SUMS + sketched * (hops + 1)
         stage.facts["methods"] = ["exact"] * exact + ["sketch"] * (hops - exact)
         width = sum(table.width for table in (features, encodings) if table)
         own = stage.table("mean", graph.keys, np.float16, width, planes=hops + 2)
@@ -53,7 +55,8 @@ def shell_tokens(
             sums = ShellSums(graph, own, hops, exact, sketches)
             task = partial(_other_tokens, sums, totals.load().sum(axis=0))
             per_worker = 8 if exact > 1 else 2  # searches take long, and vary
-            stage.fill([*tokens.planes[1:], count], task, work=graph.work, per_worker=per_worker)
+            outputs = [*tokens.planes[1:], count]
+            stage.fill(outputs, task, work=graph.work, steps=_SUMS, per_worker=per_worker)
     return tokens
 
 
