@@ -23,7 +23,9 @@ def record(name, figures):
     def short(text):
         return float(f"{float(text):.4g}")
 
-    rounded = json.loads(json.dumps({"hardware": hardware(), **figures}), parse_float=short)
+    rounded = json.loads(
+        json.dumps({"hardware": hardware(), **figures}, default=float), parse_float=short
+    )
     text = json.dumps(rounded, indent=1)
     FOLDER.mkdir(exist_ok=True)
     (FOLDER / f"{name}.json").write_text(text + "\n")
