@@ -9,7 +9,9 @@ import pytest
 
 from satg_scale import commands
 from satg_scale.cli import main
-from satg_scale.config import FIELDS
+from satg_scale.config import FIELDS, Settings
+from satg_scale.sources import products_like
+from satg_scale.sources.locate import locate
 
 ROOT = Path(__file__).parents[1]
 
@@ -61,3 +63,12 @@ def test_every_setting_is_documented():
     assert not [
         n for n in FIELDS if f"`{n}`" not in manual and f"--{n.replace('_', '-')}" not in manual
     ]
+
+
+def test_the_ogbn_products_settings_run_on_a_small_likeness(local, tmp_path):
+    products_like.generate(str(tmp_path / "graph"), nodes=2000)
+    settings = Settings.of(config=ROOT / "jobs/ogbn-products.toml", epochs=1)
+    local.precompute(locate(tmp_path / "graph"), tmp_path / "store", settings)
+    metrics = local.train(tmp_path / "store", None, Settings.of())
+    assert metrics["settings"]["width"] == 512
+    assert {"walk 4", "label walk 9"} < set(metrics["attention"])
