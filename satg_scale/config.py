@@ -30,7 +30,7 @@ class TokenSettings:
     hops: int = _setting(3, (0, 32), "K, the number of shells")
     shells: Literal["auto", "exact", "sketch"] = _setting("auto", flag="how to get shells past 1")
     sketch_size: int = _setting(64, (8, 4096), "slots in a sketch")
-    walk_hops: int = _setting(0, (0, 32), "walk tokens to add beside the shells")
+    walk_hops: int = _setting(2, (0, 32), "walk tokens to add beside the shells")
     pe_dim: int = _setting(32, (0, 1024), "columns of a position encoding; 0 is off")
     pe_hops: int = _setting(2, (1, 8), "r, how far away an encoding's positives lie")
     pe_rounds: int = _setting(12, (0, 1000))
@@ -55,7 +55,7 @@ class TrainSettings:
     embeddings: bool = _setting(False, flag="add each node's embedding to the predictions")
     plain_sums: bool = False
     label_shells: bool = False
-    label_walk_hops: int = _setting(0, (0, 32))
+    label_walk_hops: int = _setting(2, (0, 32), "walk tokens of the training labels")
     label_folds: int = _setting(4, (2, 32))
     width: int = _setting(128, (8, 8192))
     layers: int = _setting(1, (1, 48))

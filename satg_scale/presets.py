@@ -7,10 +7,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "scale_features": False,
         "shells": "exact",
+        "walk_hops": 0,
+        "label_walk_hops": 0,
         "plain_sums": True,
         "input_dropout": 0.0,
         "token_dropout": 0.0,
         "label_smoothing": 0.0,
     },
-    "best": {"walk_hops": 3, "label_shells": True, "label_walk_hops": 3},
+    "best": {"walk_hops": 3, "label_shells": True, "label_walk_hops": 4},
 }

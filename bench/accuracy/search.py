@@ -4,7 +4,6 @@ python -m bench.accuracy.search --data FOLDER [--device cuda]
 """
 
 from collections import defaultdict
-from itertools import compress
 from statistics import mean
 
 from scipy.linalg import hadamard
@@ -51,28 +50,29 @@ BASELINE_GRIDS = {
 }
 
 
-# Each setting's other level, beside the default preset's own.
+# Both levels of each setting are spelt out, so that a trial outlasts a change of defaults.
 FACTORS = {
-    "walk_hops": 3,
-    "label_shells": "true",
-    "label_walk_hops": 4,
-    "pe_dim": 0,
-    "hops": 2,
-    "input_dropout": 0.65,
-    "token_dropout": 0.4,
-    "dropout": 0.35,
-    "weight_decay": 0.5,
-    "learning_rate": 0.001,
-    "label_smoothing": 0,
-    "epochs": 30,
+    "walk_hops": (0, 3),
+    "label_shells": ("false", "true"),
+    "label_walk_hops": (0, 4),
+    "pe_dim": (32, 0),
+    "hops": (3, 2),
+    "input_dropout": (0.4, 0.65),
+    "token_dropout": (0.2, 0.4),
+    "dropout": (0.1, 0.35),
+    "weight_decay": (0.05, 0.5),
+    "learning_rate": (0.002, 0.001),
+    "label_smoothing": (0.1, 0),
+    "epochs": (60, 30),
 }
+WALKS = _grid("walk_hops label_walk_hops", (0, 0), (2, 2))
 
 
 def factorial(graph):
-    """16 trials on four splits. Each factor is on in half, balanced against every other."""
-    for number, signs in enumerate(hadamard(16)[:, 4:]):
-        on = compress(FACTORS.items(), signs > 0)
-        yield Trial(graph, "default", " ".join(f"{name}={level}" for name, level in on), number % 4)
+    """16 trials on four splits. Each factor is changed in half, balanced against every other."""
+    for number, row in enumerate((hadamard(16)[:, 4:] > 0).tolist()):
+        levels = [pair[changed] for pair, changed in zip(FACTORS.values(), row, strict=True)]
+        yield Trial(graph, "default", *_grid(" ".join(FACTORS), levels), number % 4)
 
 
 def effects(results, graph):
@@ -85,6 +85,8 @@ def effects(results, graph):
 
 
 def trials():
+    for graph in PAPER_GRAPHS:
+        yield from (Trial(graph, "default", each, seed) for seed in range(4) for each in WALKS)
     for graph in PAPER_GRAPHS:
         yield from factorial(graph)
     for seed in range(2):
