@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cluster.hosts import submit_both_jobs, two_hosts
 
 NODES = 50_000
-OPTIONS = "--shells sketch --walk-hops 0 --epochs 1"
+OPTIONS = "--shells sketch --walk-hops 0 --label-walk-hops 0 --epochs 1"
 
 with tempfile.TemporaryDirectory() as folder, two_hosts() as hosts:
     products_like.generate(f"{folder}/graph", nodes=NODES)

@@ -38,7 +38,8 @@ def fresh_loss(lists, values):
 
 
 def probe(source, out, **settings):
-    Pipeline.local(Terminal(quiet=True)).precompute(source, out, Settings.of(hops=0, **settings))
+    settings = Settings.of(hops=0, walk_hops=0, **settings)
+    Pipeline.local(Terminal(quiet=True)).precompute(source, out, settings)
     dataset = Dataset.open(out)
     values = Table.open(stored(out, "encodings")[0], "values").load().astype(np.float32)
     labels, order = dataset.labels.load(), np.random.default_rng(0).permutation(len(values))

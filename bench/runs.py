@@ -5,8 +5,8 @@ from satg_scale.pipeline import Pipeline
 from satg_scale.report.terminal import Terminal
 
 LOCAL = Pipeline.local(Terminal(quiet=True))
-OWN_TOKEN_ONLY = {"hops": 0, "global_token": False, "walk_hops": 0}
-OWN_TOKEN_ONLY |= {"label_shells": False, "label_walk_hops": 0}
+NO_WALKS = {"walk_hops": 0, "label_walk_hops": 0}
+OWN_TOKEN_ONLY = {"hops": 0, "global_token": False, "label_shells": False, **NO_WALKS}
 
 
 def run(given, out, **chosen):

@@ -9,7 +9,7 @@ import tempfile
 import numpy as np
 
 from bench.results import record
-from bench.runs import run
+from bench.runs import NO_WALKS, run
 from satg_scale import open_tokens
 from satg_scale.kernels.search import Searcher
 from satg_scale.sources.choose import Given
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     arxiv, figures = Given(f"{sys.argv[1]}/ogbn_arxiv"), {}
     with tempfile.TemporaryDirectory() as out:
         for slots in (16, 32, 64, 128, 256):
-            metrics = run(arxiv, out, shells="sketch", sketch_size=slots, epochs=10)
+            metrics = run(arxiv, out, shells="sketch", sketch_size=slots, epochs=10, **NO_WALKS)
             figures[slots] = errors(out) | {
                 "valid_accuracy": metrics["valid"]["accuracy"],
                 "test_accuracy": metrics["test"]["accuracy"],

@@ -36,8 +36,9 @@ def read(edges):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             pool.submit(write_tables, folder, edges).result()
         tables = {name: f"{folder}/{name}.csv" for name in ("edges", "nodes")}
+        no_tokens = {"hops": 0, "walk_hops": 0, "pe_dim": 0}
         with Watch(interval=0.5) as watch:
-            satg_scale.precompute(**tables, out=f"{folder}/out", hops=0, pe_dim=0, memory="2GiB")
+            satg_scale.precompute(**tables, out=f"{folder}/out", memory="2GiB", **no_tokens)
     return {"seconds": watch.seconds, "memory": watch.memory}
 
 

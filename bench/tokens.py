@@ -45,11 +45,12 @@ def peers(folder):
     return {"ogb_loader": loaded - start, "sign": time.perf_counter() - begun, "peak_bytes": peak}
 
 
-def ours(folder, out, workers, **settings):
+def ours(folder, out, workers, walk_hops=0, **settings):
     """Seconds by stage. The edges' stage spans all the reading, as the others run beside it."""
-    satg_scale.precompute(folder, out, workers=workers, memory="2GiB", **settings)
+    resources = {"workers": workers, "memory": "2GiB"}
+    satg_scale.precompute(folder, out, walk_hops=walk_hops, **resources, **settings)
     names = ["labels", "graph", "survey", "shells"]
-    names += ["walks"] if settings.get("walk_hops") else ["encodings"]
+    names += ["walks"] if walk_hops else ["encodings"]
     return {name: stored(out, name)[1].cost["seconds"] for name in names}
 
 

@@ -1,6 +1,6 @@
 """A whole job under `ray job submit`, beside what `satg plan` projects for it.
 
-../shared/isolated python -m bench.whole NAME SOURCE --memory 2GiB [--out DIR]
+../shared/isolated python -m bench.whole NAME SOURCE --memory 2GiB [--no-walks] [--out DIR]
 """
 
 import argparse
@@ -25,19 +25,22 @@ def main():
     parser.add_argument("name")
     parser.add_argument("source", type=lambda path: str(Path(path).resolve()))
     parser.add_argument("--memory", default="2GiB")
+    parser.add_argument("--no-walks", action="store_true", help="of features or of labels")
     parser.add_argument("--out", help="keep the run here")
     given = parser.parse_args()
 
-    settings = Settings.of(memory=given.memory, workers=WORKERS)
+    walks = {"walk_hops": 0, "label_walk_hops": 0} if given.no_walks else {}
+    chosen = {"memory": given.memory, "workers": WORKERS, **walks}
+    settings = Settings.of(**chosen)
     planned = Pipeline.local(Terminal(quiet=True)).plan(locate(given.source), settings).projection
-    resources = "--memory", given.memory, "--workers", WORKERS
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()]
     with tempfile.TemporaryDirectory() as scratch, start_head() as head:
         out = given.out or scratch
         jobs = [("jobs/precompute.py", given.source, "--out", out)]
         jobs += [("jobs/train.py", out)] * (planned.sizes.train > 0)
         with Watch(head.process.pid, out) as watch:
             for job in jobs:
-                result = head.submit("python", *job, *resources, timeout=7200)
+                result = head.submit("python", *job, *flags, timeout=7200)
                 print(result.stdout, file=sys.stderr)
                 result.check_returncode()
         figures = {

@@ -137,6 +137,7 @@ class Projection:
             fixes = [f"Raise --memory to {-(-worst.least * together // 2**20)}MiB"]
             fixes += ["lower --workers"] * (together > 1)
             fixes += ["use --shells sketch"] * (self.exact > 1 and "shell" in worst.stage)
+            fixes += ["use --label-walk-hops 0"] * (worst.stage == "label walks")
             raise InputError(
                 f"A task of the stage '{worst.stage}' needs {size(worst.least)}, and "
                 f"{size(cluster.memory)} between {together} task(s) leaves it "
@@ -147,7 +148,8 @@ class Projection:
             if self.disk > (room := shutil.disk_usage(out).free + ours):
                 raise InputError(
                     f"This run needs up to {size(self.disk)} in {out}, and the disk has room for "
-                    f"{size(room)}. Make room, choose another --out, or lower --hops."
+                    f"{size(room)}. Make room, choose another --out, or lower --hops or "
+                    "--walk-hops."
                 )
 
     def _seconds(self, nanoseconds: float) -> float:

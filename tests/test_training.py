@@ -110,8 +110,8 @@ def test_train_computes_the_tokens_that_a_store_lacks_and_leaves_the_store_alone
     matrix, features, labels = communities(300)
     run_on(local, tmp_path / "store", matrix, features, labels)
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*")}
-    metrics = local.train(tmp_path / "store", tmp_path / "run", Settings.of(walk_hops=2, seed=1))
-    assert {"walk 1", "walk 2"} <= set(metrics["attention"])
+    metrics = local.train(tmp_path / "store", tmp_path / "run", Settings.of(walk_hops=3, seed=1))
+    assert {"walk 1", "walk 2", "walk 3"} <= set(metrics["attention"])
     assert (tmp_path / "run/walks.zarr").exists() and not (tmp_path / "run/shells.zarr").exists()
     assert before == {path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*")}
 
