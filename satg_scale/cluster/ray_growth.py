@@ -12,7 +12,7 @@ _GROWTH_SECONDS = 600
 
 
 def require(resource: str, wanted: int, fix: str) -> None:
-    embedded = ray._private.worker._global_node.is_head()
+    embedded = ray._private.worker._global_node.is_head()  # type: ignore[attr-defined]
     if available(resource) < wanted and not embedded:
         _grow(resource, wanted)
     if (there := available(resource)) < wanted:

@@ -13,11 +13,12 @@ import ray.train.torch
 import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.exceptions import RayActorError
-from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
+from ray.train import Checkpoint, CheckpointConfig, RunConfig, ScalingConfig
 from ray.train.v2._internal.exceptions import (
     WorkerGroupStartupTimeoutError,
     WorkerHealthCheckFailedError,
 )
+from ray.train.v2.api.config import FailureConfig
 
 from satg_scale.cluster.connect import environment, restore_home
 from satg_scale.cluster.gpu import gpu_memory
@@ -72,7 +73,7 @@ class _Storage(FSSpecHandler):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         restore_home()
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 def train(job: Callable[[Session], None], checkpoints: str, workers: int, device: str) -> None:

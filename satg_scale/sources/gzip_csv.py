@@ -83,7 +83,7 @@ def _unzipped(url: str) -> Iterator[Any]:
     with reading(url) as file, igzip.open(file) as stream:
         try:
             yield stream
-        except isal_zlib.error as error:
+        except isal_zlib.error as error:  # type: ignore[misc]  # its stub has an instance
             raise ValueError(error) from error
         if not file.tell():
             raise EOFError("it is empty")
