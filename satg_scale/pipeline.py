@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,7 +119,8 @@ class Pipeline:
             space.cluster.check_sees(f"{model}/{RECORD}")
             dataset = self._read(space, graph, check)
             hops = plan_hops(space, dataset.graph, settings.tokens, recipe.exact_hops)
-            projection = Projection(_sizes(dataset, hops, None), settings, space.cluster)
+            sizes = replace(Sizes.of(dataset, hops), classes=len(recipe.classes), later=True)
+            projection = Projection(sizes, settings, space.cluster)
             projection.check(space.url)
             for warning in summary.slow_shells(projection):
                 self.terminal.warn(warning)

@@ -1,7 +1,7 @@
 """What a run will cost, projected from its sizes; and the refusal of one that cannot fit."""
 
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llvmlite.binding import get_host_cpu_features
@@ -45,6 +45,7 @@ class Sizes:
     train: int = 0
     valid: int = 0
     hops: list[Hop] = field(default_factory=list)
+    later: bool = False  # a saved model scores the graph, and fixes the settings
 
     @classmethod
     def before_reading(cls, facts: Facts) -> "Sizes":
@@ -82,6 +83,10 @@ class Cost:
     read: int = 0
     files: int = 0
 
+    def times(self, runs: int) -> "Cost":
+        summed = ("seconds", "kept", "read", "files")
+        return replace(self, **{name: runs * getattr(self, name) for name in summed})
+
 
 class Projection:
     def __init__(self, sizes: Sizes, settings: Settings, cluster: Cluster) -> None:
@@ -98,13 +103,9 @@ class Projection:
         self.costs.append(self._shells("shell tokens", self.width, self.width, tokens.hops + 2))
         if tokens.walk_hops:
             self.costs.append(self._walks("walk tokens", self.width, self.width, tokens.walk_hops))
-        if sizes.train:
-            by_fold = train.label_folds * sizes.classes
-            if train.label_shells:
-                self.costs.append(self._shells("label shells", by_fold, sizes.classes, tokens.hops))
-            if hops := train.label_walk_hops:
-                self.costs.append(self._walks("label walks", by_fold, sizes.classes, hops))
-            self.costs += self._model()
+        if sizes.train or sizes.later:
+            runs = 1 if sizes.later else train.repeats
+            self.costs += [cost.times(runs) for cost in self._labels() + self._model()]
 
     @property
     def seconds(self) -> float:
@@ -136,8 +137,10 @@ class Projection:
         if worst.least > cluster.budget.memory:
             fixes = [f"Raise --memory to {-(-worst.least * together // 2**20)}MiB"]
             fixes += ["lower --workers"] * (together > 1)
-            fixes += ["use --shells sketch"] * (self.exact > 1 and "shell" in worst.stage)
-            fixes += ["use --label-walk-hops 0"] * (worst.stage == "label walks")
+            if not self.sizes.later:
+                fixes += ["use --shells sketch"] * (self.exact > 1 and "shell" in worst.stage)
+                fixes += ["use --walk-hops 0"] * (worst.stage == "walk tokens")
+                fixes += ["use --label-walk-hops 0"] * (worst.stage == "label walks")
             raise InputError(
                 f"A task of the stage '{worst.stage}' needs {size(worst.least)}, and "
                 f"{size(cluster.memory)} between {together} task(s) leaves it "
@@ -146,10 +149,11 @@ class Projection:
         if out is not None and files.is_local(files.locate(out)[0]):
             ours = sum(path.lstat().st_size for path in Path(out).glob("**/*.zarr/**/*"))
             if self.disk > (room := shutil.disk_usage(out).free + ours):
+                fixes = ["Make room", "choose another --out"]
+                fixes += ["lower --hops, --walk-hops or --label-walk-hops"] * (not self.sizes.later)
                 raise InputError(
                     f"This run needs up to {size(self.disk)} in {out}, and the disk has room for "
-                    f"{size(room)}. Make room, choose another --out, or lower --hops or "
-                    "--walk-hops."
+                    f"{size(room)}. {', or '.join(fixes)}."
                 )
 
     def _seconds(self, nanoseconds: float) -> float:
@@ -248,6 +252,15 @@ class Projection:
             files=len(self.sizes.entries) * hops,
         )
 
+    def _labels(self) -> list[Cost]:
+        train, classes, costs = self.settings.train, self.sizes.classes, []
+        by_fold = train.label_folds * classes
+        if train.label_shells:
+            costs.append(self._shells("label shells", by_fold, classes, self.settings.tokens.hops))
+        if train.label_walk_hops:
+            costs.append(self._walks("label walks", by_fold, classes, train.label_walk_hops))
+        return costs
+
     def _model(self) -> list[Cost]:
         sizes, tokens, train = self.sizes, self.settings.tokens, self.settings.train
         of_features = tokens.hops + 2 + tokens.walk_hops
@@ -257,7 +270,8 @@ class Projection:
             of_features + of_labels,
         )
         flops = 2 * train.width * (values + length * train.layers * 8 * train.width)
-        row, epochs = 2 * values + 4 * length + 12, train.epochs or default_epochs(sizes.train)
+        row = 2 * values + 4 * length + 12
+        epochs = train.epochs or default_epochs(max(sizes.train, 1))
         packed = row * (sizes.train + sizes.valid)
         buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
         trainers = min(self.cluster.workers, MAX_CPU_TRAINERS)
@@ -269,7 +283,7 @@ class Projection:
         here = min(trainers, self.cluster.together)
         training = Cost(
             stage="training",
-            seconds=train.repeats * (_TRAINER_START_SECONDS + steps),
+            seconds=_TRAINER_START_SECONDS + steps,
             least=max(buffers, scoring),
             most=buffers + scoring + min(packed, self.cluster.budget.memory // 4),
             held=_HELPER_BYTES + here * (_TRAINER_BYTES + buffers) + activations,
@@ -278,12 +292,12 @@ class Projection:
         )
         scores = Cost(
             stage="scores",
-            seconds=train.repeats * (self._seconds(sizes.nodes * flops * _FLOP) + 4),
+            seconds=self._seconds(sizes.nodes * flops * _FLOP) + 4,
             least=scoring,
             most=2 * scoring,
-            kept=train.repeats * (self._rows * (outputs + 2 * tokens.pe_dim + 64) + 4 * flops),
+            kept=self._rows * (outputs + 2 * tokens.pe_dim + 64) + 4 * flops,
             scratch=self._rows * outputs + training.scratch // 2 + 16 * flops,
             read=self._rows * (row + outputs),
-            files=train.repeats * (5 * len(sizes.entries) + 12),
+            files=5 * len(sizes.entries) + 12,
         )
-        return [training, scores]
+        return [scores] if sizes.later else [training, scores]

@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 from graphs import communities, run_on
 
@@ -67,11 +68,11 @@ def test_exact_shells_that_would_take_long_say_how_long(local, monkeypatch):
     assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(plan.lines))
 
 
-@pytest.mark.parametrize("preset", ["default", "best"])
-def test_the_projected_disk_is_never_under(local, tmp_path, preset):
+@pytest.mark.parametrize("chosen", [{}, {"preset": "best", "repeats": 2}])
+def test_the_projected_disk_is_never_under(local, tmp_path, chosen):
     matrix, features, labels = communities(1500, width=200)
     source = locate(matrix, features=features, labels=labels)
-    settings = Settings.of(preset=preset, epochs=1, pe_rounds=1)
+    settings = Settings.of(**chosen, epochs=1, pe_rounds=1)
     local.run(source, tmp_path, settings)
     used = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
     assert used < local.plan(source, settings).projection.disk < 20 * used
@@ -84,6 +85,14 @@ def test_a_later_graph_is_warned_of_its_model_s_exact_shells(local, tmp_path, mo
     source, out = Given(matrix, features=features).choose, tmp_path / "later.parquet"
     Pipeline.local(Terminal()).predict(tmp_path / "run", source, out, Settings.of(), False)
     assert "Exact shells will take about" in capsys.readouterr().err
+
+
+def test_a_later_graph_is_refused_when_its_model_s_label_walks_cannot_fit(local, tmp_path):
+    matrix, features, _ = communities(1200)
+    run_on(local, tmp_path / "run", matrix, features, np.arange(1200) % 300, label_folds=32)
+    source, out = Given(matrix, features=features).choose, tmp_path / "later.parquet"
+    with pytest.raises(InputError, match=r"'label walks' needs.*--memory to \d+MiB\.$"):
+        local.predict(tmp_path / "run", source, out, Settings.of(memory="40MiB", workers=1), False)
 
 
 def test_a_plan_foresees_that_one_class_cannot_train(local):

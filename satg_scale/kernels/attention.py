@@ -1,6 +1,6 @@
 """Self-attention over a node's few tokens, fused for a CPU, on bfloat16 viewed as uint16.
 
-Library kernels spend their time arranging thousands of 5 x 16 matrices. Here one node's sequence
+Library kernels spend their time arranging thousands of tiny matrices. Here one node's sequence
 stays in the first-level cache. `head` is a tuple as long as a head is wide: Numba compiles a
 tuple's length in, so each dot product is a few vector instructions. A node's `qkv` is
 (tokens, 3, heads, head), and its `weights` are (keys, queries, heads).

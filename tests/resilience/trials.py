@@ -31,11 +31,12 @@ from satg_scale.store.verify import verify
 
 SETTINGS = {"shells": "sketch", "walk_hops": 2, "pe_rounds": 3, "label_shells": True, "width": 32}
 SETTINGS |= {"epochs": 16, "workers": 2, "checkpoint_seconds": 0, "device": "cpu"}
-SETTINGS |= {"hops": 3, "pe_dim": 32, "label_walk_hops": 0, "layers": 1, "batch_size": 512}
+SETTINGS |= {"hops": 3, "pe_dim": 32, "label_walk_hops": 2, "layers": 1, "batch_size": 512}
 SETTINGS |= {"patience": 30}  # every epoch runs
 # Roughly how long each stage lasts once begun, in seconds. A fault falls within that.
 PRECOMPUTE = {"nodes": 3, "graph": 3, "survey": 0.1, "encodings": 1, "shells": 0.5, "walks": 0.1}
-TRAINING = {"label-shells": 1, "scratch/rows": 0.2, "scratch/fit": 1.5, "scratch/scores": 2}
+TRAINING = {"label-shells": 1, "label-walks": 0.5}
+TRAINING |= {"scratch/rows": 0.2, "scratch/fit": 1.5, "scratch/scores": 2}
 WEIGHTS = "model/weights.safetensors"
 
 
