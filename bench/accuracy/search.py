@@ -66,28 +66,27 @@ FACTORS = {
     "epochs": (60, 30),
 }
 WALKS = _grid("walk_hops label_walk_hops", (0, 0), (2, 2))
+SIGNS = hadamard(16)[:, -len(FACTORS) :]
+FACTORIAL_GRAPHS = ("cora", "citeseer", "photo")
 
 
 def factorial(graph):
     """16 trials on four splits. Each factor is changed in half, balanced against every other."""
-    for number, row in enumerate((hadamard(16)[:, 4:] > 0).tolist()):
+    for number, row in enumerate((SIGNS > 0).tolist()):
         levels = [pair[changed] for pair, changed in zip(FACTORS.values(), row, strict=True)]
         yield Trial(graph, "default", *_grid(" ".join(FACTORS), levels), number % 4)
 
 
-def effects(results, graph):
-    """Each factor's gain in points, or None until the graph's trials have all finished."""
-    done = finished(results / FILE)
-    if not all(trial in done for trial in factorial(graph)):
-        return None
+def effects(done, graph):
+    """Each factor's gain in points."""
     scores = [float(done[trial]["valid"]) for trial in factorial(graph)]
-    return dict(zip(FACTORS, scores @ hadamard(16)[:, 4:] / 8, strict=True))
+    return dict(zip(FACTORS, scores @ SIGNS / 8, strict=True))
 
 
 def trials():
-    for graph in PAPER_GRAPHS:
+    for graph in ("cora", "photo"):
         yield from (Trial(graph, "default", each, seed) for seed in range(4) for each in WALKS)
-    for graph in PAPER_GRAPHS:
+    for graph in FACTORIAL_GRAPHS:
         yield from factorial(graph)
     for seed in range(2):
         for graph in PAPER_GRAPHS:
@@ -109,4 +108,11 @@ if __name__ == "__main__":
         run_missing(trials(), args.results / FILE, args, ["valid"])
     for (graph, method), scores in sorted(mean_validation(args.results).items()):
         for changes, score in scores.items():
-            print(f"{graph:20} {method:10} {score:6.2f}  {changes}")
+            if method != "default" or changes in WALKS:
+                print(f"{graph:10} {method:10} {score:6.2f}  {changes}")
+    done = finished(args.results / FILE)
+    for graph in FACTORIAL_GRAPHS:
+        if all(trial in done for trial in factorial(graph)):
+            for name, gain in effects(done, graph).items():
+                low, high = FACTORS[name]
+                print(f"{graph:10} {gain:+6.2f}  {name} from {low} to {high}")
