@@ -12,8 +12,8 @@ from bench.results import DOCS, recorded, rewrite_table
 WHOLE = {
     "full": "products-like",
     "tenth": "A tenth of it",
-    "wide": "Wide features",
-    "cnr": "cnr-2000, tokens only",
+    "wide": "Wide features, no walks",
+    "cnr": "cnr-2000, shells only",
 }
 
 

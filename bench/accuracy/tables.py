@@ -1,20 +1,27 @@
-"""The tables of docs/accuracy.md. Only these trials are scored on test nodes.
+"""Rewrite the tables of docs/accuracy.md. Only these trials are scored on test nodes.
 
 python -m bench.accuracy.tables --data FOLDER [--device cuda]
 """
 
 from collections import defaultdict
 from statistics import mean, stdev
+from typing import NamedTuple
 
 from bench.accuracy.baselines import BASELINES
 from bench.accuracy.search import PAPER_GRAPHS, mean_validation
 from bench.accuracy.trials import Trial, finished, options, run_missing
+from bench.results import DOCS, rewrite_table
 
 FILE = "accuracy-tables.csv"
-PUBLISHED = (
-    *("photo-published", "computers-published"),
-    *("squirrel", "chameleon", "tolokers", "minesweeper"),
-)
+IN_THE_PAPER = dict(zip(PAPER_GRAPHS, (91.90, 80.80, 89.85, 96.41, 92.36), strict=True))
+BEST_PUBLISHED = {
+    "photo-published": 96.78,
+    "computers-published": 94.09,
+    "squirrel": 45.01,
+    "chameleon": 46.29,
+    "tolokers": 85.91,
+    "minesweeper": 97.86,
+}
 ABLATIONS = {
     "Neither": "pe_dim=0 global_token=false",
     "Global token": "pe_dim=0",
@@ -23,22 +30,29 @@ ABLATIONS = {
 }
 
 
+class Table(NamedTuple):
+    title: str
+    seeds: int
+    rows: dict  # by name, each cell's graph, method and changes
+    quoted: dict  # by name, the figures that others report
+
+
 def tables(results):
-    """Each table's seeds, then its rows: a name, and each cell's graph, method and changes."""
     tuned = {key: max(each, key=each.get) for key, each in mean_validation(results).items()}
 
-    def preset(name, graphs, changes=""):
-        return [(graph, name, changes) for graph in graphs]
+    def presets(names, graphs):
+        return {name: [(graph, name, "") for graph in graphs] for name in names}
 
-    def baseline(name):
-        return [(graph, name, tuned.get((graph, name))) for graph in PAPER_GRAPHS]
-
-    presets = {name: preset(name, PAPER_GRAPHS) for name in ("paper", "default", "best")}
+    first = presets(("paper", "default", "best"), PAPER_GRAPHS)
+    for name in BASELINES:
+        first[name] = [(graph, name, tuned.get((graph, name))) for graph in PAPER_GRAPHS]
+    second = {name: [(g, "paper", each) for g in PAPER_GRAPHS] for name, each in ABLATIONS.items()}
+    published, arxiv = (presets(("default", "best"), each) for each in (BEST_PUBLISHED, ["arxiv"]))
     return [
-        (10, presets | {name: baseline(name) for name in BASELINES}),
-        (5, {name: preset("paper", PAPER_GRAPHS, each) for name, each in ABLATIONS.items()}),
-        (10, {name: preset(name, PUBLISHED) for name in ("default", "best")}),
-        (3, {name: preset(name, ["arxiv"]) for name in ("default", "best")}),
+        Table("Method", 10, first, {"The paper reports": IN_THE_PAPER}),
+        Table("With", 5, second, {}),
+        Table("Published splits", 10, published, {"Best published": BEST_PUBLISHED}),
+        Table("No features", 3, arxiv, {"Label propagation": {"arxiv": 68.32}}),
     ]
 
 
@@ -46,15 +60,15 @@ def trials(results):
     """Seed by seed, so that a run cut short has as many of each. Untuned baselines must wait."""
     wanted = (
         Trial(*cell, seed)
-        for seeds, rows in tables(results)
-        for cells in rows.values()
+        for table in tables(results)
+        for cells in table.rows.values()
         for cell in cells
-        for seed in range(seeds)
+        for seed in range(table.seeds)
     )
     return sorted((each for each in wanted if each.changes is not None), key=lambda each: each.seed)
 
 
-def markdown(results):
+def filled(results):
     """Mean and sample deviation on test. A cell that lacks some seeds says how many it has."""
     scores = defaultdict(dict)
     for trial, row in finished(results / FILE).items():
@@ -66,15 +80,18 @@ def markdown(results):
         spread = f" ± {stdev(values):.2f}" if len(values) > 1 else ""
         return f"{mean(values):.2f}{spread}" + f" ({len(values)})" * (len(values) < seeds)
 
-    for seeds, rows in tables(results):
+    for title, seeds, rows, quoted in tables(results):
         graphs = [graph for graph, *_ in next(iter(rows.values()))]
-        lines = [["", *graphs], ["---"] * (len(graphs) + 1)]
-        lines += [[name, *(figure(cell, seeds) for cell in cells)] for name, cells in rows.items()]
-        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        yield [
+            [title, *graphs],
+            *([name, *(figure(cell, seeds) for cell in cells)] for name, cells in rows.items()),
+            *([f"*{name}*", *(f"{each[g]:.2f}" for g in graphs)] for name, each in quoted.items()),
+        ]
 
 
 if __name__ == "__main__":
     args = options(__doc__)
     if args.data:
         run_missing(trials(args.results), args.results / FILE, args, ["valid", "test"])
-    print(*markdown(args.results), sep="\n\n")
+    for table in filled(args.results):
+        rewrite_table(DOCS / "accuracy.md", *table)

@@ -65,7 +65,7 @@ class Trial(NamedTuple):
 
 def options(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, help="the graphs' folder; without it, only print")
+    parser.add_argument("--data", type=Path, help="the graphs' folder; without it, run no trial")
     parser.add_argument("--results", type=Path, default=FOLDER)
     parser.add_argument("--stores", type=Path, default=Path("runs/accuracy"))
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
