@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -67,12 +68,16 @@ class S3Server:
         return folder
 
     def _takes_writes(self):
+        """A new server takes one write, then stalls or fails the next ones while it warms up."""
         try:
             if not self.files.exists(BUCKET):
                 self.files.call_s3("create_bucket", Bucket=BUCKET)
-            return self.files.pipe_file(f"{BUCKET}/ready", os.urandom(2**16))
+            for _ in range(3):
+                self.files.pipe({f"{BUCKET}/ready-{n}": os.urandom(2**16) for n in range(4)})
+                time.sleep(0.5)
         except (OSError, BotoCoreError):
             return False
+        return True
 
 
 @contextmanager
