@@ -15,6 +15,9 @@ from satg_scale.kernels.search import Searcher
 from satg_scale.sources.choose import Given
 from satg_scale.tokens.dataset import Dataset
 
+MODEL = {"classifier_layers": 2, "input_dropout": 0.4, "weight_averaging": False}
+SETTINGS = {"epochs": 10, **MODEL, **NO_WALKS}
+
 
 def errors(out):
     """Hops 2 and 3 of 1,000 nodes against searches: counts relative, means in H's own spread."""
@@ -35,7 +38,7 @@ if __name__ == "__main__":
     arxiv, figures = Given(f"{sys.argv[1]}/ogbn_arxiv"), {}
     with tempfile.TemporaryDirectory() as out:
         for slots in (16, 32, 64, 128, 256):
-            metrics = run(arxiv, out, shells="sketch", sketch_size=slots, epochs=10, **NO_WALKS)
+            metrics = run(arxiv, out, shells="sketch", sketch_size=slots, **SETTINGS)
             figures[slots] = errors(out) | {
                 "valid_accuracy": metrics["valid"]["accuracy"],
                 "test_accuracy": metrics["test"]["accuracy"],

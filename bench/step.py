@@ -19,13 +19,12 @@ from satg_scale.training.objective import Objective
 from satg_scale.training.session import Session
 
 TOKENS, COLUMNS, CLASSES = 5, 132, 47  # ogbn-products at K = 3
-SETTINGS = TrainSettings(width=128, layers=1, heads=8, dropout=0.1)
+SETTINGS = TrainSettings(width=128, layers=1, heads=8, classifier_layers=2, input_dropout=0.4)
 
 
 def our_step(device, batch):
     layout = Layout((Family("shells", tuple(map(str, range(TOKENS))), COLUMNS, True),))
-    sizes = {name: getattr(SETTINGS, name) for name in ("width", "layers", "heads", "plain_sums")}
-    architecture = Architecture(layout=layout, classes=CLASSES, **sizes)
+    architecture = Architecture.of(layout, CLASSES, SETTINGS.width, SETTINGS)
     objective = Objective.of(SETTINGS, np.full(CLASSES, 1000))
     unread = SimpleNamespace(rows=batch, chunk_rows=batch)
     trainer = Trainer(architecture, SETTINGS, objective, unread, unread, Session(device))

@@ -59,8 +59,7 @@ def epochs(arguments, path, session):
 def main(store):
     settings, dataset, terminal = Settings.of(), Dataset.open(store), Terminal()
     sequences = Sequences.of([TokenArrays.open("shells", stored(store, "shells")[0], 5)], True)
-    sizes = {n: getattr(settings.train, n) for n in ("width", "layers", "heads", "plain_sums")}
-    architecture = Architecture(layout=sequences.layout, classes=len(dataset.classes), **sizes)
+    architecture = Architecture.of(sequences.layout, len(dataset.classes), 128, settings.train)
     figures = {}
     with tempfile.TemporaryDirectory() as out, claim(out, terminal) as lease:
         for workers in (1, 2):

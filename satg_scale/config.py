@@ -14,6 +14,7 @@ from satg_scale.errors import InputError
 from satg_scale.presets import PRESETS
 from satg_scale.sources.tables.options import TableOptions
 
+NARROW = 64  # the least width that a model gets by default
 _RATE = (0, 0.99)
 _SEED = (0, 2**31)
 
@@ -57,17 +58,20 @@ class TrainSettings:
     label_shells: bool = False
     label_walk_hops: int = _setting(2, (0, 32), "walk tokens of the training labels")
     label_folds: int = _setting(4, (2, 32))
-    width: int = _setting(128, (8, 8192))
+    width: int | None = _setting(None, (8, 8192))
     layers: int = _setting(1, (1, 48))
     heads: int = _setting(8, (1, 128))
+    classifier_layers: int = _setting(1, (1, 8))
+    members: int = _setting(1, (1, 32))
     dropout: float = _setting(0.1, _RATE)
-    input_dropout: float = _setting(0.4, _RATE)
+    input_dropout: float = _setting(0.25, _RATE)
     token_dropout: float = _setting(0.2, _RATE)
     label_smoothing: float = _setting(0.1, _RATE)
     learning_rate: float = _setting(2e-3, (1e-8, 1))
     weight_decay: float = _setting(0.05, (0, 10))
+    weight_averaging: bool = True
     batch_size: int | None = _setting(None, (1, 2**20))
-    patience: int = _setting(30, (1, 10**6))
+    patience: int = _setting(10, (1, 10**6))
     precision: Literal["auto", "float32"] = "auto"
 
 
@@ -112,8 +116,8 @@ class Settings:
             for group in GROUPS
         ]
         settings = cls(groups[0], groups[1], groups[2], groups[3], chosen)
-        if settings.train.width % settings.train.heads:
-            raise InputError("The setting width must be a multiple of heads.")
+        if (settings.train.width or NARROW) % settings.train.heads:
+            raise InputError("Give the setting width a multiple of the setting heads.")
         settings.resources.memory_bytes  # noqa: B018 (refuses a bad size now)
         return settings
 

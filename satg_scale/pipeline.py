@@ -108,7 +108,7 @@ class Pipeline:
         out, model = output_url(out), find_model(files.absolute(model))
         check_replaceable(out)
         trained, recipe = open_model(model)
-        settings = settings.for_scoring(recipe.settings)
+        settings = settings.for_scoring(recipe.settings | {"width": trained.architecture.width})
         graph = source(settings, recipe.encoders)
         with temporary(f"{out}.work") as work, self._open(work, settings) as space:
 

@@ -19,7 +19,7 @@ from satg_scale.tokens.hop import hop_overhead
 from satg_scale.tokens.shell_sums import shell_overhead
 from satg_scale.tokens.survey import Hop, exact_hops
 from satg_scale.tokens.sweep import held_width
-from satg_scale.training.objective import default_batch, default_epochs
+from satg_scale.training.objective import default_batch, default_epochs, default_width
 from satg_scale.training.order import BUFFER_CHUNKS
 from satg_scale.training.pack import CHUNK_BYTES
 
@@ -269,17 +269,18 @@ class Projection:
             of_features * self.width + of_labels * sizes.classes,
             of_features + of_labels,
         )
-        flops = 2 * train.width * (values + length * train.layers * 8 * train.width)
+        width = train.width or default_width(sizes.train)
+        flops = 2 * train.members * width * (values + length * train.layers * 8 * width)
         row = 2 * values + 4 * length + 12
         epochs = train.epochs or default_epochs(max(sizes.train, 1))
         packed = row * (sizes.train + sizes.valid)
         buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
         trainers = min(self.cluster.workers, MAX_CPU_TRAINERS)
         steps = epochs * (3 * sizes.train + sizes.valid) * flops * _FLOP / 1e9 / trainers
-        outputs = 4 * (sizes.classes + train.embeddings * train.width)
+        outputs = 4 * (sizes.classes + train.embeddings * train.members * width)
         scoring = self.chunk_rows * (row + 4 * self.width + 4 * outputs)
         batch = train.batch_size or default_batch(sizes.train)
-        activations = batch * (10 * values + 60 * length * train.layers * train.width)
+        activations = train.members * batch * (10 * values + 60 * length * train.layers * width)
         here = min(trainers, self.cluster.together)
         training = Cost(
             stage="training",

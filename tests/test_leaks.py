@@ -12,7 +12,8 @@ from satg_scale.presets import PRESETS
 NODES, CLASSES = 240, 3
 TRAIN, VALID, TEST = np.split(np.random.default_rng(0).permutation(NODES), [140, 190])
 
-every_preset = pytest.mark.parametrize("preset", PRESETS)
+RECIPES = {name: {"preset": name} for name in PRESETS} | {"label shells": {"label_shells": True}}
+every_recipe = pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 
 
 @pytest.fixture
@@ -34,22 +35,22 @@ def stored_tokens(out):
     return {str(p.relative_to(out)): zarr.open_array(p)[:] for p in paths if p.exists()}
 
 
-@every_preset
-def test_test_labels_change_no_prediction(local, tmp_path, split, preset):
+@every_recipe
+def test_test_labels_change_no_prediction(local, tmp_path, split, recipe):
     graph, features, labels = communities(NODES)
     (first, before), (second, after) = (
-        run_on(local, tmp_path / name, graph, features, each, preset=preset, split=split)
+        run_on(local, tmp_path / name, graph, features, each, split=split, **recipe)
         for name, each in (("true", labels), ("changed", changed(labels, TEST)))
     )
     assert first["test"]["loss"] != second["test"]["loss"]
     assert before.equals(after)
 
 
-@every_preset
+@every_recipe
 @pytest.mark.parametrize("shells", ["exact", "sketch"])
-def test_a_folds_labels_change_none_of_its_tokens(local, tmp_path, split, preset, shells):
+def test_a_folds_labels_change_none_of_its_tokens(local, tmp_path, split, recipe, shells):
     graph, features, labels = communities(NODES)
-    given = {"preset": preset, "split": split, "shells": shells, "epochs": 1}
+    given = {**recipe, "split": split, "shells": shells, "epochs": 1}
     settings = Settings.of(**given)
     run_on(local, tmp_path, graph, features, labels, **given)
     before = stored_tokens(tmp_path)
@@ -67,11 +68,11 @@ def test_a_folds_labels_change_none_of_its_tokens(local, tmp_path, split, preset
         assert others_see_it == (name.startswith("label") and name.endswith("mean")), name
 
 
-@every_preset
-def test_random_labels_score_at_chance(local, tmp_path, preset):
+@every_recipe
+def test_random_labels_score_at_chance(local, tmp_path, recipe):
     graph, features, _ = communities(1500)
     labels = np.random.default_rng(1).integers(CLASSES, size=1500)
-    given = {"preset": preset, "split": "0.4,0.2,0.4", "epochs": 15, "learning_rate": 0.02}
+    given = {**recipe, "split": "0.4,0.2,0.4", "epochs": 15, "learning_rate": 0.02}
     metrics, _ = run_on(local, tmp_path, graph, features, labels, **given)
     for part in (metrics["valid"], metrics["test"]):
         deviation = np.sqrt((CLASSES - 1) / CLASSES**2 / part["nodes"])

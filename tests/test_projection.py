@@ -68,7 +68,7 @@ def test_exact_shells_that_would_take_long_say_how_long(local, monkeypatch):
     assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(plan.lines))
 
 
-@pytest.mark.parametrize("chosen", [{}, {"preset": "best", "repeats": 2}])
+@pytest.mark.parametrize("chosen", [{}, {"preset": "best", "label_shells": True, "repeats": 2}])
 def test_the_projected_disk_is_never_under(local, tmp_path, chosen):
     matrix, features, labels = communities(1500, width=200)
     source = locate(matrix, features=features, labels=labels)

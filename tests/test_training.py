@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import pandas as pd
@@ -7,11 +8,13 @@ from graphs import communities, run_on
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
+from scipy.special import softmax
 
 import satg_scale
 from satg_scale import InputError
 from satg_scale.config import Settings
 from satg_scale.sources.choose import Given
+from satg_scale.training.loop import Trainer
 from satg_scale.training.order import epoch_order
 from satg_scale.training.split import stratified
 
@@ -145,3 +148,39 @@ def test_a_split_file_may_name_its_column(local, tmp_path):
         Given(edges=edges, nodes=nodes).choose(settings), tmp_path / "run", settings
     )
     assert [metrics[name]["nodes"] for name in ("train", "valid", "test")] == [17, 7, 6]
+
+
+def test_the_kept_weights_are_a_weighted_mean_of_the_steps(local, tmp_path, monkeypatch):
+    """Step t of n weighs as t - 1 choose 4. With no validation the last epoch is kept."""
+    steps, step = [], Trainer.step
+
+    def recorded(trainer, *arguments):
+        loss = step(trainer, *arguments)
+        steps.append(trainer.model.readout.weight.detach().numpy().copy())
+        return loss
+
+    monkeypatch.setattr(Trainer, "step", recorded)
+    np.savez(tmp_path / "split.npz", train=range(60), valid=np.arange(0), test=range(60, 90))
+    chosen = {"split": tmp_path / "split.npz", "epochs": 4, "batch_size": 10}
+    run_on(local, tmp_path, *communities(90), **chosen)
+    kept = load_file(tmp_path / "model/weights.safetensors")["readout.weight"]
+    expected = np.average(steps, axis=0, weights=[math.comb(t, 4) for t in range(len(steps))])
+    np.testing.assert_allclose(kept, expected, atol=1e-6)
+    assert not np.allclose(kept, steps[-1], atol=1e-5)
+
+
+def test_an_ensemble_averages_members_that_each_learnt(local, tmp_path):
+    matrix, features, labels = communities(600)
+    chosen = {"members": 3, "width": 16, "epochs": 30, "batch_size": 64, "precision": "float32"}
+    metrics, table = run_on(local, tmp_path, matrix, features, labels, embeddings=True, **chosen)
+    weights = load_file(tmp_path / "model/weights.safetensors")
+    votes = [
+        part @ weights[f"members.{m}.classifier.0.weight"].T
+        + weights[f"members.{m}.classifier.0.bias"]
+        for m, part in enumerate(np.hsplit(np.stack(table["embedding"]), 3))
+    ]
+    expected = softmax(np.mean(votes, axis=0) / metrics["selection"]["temperature"], axis=1)
+    np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]], expected, atol=1e-4)
+    assert all((vote.argmax(axis=1) == labels).mean() > 0.8 for vote in votes)
+    assert not np.allclose(votes[0], votes[1], atol=0.1)
+    assert sum(metrics["attention"].values()) == pytest.approx(1, abs=1e-4)

@@ -12,23 +12,28 @@ from scipy.sparse.linalg import eigsh
 from torch import nn
 from torch.nn import functional
 
+from satg_scale.config import TrainSettings
 from satg_scale.kernels.scaling import fit_scaler
 from satg_scale.model.layout import Family, Layout
-from satg_scale.model.transformer import Architecture, Dropouts, Satg, autocast
+from satg_scale.model.transformer import Architecture, Dropouts, Satg, autocast, dropout
 
 BASELINES = ("mlp", "gcn", "sage", "nagphormer")
-_REVIEWS, _PATIENCE = 60, 20  # validations in a run, and how many in a row may bring no gain
-_EIGENVECTORS, _BATCH = 15, 2000  # NAGphormer's own
+_REVIEWS, _PATIENCE = 40, 12  # validations in a run, and how many in a row may bring no gain
+_SPARSE = 0.05  # features with fewer non-zeros are quicker as a sparse matrix
+_EIGENVECTORS = 15  # NAGphormer's own
+_BATCH = 256  # as SATG has on these graphs, so that both take as many steps an epoch
 
 
 class Stack(nn.Module):
-    """Layers over the whole graph. `residual` adds a linear skip and a layer norm to each."""
+    """A projection, then layers over the whole graph. `residual` adds a skip and a norm to each."""
 
     def __init__(self, kind, x, adjacency, classes, *, width, layers, dropout, residual):
         from torch_geometric.nn import GCNConv, SAGEConv
 
         super().__init__()
-        self.x, self.dropout = x, dropout
+        self.x, self.rate = x, dropout
+        if x.count_nonzero() < _SPARSE * x.numel():
+            self.x = _sparse(x.cpu().numpy()).to(x.device)
         scaled = _normalised(adjacency) if kind == "gcn" else _row_means(adjacency)
         self.adjacency = () if kind == "mlp" else (_sparse(scaled).to(x.device),)
         layer = {
@@ -36,19 +41,22 @@ class Stack(nn.Module):
             "gcn": lambda *sizes: GCNConv(*sizes, normalize=False),
             "sage": lambda *sizes: SAGEConv(*sizes, aggr="sum"),
         }[kind]
-        inputs = [x.shape[1]] + [width] * (layers - 1)
-        self.layers = nn.ModuleList(layer(size, width) for size in inputs)
-        self.skips = nn.ModuleList(nn.Linear(size, width) for size in inputs * residual)
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in self.skips)
-        self.head = nn.Linear(width, classes)
+        self.projection, self.head = nn.Linear(x.shape[1], width), nn.Linear(width, classes)
+        self.layers = nn.ModuleList(layer(width, width) for _ in range(layers))
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(layers * residual))
 
     def forward(self, nodes):
-        x = self.x
+        x, rate = self.x, self.rate * self.training
+        if x.is_sparse_csr:
+            kept = dropout(x.values(), rate)
+            x = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), kept, x.shape)
+        else:
+            x = dropout(x, rate)
+        x = torch.addmm(self.projection.bias, x, self.projection.weight.T)
         for depth, layer in enumerate(self.layers):
-            x = functional.dropout(x, self.dropout, self.training)
             mixed = layer(x, *self.adjacency)
-            x = (self.norms[depth](mixed + self.skips[depth](x)) if self.skips else mixed).relu()
-        return self.head(functional.dropout(x, self.dropout, self.training))[nodes]
+            x = dropout((self.norms[depth](x + mixed) if self.norms else mixed).relu(), rate)
+        return self.head(x[nodes])
 
 
 class Nagphormer(nn.Module):
@@ -65,8 +73,8 @@ class Nagphormer(nn.Module):
         layout = Layout((Family("walks", ("walk",) * len(tokens), tokens[0].shape[1], False),))
         self.rows = torch.zeros(len(x), layout.row_bytes, dtype=torch.uint8, device=x.device)
         self.rows[:, layout.means[0]] = torch.cat(tokens, dim=1).half().view(torch.uint8)
-        sizes = {"classes": classes, "width": width, "layers": 1, "heads": 8}
-        architecture = Architecture(layout=layout, plain_sums=True, **sizes)
+        shape = TrainSettings(layers=1, heads=8, classifier_layers=2, plain_sums=True)
+        architecture = Architecture.of(layout, classes, width, shape)
         self.model = Satg(architecture, Dropouts(inputs=input_dropout, hidden=dropout))
 
     def forward(self, nodes):
@@ -77,7 +85,6 @@ class Nagphormer(nn.Module):
 def train_baseline(trial, dataset, nodes, device):
     """The accuracy on each part of the split, at the best validation."""
     torch.manual_seed(trial.seed)
-    torch.set_float32_matmul_precision("high")
     sizes = trial.changed
     epochs, rate, decay = (sizes.pop(name) for name in ("epochs", "learning_rate", "weight_decay"))
     x, adjacency, labels = _arrays(dataset, device)

@@ -21,36 +21,34 @@ def _grid(names, *rows):
 _STACK = "width layers dropout residual learning_rate weight_decay epochs"
 _MESSAGE_PASSING = _grid(
     _STACK,
-    (256, 2, 0.5, 0, 0.01, 5e-4, 240),
-    (256, 2, 0.8, 0, 0.005, 1e-3, 300),
-    (512, 3, 0.7, 0, 0.001, 5e-4, 480),
-    (256, 2, 0.2, 1, 0.005, 5e-4, 300),
-    (256, 3, 0.3, 1, 0.003, 5e-5, 480),
-    (256, 3, 0.5, 1, 0.003, 5e-5, 600),
-    (256, 3, 0.7, 1, 0.005, 5e-4, 480),
-    (256, 5, 0.5, 1, 0.002, 5e-5, 600),
+    (128, 2, 0.7, 0, 0.01, 5e-4, 200),
+    (128, 2, 0.6, 1, 0.005, 2e-3, 200),
+    (128, 3, 0.4, 1, 0.005, 5e-5, 280),
+    (128, 2, 0.2, 1, 0.005, 5e-4, 200),
 )
 BASELINE_GRIDS = {
     "mlp": _grid(
         _STACK,
-        (256, 1, 0.5, 0, 0.01, 1e-3, 240),
-        (256, 1, 0.2, 0, 0.005, 5e-4, 240),
-        (256, 2, 0.5, 1, 0.003, 5e-4, 300),
-        (256, 2, 0.2, 1, 0.003, 5e-4, 300),
+        (128, 1, 0.5, 0, 0.005, 2e-3, 120),
+        (128, 1, 0.2, 0, 0.005, 5e-4, 200),
+        (128, 2, 0.2, 1, 0.003, 5e-4, 200),
     ),
     "gcn": _MESSAGE_PASSING,
     "sage": _MESSAGE_PASSING,
     "nagphormer": _grid(
         "width hops dropout input_dropout learning_rate weight_decay epochs",
-        (128, 3, 0.1, 0, 0.005, 1e-5, 120),
-        (512, 3, 0.1, 0, 0.001, 1e-5, 120),
-        (128, 7, 0.3, 0.5, 0.005, 1e-5, 120),
-        (256, 3, 0.3, 0.5, 0.002, 1e-5, 180),
+        (128, 3, 0.1, 0, 0.001, 1e-5, 40),
+        (128, 3, 0.3, 0.3, 0.002, 1e-5, 40),
+        (128, 7, 0.1, 0.3, 0.001, 1e-5, 40),
     ),
 }
 
 
-# Both levels of each setting are spelt out, so that a trial outlasts a change of defaults.
+# The default, and a variant with no averaging, a deeper classifier and more input dropout.
+CHANGES = ("", "weight_averaging=false classifier_layers=2 input_dropout=0.4")
+
+# Walks and the factors are compared on a wider model, with no weight averaging.
+_WIDER = "width=128 classifier_layers=2 weight_averaging=false patience=30"
 FACTORS = {
     "walk_hops": (0, 3),
     "label_shells": ("false", "true"),
@@ -65,7 +63,7 @@ FACTORS = {
     "label_smoothing": (0.1, 0),
     "epochs": (60, 30),
 }
-WALKS = _grid("walk_hops label_walk_hops", (0, 0), (2, 2))
+WALKS = [f"walk_hops={n} label_walk_hops={n} {_WIDER} input_dropout=0.4 epochs=60" for n in (0, 2)]
 SIGNS = hadamard(16)[:, -len(FACTORS) :]
 FACTORIAL_GRAPHS = ("cora", "citeseer", "photo")
 
@@ -74,7 +72,8 @@ def factorial(graph):
     """16 trials on four splits. Each factor is changed in half, balanced against every other."""
     for number, row in enumerate((SIGNS > 0).tolist()):
         levels = [pair[changed] for pair, changed in zip(FACTORS.values(), row, strict=True)]
-        yield Trial(graph, "default", *_grid(" ".join(FACTORS), levels), number % 4)
+        (changes,) = _grid(" ".join(FACTORS), levels)
+        yield Trial(graph, "default", f"{changes} {_WIDER}", number % 4)
 
 
 def effects(done, graph):
@@ -88,10 +87,10 @@ def trials():
         yield from (Trial(graph, "default", each, seed) for seed in range(4) for each in WALKS)
     for graph in FACTORIAL_GRAPHS:
         yield from factorial(graph)
-    for seed in range(2):
-        for graph in PAPER_GRAPHS:
-            for method, grid in BASELINE_GRIDS.items():
-                yield from (Trial(graph, method, changes, seed) for changes in grid)
+        yield from (Trial(graph, "default", each, seed) for each in CHANGES for seed in range(4))
+    for graph in PAPER_GRAPHS:
+        for method, grid in BASELINE_GRIDS.items():
+            yield from (Trial(graph, method, changes, 0) for changes in grid)
 
 
 def mean_validation(results):
@@ -108,7 +107,7 @@ if __name__ == "__main__":
         run_missing(trials(), args.results / FILE, args, ["valid"])
     for (graph, method), scores in sorted(mean_validation(args.results).items()):
         for changes, score in scores.items():
-            if method != "default" or changes in WALKS:
+            if method != "default" or changes in (*CHANGES, *WALKS):
                 print(f"{graph:10} {method:10} {score:6.2f}  {changes}")
     done = finished(args.results / FILE)
     for graph in FACTORIAL_GRAPHS:

@@ -7,6 +7,7 @@ from safetensors.torch import load
 
 from satg_scale.errors import InputError
 from satg_scale.model.calibration import Calibration
+from satg_scale.model.ensemble import Ensemble, build
 from satg_scale.model.transformer import Architecture, Satg
 from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
@@ -23,8 +24,8 @@ class Trained:
     weights: bytes  # safetensors
     calibration: Calibration
 
-    def module(self, device: str = "cpu") -> Satg:
-        model = Satg(self.architecture)
+    def module(self, device: str = "cpu") -> Satg | Ensemble:
+        model = build(self.architecture)
         model.load_state_dict(load(self.weights))
         return model.to(device).eval().requires_grad_(False)
 

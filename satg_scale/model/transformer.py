@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from satg_scale.config import TrainSettings
 from satg_scale.model.attention import attend
 from satg_scale.model.layout import Family, Layout
 
@@ -18,7 +19,16 @@ class Architecture:
     width: int
     layers: int
     heads: int
+    classifier_layers: int
+    members: int  # of the ensemble
     plain_sums: bool  # feed mean x count and nothing else, as the paper does
+
+    @classmethod
+    def of(cls, layout: Layout, classes: int, width: int, train: TrainSettings) -> "Architecture":
+        names = ("layers", "heads", "classifier_layers", "members", "plain_sums")
+        return cls(
+            layout=layout, classes=classes, width=width, **{n: getattr(train, n) for n in names}
+        )
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Architecture":
@@ -36,9 +46,13 @@ class Dropouts(NamedTuple):
 
 
 class Output(NamedTuple):
-    logits: Tensor
+    votes: Tensor  # each member's logits: (members, nodes, classes)
     embedding: Tensor
     attention: Tensor  # the readout's weight on each token after the node's own
+
+    @property
+    def logits(self) -> Tensor:
+        return self.votes.mean(dim=0)
 
 
 class Satg(nn.Module):
@@ -60,9 +74,10 @@ class Satg(nn.Module):
         )
         self.norm = nn.LayerNorm(width)
         self.readout = nn.Linear(width, 2, bias=False)
-        self.classifier = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, architecture.classes)
-        )
+        self.classifier = nn.Sequential()
+        for _ in range(architecture.classifier_layers - 1):
+            self.classifier.extend([nn.Linear(width, width), nn.ReLU()])
+        self.classifier.append(nn.Linear(width, architecture.classes))
 
     def forward(self, rows: Tensor, keep: Tensor | None = None) -> Output:
         """`rows` are bytes in the layout. Tokens are blanked where `keep` is false."""
@@ -84,9 +99,8 @@ class Satg(nn.Module):
         attention = functional.leaky_relu(as_own[:, :1] + as_other[:, 1:], 0.2).softmax(dim=1)
         weights = functional.pad(attention, (1, 0), value=1.0).to(x.dtype)
         embedding = (weights[..., None] * x).sum(dim=1)
-        return Output(
-            self.classifier(dropout(embedding, rates.hidden)).float(), embedding, attention
-        )
+        logits = self.classifier(dropout(embedding, rates.hidden)).float()
+        return Output(logits[None], embedding, attention)
 
 
 class Projection(nn.Module):

@@ -1,9 +1,10 @@
-"""The training loop: warm-up and decay, early stopping on validation, and checkpoints."""
+"""The training loop: warm-up and decay, weight averaging, early stopping, and checkpoints."""
 
 import io
 import math
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +16,9 @@ from torch.nn import functional
 from satg_scale.config import TrainSettings
 from satg_scale.errors import SatgError
 from satg_scale.model.calibration import Calibration
+from satg_scale.model.ensemble import build
 from satg_scale.model.layout import LABEL
-from satg_scale.model.transformer import Architecture, Dropouts, Satg, autocast
+from satg_scale.model.transformer import Architecture, Dropouts, autocast
 from satg_scale.training.calibration import calibrate
 from satg_scale.training.metrics import Outcomes, selection_score
 from satg_scale.training.objective import Objective
@@ -24,6 +26,7 @@ from satg_scale.training.session import Session
 from satg_scale.training.stream import Rows, Stream
 
 _WARM_UP = 0.05  # of the steps
+_RECENCY = 5  # the averaged weights are, on the whole, a sixth of the steps old
 _EVALUATION_BATCH = 2048
 _CALIBRATION_LOGITS = 2**22  # validation rows are in random order, so the first are a sample
 
@@ -50,7 +53,8 @@ class Trainer:
         self.settings, self.objective, self.session = settings, objective, session
         torch.manual_seed(settings.seed)
         dropouts = Dropouts(settings.input_dropout, settings.token_dropout, settings.dropout)
-        self.model = Satg(architecture, dropouts).to(session.device)
+        self.model = build(architecture, dropouts).to(session.device)
+        self.averaged = deepcopy(self.model) if settings.weight_averaging else self.model
         self.parallel = session.parallel(self.model)
         self.optimiser = torch.optim.AdamW(
             self.model.parameters(), weight_decay=settings.weight_decay, fused=True
@@ -61,7 +65,7 @@ class Trainer:
         self.fit = Fit()
 
     def run(self, watch: Callable[[float, Fit], None], checkpoint_seconds: float) -> Calibration:
-        """Train to the end, leaving the best weights in the model. `watch` is told the progress."""
+        """Train to the end, leaving the best weights in `fit`. `watch` is told the progress."""
         if (state := self.session.restore()) is not None:
             self._load(state)
         saved = time.monotonic()
@@ -70,7 +74,7 @@ class Trainer:
             if self.session.gather(time.monotonic() - saved >= checkpoint_seconds)[0]:
                 self.session.save(self._state() if self.session.rank == 0 else None)
                 saved = time.monotonic()
-        self.model.load_state_dict(self.fit.weights)
+        self.averaged.load_state_dict(self.fit.weights)
         logits, labels = self._sample_logits()
         return calibrate(logits, labels, self.objective)
 
@@ -84,23 +88,32 @@ class Trainer:
         for step, (rows, size) in enumerate(self.train.batches((seed, epoch)), epoch * steps):
             progress = (step + 0.5) / (steps * self.objective.epochs)
             total += self.step(rows, size, self.settings.learning_rate * schedule(progress))
+            if self.settings.weight_averaging:
+                self._average(step + 1)
             watch(progress, self.fit)
         return sum(session.gather(total.item())) / self.train.rows
 
     def step(self, rows: Tensor, size: int, rate: float) -> Tensor:
         """One update from this worker's slice of a batch of `size` rows."""
         with autocast(self.session.device, self.settings.precision):
-            logits = self.parallel(rows).logits
-        labels, smoothing = labels_of(rows), self.settings.label_smoothing
+            votes = self.parallel(rows).votes
+        labels, smoothing = labels_of(rows).repeat(len(votes)), self.settings.label_smoothing
         losses = functional.cross_entropy(
-            logits, labels, reduction="none", label_smoothing=smoothing
+            votes.flatten(0, 1), labels, reduction="none", label_smoothing=smoothing
         )
-        loss = losses @ self.class_weights[labels]
+        loss = losses @ self.class_weights[labels] / len(votes)
         self.optimiser.zero_grad()
         (loss * (self.session.workers / size)).backward()
         self.optimiser.param_groups[0]["lr"] = rate
         self.optimiser.step()
         return loss.detach()
+
+    @torch.no_grad()
+    def _average(self, steps: int) -> None:
+        """The average forgets at the pace of training, so it suits a run of any length."""
+        means, latest = (list(each.parameters()) for each in (self.averaged, self.model))
+        for mean, weights in zip(means, latest, strict=True):
+            mean.lerp_(weights, min(_RECENCY / steps, 1))
 
     def _finished(self) -> bool:
         epochs = len(self.fit.history)
@@ -122,7 +135,7 @@ class Trainer:
         fit.history.append(entry)
         if better:
             fit.best_epoch = len(fit.history)
-            fit.weights = {name: each.clone() for name, each in self.model.state_dict().items()}
+            fit.weights = deepcopy(dict(self.averaged.state_dict()))
 
     def _validate(self) -> Outcomes:
         mine = [
@@ -145,19 +158,21 @@ class Trainer:
 
     def _logits(self, rows: Tensor) -> Tensor:
         with torch.no_grad(), autocast(self.session.device, self.settings.precision):
-            return self.model.eval()(rows).logits
+            return self.averaged.eval()(rows).logits
 
     def _state(self) -> bytes:
         """The schedule and the place in the stream both follow from the number of epochs done."""
         buffer = io.BytesIO()
-        torch.save([self.model.state_dict(), self.optimiser.state_dict(), vars(self.fit)], buffer)
+        parts = self.model, self.averaged, self.optimiser
+        torch.save([*(each.state_dict() for each in parts), vars(self.fit)], buffer)
         return buffer.getvalue()
 
     def _load(self, state: bytes) -> None:
         saved: Any = torch.load(io.BytesIO(state), self.session.device, weights_only=True)
         self.model.load_state_dict(saved[0])
-        self.optimiser.load_state_dict(saved[1])
-        self.fit = Fit(**saved[2])
+        self.averaged.load_state_dict(saved[1])
+        self.optimiser.load_state_dict(saved[2])
+        self.fit = Fit(**saved[3])
 
 
 def schedule(progress: float) -> float:

@@ -4,15 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from satg_scale.config import TrainSettings
+from satg_scale.config import NARROW, TrainSettings
 from satg_scale.errors import InputError
 
 RARE = 0.1  # a positive class below this share is selected on average precision
 
 
 def default_epochs(rows: int) -> int:
-    """About five million rows in all, within 10 to 60 epochs."""
-    return min(max(5_000_000 // rows, 10), 60)
+    """25, or what makes 100,000 to 5 million rows in all, within 10 to 60."""
+    seen = min(max(25 * rows, 100_000), 5_000_000)
+    return min(max(seen // rows, 10), 60)
+
+
+def default_width(rows: int) -> int:
+    """With few labels a narrow model is as accurate as a wide one, and quicker."""
+    return NARROW if rows < 50_000 else 2 * NARROW
 
 
 def default_batch(rows: int) -> int:
@@ -25,6 +31,7 @@ class Objective:
     metric: str
     positive: int | None  # with two classes: the one that scores rank
     class_weights: list[float]
+    width: int
     epochs: int
     batch_size: int
 
@@ -47,6 +54,7 @@ class Objective:
             metric=metric,
             positive=positive,
             class_weights=balanced.tolist() if settings.class_weights else [1.0] * len(counts),
+            width=settings.width or default_width(rows),
             epochs=settings.epochs or default_epochs(rows),
             batch_size=settings.batch_size or default_batch(rows),
         )

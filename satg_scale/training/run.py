@@ -75,14 +75,7 @@ def _run(
         return json.loads(files.read(f"{space.url}/{METRICS}"))
     space.withdraw_results()
 
-    architecture = Architecture(
-        layout=sequences.layout,
-        classes=len(classes),
-        width=train.width,
-        layers=train.layers,
-        heads=train.heads,
-        plain_sums=train.plain_sums,
-    )
+    architecture = Architecture.of(sequences.layout, len(classes), objective.width, train)
     rows = pack(space, dataset, sequences, split, train.seed)
     trained, training = train_model(space, architecture, objective, settings, rows)
     scores = score_nodes(space, sequences, trained, train)

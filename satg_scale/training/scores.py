@@ -45,7 +45,8 @@ def score_nodes(
             stage.array("attention", len(like.chunks), 1, np.float64, tokens),
         ]
         if settings.embeddings:
-            outputs.append(stage.table("embeddings", like, np.float32, architecture.width))
+            columns = architecture.members * architecture.width
+            outputs.append(stage.table("embeddings", like, np.float32, columns))
         if like.rows * sequences.layout.row_bytes < _DRIVER_BYTES:
             stage.cluster = LocalCluster(Resources(workers=1))
         task = partial(_score, sequences, trained, settings, stage.cluster.device)

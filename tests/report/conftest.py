@@ -6,7 +6,7 @@ from report_helpers import HOSTILE, run, tables
 def hostile(local, tmp_path_factory):
     """Five classes with awkward names, every kind of token, a sketched hop and embeddings."""
     out = tmp_path_factory.mktemp("hostile")
-    chosen = {"preset": "best", "shells": "sketch", "embeddings": True, "precision": "float32"}
+    chosen = {"label_shells": True, "shells": "sketch", "embeddings": True, "precision": "float32"}
     return run(local, tables(HOSTILE), out, **chosen)
 
 
