@@ -52,7 +52,7 @@ def tables(results):
         Table("Method", 10, first, {"The paper reports": IN_THE_PAPER}),
         Table("With", 5, second, {}),
         Table("Published splits", 10, published, {"Best published": BEST_PUBLISHED}),
-        Table("No features", 3, arxiv, {"Label propagation": {"arxiv": 68.32}}),
+        Table("No features", 1, arxiv, {"Label propagation": {"arxiv": 68.32}}),
     ]
 
 
