@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import numpy as np
+from scipy import sparse
 
 from satg_scale.sources.locate import locate
 
@@ -56,6 +57,18 @@ def random_graph(nodes=60, edges=300):
         labels=rng.integers(3, size=nodes),
         split=rng.integers(1, 4, size=nodes),
     )
+
+
+G = random_graph()
+ADJACENCY = sparse.csr_array((np.ones(G.edges.shape[1]), tuple(G.edges)), (G.nodes, G.nodes))
+PATH = np.array([[0, 1, 2], [1, 2, 3]])
+
+
+def assert_is_the_graph(got):
+    assert got.facts.nodes == G.nodes
+    assert pairs(got.edges) == pairs(G.edges)
+    np.testing.assert_array_equal(got.features, G.features)
+    assert got.labels == G.labels.tolist()
 
 
 def write_csv(path, rows):

@@ -9,13 +9,12 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from source_helpers import fingerprints, pairs, random_graph, read, write_ogb
+from source_helpers import G, fingerprints, pairs, read, write_ogb
 
 from satg_scale.errors import InputError
 from satg_scale.sources.locate import locate
 from satg_scale.sources.named import DATA_SETS, cache_folder
 
-G = random_graph()
 PHOTO = "amazon_electronics_photo.npz"
 
 

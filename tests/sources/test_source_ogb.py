@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from source_helpers import (
+    G,
     changed,
     fingerprints,
     ogb_loader,
@@ -22,8 +23,6 @@ from satg_scale.errors import InputError
 from satg_scale.sources import co_purchases, products_like
 from satg_scale.sources.locate import locate
 from satg_scale.sources.products_like import generate
-
-G = random_graph()
 
 
 @pytest.fixture
