@@ -12,6 +12,7 @@ from bench.results import DOCS, recorded, rewrite_table
 WHOLE = {
     "full": "products-like",
     "tenth": "A tenth of it",
+    "best": "products-like, `--preset best`",
     "wide": "Wide features, no walks",
     "cnr": "cnr-2000, shells only",
 }

@@ -1,6 +1,6 @@
 """A whole job under `ray job submit`, beside what `satg plan` projects for it.
 
-../shared/isolated python -m bench.whole NAME SOURCE --memory 2GiB [--no-walks] [--out DIR]
+../shared/isolated python -m bench.whole NAME SOURCE [--memory M] [--preset P] [--no-walks]
 """
 
 import argparse
@@ -25,12 +25,13 @@ def main():
     parser.add_argument("name")
     parser.add_argument("source", type=lambda path: str(Path(path).resolve()))
     parser.add_argument("--memory", default="2GiB")
+    parser.add_argument("--preset", default="default")
     parser.add_argument("--no-walks", action="store_true", help="of features or of labels")
     parser.add_argument("--out", help="keep the run here")
     given = parser.parse_args()
 
     walks = {"walk_hops": 0, "label_walk_hops": 0} if given.no_walks else {}
-    chosen = {"memory": given.memory, "workers": WORKERS, **walks}
+    chosen = {"preset": given.preset, "memory": given.memory, "workers": WORKERS, **walks}
     settings = Settings.of(**chosen)
     planned = Pipeline.local(Terminal(quiet=True)).plan(locate(given.source), settings).projection
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()]
