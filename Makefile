@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Where the wrapper is at hand, Ray runs with loopback as its only network.
+# Without it, the commands run as they are: see docs/architecture.md.
 ISOLATED ?= $(wildcard ../shared/isolated)
 
 .PHONY: install demo test test-cluster lint
@@ -24,4 +25,5 @@ test-cluster: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy

@@ -1,6 +1,6 @@
 """Exact shells at K = 2, from stored graph to stored tokens, beside SciPy's sparse products.
 
-../shared/isolated python -m bench.exact DATA
+python -m bench.exact DATA
 """
 
 import sys
@@ -13,10 +13,9 @@ import scipy.sparse as sp
 
 import satg_scale
 from bench.results import record
-from satg_scale.cluster.connect import ray_session
-from satg_scale.store.table import Table
-from satg_scale.store.workspace import stored
-from satg_scale.tokens.dataset import Dataset
+from satg_scale.engine.ray_session import ray_session
+from satg_scale.graph import Dataset
+from satg_scale.store import Table, stored
 
 WORKERS, BLOCK = 2, 1024
 
@@ -40,7 +39,9 @@ def with_scipy(matrix, own):
 
 def compare(source):
     with tempfile.TemporaryDirectory() as out:
-        satg_scale.precompute(source, out, hops=2, shells="exact", pe_rounds=0, workers=WORKERS)
+        satg_scale.precompute(
+            source, out, hops=2, shells="exact", pe_rounds=0, workers=WORKERS, engine="ray"
+        )
         (folder, manifest), lists = stored(out, "shells"), Dataset.open(out).graph.load()
         mean = Table.open(folder, "mean")
         ones = np.ones(len(lists.members), np.float32)

@@ -1,6 +1,6 @@
 """The fault campaign: seeded trials, in each of which one fault strikes the real command line.
 
-    ../shared/isolated python -m bench.faults [--seed N] [--together N] [--minutes M] [--only REGEX]
+    python -m bench.faults [--seed N] [--together N] [--minutes M] [--only REGEX]
 
 Each result is added to the results file as it comes, and a trial that is there is not run again.
 Needs SeaweedFS, and the right to make namespaces. The trials are in tests/resilience/trials.py.

@@ -1,6 +1,6 @@
 """Tasks and bytes per host, with both jobs submitted to two hosts that share only an S3 server.
 
-    ../shared/isolated python -m bench.hosts
+    python -m bench.hosts
 
 The hosts are namespaces of one machine, so this shows how work spreads and says nothing of speed.
 Needs what `make test-cluster` needs.

@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 
 from bench.results import record
 from bench.runs import LOCAL, OWN_TOKEN_ONLY, run
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources import payments
 from satg_scale.sources.choose import Given
 from satg_scale.sources.locate import locate
@@ -52,7 +52,7 @@ def new_nodes(folder, edges, nodes):
     run(Given(edges=edges, nodes=unlabelled), f"{folder}/present")
     run(Given(edges=edges, nodes=kept), f"{folder}/absent", unknown_ids="drop")
     whole = Given(edges=edges, nodes=nodes.drop(columns="label"))
-    LOCAL.predict(f"{folder}/absent", whole.choose, f"{folder}/later.parquet", Settings.of(), False)
+    LOCAL.predict(f"{folder}/absent", whole, f"{folder}/later.parquet", Settings.of(), False)
     files = {"present": "present/predictions.parquet", "absent": "later.parquet"}
     scored = {
         n: pd.read_parquet(f"{folder}/{f}").merge(held[["id", "label"]]) for n, f in files.items()

@@ -6,12 +6,12 @@ python -m bench.papers100m
 from types import SimpleNamespace
 
 from bench.results import DOCS, rewrite_table
-from satg_scale.cluster.base import Budget
-from satg_scale.config import Settings
-from satg_scale.projection import Projection, Sizes
+from satg_scale.engine import Budget
+from satg_scale.graph import Hop, Workload
 from satg_scale.report.terminal import duration, size
-from satg_scale.store.table import chunk_rows_for
-from satg_scale.tokens.survey import Hop
+from satg_scale.settings import Settings
+from satg_scale.store import chunk_rows_for
+from satg_scale.workflows.projection import Projection
 
 NODES, EDGES, FEATURES, CLASSES = 111_059_956, 1_615_685_872, 128, 172
 TRAIN, VALID = 1_207_179, 125_265
@@ -28,10 +28,10 @@ def project(machines):
     ]
     sizes = {"nodes": NODES, "features": FEATURES, "classes": CLASSES, "edge_rows": EDGES}
     entries = [2 * EDGES // chunks] * chunks
-    sizes = Sizes(**sizes, entries=entries, train=TRAIN, valid=VALID, hops=hops)
-    cluster = SimpleNamespace(workers=TASKS * machines, together=TASKS)
-    cluster.budget = Budget(MEMORY // TASKS)
-    return Projection(sizes, Settings.of(), cluster)
+    engine = SimpleNamespace(name="ray", workers=TASKS * machines, together=TASKS)
+    engine.budget = Budget(MEMORY // TASKS)
+    sizes |= {"entries": entries, "train": TRAIN, "valid": VALID, "hops": hops}
+    return Projection(Workload(settings=Settings.of(), engine=engine, **sizes))
 
 
 if __name__ == "__main__":

@@ -10,14 +10,12 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from bench.results import record
-from satg_scale.config import Settings
+from satg_scale.graph import Dataset
 from satg_scale.kernels.contrastive import contrastive_loss
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Settings
 from satg_scale.sources.locate import locate
-from satg_scale.store.table import Table
-from satg_scale.store.workspace import stored
-from satg_scale.tokens.dataset import Dataset
+from satg_scale.store import Table, stored
+from tests.in_process import InProcess
 
 
 def fresh_loss(lists, values):
@@ -39,7 +37,7 @@ def fresh_loss(lists, values):
 
 def probe(source, out, **settings):
     settings = Settings.of(hops=0, walk_hops=0, **settings)
-    Pipeline.local(Terminal(quiet=True)).precompute(source, out, settings)
+    InProcess().precompute(source, out, settings)
     dataset = Dataset.open(out)
     values = Table.open(stored(out, "encodings")[0], "values").load().astype(np.float32)
     labels, order = dataset.labels.load(), np.random.default_rng(0).permutation(len(values))

@@ -1,10 +1,9 @@
 """Whole runs in this process, for benchmarks that measure accuracy and not time."""
 
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Settings
+from tests.in_process import InProcess
 
-LOCAL = Pipeline.local(Terminal(quiet=True))
+LOCAL = InProcess()
 NO_WALKS = {"walk_hops": 0, "label_walk_hops": 0}
 OWN_TOKEN_ONLY = {"hops": 0, "global_token": False, "label_shells": False, **NO_WALKS}
 

@@ -11,9 +11,9 @@ import numpy as np
 from bench.results import record
 from bench.runs import NO_WALKS, run
 from satg_scale import open_tokens
+from satg_scale.graph import Dataset
 from satg_scale.kernels.search import Searcher
 from satg_scale.sources.choose import Given
-from satg_scale.tokens.dataset import Dataset
 
 MODEL = {"classifier_layers": 2, "input_dropout": 0.4, "weight_averaging": False}
 SETTINGS = {"epochs": 10, **MODEL, **NO_WALKS}

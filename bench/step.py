@@ -11,23 +11,24 @@ import torch
 from torch import nn
 
 from bench.results import record
-from satg_scale.config import TrainSettings
-from satg_scale.model.layout import Family, Layout
-from satg_scale.model.transformer import Architecture
-from satg_scale.training.loop import Trainer
-from satg_scale.training.objective import Objective
-from satg_scale.training.session import Session
+from satg_scale.engine.session import Session
+from satg_scale.heads.transformer.loop import Trainer
+from satg_scale.heads.transformer.network import Architecture
+from satg_scale.heads.transformer.schedule import sized
+from satg_scale.settings import TrainSettings
+from satg_scale.tasks import Classification
+from satg_scale.tokens.layout import Layout, Section
 
 TOKENS, COLUMNS, CLASSES = 5, 132, 47  # ogbn-products at K = 3
 SETTINGS = TrainSettings(width=128, layers=1, heads=8, classifier_layers=2, input_dropout=0.4)
 
 
 def our_step(device, batch):
-    layout = Layout((Family("shells", tuple(map(str, range(TOKENS))), COLUMNS, True),))
-    architecture = Architecture.of(layout, CLASSES, SETTINGS.width, SETTINGS)
-    objective = Objective.of(SETTINGS, np.full(CLASSES, 1000))
+    layout = Layout((Section("shells", tuple(map(str, range(TOKENS))), COLUMNS, True),))
+    architecture = Architecture.of(layout, CLASSES, SETTINGS)
+    task = Classification.of([*range(CLASSES)], np.full(CLASSES, 1000), SETTINGS)
     unread = SimpleNamespace(rows=batch, chunk_rows=batch)
-    trainer = Trainer(architecture, SETTINGS, objective, unread, unread, Session(device))
+    trainer = Trainer(architecture, sized(SETTINGS, batch), task, unread, unread, Session(device))
     rows = torch.zeros(batch, layout.row_bytes, dtype=torch.uint8, device=device)
     rows[:, layout.means[0]].view(torch.float16).normal_()
     return lambda: trainer.step(rows, batch, 1e-3)

@@ -1,6 +1,6 @@
 """Training on a precomputed folder: streamed against in memory, and two workers against one.
 
-../shared/isolated python -m bench.streaming STORE
+python -m bench.streaming STORE
 """
 
 import json
@@ -14,19 +14,22 @@ import numpy as np
 import torch
 
 from bench.results import record
-from satg_scale.cluster.connect import connect
-from satg_scale.config import Resources, Settings
-from satg_scale.model.transformer import Architecture
+from satg_scale.engine import Workspace
+from satg_scale.engine.choose import start_engine
+from satg_scale.graph import Dataset
+from satg_scale.graph.split import choose_split, store_split
+from satg_scale.heads.transformer.loop import Trainer
+from satg_scale.heads.transformer.network import Architecture
+from satg_scale.heads.transformer.pack import pack
+from satg_scale.heads.transformer.schedule import sized
 from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Resources, Settings
 from satg_scale.sources.base import TRAIN
-from satg_scale.store.workspace import Workspace, claim, stored
-from satg_scale.tokens.dataset import Dataset
-from satg_scale.tokens.family import TokenArrays
-from satg_scale.training.loop import Trainer
-from satg_scale.training.objective import Objective
-from satg_scale.training.pack import pack
-from satg_scale.training.sequences import Sequences
-from satg_scale.training.split import choose_split, store_split
+from satg_scale.store import stored
+from satg_scale.store.output import claim
+from satg_scale.tasks import Classification
+from satg_scale.tokens import TokenArrays
+from satg_scale.tokens.sequences import Sequences
 
 
 class InMemory:
@@ -46,7 +49,7 @@ def epochs(arguments, path, session):
     trainer, rates = Trainer(*arguments, session), {}
     streams = {"streamed": trainer.train}
     if session.workers == 1:
-        streams["in_memory"] = InMemory(arguments[3], trainer.train, trainer.objective.batch_size)
+        streams["in_memory"] = InMemory(arguments[3], trainer.train, trainer.settings.batch_size)
     for epoch, name in enumerate(["streamed", *streams, *streams]):
         trainer.train, start = streams[name], time.perf_counter()
         trainer.train_epoch(epoch, lambda *_: None)
@@ -57,19 +60,20 @@ def epochs(arguments, path, session):
 
 
 def main(store):
-    settings, dataset, terminal = Settings.of(), Dataset.open(store), Terminal()
-    sequences = Sequences.of([TokenArrays.open("shells", stored(store, "shells")[0], 5)], True)
-    architecture = Architecture.of(sequences.layout, len(dataset.classes), 128, settings.train)
+    settings, dataset, terminal = Settings.of(width=128), Dataset.open(store), Terminal()
+    sequences = Sequences.of([TokenArrays.open("shells", stored(store, "shells")[0], 5)], settings)
+    architecture = Architecture.of(sequences.layout, len(dataset.classes), settings.train)
     figures = {}
-    with tempfile.TemporaryDirectory() as out, claim(out, terminal) as lease:
+    with tempfile.TemporaryDirectory() as out, claim(out, (), terminal.say) as lease:
         for workers in (1, 2):
-            with connect(Resources(workers=workers)) as cluster:
-                space = Workspace(out, lease, cluster, terminal)
+            with start_engine(Resources(engine="ray", workers=workers), False, terminal) as engine:
+                space = Workspace(out, lease, engine, terminal)
                 split = store_split(space, dataset, choose_split(dataset, settings))
-                objective = Objective.of(settings.train, split.counts[TRAIN])
+                task = Classification.of(dataset.classes, split.counts[TRAIN], settings.train)
+                train = sized(settings.train, int(split.counts[TRAIN].sum()))
                 rows = pack(space, dataset, sequences, split, 0)
-                job = partial(epochs, (architecture, settings.train, objective, *rows), f"{out}/r")
-                cluster.train(job, f"{out}/checkpoints-{workers}")
+                job = partial(epochs, (architecture, train, task, *rows), f"{out}/r")
+                engine.train(job, f"{out}/checkpoints-{workers}")
                 figures[f"workers_{workers}"] = json.loads(Path(out, "r").read_text())
     record("streaming", {"rows_per_second": figures})
 

@@ -1,6 +1,6 @@
 """Time and peak memory of `satg precompute` reading synthetic CSV edges between string ids.
 
-../shared/isolated python -m bench.table_edges
+python -m bench.table_edges
 """
 
 import multiprocessing
@@ -12,7 +12,7 @@ import duckdb
 import satg_scale
 from bench.results import record
 from bench.watch import Watch
-from satg_scale.cluster.connect import ray_session
+from satg_scale.engine.ray_session import ray_session
 
 
 def write_tables(folder, edges):
@@ -38,7 +38,9 @@ def read(edges):
         tables = {name: f"{folder}/{name}.csv" for name in ("edges", "nodes")}
         no_tokens = {"hops": 0, "walk_hops": 0, "pe_dim": 0}
         with Watch(interval=0.5) as watch:
-            satg_scale.precompute(**tables, out=f"{folder}/out", memory="2GiB", **no_tokens)
+            satg_scale.precompute(
+                **tables, out=f"{folder}/out", memory="2GiB", engine="ray", **no_tokens
+            )
     return {"seconds": watch.seconds, "memory": watch.memory}
 
 

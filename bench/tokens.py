@@ -1,6 +1,6 @@
 """Reading, encodings and tokens on an OGB folder, beside ogb's loader and PyG's SIGN(3).
 
-../shared/isolated python -m bench.tokens FOLDER
+python -m bench.tokens FOLDER
 """
 
 import multiprocessing
@@ -14,12 +14,11 @@ import numpy as np
 
 import satg_scale
 from bench.results import record
-from satg_scale.cluster.connect import ray_session
+from satg_scale.engine.ray_session import ray_session
+from satg_scale.graph import Dataset
 from satg_scale.kernels.bags import NumbaBlock
 from satg_scale.kernels.search import Searcher
-from satg_scale.store.table import Table
-from satg_scale.store.workspace import stored
-from satg_scale.tokens.dataset import Dataset
+from satg_scale.store import Table, stored
 
 WORKERS = 2
 
@@ -47,7 +46,7 @@ def peers(folder):
 
 def ours(folder, out, workers, walk_hops=0, **settings):
     """Seconds by stage. The edges' stage spans all the reading, as the others run beside it."""
-    resources = {"workers": workers, "memory": "2GiB"}
+    resources = {"workers": workers, "memory": "2GiB", "engine": "ray"}
     satg_scale.precompute(folder, out, walk_hops=walk_hops, **resources, **settings)
     names = ["labels", "graph", "survey", "shells"]
     names += ["walks"] if walk_hops else ["encodings"]

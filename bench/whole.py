@@ -1,6 +1,6 @@
 """A whole job under `ray job submit`, beside what `satg plan` projects for it.
 
-../shared/isolated python -m bench.whole NAME SOURCE [--memory M] [--preset P] [--no-walks]
+python -m bench.whole NAME SOURCE [--memory M] [--preset P] [--no-walks]
 """
 
 import argparse
@@ -9,12 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import satg_scale
 from bench.results import record
 from bench.watch import Watch
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
-from satg_scale.sources.locate import locate
+from satg_scale.settings import Settings
 from tests.heads import start_head
 
 WORKERS = 2
@@ -33,25 +31,26 @@ def main():
     walks = {"walk_hops": 0, "label_walk_hops": 0} if given.no_walks else {}
     chosen = {"preset": given.preset, "memory": given.memory, "workers": WORKERS, **walks}
     settings = Settings.of(**chosen)
-    planned = Pipeline.local(Terminal(quiet=True)).plan(locate(given.source), settings).projection
+    plan = satg_scale.plan(given.source, engine="ray", **chosen)
+    graph, trains = plan["graph"], any(each["train"] for each in plan["classes"])
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()]
     with tempfile.TemporaryDirectory() as scratch, start_head() as head:
         out = given.out or scratch
         jobs = [("jobs/precompute.py", given.source, "--out", out)]
-        jobs += [("jobs/train.py", out)] * (planned.sizes.train > 0)
+        jobs += [("jobs/train.py", out)] * trains
         with Watch(head.process.pid, out) as watch:
             for job in jobs:
                 result = head.submit("python", *job, *flags, timeout=7200)
                 print(result.stdout, file=sys.stderr)
                 result.check_returncode()
         figures = {
-            "nodes": planned.sizes.nodes,
-            "feature_bytes": 4 * planned.sizes.nodes * planned.sizes.features,
+            "nodes": graph["nodes"],
+            "feature_bytes": 4 * graph["nodes"] * graph["features"],
             "budget": settings.resources.memory_bytes,
             "measured": {name: getattr(watch, name) for name in ("seconds", "memory", "disk")},
-            "planned": {name: getattr(planned, name) for name in ("seconds", "memory", "disk")},
+            "planned": {name: plan["projection"][name] for name in ("seconds", "memory", "disk")},
         }
-        if planned.sizes.train:
+        if trains:
             metrics = json.loads(Path(out, "metrics.json").read_text())
             figures["test_accuracy"] = metrics["test"]["accuracy"]
             figures["stages"] = {name: cost["seconds"] for name, cost in metrics["stages"].items()}

@@ -1,14 +1,19 @@
 """The Python interface. Keyword `settings` are those of docs/settings.md."""
 
 import os
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
 from satg_scale.report.terminal import Terminal
+from satg_scale.result import Result
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.store import files
-from satg_scale.tokens.reader import StoredTokens
+from satg_scale.store.output import PREDICTIONS
+from satg_scale.tokens.lookup import StoredTokens
+from satg_scale.workflows import plan as planning
+from satg_scale.workflows import precompute as storing
+from satg_scale.workflows import train as training
 
 Location = str | os.PathLike[str]
 
@@ -29,10 +34,12 @@ def precompute(
     torch-sparse tensor with `features` and `labels` arrays. Or leave it out and give the tables
     `edges`, `nodes` and `labels`, each a path, a pandas frame or an Arrow table.
     """
+    if out is None:
+        raise TypeError("missing the argument 'out'")
     chosen = Settings.of(**settings)
     graph = Given(source, edges, nodes, labels, features).choose(chosen)
-    Pipeline(Terminal()).precompute(graph, _required(out), chosen)
-    return open_tokens(_required(out))
+    storing.precompute(graph, out, chosen, Terminal())
+    return open_tokens(out)
 
 
 def train(store: Location, out: Location | None = None, **settings: Any) -> dict[str, Any]:
@@ -40,7 +47,39 @@ def train(store: Location, out: Location | None = None, **settings: Any) -> dict
 
     Returns what metrics.json holds.
     """
-    return Pipeline(Terminal()).train(store, out, Settings.of(**settings))
+    return training.train(store, out, Settings.of(**settings), Terminal())
+
+
+def run(
+    source: Any = None,
+    out: Location | None = None,
+    *,
+    edges: Any = None,
+    nodes: Any = None,
+    labels: Any = None,
+    features: Any = None,
+    **settings: Any,
+) -> Result:
+    """`precompute`, then `train`. Without `out`, in a temporary folder."""
+    chosen, kept = Settings.of(**settings), None
+    graph = Given(source, edges, nodes, labels, features).choose(chosen)
+    out = out or (kept := TemporaryDirectory(prefix="satg-run-")).name
+    return Result(training.run(graph, out, chosen, Terminal()), files.absolute(out), kept)
+
+
+def plan(
+    source: Any = None,
+    *,
+    edges: Any = None,
+    nodes: Any = None,
+    labels: Any = None,
+    features: Any = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Check a graph, and project the time, memory and disk of a `run` on it."""
+    chosen = Settings.of(**settings)
+    graph = Given(source, edges, nodes, labels, features).choose(chosen)
+    return planning.plan(graph, chosen, Terminal())
 
 
 def predict(
@@ -53,21 +92,29 @@ def predict(
     features: Any = None,
     match_ids: bool = False,
     **settings: Any,
-) -> dict[str, Any]:
+) -> Any:
     """Score a graph with a saved model, into the Parquet or CSV file `out`.
 
     Returns the counts `nodes` and `new_nodes`, the `shifted_columns` and any `warnings`.
+    Without `out`, returns a `Result` that holds those and the predictions.
     """
+    from satg_scale.workflows.predict import predict
+
     given, chosen = Given(source, edges, nodes, features=features), Settings.of(**settings)
-    return Pipeline(Terminal()).predict(model, given.choose, _required(out), chosen, match_ids)
+    if out is not None:
+        return predict(model, given, out, chosen, match_ids, Terminal())
+    kept = TemporaryDirectory(prefix="satg-predict-")
+    report = predict(model, given, f"{kept.name}/{PREDICTIONS}", chosen, match_ids, Terminal())
+    return Result(report, kept.name, kept)
+
+
+def explain(run: Location, node: Any) -> dict[str, Any]:
+    """What moved one node's score, as `satg explain --json` prints it."""
+    from satg_scale.workflows.explain import explain
+
+    return explain(files.absolute(run), str(node))
 
 
 def open_tokens(store: Location) -> StoredTokens:
     """The tokens of a precomputed folder, to be read by id."""
     return StoredTokens(files.absolute(store))
-
-
-def _required(out: Location | None) -> Location:
-    if out is None:
-        raise TypeError("missing the argument 'out'")
-    return out

@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import fields
 from typing import Any, Literal, get_args, get_origin
 
-from satg_scale.config import FIELDS, GROUPS, SCORING, kind_of
 from satg_scale.errors import SatgError
-from satg_scale.presets import PRESETS
-from satg_scale.sources.tables.options import TableOptions
+from satg_scale.settings import TableOptions
+from satg_scale.settings.chosen import FIELDS, GROUPS, SCORING
+from satg_scale.settings.fields import kind_of
+from satg_scale.settings.presets import PRESETS
 
 _SOURCE = "demo, a public data set's name, an OGB or Planetoid folder, or an .npz"
 _FOLDER = "a folder or an fsspec URL"

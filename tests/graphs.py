@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import shortest_path
 
 from satg_scale import open_tokens
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources.locate import locate
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from satg_scale.cluster.connect import quiet_environment
+from satg_scale.engine.ray_session import quiet_environment
 
 ROOT = Path(__file__).parents[1]
 _SMALL_NODE = (

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from satg_scale.model.attention import attend
-from satg_scale.model.transformer import dropout
+from satg_scale.heads.transformer.attention import attend
+from satg_scale.heads.transformer.network import dropout
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -5,7 +5,8 @@ import pytest
 
 from satg_scale import InputError
 from satg_scale.cli import main
-from satg_scale.config import Settings, parse_size
+from satg_scale.settings import Settings
+from satg_scale.settings.fields import parse_size
 
 
 def test_help_imports_nothing_heavy():
@@ -17,7 +18,12 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_kernels_the_model_and_the_loop_import_neither_ray_nor_zarr():
-    modules = ["kernels.search", "kernels.torch_bags", "model.saved", "training.loop"]
+    modules = [
+        "kernels.search",
+        "kernels.torch_bags",
+        "workflows.model_folder",
+        "heads.transformer.loop",
+    ]
     program = "; ".join(f"import satg_scale.{name}" for name in modules)
     program += "; import sys; print({'ray', 'zarr'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
@@ -29,7 +35,7 @@ def test_the_kernels_the_model_and_the_loop_import_neither_ray_nor_zarr():
         (["run", "nowhere.npz"], "nowhere.npz does not exist"),
         (["run"], "Give either a SOURCE"),
         (["run", "--edges", "edges.csv"], "--out DIR"),
-        (["run", "demo", "--hops", "-1"], "hops must be from 0"),
+        (["run", "demo", "--hops", "-1"], "hops should be greater than or equal to 0"),
         (["run", "demo", "--memory", "lots"], "2GiB"),
         (["run", "demo", "--split", "0.9,0.9,0.9"], "add up to 1"),
         (["run", "demo", "--config", "absent.toml"], "absent.toml"),
@@ -66,7 +72,7 @@ def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [({"hopps": 2}, "Try hops"), ({"hops": 2.5}, "whole number"), ({"shells": "x"}, "auto, exact")],
+    [({"hopps": 2}, "Try hops"), ({"hops": 2.5}, "integer"), ({"shells": "x"}, "'auto', 'exact'")],
 )
 def test_a_wrong_setting_says_what_is_allowed(given, message):
     with pytest.raises(InputError, match=message):

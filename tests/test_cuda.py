@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 import torch
 from graphs import communities, run_on
+from in_process import InProcess
 
 from satg_scale import SatgError
-from satg_scale.cluster.gpu import gpu_memory
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
+from satg_scale.engine.gpu import gpu_memory
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-LOCAL = Pipeline.local(Terminal(quiet=True))
+LOCAL = InProcess()
 
 
 def test_training_follows_that_of_a_cpu(tmp_path):
@@ -28,7 +27,7 @@ def test_training_follows_that_of_a_cpu(tmp_path):
 
 
 def test_batches_of_70_000_rows_train_and_score(tmp_path, monkeypatch):
-    monkeypatch.setattr("satg_scale.training.scores._DRIVER_BYTES", 0)
+    monkeypatch.setattr("satg_scale.heads.transformer.head._DRIVER_BYTES", 0)
     chosen = {"split": "0.9,0.05,0.05", "batch_size": 72_000, "epochs": 3, "hops": 1}
     _, table = run_on(LOCAL, tmp_path, *communities(80_000), device="cuda", **chosen)
     np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]].sum(axis=1), 1, atol=1e-4)

@@ -14,11 +14,12 @@ import pytest
 
 PROGRAM = """
 import json, os, pathlib, psutil
-from satg_scale.cluster.base import Shard
-from satg_scale.cluster.connect import connect
-from satg_scale.config import Resources
+from satg_scale.engine import Shard
+from satg_scale.engine.choose import start_engine
+from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Resources
 
-with connect(Resources()) as cluster:
+with start_engine(Resources(engine="ray"), True, Terminal(quiet=True)) as cluster:
     import ray
     seen = {"address": ray.util.get_node_ip_address(), "heads": []}
     cluster.run([Shard(lambda: {"home": os.environ["HOME"]}, lambda r: seen.update(r.written))])

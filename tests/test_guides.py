@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from satg_scale import commands
 from satg_scale.cli import main
-from satg_scale.config import FIELDS, Settings
+from satg_scale.settings import Settings
+from satg_scale.settings.chosen import FIELDS
 from satg_scale.sources import products_like
 from satg_scale.sources.locate import locate
 
@@ -25,16 +25,13 @@ def lines(page):
 
 
 @pytest.fixture
-def empty_folder(ray, tmp_path, monkeypatch):
+def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
-def test_the_payments_guide(empty_folder, local, monkeypatch, capsys):
-    """On a twentieth of the accounts, and with the stages on threads."""
-    monkeypatch.setattr(
-        commands.Pipeline, "__init__", lambda self, *_: vars(self).update(vars(local))
-    )
+def test_the_payments_guide(empty_folder, capsys):
+    """On a twentieth of the accounts."""
     for line in lines("docs/payments.md"):
         program, *arguments = shlex.split(line.replace("100000", "5000"))
         if program == "mv":

@@ -29,7 +29,8 @@ def succeeds(job):
 
 
 def test_the_jobs_run_the_demo_without_arguments(head, cache):
-    succeeds(head.submit("python", "jobs/precompute.py"))
+    succeeds(job := head.submit("python", "jobs/precompute.py"))
+    assert "Engine: ray, on the cluster" in job.stdout
     succeeds(head.submit("python", "jobs/train.py"))
 
     metrics = json.loads((cache / "demo-run" / "metrics.json").read_text())

@@ -7,7 +7,7 @@ from graphs import communities, run_on
 
 import satg_scale
 from satg_scale import InputError
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 
 CLASSES = np.array(["=1+1", "<script>", "plain"])
@@ -33,14 +33,16 @@ def weeks(local, tmp_path_factory):
 
 
 def score(local, model, out, edges, nodes):
-    return local.predict(model, Given(edges=edges, nodes=nodes).choose, out, Settings.of(), False)
+    return local.predict(model, Given(edges=edges, nodes=nodes), out, Settings.of(), False)
 
 
 def test_a_shuffled_copy_of_the_training_graph_gets_the_same_scores(ray, weeks, tmp_path):
     model, first, (edges, nodes), _ = weeks
     edges, nodes = edges.sample(frac=1, random_state=0), nodes.sample(frac=1, random_state=0)
     out = tmp_path / "again.parquet"
-    report = satg_scale.predict(model, edges=edges, nodes=nodes.iloc[:, ::-1], out=out)
+    report = satg_scale.predict(
+        model, edges=edges, nodes=nodes.iloc[:, ::-1], out=out, engine="ray"
+    )
     again = pd.read_parquet(out)
     assert (report["new_nodes"], report["shifted_columns"]) == (0, {})
     pd.testing.assert_frame_equal(
@@ -84,7 +86,7 @@ def test_row_numbers_match_only_on_the_same_graph_or_on_request(local, tmp_path)
 
     def predict(matrix, features, match_ids=False):
         given, out = Given(matrix, features=features), tmp_path / "out.parquet"
-        report = local.predict(tmp_path / "run", given.choose, out, Settings.of(), match_ids)
+        report = local.predict(tmp_path / "run", given, out, Settings.of(), match_ids)
         return report, pd.read_parquet(out)
 
     np.testing.assert_allclose(predict(matrix, features)[1]["p_0"], first["p_0"], atol=1e-6)

@@ -5,9 +5,9 @@ import pytest
 import zarr
 from graphs import communities, run_on
 
-from satg_scale.config import Settings
 from satg_scale.kernels.hashing import draws
-from satg_scale.presets import PRESETS
+from satg_scale.settings import Settings
+from satg_scale.settings.presets import PRESETS
 
 NODES, CLASSES = 240, 3
 TRAIN, VALID, TEST = np.split(np.random.default_rng(0).permutation(NODES), [140, 190])

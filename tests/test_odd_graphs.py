@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from graphs import adjacency, communities, run_on, tokens_of
+from in_process import InProcess
 
 from satg_scale import InputError, open_tokens
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
 from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 
 
@@ -23,7 +23,7 @@ def test_repeats_and_loops_over_two_files_become_one_edge(local, tmp_path):
 
 @pytest.mark.parametrize("edges", [[(0, 1)], []])
 def test_five_nodes_get_five_finite_scores(tmp_path, capsys, edges):
-    pipeline, labels = Pipeline.local(Terminal()), [0, 1, 0, 1, 0]
+    pipeline, labels = InProcess(Terminal()), [0, 1, 0, 1, 0]
     _, table = run_on(pipeline, tmp_path, adjacency(edges, 5), np.eye(5), labels)
     assert len(table) == 5 and np.isfinite(table[["p_0", "p_1"]].to_numpy()).all()
     assert ("has no edges" in capsys.readouterr().err) == (not edges)

@@ -3,25 +3,28 @@ import re
 import numpy as np
 import pytest
 from graphs import communities, run_on
+from in_process import InProcess
 
 from satg_scale import InputError
-from satg_scale.cluster.local import LocalCluster
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
-from satg_scale.projection import Projection, Sizes
+from satg_scale.engine import LocalEngine
+from satg_scale.graph import Hop, Workload
 from satg_scale.report import summary
 from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.sources.locate import locate
-from satg_scale.store.table import chunk_rows_for
-from satg_scale.tokens.survey import Hop
+from satg_scale.store import chunk_rows_for
+from satg_scale.workflows.projection import Projection
 
 
 def huge(method="sketch", **chosen):
     """100 million nodes and 1.6 billion edges."""
     chunks = -(-(10**8) // chunk_rows_for(10**8, 128))
     hops = [Hop(1, "exact", 32, 6e9, 0, 0), Hop(2, method, 4e3, 8e11, 0.1, 0)]
-    sizes = Sizes(
+    settings = Settings.of(hops=2, workers=8, **chosen)
+    load = Workload(
+        settings=settings,
+        engine=LocalEngine(settings.resources),
         nodes=10**8,
         features=128,
         entries=[32 * 10**8 // chunks] * chunks,
@@ -30,14 +33,13 @@ def huge(method="sketch", **chosen):
         train=10**6,
         hops=hops,
     )
-    settings = Settings.of(hops=2, workers=8, **chosen)
-    return Projection(sizes, settings, LocalCluster(settings.resources))
+    return Projection(load)
 
 
 def test_a_plan_for_100_million_nodes_has_files_of_tens_of_megabytes():
     projection = huge(memory="64GiB")
     projection.check()
-    total = summary.costs(projection)[-1]
+    total = summary.costs(projection.record())[-1]
     assert "token files of 20 MiB" in total
     assert re.search(r"peak disk \d{3}\.\d GiB, \d\d,\d{3} files", total)
 
@@ -63,9 +65,9 @@ def test_too_little_memory_is_refused_before_anything_is_stored(local, tmp_path)
 
 
 def test_exact_shells_that_would_take_long_say_how_long(local, monkeypatch):
-    monkeypatch.setattr("satg_scale.projection._SEARCH_STEP", 1e9)
+    monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
     plan = local.plan(locate(communities(300)[0]), Settings.of(shells="exact"))
-    assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(plan.lines))
+    assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(summary.plan(plan)))
 
 
 @pytest.mark.parametrize("chosen", [{}, {"preset": "best", "label_shells": True, "repeats": 2}])
@@ -75,22 +77,22 @@ def test_the_projected_disk_is_never_under(local, tmp_path, chosen):
     settings = Settings.of(**chosen, epochs=1, pe_rounds=1)
     local.run(source, tmp_path, settings)
     used = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
-    assert used < local.plan(source, settings).projection.disk < 20 * used
+    assert used < local.plan(source, settings)["projection"]["disk"] < 20 * used
 
 
 def test_a_later_graph_is_warned_of_its_model_s_exact_shells(local, tmp_path, monkeypatch, capsys):
     matrix, features, labels = communities(100)
     run_on(local, tmp_path / "run", matrix, features, labels)
-    monkeypatch.setattr("satg_scale.projection._SEARCH_STEP", 1e9)
-    source, out = Given(matrix, features=features).choose, tmp_path / "later.parquet"
-    Pipeline.local(Terminal()).predict(tmp_path / "run", source, out, Settings.of(), False)
+    monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
+    source, out = Given(matrix, features=features), tmp_path / "later.parquet"
+    InProcess(Terminal()).predict(tmp_path / "run", source, out, Settings.of(), False)
     assert "Exact shells will take about" in capsys.readouterr().err
 
 
 def test_a_later_graph_is_refused_when_its_model_s_label_walks_cannot_fit(local, tmp_path):
     matrix, features, _ = communities(1200)
     run_on(local, tmp_path / "run", matrix, features, np.arange(1200) % 300, label_folds=32)
-    source, out = Given(matrix, features=features).choose, tmp_path / "later.parquet"
+    source, out = Given(matrix, features=features), tmp_path / "later.parquet"
     with pytest.raises(InputError, match=r"'label walks' needs.*--memory to \d+MiB\.$"):
         local.predict(tmp_path / "run", source, out, Settings.of(memory="40MiB", workers=1), False)
 
@@ -98,4 +100,4 @@ def test_a_later_graph_is_refused_when_its_model_s_label_walks_cannot_fit(local,
 def test_a_plan_foresees_that_one_class_cannot_train(local):
     matrix, features, labels = communities(100)
     plan = local.plan(locate(matrix, features=features, labels=labels * 0), Settings.of())
-    assert "would be refused" in plan.lines[-1] and "two classes" in plan.lines[-1]
+    assert "would be refused" in plan["warnings"][-1] and "two classes" in plan["warnings"][-1]

@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import satg_scale
-from satg_scale.config import Settings
+from satg_scale.graph import ingest
 from satg_scale.kernels.bags import Bags, NumbaBlock
+from satg_scale.settings import Settings
 from satg_scale.sources.locate import locate
-from satg_scale.tokens import read, shell_sums, sweep
+from satg_scale.tokens import shell_sums, sweep
 
 
 def assert_searched(matrix, mean, count, hops):
@@ -34,7 +35,7 @@ def test_exact_tokens_equal_a_plain_search_for_any_shard_size(
     matrix = random_graph(nodes, int(nodes * density), seed)
     features = np.random.default_rng(seed).normal(size=(nodes, width))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(read, "chunk_rows_for", lambda *_: chunk_rows)
+        patch.setattr(ingest, "chunk_rows_for", lambda *_: chunk_rows)
         out = tmp_path_factory.mktemp("exact")
         chosen = {"hops": hops, "shells": "exact", "pe_dim": 0, "workers": workers}
         assert_searched(matrix, *tokens_of(local, out, matrix, features, **chosen), hops)
@@ -42,7 +43,7 @@ def test_exact_tokens_equal_a_plain_search_for_any_shard_size(
 
 def test_ray_tasks_write_what_a_search_finds_and_plain_zarr_reads_it(ray, tmp_path):
     matrix, features, _ = communities(700)
-    tokens = satg_scale.precompute(matrix, tmp_path, features=features, pe_rounds=2)
+    tokens = satg_scale.precompute(matrix, tmp_path, features=features, pe_rounds=2, engine="ray")
     mean, count = tokens.shells(range(700))
     assert mean.shape == (700, 5, 8 + 32)
     assert_searched(matrix, mean, count, 3)
@@ -95,7 +96,7 @@ def test_a_table_passed_over_in_blocks_gives_the_same_bytes(local, tmp_path, mon
     passes, blocks = [], sweep.Table.blocks
     monkeypatch.setattr(sweep.Table, "blocks", lambda *a: passes.append(a[0].name) or blocks(*a))
     monkeypatch.setattr(shell_sums, "BATCH_BYTES", 2**17)
-    monkeypatch.setattr("satg_scale.projection.Projection.check", lambda *_: None)
+    monkeypatch.setattr("satg_scale.workflows.projection.Projection.check", lambda *_: None)
     local.precompute(source, tmp_path / "blocks", Settings.of(**chosen, workers=3, memory="150KiB"))
 
     assert {"mean", "scratch/values-4", "scratch/picks-4"} <= set(passes)

@@ -3,10 +3,10 @@ import pytest
 import scipy.sparse as sp
 from graphs import adjacency, random_graph, searched, tokens_of, undirected
 
-from satg_scale.config import Settings
 from satg_scale.kernels.bags import Bags, NumbaBlock
 from satg_scale.kernels.hashing import draws, keys_of
 from satg_scale.kernels.sketch import deal, expected_error, first_sketches, sample_shells
+from satg_scale.settings import Settings
 from satg_scale.sources.locate import locate
 
 

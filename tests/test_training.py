@@ -12,11 +12,11 @@ from scipy.special import softmax
 
 import satg_scale
 from satg_scale import InputError
-from satg_scale.config import Settings
+from satg_scale.graph.split import stratified
+from satg_scale.heads.transformer.loop import Trainer
+from satg_scale.heads.transformer.order import epoch_order
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
-from satg_scale.training.loop import Trainer
-from satg_scale.training.order import epoch_order
-from satg_scale.training.split import stratified
 
 NO_DROPOUT = {"dropout": 0, "input_dropout": 0, "token_dropout": 0, "precision": "float32"}
 
@@ -36,13 +36,13 @@ def test_an_epoch_has_every_row_once_in_a_fixed_number_of_steps(rows, chunk_rows
 @pytest.mark.parametrize("batch_size", [8, 1])
 def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch, batch_size):
     """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
-    monkeypatch.setattr("satg_scale.training.scores._DRIVER_BYTES", 0)  # score in Ray tasks
+    monkeypatch.setattr("satg_scale.heads.transformer.head._DRIVER_BYTES", 0)  # score in Ray tasks
     matrix, features, labels = communities(30)
     np.savez(tmp_path / "split.npz", train=range(17), valid=range(17, 24), test=range(24, 30))
     satg_scale.precompute(matrix, tmp_path / "store", features=features, labels=labels, pe_rounds=1)
     chosen = {"split": tmp_path / "split.npz", "epochs": 3, "batch_size": batch_size, **NO_DROPOUT}
     chosen |= {"width": 16, "heads": 2}
-    two = satg_scale.train(tmp_path / "store", tmp_path / "two", workers=2, **chosen)
+    two = satg_scale.train(tmp_path / "store", tmp_path / "two", engine="ray", workers=2, **chosen)
     one = local.train(tmp_path / "store", tmp_path / "one", Settings.of(**chosen))
 
     assert (one["training"]["workers"], two["training"]["workers"]) == (1, 2)
@@ -57,7 +57,7 @@ def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch,
 
 
 def test_a_run_learns_and_its_files_agree(local, tmp_path, monkeypatch):
-    monkeypatch.setattr("satg_scale.training.pack.CHUNK_BYTES", 20_000)  # several buffers
+    monkeypatch.setattr("satg_scale.heads.transformer.pack.CHUNK_BYTES", 20_000)  # several buffers
     matrix, features, labels = communities(900)
     metrics, table = run_on(local, tmp_path, matrix, features, labels, epochs=30, width=32)
     test = table["split"] == "test"

@@ -16,14 +16,13 @@ from torch_geometric.nn import CorrectAndSmooth
 from bench.accuracy.search import FACTORIAL_GRAPHS
 from bench.accuracy.trials import GRAPHS, RANDOM
 from bench.results import record
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
+from satg_scale.graph import Dataset
+from satg_scale.graph.split import choose_split
+from satg_scale.settings import Settings
 from satg_scale.sources.base import TRAIN, VALID
 from satg_scale.sources.in_memory import InMemory
 from satg_scale.sources.locate import locate
-from satg_scale.tokens.dataset import Dataset
-from satg_scale.training.split import choose_split
+from tests.in_process import InProcess
 
 SEEDS = 4
 ALPHAS = (0.2, 0.5, 0.8)
@@ -39,7 +38,7 @@ def probabilities(graph, labels, train, valid, seed):
     with tempfile.TemporaryDirectory() as folder:
         np.savez(f"{folder}/split.npz", train=train, valid=valid, test=train[:0])
         settings = Settings.of(split=f"{folder}/split.npz", seed=seed, workers=1)
-        Pipeline.local(Terminal(quiet=True)).run(InMemory(*graph, given), f"{folder}/run", settings)
+        InProcess().run(InMemory(*graph, given), f"{folder}/run", settings)
         table = pd.read_parquet(f"{folder}/run/predictions.parquet").sort_values("id")
     return table[[f"p_{label}" for label in range(labels.max() + 1)]].to_numpy()
 
@@ -64,7 +63,7 @@ def variants(graph, labels, train, valid, seed):
 def accuracies(path):
     """By variant, the validation accuracy on each split."""
     with tempfile.TemporaryDirectory() as store:
-        Pipeline.local(Terminal(quiet=True)).precompute(locate(path), store, Settings.of())
+        InProcess().precompute(locate(path), store, Settings.of())
         dataset = Dataset.open(store)
         labels, (offsets, members) = dataset.labels.load(), dataset.graph.load()
         adjacency = sp.csr_array((np.ones(len(members)), members, offsets), (len(labels),) * 2)

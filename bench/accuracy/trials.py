@@ -17,14 +17,13 @@ import torch
 
 from bench.accuracy.baselines import BASELINES, train_baseline
 from bench.results import FOLDER, hardware
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
+from satg_scale.graph import Dataset
+from satg_scale.graph.split import choose_split
+from satg_scale.settings import Settings
 from satg_scale.sources.base import TEST, TRAIN, VALID
 from satg_scale.sources.locate import locate
 from satg_scale.store.files import fingerprint
-from satg_scale.tokens.dataset import Dataset
-from satg_scale.training.split import choose_split
+from tests.in_process import InProcess
 
 RANDOM = "0.6,0.2,0.2"
 
@@ -119,7 +118,7 @@ def _store(args, trial):
 def _precompute(args, trial):
     settings = Settings.of(**asdict(trial.settings().tokens), workers=2)
     source = locate(args.data / GRAPHS[trial.graph].path)
-    Pipeline.local(Terminal(quiet=True)).precompute(source, _store(args, trial), settings)
+    InProcess().precompute(source, _store(args, trial), settings)
 
 
 def _run(args, scored, deadline, trial):
@@ -141,7 +140,7 @@ def _run(args, scored, deadline, trial):
         with tempfile.TemporaryDirectory() as folder:
             np.savez(f"{folder}/split.npz", **nodes)
             settings = trial.settings(split=f"{folder}/split.npz", device=args.device, workers=1)
-            metrics = Pipeline.local(Terminal(quiet=True)).train(store, f"{folder}/run", settings)
+            metrics = InProcess().train(store, f"{folder}/run", settings)
         figures = {name: metrics[name][graph.metric] for name in scored}
     machine = torch.cuda.get_device_name() if args.device == "cuda" else hardware()
     percentages = [f"{100 * figures[name]:.2f}" for name in scored]

@@ -1,12 +1,10 @@
-"""From edges to sorted neighbour lists, by counting sorts.
+"""From edges to sorted neighbour lists.
 
 A *pair* is the 64-bit number row << 32 | neighbour, so pairs in order are in CSR order.
 """
 
 import numpy as np
 from numba import njit
-
-_DIGIT = 11  # bits a pass: the counts and the open cache lines stay in the first-level cache
 
 
 @njit(cache=True, nogil=True)
@@ -30,39 +28,19 @@ def pairs_by_chunk(
     return pairs, starts[:-1]
 
 
-def neighbour_lists(pairs: np.ndarray, rows: slice, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+def neighbour_lists(pairs: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
     """The degrees and the merged lists of one chunk's rows. `pairs` is overwritten."""
-    size, spare = rows.stop - rows.start, np.empty_like(pairs)
-    pairs -= rows.start << 32
-    for shift in (
-        *range(0, nodes.bit_length(), _DIGIT),
-        *range(32, 32 + size.bit_length(), _DIGIT),
-    ):
-        _sort_by_digit(pairs, shift, spare)
-        pairs, spare = spare, pairs
-    return _merge(pairs, size)
+    pairs.sort()
+    return _merge(pairs, rows.start, rows.stop - rows.start)
 
 
 @njit(cache=True, nogil=True)
-def _sort_by_digit(values: np.ndarray, shift: int, out: np.ndarray) -> None:
-    mask = 2**_DIGIT - 1
-    counts = np.zeros(mask + 1, np.uint64)
-    for value in values:
-        counts[np.uint64(value >> shift & mask)] += np.uint64(1)
-    cursors = counts.cumsum() - counts
-    for value in values:
-        digit = np.uint64(value >> shift & mask)
-        out[cursors[digit]] = value
-        cursors[digit] += np.uint64(1)
-
-
-@njit(cache=True, nogil=True)
-def _merge(pairs: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _merge(pairs: np.ndarray, first: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     degree, neighbours = np.zeros(rows, np.int32), np.empty(len(pairs), np.int32)
     count, last = 0, -1
     for pair in pairs:
         if pair != last:
-            degree[pair >> 32] += 1
+            degree[(pair >> 32) - first] += 1
             neighbours[count], last = pair & 0xFFFFFFFF, pair
             count += 1
     return degree, neighbours[:count]

@@ -61,3 +61,10 @@ def fit_scaler(statistics: dict[str, list[float]], standardise: bool) -> dict[st
         centre = np.zeros_like(mean)
         scale = 2 ** np.ceil(np.log2(np.maximum(largest / LARGEST, 1)))
     return {"centre": centre.astype(np.float32).tolist(), "scale": scale.tolist()}
+
+
+def apply_scaler(values: np.ndarray, scaler: dict[str, list[float]]) -> np.ndarray:
+    """Scale float32 rows in place."""
+    values -= np.array(scaler["centre"], np.float32)
+    values /= np.array(scaler["scale"], np.float32)
+    return values

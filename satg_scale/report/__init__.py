@@ -1,0 +1,1 @@
+"""The terminal's lines and the page, from plain records."""

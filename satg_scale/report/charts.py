@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from satg_scale.report.summary import METRIC_NAMES
-from satg_scale.training.diagnostics import Diagnostics
 
 MODEL, BASELINE, TRAINING, INK, FAINT = "#2458c5", "#d9822b", "#8792a5", "#3d4657", "#e6e9ef"
 FEW_CLASSES = 12  # up to so many, a cell of the confusion matrix has room for its count
 _NAME_LENGTH = 18
+Diagnostics = dict[str, Any]
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "satg",  # so that one run gives one page
@@ -51,12 +51,12 @@ def draw(metrics: dict[str, Any], diagnostics: Diagnostics | None) -> dict[str, 
         if metrics["valid"]["nodes"]:
             charts["score"] = _learning(training, metric, {"valid_score": ("validation", MODEL)})
         if diagnostics is not None:
-            classes = metrics[diagnostics.split]["classes"]
+            classes = metrics[diagnostics["split"]]["classes"]
             positive = metrics["selection"].get("positive_class")
             charts["confusion"] = _confusion(diagnostics, [each["class"] for each in classes])
             charts["calibration"] = _calibration(diagnostics)
             charts["degree"] = _by_degree(diagnostics)
-            if diagnostics.curve is not None:
+            if diagnostics["curve"] is not None:
                 chosen = next(each for each in classes if each["class"] == positive)
                 charts["curve"] = _precision_recall(diagnostics, chosen)
         return {name: _svg(axes) for name, axes in charts.items()}
@@ -76,7 +76,8 @@ def _learning(training: dict[str, Any], title: str, lines: dict[str, tuple[str, 
 
 
 def _confusion(diagnostics: Diagnostics, classes: list[Any]) -> Axes:
-    matrix, names = diagnostics.confusion, [_short(classes[code]) for code in diagnostics.classes]
+    shown, matrix = diagnostics["confusion"]
+    names = [_short(classes[code]) for code in shown]
     names += ["(the rest)"] * (len(matrix) - len(names))
     few = len(matrix) <= FEW_CLASSES
     side, longest = 2.5 if few else 7.5, max(map(len, names))
@@ -105,7 +106,7 @@ def _confusion(diagnostics: Diagnostics, classes: list[Any]) -> Axes:
 
 def _calibration(diagnostics: Diagnostics) -> Axes:
     axes = _axes("stated probability", "share that came true")
-    place, nodes, share = diagnostics.calibration
+    place, nodes, share = diagnostics["calibration"]
     axes.plot([0, 1], [0, 1], color=TRAINING, linewidth=0.8, linestyle="--", label="ideal")
     axes.plot(place, share, color=MODEL, linewidth=1, label="model")
     axes.scatter(place, share, 6 + 140 * nodes / nodes.max(), MODEL, clip_on=False, zorder=3)
@@ -115,11 +116,11 @@ def _calibration(diagnostics: Diagnostics) -> Axes:
 
 
 def _by_degree(diagnostics: Diagnostics) -> Axes:
-    axes, (bins, nodes, _) = _axes("degree", "accuracy"), diagnostics.by_degree
+    axes, (bins, nodes, _) = _axes("degree", "accuracy"), diagnostics["by_degree"]
     bars = 0.5 * nodes / nodes.max()
     axes.bar(bins, bars, color=FAINT, transform=axes.get_xaxis_transform(), label="nodes")
     for each, label, colour in _compared(diagnostics):
-        share, on_top = each.by_degree.share, 3 + (each is diagnostics)
+        share, on_top = each["by_degree"][2], 3 + (each is diagnostics)
         axes.plot(bins, share, "o-", color=colour, label=label, clip_on=False, zorder=on_top)
     ticks = np.arange(bins[0], bins[-1] + 1)[:: (bins[-1] - bins[0]) // 9 + 1]
     names = [f"{2 ** (k - 11)}K" if k > 10 else str(2**k // 2) for k in ticks.tolist()]
@@ -132,8 +133,7 @@ def _by_degree(diagnostics: Diagnostics) -> Axes:
 def _precision_recall(diagnostics: Diagnostics, positive: dict[str, Any]) -> Axes:
     axes = _axes("recall", "precision")
     for each, label, colour in _compared(diagnostics):
-        assert each.curve is not None
-        recall, precision = each.curve
+        recall, precision = each["curve"]
         steps = np.r_[0, recall], np.r_[precision[0], precision]
         axes.step(*steps, color=colour, label=label, clip_on=False)
     if positive["predicted"]:
@@ -144,7 +144,7 @@ def _precision_recall(diagnostics: Diagnostics, positive: dict[str, Any]) -> Axe
 
 
 def _compared(diagnostics: Diagnostics) -> list[tuple[Diagnostics, str, str]]:
-    both = (diagnostics, "model", MODEL), (diagnostics.baseline, "baseline", BASELINE)
+    both = (diagnostics, "model", MODEL), (diagnostics.get("baseline"), "baseline", BASELINE)
     return [(each, label, colour) for each, label, colour in both if each is not None]
 
 

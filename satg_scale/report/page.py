@@ -6,10 +6,9 @@ from typing import Any
 
 from satg_scale.report.summary import METRIC_NAMES
 from satg_scale.report.terminal import duration, size
-from satg_scale.training.diagnostics import SHOWN_CLASSES, Diagnostics
 
 
-def render(metrics: dict[str, Any], diagnostics: Diagnostics | None) -> str:
+def render(metrics: dict[str, Any], diagnostics: dict[str, Any] | None) -> str:
     """`diagnostics` are absent when no node validates or tests."""
     import jinja2
 
@@ -30,7 +29,8 @@ def render(metrics: dict[str, Any], diagnostics: Diagnostics | None) -> str:
         "percent": "{:.1%}".format,
         "toml": lambda value: json.dumps(value, ensure_ascii=False),
     }
-    split = diagnostics and diagnostics.split
+    split = (diagnostics or {}).get("split")
+    shown = len(diagnostics["confusion"][0]) if diagnostics else 0
     figures = metrics[split] if split else {}
     classes = [each for each in figures.get("classes", ()) if each["nodes"] or each["predicted"]]
     chosen = metrics["selection"]["metric"]
@@ -41,7 +41,7 @@ def render(metrics: dict[str, Any], diagnostics: Diagnostics | None) -> str:
         headline=chosen if chosen in figures else "accuracy",
         names=METRIC_NAMES,
         log=math.log,
-        largest=sorted(classes, key=lambda each: -each["nodes"])[:SHOWN_CLASSES],
+        largest=sorted(classes, key=lambda each: -each["nodes"])[:shown],
         present=len(classes),
         many=len(classes) > charts.FEW_CLASSES,
         charts=charts.draw(metrics, diagnostics),

@@ -1,16 +1,8 @@
 """What the commands say at their end, as lines of text."""
 
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from satg_scale.report.terminal import duration, size
-from satg_scale.sources.base import SPLITS, TEST, TRAIN, VALID
-
-if TYPE_CHECKING:
-    from satg_scale.projection import Projection
-    from satg_scale.tokens.dataset import Dataset
-    from satg_scale.tokens.survey import Hop
 
 METRIC_NAMES = {
     "accuracy": "accuracy",
@@ -18,68 +10,48 @@ METRIC_NAMES = {
     "roc_auc": "ROC-AUC",
     "average_precision": "average precision",
 }
-_POOR_COUNTS, _POOR_SAMPLES = 0.35, 0.1
-_LONG_SECONDS = 600
 _LISTED = 50
+_SPLITS = ("train", "valid", "test")
 
 
-def plan(
-    dataset: "Dataset", hops: list["Hop"], counts: np.ndarray, projection: "Projection"
-) -> list[str]:
-    lines = [*_graph(dataset.description), *dataset.facts.notes]
-    if hubs := dataset.edges["hubs"]:
+def plan(plan: dict[str, Any]) -> list[str]:
+    lines = [*_graph(plan["graph"]), *plan["notes"]]
+    if hubs := plan["graph"]["hubs"]:
         lines.append("Hubs: " + ", ".join(f"{name!r} (degree {count:,})" for name, count in hubs))
-    lines += ["", *_labels(dataset.classes, counts), "", *_hops(hops), "", *costs(projection)]
-    return lines + [f"warning: {each}" for each in warnings(dataset, hops, counts, projection)]
+    lines += [
+        "",
+        *_labels(plan["classes"]),
+        "",
+        *_hops(plan["hops"]),
+        "",
+        *costs(plan["projection"]),
+    ]
+    return lines + [f"warning: {each}" for each in plan["warnings"]]
 
 
-def costs(projection: "Projection") -> list[str]:
-    cluster = projection.cluster
+def costs(projection: dict[str, Any]) -> list[str]:
     rows = [
-        [cost.stage, duration(cost.seconds), size(cost.kept), size(cost.read), f"{cost.files:,}"]
-        for cost in projection.costs
+        [
+            each["stage"],
+            duration(each["seconds"]),
+            size(each["kept"]),
+            size(each["read"]),
+            f"{each['files']:,}",
+        ]
+        for each in projection["stages"]
     ]
     return [
-        f"Projected for {cluster.workers} CPU worker(s) and --memory {size(cluster.memory)}:",
+        f"Projected for {projection['workers']} CPU worker(s) and --memory "
+        f"{size(projection['budget'])}, on the engine {projection['engine']}:",
         *_table(["stage", "time", "disk", "read", "files"], rows),
-        f"In all: {duration(projection.seconds)}, peak memory {size(projection.memory)}, "
-        f"peak disk {size(projection.disk)}, {sum(cost.files for cost in projection.costs):,} "
-        f"files (token files of {size(2 * projection.chunk_rows * projection.width)})",
+        f"In all: {duration(projection['seconds'])}, peak memory {size(projection['memory'])}, "
+        f"peak disk {size(projection['disk'])}, {projection['files']:,} files "
+        f"(token files of {size(projection['file_bytes'])})",
     ]
 
 
-def warnings(
-    dataset: "Dataset", hops: list["Hop"], counts: np.ndarray | None, projection: "Projection"
-) -> list[str]:
-    lines = dataset.facts.warnings.copy()
-    if not dataset.edges["edges"]:
-        lines.append("The graph has no edges, so each node is scored by its own features.")
-    lines += [
-        f"Sketches of hop {hop.hop} will be poor: counts {hop.count_error:.0%} off, and no sample "
-        f"of {hop.no_sample:.0%} of shells. Raise --sketch-size or lower --hops."
-        for hop in hops
-        if hop.count_error > _POOR_COUNTS or hop.no_sample > _POOR_SAMPLES
-    ]
-    lines += slow_shells(projection)
-    if counts is not None and counts[TRAIN].any():
-        if not counts[VALID].any():
-            lines.append("No node validates, so the last epoch is kept and nothing is calibrated.")
-        if len(absent := np.flatnonzero(counts[TRAIN] == 0)):
-            examples = ", ".join(repr(dataset.classes[code]) for code in absent[:3])
-            lines.append(f"{len(absent)} class(es) have no training node: {examples}.")
-    return lines
-
-
-def slow_shells(projection: "Projection") -> list[str]:
-    seconds = next(cost.seconds for cost in projection.costs if cost.stage == "shell tokens")
-    if projection.exact < 2 or seconds < _LONG_SECONDS:
-        return []
-    return [f"Exact shells will take about {duration(seconds)}. Train with --shells sketch."]
-
-
-def store(dataset: "Dataset", hops: list["Hop"], url: str) -> list[str]:
-    methods = _methods([hop.method for hop in hops])
-    return [*_graph(dataset.description), *methods, f"Tokens are in {url}"]
+def store(record: dict[str, Any], url: str) -> list[str]:
+    return [*_graph(record["graph"]), *_methods(record["methods"]), f"Tokens are in {url}"]
 
 
 def run(metrics: dict[str, Any], url: str) -> list[str]:
@@ -130,21 +102,15 @@ def _methods(methods: list[str]) -> list[str]:
     return [f"Shells: {listed}"] if methods else []
 
 
-def _labels(classes: list[Any], counts: np.ndarray) -> list[str]:
-    if not classes:
-        return ["No labels"]
-    used = [TRAIN, VALID, TEST]
-    rows = [[repr(name), *counts[used, code]] for code, name in enumerate(classes[:_LISTED])]
-    rows.append([f"all {len(classes):,}", *counts[used].sum(axis=1)])
-    cells = [[row[0], *(f"{count:,}" for count in row[1:])] for row in rows]
-    return _table(["class", *(SPLITS[code] for code in used)], cells)
+def _labels(classes: list[dict[str, Any]]) -> list[str]:
+    rows = [[repr(each["class"]), *(f"{each[s]:,}" for s in _SPLITS)] for each in classes[:_LISTED]]
+    rows.append([f"all {len(classes):,}", *(f"{sum(c[s] for c in classes):,}" for s in _SPLITS)])
+    return _table(["class", *_SPLITS], rows) if classes else ["No labels"]
 
 
-def _hops(hops: list["Hop"]) -> list[str]:
-    rows = [
-        [str(h.hop), f"{h.shell:,.1f}", h.method, f"{h.count_error:.0%}", f"{h.no_sample:.1%}"]
-        for h in hops
-    ]
+def _hops(hops: list[dict[str, Any]]) -> list[str]:
+    row = "{hop}|{shell:,.1f}|{method}|{count_error:.0%}|{no_sample:.1%}"
+    rows = [row.format(**hop).split("|") for hop in hops]
     return _table(["hop", "mean shell", "method", "count error", "no sample"], rows)
 
 

@@ -46,9 +46,6 @@ class Terminal:
     def say(self, line: str) -> None:
         self.console.print(line, soft_wrap=True)
 
-    def warn(self, line: str) -> None:
-        self.say(f"warning: {line}")
-
     def bar(self, title: str) -> "Bar":
         return Bar(self, title)
 

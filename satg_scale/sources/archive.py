@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 
 from satg_scale.errors import InputError
 from satg_scale.sources.base import BATCH_BYTES
-from satg_scale.sources.files import reading
+from satg_scale.sources.inputs import reading
 
 
 class Header(NamedTuple):

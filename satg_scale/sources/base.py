@@ -8,12 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+import pyarrow as pa
 
 Part = Literal["edges", "features", "labels"]
 
@@ -57,7 +55,7 @@ class Reader(ABC):
 
     facts: Facts
 
-    def ids(self) -> "Iterator[pa.Array]":
+    def ids(self) -> Iterator[pa.Array]:
         """The user's ids in id order, as strings or integers. Numbered nodes have none."""
         return iter(())
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from satg_scale.errors import InputError
 from satg_scale.sources.base import MAX_CLASSES, MAX_FEATURES, MAX_NODES, UNLABELLED
@@ -138,8 +139,6 @@ def _known_labels(labels: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarra
 
 def _without_nulls(labels: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarray]:
     """Python objects as an array of one type, less None and NaN, and a mask of those kept."""
-    import pyarrow as pa
-
     try:
         column = pa.array(labels, from_pandas=True)
         kept = column.drop_null()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from satg_scale.config import Settings
 from satg_scale.errors import InputError
+from satg_scale.settings import Settings
 from satg_scale.sources.base import Source
 
 

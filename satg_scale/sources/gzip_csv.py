@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from isal import igzip, isal_zlib  # twice as fast as zlib
+from pyarrow import csv
 
 from satg_scale.errors import InputError
 from satg_scale.sources.base import BATCH_BYTES
-from satg_scale.sources.files import reading
+from satg_scale.sources.inputs import reading
 
 TEXT_BYTES = BATCH_BYTES // 2  # a parsed number takes up to about twice the room of its text
 PARSE_BYTES = 2**21  # longer than any row within the limit on features
@@ -24,9 +26,6 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
     Arrow's own streaming reader queues dozens of blocks ahead on another thread. Handing it one
     run of whole lines for each of its threads keeps memory to those runs.
     """
-    import pyarrow as pa
-    from pyarrow import csv
-
     kind = pa.from_numpy_dtype(dtype)
     missing = csv.ConvertOptions().null_values if pa.types.is_floating(kind) else []
     names = [str(column) for column in range(columns)]

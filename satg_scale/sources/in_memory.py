@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from satg_scale.errors import InputError
 from satg_scale.sources import checks, splits
@@ -109,7 +110,5 @@ def _from_tensor(tensor: Any) -> Any:
 
 
 def _sparse(rows: Any, columns: Any, weights: Any, shape: Any) -> Any:
-    from scipy.sparse import csr_array
-
     values = np.ones(len(rows), bool) if weights is None or weights.ndim > 1 else _convert(weights)
     return csr_array((values, (_convert(rows), _convert(columns))), tuple(shape))

@@ -6,8 +6,8 @@ from satg_scale.errors import InputError
 from satg_scale.sources import ogb
 from satg_scale.sources.base import Source
 from satg_scale.sources.demo import Demo
-from satg_scale.sources.files import absolute, exists, names_in
 from satg_scale.sources.in_memory import InMemory
+from satg_scale.sources.inputs import absolute, exists, names_in
 from satg_scale.sources.named import DATA_SETS, Named
 from satg_scale.sources.npz import Npz, holds_graph
 from satg_scale.sources.planetoid import Planetoid

@@ -1,18 +1,18 @@
 """Public data sets by name, downloaded once into the user's cache."""
 
 import os
+import sys
 import zlib
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import platformdirs
 
 from satg_scale.errors import InputError
 from satg_scale.sources.base import Part, Reader, Source
-from satg_scale.sources.download import download
 from satg_scale.sources.npz import Npz
 from satg_scale.sources.ogb import OgbFolder
 from satg_scale.sources.planetoid import SUFFIXES, Planetoid
@@ -79,16 +79,29 @@ class Named(Source):
                 self._folder.mkdir(parents=True, exist_ok=True)
                 with TemporaryDirectory(prefix=".partial-", dir=self._folder) as scratch:
                     partial = Path(scratch, missing[0])
-                    download(f"{site}/{missing[0]}", partial)
+                    _download(f"{site}/{missing[0]}", partial)
                     if partial.suffix in (".zip", ".npz") and not is_zipfile(partial):
                         raise OSError("the server sent something other than a zip archive")
                     partial.replace(self._folder / missing.pop(0))
-            except (OSError, HTTPException) as error:
+            except OSError as error:
                 listing = "".join(f"\n  {site}/{name}" for name in missing)
                 raise InputError(
                     f"{self._name} could not be downloaded ({error}). Try again, or fetch these "
                     f"files elsewhere and put them in {self._folder}:{listing}"
                 ) from error
+
+
+def _download(url: str, target: Path) -> None:
+    import pooch
+
+    def refuse_pages(response: Any, **_: Any) -> None:
+        if response.status_code == 200 and "text/html" in response.headers.get("Content-Type", ""):
+            raise OSError("the server sent a web page instead of the file")
+
+    print(f"Downloading {target.name}", file=sys.stderr, flush=True)
+    pooch.HTTPDownloader(sys.stderr.isatty(), 2**18, hooks={"response": refuse_pages})(
+        url, target, None
+    )
 
 
 def _unpack(archive: Path, target: Path) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from satg_scale.errors import InputError
 from satg_scale.sources import checks, splits
 from satg_scale.sources.archive import Archive
 from satg_scale.sources.base import BATCH_BYTES, Facts, Labels, Part, Reader, Source
-from satg_scale.sources.files import fingerprint_files, reading
+from satg_scale.sources.inputs import fingerprint_files, reading
 from satg_scale.sources.whole import dense_batches
 
 _STEP = BATCH_BYTES // 16
@@ -81,8 +82,6 @@ class _NpzReader(Reader):
         if self._dense:
             yield from self._archive.rows(self._dense, self._scratch)
         elif self.facts.features:
-            from scipy.sparse import csr_array
-
             parts = (self._archive.load(f"attr_{key}") for key in ("data", "indices", "indptr"))
             with reading(self._archive.url):
                 matrix = csr_array(tuple(parts), (self.facts.nodes, len(self.facts.features)))

@@ -9,7 +9,7 @@ from satg_scale.errors import InputError
 from satg_scale.sources import checks, gzip_csv, splits
 from satg_scale.sources.archive import Archive
 from satg_scale.sources.base import Facts, Labels, Part, Reader, Source
-from satg_scale.sources.files import fingerprint_files, names_in
+from satg_scale.sources.inputs import fingerprint_files, names_in
 
 SYNTHETIC_MARK = "SYNTHETIC.txt"  # in raw/, so that it travels with the data
 EDGES, FEATURES, LABELS = "edge.csv.gz", "node-feat.csv.gz", "node-label.csv.gz"

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from satg_scale.errors import InputError
-from satg_scale.sources.files import absolute, exists
+from satg_scale.sources.inputs import absolute, exists
 
 DEFAULT_ACCOUNTS = 100_000
 LEAST_ACCOUNTS, MOST_ACCOUNTS = 1_000, 5_000_000

@@ -7,11 +7,12 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from satg_scale.errors import InputError
 from satg_scale.sources import checks
 from satg_scale.sources.base import Labels, Part
-from satg_scale.sources.files import fingerprint_files, reading
+from satg_scale.sources.inputs import fingerprint_files, reading
 from satg_scale.sources.whole import Arrays, WholeSource
 
 SUFFIXES = ("allx", "tx", "ally", "ty", "graph", "test.index")
@@ -82,7 +83,6 @@ class Planetoid(WholeSource):
 
     def _placed(self, first: str, second: str, tested: np.ndarray, nodes: int) -> Any:
         """Rows of `first` in order, then rows of `second` at `tested`. Other nodes get zeros."""
-        from scipy.sparse import csr_array, vstack
 
         def checked(value: Any) -> Any:
             matrix = csr_array(value)

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 from satg_scale.errors import InputError
 from satg_scale.sources import ogb
 from satg_scale.sources.base import MAX_NODES
 from satg_scale.sources.co_purchases import CLASSES, CoPurchases
-from satg_scale.sources.files import absolute, exists, file_system, names_in
+from satg_scale.sources.inputs import absolute, exists, file_system, names_in
 from satg_scale.sources.splits import ogb_split_files
 
 NODES, EDGES, OUTSIDE_GIANT = 2_449_029, 61_859_140, 63_127
@@ -96,9 +98,6 @@ def _write(url: str, batches: Iterable[np.ndarray]) -> None:
 
 
 def _packed(rows: np.ndarray) -> bytes:
-    import pyarrow as pa
-    from pyarrow import csv
-
     table = pa.table(list(np.ascontiguousarray(rows.T)), names=[""] * rows.shape[1])
     text = pa.BufferOutputStream()
     csv.write_csv(table, text, csv.WriteOptions(include_header=False))

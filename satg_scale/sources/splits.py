@@ -1,19 +1,16 @@
 """Splits that come with the data, as masks or lists of rows, and split files."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from satg_scale.errors import InputError
 from satg_scale.sources import checks
 from satg_scale.sources.archive import Archive
 from satg_scale.sources.base import SPLITS, TEST, TRAIN, VALID
-from satg_scale.sources.files import absolute, names_in
 from satg_scale.sources.gzip_csv import read_column
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from satg_scale.sources.inputs import absolute, names_in
 
 CODES = np.array([TRAIN, VALID, TEST], np.int8)
 
@@ -54,10 +51,8 @@ def from_ogb_folder(folder: str, nodes: int) -> np.ndarray:
     return codes
 
 
-def read_split_file(url: str) -> "tuple[pa.Array, np.ndarray]":
+def read_split_file(url: str) -> tuple[pa.Array, np.ndarray]:
     """The ids, as text, and the split codes that an npz or an OGB split folder lists."""
-    import pyarrow as pa
-
     url = absolute(url)
     if names_in(url):
         parts = [read_column(file, np.int64) for file in ogb_split_files(url)]

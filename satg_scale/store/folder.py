@@ -1,6 +1,8 @@
 """A folder whose files are read back only if they match their recorded checksums."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,8 +11,8 @@ from satg_scale.errors import DamageError
 from satg_scale.store import files
 
 Checksums = dict[str, str]  # by file name within a folder
-
-traffic: Counter[str] = Counter()  # the bytes that this process has "read" and "written"
+_READERS = 4
+traffic: ContextVar[Counter[str]] = ContextVar("traffic")  # a task's bytes "read" and "written"
 
 
 def damage(url: str, state: str) -> DamageError:
@@ -26,7 +28,7 @@ class Folder:
 
     def write(self, name: str, data: files.Bytes) -> Checksums:
         files.write(f"{self.url}/{name}", data)
-        traffic["written"] += len(data)
+        traffic.get(Counter())["written"] += len(data)
         return {name: files.checksum(data)}
 
     def read(self, name: str) -> bytes:
@@ -46,16 +48,18 @@ class Folder:
             raise damage(f"{self.url}/{name}", "missing") from None
         self._check(name, buffer[:size])
 
-    def faults(self, names: list[str]) -> dict[str, str]:
-        """Which of these files are "missing" or "damaged"."""
-        found = {name: files.checksum_of(f"{self.url}/{name}") for name in names}
+    def faults(self, names: list[str] | None = None) -> dict[str, str]:
+        """Which of these files, or of all, are "missing" or "damaged"."""
+        names = list(self.checksums) if names is None else names
+        with ThreadPoolExecutor(_READERS) as pool:
+            found = pool.map(files.checksum_of, [f"{self.url}/{name}" for name in names])
         return {
             name: "missing" if checksum is None else "damaged"
-            for name, checksum in found.items()
+            for name, checksum in zip(names, found, strict=True)
             if checksum != self.checksums[name]
         }
 
     def _check(self, name: str, data: files.Bytes) -> None:
-        traffic["read"] += len(data)
+        traffic.get(Counter())["read"] += len(data)
         if files.checksum(data) != self.checksums.get(name):
             raise damage(f"{self.url}/{name}", "damaged")

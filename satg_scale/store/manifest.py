@@ -1,10 +1,12 @@
 """What a stage has finished, kept in its Zarr group's own metadata."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
+from satg_scale.errors import DamageError
 from satg_scale.store import files
-from satg_scale.store.folder import Checksums
+from satg_scale.store.folder import Checksums, Folder
+from satg_scale.store.formats import MANIFEST
 from satg_scale.store.sealed import read_sealed, seal
 
 NAME = "zarr.json"
@@ -21,8 +23,17 @@ class Manifest:
     @classmethod
     def read(cls, url: str) -> "Manifest | None":
         record = read_sealed(f"{url}/{NAME}", within="attributes")
-        return None if record is None else cls(**record)
+        return None if record is None else MANIFEST.decode(cls, record)
 
     def write(self, url: str) -> None:
-        group = {"zarr_format": 3, "node_type": "group", "attributes": seal(asdict(self))}
+        group = {"zarr_format": 3, "node_type": "group", "attributes": seal(MANIFEST.encode(self))}
         files.write_json(f"{url}/{NAME}", group)
+
+
+def stored(url: str, name: str) -> tuple[Folder, Manifest]:
+    """A finished stage, for reading."""
+    url = f"{url}/{name}.zarr"
+    manifest = Manifest.read(url)
+    if manifest is None or not manifest.complete:
+        raise DamageError(f"{url} is missing or unfinished. Run the command that made it again.")
+    return Folder(url, manifest.checksums), manifest

@@ -7,7 +7,7 @@ into the array that a kernel will use.
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -124,6 +124,19 @@ class Table:
         for chunk in np.unique(chunks):
             result[chunks == chunk] = self.read(int(chunk))[within[chunks == chunk]]
         return result
+
+    def rechunk(self, batches: Iterable[Any]) -> Iterator[list[Any]]:
+        """The pieces of each chunk, from batches of any length."""
+        pieces, chunk, held = [], 0, 0
+        for batch in batches:
+            while len(batch):
+                assert chunk in self.chunks, "a reader gave more rows than it declared"
+                wanted = self.size(chunk) - held
+                pieces.append(batch[:wanted])
+                held, batch = held + len(pieces[-1]), batch[wanted:]
+                if held == self.size(chunk):
+                    yield pieces
+                    pieces, chunk, held = [], chunk + 1, 0
 
     def _buffer(self, chunks: int) -> np.ndarray:
         """Room for some chunks, starting on a cache line so that rows straddle fewer."""

@@ -1,12 +1,13 @@
 """Check every stored file of a store, a run or a model against its recorded checksum."""
 
-from satg_scale.cluster.local import LocalCluster
-from satg_scale.config import Resources
+import re
+
 from satg_scale.errors import DamageError
 from satg_scale.store import files
 from satg_scale.store.folder import Folder
+from satg_scale.store.manifest import stored
+from satg_scale.store.output import INDEX, read_index
 from satg_scale.store.sealed import read_sealed
-from satg_scale.store.workspace import INDEX, RUN_STAGES, STAGES, faults, read_index, stored
 
 
 def verify(url: str) -> tuple[int, list[str]]:
@@ -23,7 +24,8 @@ def verify(url: str) -> tuple[int, list[str]]:
             folders += [Folder(url, run["checksums"])] if run else []
             if not store and not run:
                 problems.append(f"{url} is unfinished. Run the command that made it again.")
-                stages += [n for n in STAGES + RUN_STAGES if files.exists(f"{url}/{n}.zarr")]
+                begun = (re.match(r"([^/]+)\.zarr/", name) for name in files.names_under(url))
+                stages += [match[1] for match in begun if match]
     except DamageError as error:
         problems.append(str(error))
     for name in dict.fromkeys(stages):
@@ -32,9 +34,9 @@ def verify(url: str) -> tuple[int, list[str]]:
         except DamageError as error:
             problems.append(str(error))
 
-    cluster, count = LocalCluster(Resources()), sum(len(folder.checksums) for folder in folders)
+    count = sum(len(folder.checksums) for folder in folders)
     for folder in folders:
-        found = sorted(faults(folder, cluster).items())
+        found = sorted(folder.faults().items())
         problems += [f"{folder.url}/{name} is {state}." for name, state in found]
     for name in sorted(files.names_under(f"{url}/repeats")):
         if name.endswith(f"/{INDEX}"):

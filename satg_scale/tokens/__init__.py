@@ -1,0 +1,10 @@
+"""The token families. The order of FAMILIES is that of the model's sequence."""
+
+from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily
+from satg_scale.tokens.labels import LabelShells, LabelWalks
+from satg_scale.tokens.shells import Shells
+from satg_scale.tokens.walks import Walks
+
+FAMILIES: dict[str, TokenFamily] = {
+    family.name: family for family in (Shells(), Walks(), LabelShells(), LabelWalks())
+}

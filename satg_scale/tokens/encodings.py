@@ -12,16 +12,14 @@ from itertools import groupby
 
 import numpy as np
 
-from satg_scale.cluster.base import Budget
-from satg_scale.config import TokenSettings
+from satg_scale.engine import SCRATCH, Budget, Cost, Workspace
+from satg_scale.graph import Relation, Workload
 from satg_scale.kernels.contrastive import contrastive_loss, unit
 from satg_scale.kernels.half import to_half, to_single
 from satg_scale.kernels.hashing import draws, more_draws
-from satg_scale.store.graph import Graph
-from satg_scale.store.stage import SCRATCH
-from satg_scale.store.table import Table
-from satg_scale.store.workspace import Workspace
-from satg_scale.tokens.hop import hop, hop_overhead
+from satg_scale.settings import TokenSettings
+from satg_scale.store import Table
+from satg_scale.tokens.hop import hop, hop_cost, hop_overhead
 from satg_scale.tokens.sweep import Take, sweep
 
 SMOOTHINGS = 4
@@ -29,12 +27,13 @@ POSITIVES = 8
 NEGATIVES = 256
 STEP = 2  # times the temperature, since the gradient grows as its inverse
 _BATCH_ROWS = 1024
+_ROUND_NODE = 1500  # nanoseconds
 
 _Walks = Iterator[tuple[int, np.ndarray]]  # each chunk, with where its nodes' walks have got to
 
 
 def encodings(
-    space: Workspace, graph: Graph, settings: TokenSettings, known: Table | None = None
+    space: Workspace, graph: Relation, settings: TokenSettings, known: Table | None = None
 ) -> Table | None:
     """Every node's encoding. Rows of `known` that are not zero are kept as they are."""
     if not settings.pe_dim:
@@ -68,9 +67,26 @@ def encodings(
     return steps[last][0]
 
 
+def encodings_cost(load: Workload) -> Cost:
+    tokens = load.settings.tokens
+    one, table = hop_cost(load, tokens.pe_dim), 2 * load.rows * tokens.pe_dim
+    picks = 4 * load.rows * POSITIVES
+    rounds = load.seconds(tokens.pe_rounds * load.nodes * _ROUND_NODE)
+    return Cost(
+        stage="encodings",
+        seconds=SMOOTHINGS * one.seconds + rounds + 1,
+        least=one.least,
+        most=one.most + picks * tokens.pe_hops,
+        kept=table,
+        scratch=table + 2 * picks,
+        read=(SMOOTHINGS + tokens.pe_rounds) * one.read,
+        files=load.chunks,
+    )
+
+
 @dataclass(frozen=True)
 class _Trainer:
-    graph: Graph
+    graph: Relation
     settings: TokenSettings
     known: Table | None
 

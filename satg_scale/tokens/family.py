@@ -1,9 +1,13 @@
-"""A family of stored tokens: shells, walks, or those of the training labels."""
+"""What a family of tokens reads, stores, and says of itself."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
-from satg_scale.store.folder import Folder
-from satg_scale.store.table import Table
+from satg_scale.engine import Cost, Workspace
+from satg_scale.graph import Dataset, Examples, Hop, Workload
+from satg_scale.settings import Settings
+from satg_scale.store import Folder, Table
 
 
 @dataclass(frozen=True)
@@ -26,3 +30,42 @@ class TokenArrays:
     @property
     def digest(self) -> list[str]:
         return [table.digest for table in [*self.planes, self.count] if table is not None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    dataset: Dataset
+    examples: Examples
+    settings: Settings
+    hops: list[Hop]
+    scaler: dict[str, list[float]]
+    encodings: Table | None
+    labels: Table | None = None  # of the training nodes alone, once there is a split
+    classes: int = 0
+    arrays: tuple[TokenArrays, ...] = ()  # the families made so far
+
+    @property
+    def digest(self) -> list[Any]:
+        return self.dataset.digest + [each.digest for each in self.arrays]
+
+
+class TokenFamily(ABC):
+    name: str  # of its stage
+    of_labels = False  # then it is made for each split, and lies with the run
+
+    @abstractmethod
+    def names(self, settings: Settings) -> list[str]:
+        """Of the tokens that the model reads. With none, the family is not made."""
+
+    @abstractmethod
+    def make(self, space: Workspace, inputs: Inputs) -> TokenArrays: ...
+
+    @abstractmethod
+    def cost(self, load: Workload) -> Cost: ...
+
+    def width(self, load: Workload) -> int:
+        return load.classes if self.of_labels else load.width
+
+
+def numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem} {number}" for number in range(1, count + 1)]

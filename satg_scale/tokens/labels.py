@@ -5,33 +5,39 @@ fold, and a training node's tokens leave its own fold's columns out. Other nodes
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from satg_scale.cluster.base import Budget
-from satg_scale.config import TokenSettings
+from satg_scale.engine import SCRATCH, Budget, Cost, Stage, Workspace
+from satg_scale.graph import Relation, Workload
+from satg_scale.graph.survey import exact_hops
 from satg_scale.kernels.half import to_half
 from satg_scale.kernels.hashing import draws
 from satg_scale.kernels.tokens import out_of_fold
-from satg_scale.store.graph import Graph
-from satg_scale.store.stage import SCRATCH, Stage
-from satg_scale.store.table import Table
-from satg_scale.store.workspace import Workspace
-from satg_scale.tokens.family import TokenArrays
-from satg_scale.tokens.shell_sums import ShellSums
+from satg_scale.settings import Settings
+from satg_scale.store import Table
+from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, numbered
+from satg_scale.tokens.shell_sums import ShellSums, sums_cost
 from satg_scale.tokens.sketches import sketch_balls
-from satg_scale.tokens.walks import walk_step
+from satg_scale.tokens.walks import walk_step, walks_cost
 
 
 @dataclass(frozen=True)
 class TrainingLabels:
-    graph: Graph
+    graph: Relation
     codes: Table  # negative outside the training split
     classes: int
     folds: int
     seed: int
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "TrainingLabels":
+        assert inputs.labels is not None
+        folds, seed = inputs.settings.train.label_folds, inputs.settings.tokens.token_seed
+        return cls(inputs.dataset.graph, inputs.labels, inputs.classes, folds, seed)
 
     @property
     def digest(self) -> list[object]:
@@ -64,43 +70,67 @@ class TrainingLabels:
             yield [values]
 
 
-def label_shells(
-    space: Workspace, labels: TrainingLabels, settings: TokenSettings, exact: int
-) -> TokenArrays:
-    graph, hops = labels.graph, settings.hops
-    sketch = exact < hops and settings.sketch_size
-    recipe = {"labels": labels.digest, "hops": [exact, hops], "sketch": sketch}
-    with space.stage("label-shells", "label shells", **recipe) as stage:
-        stage.steps = 2 + bool(sketch) * (hops + 1)
-        mean = stage.table("mean", graph.keys, np.float16, labels.classes, planes=hops)
-        count = stage.table("count", graph.keys, np.float32, hops)
-        tokens = TokenArrays("label-shells", mean, count, hops)
-        if stage.lacks(*tokens.planes, count):
-            sketches = sketch_balls(stage, graph, settings, labels.codes) if sketch else None
-            sums = ShellSums(graph, labels.spread_out(stage), hops, exact, sketches)
-            stage.fill([*tokens.planes, count], partial(_shells, labels, sums), work=graph.work)
-    return tokens
+class LabelShells(TokenFamily):
+    name, of_labels = "label-shells", True
+
+    def names(self, settings: Settings) -> list[str]:
+        return numbered("label shell", settings.train.label_shells * settings.tokens.hops)
+
+    def cost(self, load: Workload) -> Cost:
+        by_fold = load.settings.train.label_folds * load.classes
+        return sums_cost(load, "label shells", by_fold, load.classes, load.settings.tokens.hops)
+
+    def make(self, space: Workspace, inputs: Inputs) -> TokenArrays:
+        labels, settings = TrainingLabels.of(inputs), inputs.settings.tokens
+        graph, hops, exact = labels.graph, settings.hops, exact_hops(inputs.hops)
+        sketch = exact < hops and settings.sketch_size
+        recipe = {"labels": labels.digest, "hops": [exact, hops], "sketch": sketch}
+        with space.stage(self.name, "label shells", **recipe) as stage:
+            stage.steps = 2 + bool(sketch) * (hops + 1)
+            mean = stage.table("mean", graph.keys, np.float16, labels.classes, planes=hops)
+            count = stage.table("count", graph.keys, np.float32, hops)
+            tokens = TokenArrays(self.name, mean, count, hops)
+            if stage.lacks(*tokens.planes, count):
+                sketches = sketch_balls(stage, graph, settings, labels.codes) if sketch else None
+                sums = ShellSums(graph, labels.spread_out(stage), hops, exact, sketches)
+                stage.fill([*tokens.planes, count], partial(_shells, labels, sums), work=graph.work)
+        return tokens
 
 
-def label_walks(space: Workspace, labels: TrainingLabels, hops: int) -> TokenArrays:
-    graph = labels.graph
-    with space.stage("label-walks", "label walks", labels=labels.digest, hops=hops) as stage:
-        stage.steps = hops + 1
-        mean = stage.table("mean", graph.keys, np.float16, labels.classes, planes=hops)
-        tokens = TokenArrays("label-walks", mean, None, hops)
-        if stage.lacks(*tokens.planes):
-            width = labels.folds * labels.classes
-            states = [
-                stage.table(f"{SCRATCH}walk-{k}", mean, np.float16, width) for k in range(hops)
-            ]
-            whole = [k for k in range(hops) if not stage.lacks(states[k], *tokens.planes[: k + 1])]
-            before = states[whole[-1]] if whole else labels.spread_out(stage)
-            for k in range(max(whole, default=-1) + 1, hops):
-                task = partial(_walk, labels, before)
-                stage.fill([states[k], tokens.planes[k]], task, work=graph.work)
-                stage.drop(before)
-                before = states[k]
-    return tokens
+class LabelWalks(TokenFamily):
+    name, of_labels = "label-walks", True
+
+    def names(self, settings: Settings) -> list[str]:
+        return numbered("label walk", settings.train.label_walk_hops)
+
+    def cost(self, load: Workload) -> Cost:
+        folds, hops = load.settings.train.label_folds, load.settings.train.label_walk_hops
+        cost = walks_cost(load, folds * load.classes, hops)
+        sizes: dict[str, Any] = {"kept": cost.kept // folds, "scratch": 2 * cost.kept // hops}
+        return replace(cost, stage="label walks", fix="use --label-walk-hops 0", **sizes)
+
+    def make(self, space: Workspace, inputs: Inputs) -> TokenArrays:
+        labels, hops = TrainingLabels.of(inputs), inputs.settings.train.label_walk_hops
+        graph = labels.graph
+        with space.stage(self.name, "label walks", labels=labels.digest, hops=hops) as stage:
+            stage.steps = hops + 1
+            mean = stage.table("mean", graph.keys, np.float16, labels.classes, planes=hops)
+            tokens = TokenArrays(self.name, mean, None, hops)
+            if stage.lacks(*tokens.planes):
+                width = labels.folds * labels.classes
+                states = [
+                    stage.table(f"{SCRATCH}walk-{k}", mean, np.float16, width) for k in range(hops)
+                ]
+                whole = [
+                    k for k in range(hops) if not stage.lacks(states[k], *tokens.planes[: k + 1])
+                ]
+                before = states[whole[-1]] if whole else labels.spread_out(stage)
+                for k in range(max(whole, default=-1) + 1, hops):
+                    task = partial(_walk, labels, before)
+                    stage.fill([states[k], tokens.planes[k]], task, work=graph.work)
+                    stage.drop(before)
+                    before = states[k]
+        return tokens
 
 
 def _shells(

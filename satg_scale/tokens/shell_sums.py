@@ -6,15 +6,17 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from satg_scale.cluster.base import Budget
+from satg_scale.engine import Budget, Cost
+from satg_scale.graph import Relation, Workload
 from satg_scale.kernels.bags import Bags, add_pieces
 from satg_scale.kernels.search import Searcher
 from satg_scale.kernels.sketch import sample_shells, share_unreached
-from satg_scale.store.graph import Graph
-from satg_scale.store.table import Table
+from satg_scale.store import Table
+from satg_scale.tokens.hop import hop_cost, pass_cost
 from satg_scale.tokens.sketches import Sketches
 from satg_scale.tokens.sweep import BATCH_BYTES, Pool, pooling, sweep
 
+_SAMPLE_SLOT, _SEARCH_STEP = 8, 3  # nanoseconds
 _PIECE = 512  # rows added in float32 before the sum moves to float64
 
 
@@ -31,7 +33,7 @@ class Batch:
 
 
 def shell_overhead(
-    *, rows: int, width: int, hops: int, exact: int, slots: int, nodes: int, entries: list[int]
+    rows: int, width: int, hops: int, exact: int, slots: int, nodes: int, entries: list[int]
 ) -> int:
     """What a task holds beside the table: a chunk's tokens and sketches, the deal, the searches."""
     searches = 4 * sum(entries) + 24 * nodes if exact > 1 else 8 * max(entries)
@@ -39,9 +41,30 @@ def shell_overhead(
     return 2 * rows * width * (hops + 3) + searches + sketches + 8 * BATCH_BYTES
 
 
+def sums_cost(load: Workload, stage: str, width: int, kept_width: int, planes: int) -> Cost:
+    hops, slots, exact = load.settings.tokens.hops, load.settings.tokens.sketch_size, load.exact
+    overhead = shell_overhead(load.chunk_rows, width, hops, exact, slots, load.nodes, load.entries)
+    members = sum(h.shell if h.method == "exact" else min(h.shell, slots) for h in load.hops)
+    sums = pass_cost(load, width, load.nodes * members, overhead, 4 * load.rows * width * hops)
+    sketched, minima = exact < hops, hop_cost(load, slots)
+    steps = load.hops[exact - 1].operations if exact > 1 else 0
+    other = steps * _SEARCH_STEP + load.rows * slots * (hops - exact) * _SAMPLE_SLOT
+    return Cost(
+        stage=stage,
+        seconds=sums.seconds + load.seconds(other) + sketched * hops * minima.seconds,
+        least=max(sums.least, sketched * minima.least, 36 * load.nodes),
+        most=max(sums.most, sketched * minima.most, 36 * load.nodes),
+        kept=load.rows * planes * (2 * kept_width + 4),
+        scratch=load.rows * (sketched * (2 * slots * (hops + 1) + 8) + 2 * (width - kept_width)),
+        read=sums.read + sketched * hops * minima.read,
+        files=load.chunks * (planes + 2),
+        fix="use --shells sketch" * (exact > 1),
+    )
+
+
 @dataclass(frozen=True)
 class ShellSums:
-    graph: Graph
+    graph: Relation
     table: Table
     hops: int
     exact: int  # hops up to this one are exact
@@ -50,14 +73,13 @@ class ShellSums:
     def by_chunk(
         self, chunks: Sequence[int], budget: Budget
     ) -> Iterator[tuple[int, Iterator[Batch]]]:
+        graph, table, slots = (
+            self.graph,
+            self.table,
+            self.sketches.by_hop[0].width if self.sketches else 0,
+        )
         room = budget.memory - shell_overhead(
-            rows=self.table.chunk_rows,
-            width=self.table.width,
-            hops=self.hops,
-            exact=self.exact,
-            slots=self.sketches.by_hop[0].width if self.sketches else 0,
-            nodes=self.graph.nodes,
-            entries=self.graph.entries,
+            table.chunk_rows, table.width, self.hops, self.exact, slots, graph.nodes, graph.entries
         )
         done = sweep(self.table, self._jobs(chunks), room, pooling(budget.backend))
         return groupby(map(self._batch, done), lambda batch: batch.chunk)

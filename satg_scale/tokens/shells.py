@@ -5,64 +5,68 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.cluster.base import Budget
-from satg_scale.config import TokenSettings
+from satg_scale.engine import Budget, Cost, Workspace
+from satg_scale.graph import Workload
+from satg_scale.graph.survey import exact_hops
 from satg_scale.kernels.half import to_half, to_single
+from satg_scale.kernels.scaling import apply_scaler
 from satg_scale.kernels.tokens import estimated_global_token, exact_global_token, shell_means
-from satg_scale.store.table import Table
-from satg_scale.store.workspace import Workspace
-from satg_scale.tokens.dataset import Dataset
-from satg_scale.tokens.family import TokenArrays
-from satg_scale.tokens.shell_sums import ShellSums
+from satg_scale.settings import Settings
+from satg_scale.store import Table
+from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, numbered
+from satg_scale.tokens.shell_sums import ShellSums, sums_cost
 from satg_scale.tokens.sketches import sketch_balls
 
 _SUMS = 6  # the last step takes about as long as so many of the others
 
-Scaler = dict[str, list[float]]
 
+class Shells(TokenFamily):
+    name = "shells"
 
-def shell_tokens(
-    space: Workspace,
-    dataset: Dataset,
-    scaler: Scaler,
-    encodings: Table | None,
-    settings: TokenSettings,
-    exact: int,
-) -> TokenArrays:
-    """Hops up to `exact` are exact, and the rest sketched."""
-    graph, features, hops = dataset.graph, dataset.features, settings.hops
-    sketched = exact < hops
-    with space.stage(
-        "shells",
-        "shell tokens",
-        graph=graph.digest,
-        inputs=[table and table.digest for table in (features, encodings)],
-        scaler=scaler,
-        hops=[exact, hops],
-        sketch=sketched and [settings.sketch_size, settings.token_seed],
-    ) as stage:
-        stage.steps = 1 + _SUMS + sketched * (hops + 1)
-        stage.facts["methods"] = ["exact"] * exact + ["sketch"] * (hops - exact)
-        width = sum(table.width for table in (features, encodings) if table)
-        own = stage.table("mean", graph.keys, np.float16, width, planes=hops + 2)
-        count = stage.table("count", graph.keys, np.float32, hops + 2)
-        totals = stage.array("totals", len(own.chunks), 1, np.float64, width)
-        tokens = TokenArrays("shells", own, count, hops + 2)
+    def names(self, settings: Settings) -> list[str]:
+        beyond = ["global"] * settings.train.global_token
+        return ["self", *numbered("shell", settings.tokens.hops), *beyond]
 
-        stage.fill([own, totals], partial(_own_tokens, features, scaler, encodings))
-        if stage.lacks(*tokens.planes, count):
-            sketches = sketch_balls(stage, graph, settings) if sketched else None
-            sums = ShellSums(graph, own, hops, exact, sketches)
-            task = partial(_other_tokens, sums, totals.load().sum(axis=0))
-            per_worker = 8 if exact > 1 else 2  # searches take long, and vary
-            outputs = [*tokens.planes[1:], count]
-            stage.fill(outputs, task, work=graph.work, steps=_SUMS, per_worker=per_worker)
-    return tokens
+    def cost(self, load: Workload) -> Cost:
+        planes = load.settings.tokens.hops + 2
+        return sums_cost(load, "shell tokens", load.width, load.width, planes)
+
+    def make(self, space: Workspace, inputs: Inputs) -> TokenArrays:
+        graph, features, encodings = inputs.dataset.graph, inputs.dataset.features, inputs.encodings
+        settings, scaler, exact = inputs.settings.tokens, inputs.scaler, exact_hops(inputs.hops)
+        hops, like = settings.hops, inputs.examples.like
+        sketched = exact < hops
+        with space.stage(
+            self.name,
+            "shell tokens",
+            graph=graph.digest,
+            inputs=[table and table.digest for table in (features, encodings)],
+            scaler=scaler,
+            hops=[exact, hops],
+            sketch=sketched and [settings.sketch_size, settings.token_seed],
+        ) as stage:
+            stage.steps = 1 + _SUMS + sketched * (hops + 1)
+            stage.facts["methods"] = ["exact"] * exact + ["sketch"] * (hops - exact)
+            width = sum(table.width for table in (features, encodings) if table)
+            own = stage.table("mean", like, np.float16, width, planes=hops + 2)
+            count = stage.table("count", like, np.float32, hops + 2)
+            totals = stage.array("totals", len(own.chunks), 1, np.float64, width)
+            tokens = TokenArrays(self.name, own, count, hops + 2)
+
+            stage.fill([own, totals], partial(_own_tokens, features, scaler, encodings))
+            if stage.lacks(*tokens.planes, count):
+                sketches = sketch_balls(stage, graph, settings) if sketched else None
+                sums = ShellSums(graph, own, hops, exact, sketches)
+                task = partial(_other_tokens, sums, totals.load().sum(axis=0))
+                per_worker = 8 if exact > 1 else 2  # searches take long, and vary
+                outputs = [*tokens.planes[1:], count]
+                stage.fill(outputs, task, work=graph.work, steps=_SUMS, per_worker=per_worker)
+        return tokens
 
 
 def _own_tokens(
     features: Table | None,
-    scaler: Scaler,
+    scaler: dict[str, list[float]],
     encodings: Table | None,
     chunks: Sequence[int],
     _: Budget,
@@ -71,10 +75,7 @@ def _own_tokens(
     for chunk in chunks:
         parts = []
         if features is not None:
-            values = features.read(chunk)
-            values -= np.array(scaler["centre"], np.float32)
-            values /= np.array(scaler["scale"], np.float32)
-            parts.append(to_half(values))
+            parts.append(to_half(apply_scaler(features.read(chunk), scaler)))
         if encodings is not None:
             parts.append(encodings.read(chunk))
         own = np.hstack(parts)

@@ -6,14 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.cluster.base import Budget
-from satg_scale.config import TokenSettings
+from satg_scale.engine import SCRATCH, Budget, Stage
+from satg_scale.graph import Relation
 from satg_scale.kernels.hashing import draws
 from satg_scale.kernels.sketch import Deal, deal, first_sketches, place_dtype
-from satg_scale.store.folder import Checksums
-from satg_scale.store.graph import Graph
-from satg_scale.store.stage import SCRATCH, Stage
-from satg_scale.store.table import Table
+from satg_scale.settings import TokenSettings
+from satg_scale.store import Checksums, Table
 from satg_scale.tokens.hop import hop
 
 
@@ -29,7 +27,7 @@ class Sketches:
 
 
 def sketch_balls(
-    stage: Stage, graph: Graph, settings: TokenSettings, labels: Table | None = None
+    stage: Stage, graph: Relation, settings: TokenSettings, labels: Table | None = None
 ) -> Sketches:
     """With `labels`, only labelled nodes enter the sketches, though every node relays them."""
     nodes, slots = graph.nodes, settings.sketch_size
@@ -45,7 +43,7 @@ def sketch_balls(
     )
     if stage.lacks(sketches.starts) or stage.lacks(sketches.by_hop[0]):
         call = partial(_deal, sketches, graph.keys, settings.token_seed, labels)
-        stage.cluster.run([stage.shard(call, 1)])
+        stage.engine.run([stage.shard(call, 1)])
     for before, after in zip(sketches.by_hop, sketches.by_hop[1:], strict=False):
         stage.fill([after], partial(_minimum_hop, graph, before), work=graph.work)
     return sketches
@@ -66,6 +64,6 @@ def _deal(sketches: Sketches, keys: Table, seed: int, labels: Table | None) -> C
 
 
 def _minimum_hop(
-    graph: Graph, before: Table, chunks: Sequence[int], budget: Budget
+    graph: Relation, before: Table, chunks: Sequence[int], budget: Budget
 ) -> Iterator[list[np.ndarray]]:
     return ([minima] for minima in hop(graph, before, chunks, budget))

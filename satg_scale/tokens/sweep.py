@@ -12,7 +12,7 @@ import numpy as np
 
 from satg_scale.kernels.bags import Bags, NumbaBlock, take_rows
 from satg_scale.kernels.simd import TILE
-from satg_scale.store.table import Table
+from satg_scale.store import Table
 
 BATCH_BYTES = 4 * 2**20  # a job's results: small enough to stay in cache
 

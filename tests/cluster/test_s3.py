@@ -12,10 +12,10 @@ from resilience.stores import contents, flip_a_bit
 
 from satg_scale import InputError, StoreError, open_tokens
 from satg_scale.cli import main
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.store.lease import Lease
-from satg_scale.training.explain import explain
+from satg_scale.workflows.explain import explain
 
 pytestmark = pytest.mark.cluster
 
@@ -77,7 +77,7 @@ def test_every_stage_gives_the_bytes_of_a_local_run(s3, run, folder, local, tmp_
 
 def test_predict_reads_and_writes_there(s3, run, local):
     out = s3.url("scores/later.csv")
-    local.predict(f"{run}/model", tables(s3.url("tables")).choose, out, Settings.of(), False)
+    local.predict(f"{run}/model", tables(s3.url("tables")), out, Settings.of(), False)
 
     scored = pd.read_csv(io.BytesIO(s3.files.cat_file(out)))
     trained = pd.read_parquet(io.BytesIO(s3.files.cat_file(f"{run}/predictions.parquet")))

@@ -62,7 +62,7 @@ def test_the_job_outlives_the_second_host(hosts, reference, tmp_path):
 ASK_FOR_CPUS = """
 import ray
 from satg_scale import InputError
-from satg_scale.cluster import ray_growth
+from satg_scale.engine import ray_growth
 
 ray.init()
 ray_growth._REACTION_SECONDS = 2

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 
 HOSTILE = [

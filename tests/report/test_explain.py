@@ -12,11 +12,11 @@ import torch
 from report_helpers import HOSTILE, HUB, QUICK, tables
 
 from satg_scale.cli import main
-from satg_scale.config import Settings
 from satg_scale.errors import StoreError
-from satg_scale.model.saved import Trained
+from satg_scale.heads.transformer.head import Transformer
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
-from satg_scale.training.explain import explain
+from satg_scale.workflows.explain import explain
 
 
 @pytest.mark.parametrize("name", ["hostile", "rare"])
@@ -38,24 +38,24 @@ def test_it_agrees_with_the_predictions(request, name):
 
 def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile, monkeypatch):
     """Blanking is done here by hooks, one token at a time, and measured from the stored score."""
-    found, seen, module = explain(str(hostile.out), "n700"), [], Trained.module
+    found, seen, module = explain(str(hostile.out), "n700"), [], Transformer.module
 
     def watched(trained):
         model = module(trained)
         model.register_forward_pre_hook(lambda _, inputs: seen.append((trained, inputs[0][:1])))
         return model
 
-    monkeypatch.setattr(Trained, "module", watched)
+    monkeypatch.setattr(Transformer, "module", watched)
     explain(str(hostile.out), "n700")
     trained, row = seen[0]
     changes, predicted = [], sorted(HOSTILE).index(found["prediction"])
-    for index, family in enumerate(trained.architecture.layout.families):
+    for index, family in enumerate(trained.architecture.layout.sections):
         for token in torch.arange(len(family.tokens)):
             model = module(trained)
             model.projections[index].register_forward_hook(
                 lambda _, inputs, output, token=token: output.index_fill(1, token, 0)
             )
-            chances = trained.calibration.probabilities(model(row).logits.numpy())
+            chances = trained.task.scores(model(row).logits.numpy())
             changes.append(chances[0, predicted] - found["probability"])
     assert [each["change"] for each in found["tokens"]] == pytest.approx(changes, abs=1e-4)
     assert np.abs(changes).max() > 0.01

@@ -9,19 +9,12 @@ from scipy.stats import binomtest
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 
-from satg_scale.config import TrainSettings
-from satg_scale.model.calibration import Calibration
-from satg_scale.training.calibration import best_threshold, calibrate
-from satg_scale.training.metrics import Outcomes, evaluate, selection_score
-from satg_scale.training.objective import Objective
+from satg_scale.tasks.calibration import Calibration, best_threshold, calibrate
+from satg_scale.tasks.metrics import Outcomes, evaluate, selection_score
 
 scored = st.lists(st.tuples(st.booleans(), st.integers(0, 8)), min_size=2, max_size=40).filter(
     lambda rows: len({truth for truth, _ in rows}) == 2
 )
-
-
-def objective(classes, metric="auto"):
-    return Objective.of(TrainSettings(metric=metric), np.full(classes, 10))
 
 
 def outcomes(label, predicted, score=None):
@@ -71,13 +64,13 @@ def test_rankings_with_ties_equal_scikit_learns(rows, positive):
 def test_one_class_alone_has_no_ranking():
     alone = outcomes(np.zeros(5), np.zeros(5))
     assert set(evaluate(alone, ["a", "b"], 1)["intervals"]) == {"accuracy", "macro_f1"}
-    assert selection_score(alone, objective(2, "roc_auc")) == 0
+    assert selection_score(alone, "roc_auc", 1) == 0
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1", "roc_auc", "average_precision"])
 def test_selection_is_on_the_figure_reported(metric):
     sample = two_classes(np.random.default_rng(0), 200, 0.3, 1)
-    assert selection_score(sample, objective(2, metric)) == evaluate(sample, [0, 1], 1)[metric]
+    assert selection_score(sample, metric, 1) == evaluate(sample, [0, 1], 1)[metric]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +116,7 @@ def test_the_temperature_undoes_overconfidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(5000, 4)).astype("f4")
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    fitted = calibrate(3 * logits, labels, objective(4))
+    fitted = calibrate(3 * logits, labels, None, False)
     assert fitted.temperature == pytest.approx(3, rel=0.07)
     assert np.allclose(fitted.probabilities(3 * logits), softmax(logits, axis=1), atol=0.03)
 
@@ -133,7 +126,7 @@ def test_two_classes_are_calibrated_as_by_logistic_regression():
     margin = rng.normal(size=(5000, 1)).astype("f4")
     labels = (rng.random(5000) < expit(2 * margin[:, 0] - 3)).astype(int)
     logits = np.hstack([-margin, margin]) / 2
-    fitted = calibrate(logits, labels, objective(2))
+    fitted = calibrate(logits, labels, 1, False)
     expected = LogisticRegression(C=1e6).fit(margin, labels).predict_proba(margin)
     assert np.allclose(fitted.probabilities(logits), expected, atol=0.005)
     assert fitted.threshold == 0.5  # which is the best for accuracy
@@ -141,4 +134,4 @@ def test_two_classes_are_calibrated_as_by_logistic_regression():
 
 def test_without_two_classes_in_validation_nothing_is_calibrated():
     logits = np.ones((3, 2), "f4")
-    assert calibrate(logits, np.zeros(3, int), objective(2)) == Calibration(positive=1)
+    assert calibrate(logits, np.zeros(3, int), 1, False) == Calibration(positive=1)

@@ -12,12 +12,12 @@ import pytest
 from report_helpers import HOSTILE, run
 from sklearn import metrics as sk
 
-from satg_scale.config import Settings
 from satg_scale.report.page import render
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.store.verify import verify
-from satg_scale.training.diagnostics import Diagnostics, degree_bins
-from satg_scale.training.metrics import Outcomes, evaluate
+from satg_scale.tasks.diagnostics import diagnose
+from satg_scale.tasks.metrics import Outcomes, evaluate
 
 ALWAYS = {"headline", "loss", "shells", "stages", "attention", "settings"}
 EVALUATED = ALWAYS | {"confusion", "degree", "calibration", "classes", "metrics"}
@@ -124,26 +124,29 @@ def test_no_features_no_edges_and_two_seeds(local, tmp_path):
 def test_the_page_is_small_at_a_million_nodes_and_a_thousand_classes(hostile):
     outcomes, degree = guesses(1_000_000, 1000)
     figures = evaluate(outcomes, [f"{'a long name ' * 3}{i}" for i in range(1000)], None)
-    diagnostics = Diagnostics.of("test", outcomes, degree_bins(degree), None)
+    diagnostics = {"split": "test"} | diagnose(outcomes, degree, None)
     page = render(hostile.metrics | {"test": figures}, diagnostics)
     assert len(page.encode()) < 200 * 1024 and "the 47 largest of 1,000" in page
-    assert diagnostics.confusion.shape == (48, 48) and diagnostics.confusion.sum() == 1_000_000
+    assert (
+        diagnostics["confusion"][1].shape == (48, 48)
+        and diagnostics["confusion"][1].sum() == 1_000_000
+    )
 
 
 def test_the_charts_numbers_equal_plain_counts():
     outcomes, degree = guesses(300, 2)
     label, predicted, score, _ = outcomes
-    found = Diagnostics.of("test", outcomes, degree_bins(degree), 1)
-    assert (found.confusion == sk.confusion_matrix(label, predicted)).all()
+    found = diagnose(outcomes, degree, 1)
+    assert (found["confusion"][1] == sk.confusion_matrix(label, predicted)).all()
 
     bins = np.array([int(each).bit_length() for each in degree])
     accuracy = [sk.accuracy_score(label[bins == b], predicted[bins == b]) for b in np.unique(bins)]
-    assert found.by_degree.share == pytest.approx(accuracy)
+    assert found["by_degree"][2] == pytest.approx(accuracy)
 
     tenths = np.minimum(score / score.max() * 10, 9).astype(int)
-    for drawn, values in (found.calibration.place, score), (found.calibration.share, label):
+    for drawn, values in (found["calibration"][0], score), (found["calibration"][2], label):
         assert drawn == pytest.approx([values[tenths == k].mean() for k in range(10)])
 
-    recall, precision = found.curve
+    recall, precision = found["curve"]
     area = np.diff(recall, prepend=0) @ precision
     assert area == pytest.approx(sk.average_precision_score(label, score))

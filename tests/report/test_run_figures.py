@@ -13,11 +13,11 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from sources.source_helpers import random_graph, write_ogb
 
-from satg_scale.config import Settings
-from satg_scale.model.saved import open_model
+from satg_scale.heads import linear
+from satg_scale.settings import Settings
 from satg_scale.sources import ogb
 from satg_scale.sources.choose import Given
-from satg_scale.training import baseline
+from satg_scale.workflows.model_folder import open_model
 
 FEATURES = [f"x{i}" for i in range(6)]
 
@@ -63,8 +63,8 @@ def test_the_baseline_scores_as_logistic_regression_does(hostile, rare):
 
 
 def test_a_large_baseline_is_fitted_on_a_stated_sample(local, hostile, tmp_path, monkeypatch):
-    monkeypatch.setattr(baseline, "_MOST_WEIGHTS", 5 * 5)
-    monkeypatch.setattr(baseline, "_SAMPLE_VALUES", 200 * (5 + 4 * 5))
+    monkeypatch.setattr(linear, "_MOST_WEIGHTS", 5 * 5)
+    monkeypatch.setattr(linear, "_SAMPLE_VALUES", 200 * (5 + 4 * 5))
     sampled = run(local, hostile.given, tmp_path, hops=0, epochs=1)
     found, whole = sampled.metrics["baseline"], hostile.metrics["baseline"]
     assert (found["train_nodes"], found["features"]) == (200, 5)
@@ -94,18 +94,18 @@ def test_an_ogb_data_set_is_scored_by_its_evaluator(local, tmp_path, monkeypatch
 
 
 def test_embeddings_are_what_the_classifier_reads(hostile, rare):
-    trained, recipe = open_model(str(hostile.out))
+    _, trained, recipe = open_model(str(hostile.out))
     embeddings = np.stack(hostile.nodes.embedding)
     assert (embeddings.shape, embeddings.dtype) == ((900, 16), np.float32)
     logits = trained.module().classifier(torch.from_numpy(embeddings)).numpy()
     expected = hostile.nodes[[f"p_{name}" for name in recipe.classes]]
-    assert np.allclose(trained.calibration.probabilities(logits), expected, atol=1e-5)
+    assert np.allclose(trained.task.scores(logits), expected, atol=1e-5)
     assert "embedding" not in rare.nodes
 
 
 def test_predict_gives_the_same_embeddings_as_csv_columns(local, hostile, tmp_path):
     out = tmp_path / "scores.csv"
-    local.predict(hostile.out, tables(HOSTILE).choose, out, Settings.of(embeddings=True), False)
+    local.predict(hostile.out, tables(HOSTILE), out, Settings.of(embeddings=True), False)
     columns = pd.read_csv(out)[[f"embedding_{i}" for i in range(16)]]
     assert np.allclose(columns, np.stack(hostile.nodes.embedding), atol=1e-3)
 

@@ -12,10 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
-from satg_scale.sources.choose import Given
+import satg_scale
 from satg_scale.store.sealed import FORMAT
 
 NODES = 60
@@ -41,9 +38,9 @@ if __name__ == "__main__":
     archive = Path(__file__).resolve().with_name(f"format-{FORMAT}.tar.xz")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_tables()
-        settings = Settings.of(**TABLES, **TOKENS, **MODEL, **TRAINING)
-        source = Given(None, ["edges.csv"], ["nodes.csv"]).choose(settings)
-        Pipeline.local(Terminal(quiet=True)).run(source, "run", settings)
+        satg_scale.run(
+            edges="edges.csv", nodes="nodes.csv", out="run", **TABLES | TOKENS | MODEL | TRAINING
+        )
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(".")
     print(f"Wrote {archive}, {archive.stat().st_size:,} bytes")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 from heads import kill, wait_for
+from in_process import InProcess
 from resilience.drivers import satg, titled
 from resilience.namespaces import namespace, needs_namespaces
 from resilience.stores import checkpoints, command, finished_files, rewritten
@@ -13,9 +14,8 @@ from resilience.trials import SETTINGS, WEIGHTS, Reference
 
 import satg_scale
 from satg_scale import InputError, StoreError
-from satg_scale.config import Settings
-from satg_scale.pipeline import Pipeline
 from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Settings
 from satg_scale.store import lease
 
 
@@ -50,7 +50,7 @@ def test_a_run_outlives_a_worker_and_resumes_after_its_driver(
 
 def test_training_outlives_its_worker_and_reaches_the_same_weights(ray, reference, local, tmp_path):
     out, chosen = tmp_path / "out", {"workers": 1, "checkpoint_seconds": 0, "device": "cpu"}
-    chosen |= {"epochs": 12, "label_shells": False}
+    chosen |= {"engine": "ray", "epochs": 12, "label_shells": False}
 
     with ThreadPoolExecutor(1) as pool:
         run, seen = pool.submit(satg_scale.train, reference.store, out, **chosen), set()
@@ -76,7 +76,7 @@ def test_a_full_disk_is_named_and_the_run_finishes_once_there_is_room(reference,
 
     with namespace() as inside:
         disk = inside.mount_disk(tmp_path, "64m")
-        doomed, out = Pipeline.local(FillsTheDisk(quiet=True)), disk / "run"
+        doomed, out = InProcess(FillsTheDisk(quiet=True)), disk / "run"
         with pytest.raises(StoreError, match=r"The disk is full.*Make room"):
             command(doomed.precompute, reference.graph, out, **SETTINGS)
         (disk / "ballast").unlink()
@@ -91,7 +91,7 @@ def test_more_than_the_machine_has_is_refused(ray, reference, tmp_path):
 
     cpus, gpus = (int(ray.cluster_resources().get(name, 0)) for name in ("CPU", "GPU"))
     with pytest.raises(InputError, match=f"wants {cpus + 1} CPUs and the cluster has {cpus}"):
-        satg_scale.train(reference.store, tmp_path, workers=cpus + 1)
+        satg_scale.train(reference.store, tmp_path, engine="ray", workers=cpus + 1)
     if not gpus:
         with pytest.raises(InputError, match="wants 1 GPU and the cluster has 0"):
-            satg_scale.train(reference.store, tmp_path, device="cuda")
+            satg_scale.train(reference.store, tmp_path, engine="ray", device="cuda")

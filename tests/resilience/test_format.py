@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from heads import ROOT
+from resilience.stores import finished_files
 
 from satg_scale import InputError, open_tokens
 from satg_scale.cli import main
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.store.sealed import FORMAT
 
@@ -63,7 +64,7 @@ def test_its_store_trains_with_no_token_made_again(local):
 
 
 def test_its_model_gives_the_stored_predictions(local):
-    local.predict("run/model", TABLES.choose, "again.parquet", Settings.of(), False)
+    local.predict("run/model", TABLES, "again.parquet", Settings.of(), False)
     again, stored = pd.read_parquet("again.parquet").set_index("id"), stored_predictions()
     assert stored["p_a"].std() > 0.1
     pd.testing.assert_frame_equal(again[CLASSES], stored[CLASSES], atol=1e-3)
@@ -85,9 +86,17 @@ def test_a_newer_format_is_refused_by_name(local, name, capsys):
 
     with pytest.raises(InputError, match=message):
         if "model" in name:
-            local.predict("run", TABLES.choose, "scores.csv", Settings.of(), False)
+            local.predict("run", TABLES, "scores.csv", Settings.of(), False)
         else:
             local.train("run", None, Settings.of())
     assert main(["verify", "run/model" if "model" in name else "run"]) == 2
     assert re.search(message, capsys.readouterr().err)
     assert json.loads(record.read_text()) == document
+
+
+def test_run_again_finds_everything_done(local):
+    before = finished_files(Path("run")), Path("run/metrics.json").read_bytes()
+    settings = Settings.of(**json.loads(Path("run/satg.json").read_text())["store"]["settings"])
+    local.precompute(TABLES.choose(settings), "run", settings)
+    local.run(TABLES.choose(settings), "run", settings)
+    assert (finished_files(Path("run")), Path("run/metrics.json").read_bytes()) == before

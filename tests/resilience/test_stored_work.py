@@ -16,7 +16,7 @@ from resilience.stores import (
 
 from satg_scale import InputError, StoreError, open_tokens
 from satg_scale.cli import main
-from satg_scale.config import Settings
+from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.store.verify import verify
 from satg_scale.tokens import labels
@@ -43,7 +43,7 @@ def run(original, tmp_path):
 
 
 def predict(local, model, graph, out):
-    return local.predict(model, Given(str(graph)).choose, out, Settings.of(), False)
+    return local.predict(model, Given(str(graph)), out, Settings.of(), False)
 
 
 def tokens(folder):
@@ -237,10 +237,10 @@ def test_a_refused_rerun_keeps_the_work_of_an_interrupted_predict(
 
     out = tmp_path / "scores.csv"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("satg_scale.training.later.score_nodes", interrupt)
+        patch.setattr("satg_scale.heads.transformer.head.Transformer.score", interrupt)
         predict(local, original, graph, out)
     with pytest.raises(InputError, match="Raise --memory"):
-        local.predict(original, Given(str(graph)).choose, out, Settings.of(memory="1MiB"), False)
+        local.predict(original, Given(str(graph)), out, Settings.of(memory="1MiB"), False)
     assert (tmp_path / "scores.csv.work/shells.zarr").exists()
     predict(local, original, graph, out)
     assert list(tmp_path.iterdir()) == [out]

@@ -13,6 +13,7 @@ from contextlib import nullcontext, suppress
 from functools import cached_property
 
 from heads import family, kill, start_head, wait_for
+from in_process import InProcess
 from resilience.drivers import finish, satg, titled
 from resilience.namespaces import namespace
 from resilience.stores import (
@@ -25,14 +26,12 @@ from resilience.stores import (
     write_graph,
 )
 
-from satg_scale.pipeline import Pipeline
-from satg_scale.report.terminal import Terminal
 from satg_scale.store.verify import verify
 
 SETTINGS = {"shells": "sketch", "walk_hops": 2, "pe_rounds": 3, "label_shells": True, "width": 32}
 SETTINGS |= {"epochs": 16, "workers": 2, "checkpoint_seconds": 0, "device": "cpu"}
 SETTINGS |= {"hops": 3, "pe_dim": 32, "label_walk_hops": 2, "layers": 1, "batch_size": 512}
-SETTINGS |= {"patience": 30}  # every epoch runs
+SETTINGS |= {"engine": "ray", "patience": 30}  # every epoch runs
 # Roughly how long each stage lasts once begun, in seconds. A fault falls within that.
 PRECOMPUTE = {"nodes": 3, "graph": 3, "survey": 0.1, "encodings": 1, "shells": 0.5, "walks": 0.1}
 TRAINING = {"label-shells": 1, "label-walks": 0.5}
@@ -49,7 +48,7 @@ class Reference:
         if not self.graph.exists():
             write_graph(self.graph, 6000)
         self.config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in SETTINGS.items()))
-        command(Pipeline.local(Terminal(quiet=True)).precompute, self.graph, self.store, **SETTINGS)
+        command(InProcess().precompute, self.graph, self.store, **SETTINGS)
 
     @cached_property
     def weights(self):

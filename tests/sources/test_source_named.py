@@ -74,7 +74,7 @@ def test_downloads_once_and_only_when_needed(server, capsys):
     assert read("Photo").facts.name == "photo"
     assert server.requests == [f"/{PHOTO}"]
     out, err = capsys.readouterr()
-    assert not out and err.startswith(f"Downloading {PHOTO} (") and "\x1b" not in err
+    assert not out and err.startswith(f"Downloading {PHOTO}") and "\x1b" not in err
 
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):
@@ -104,7 +104,7 @@ def test_a_zip_is_unpacked_inside_the_cache(server, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ({"shortfall": 10}, "connection closed"),
+        ({"shortfall": 10}, "Connection broken"),
         ({"content_type": "text/html"}, "web page"),
         ({"files": {PHOTO: b"Sign in first"}}, "other than a zip"),
     ],

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from satg_scale.sources.tables.options import TableOptions
+from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.source import TableSource
 
 

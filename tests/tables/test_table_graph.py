@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from satg_scale.errors import InputError
-from satg_scale.sources.tables.options import TableOptions
+from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.source import TableSource
 
 NODES = "id,age\na,1\nb,2\nc,3\n"

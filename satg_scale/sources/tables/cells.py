@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.database import Database, literal, shown
 from satg_scale.sources.tables.layout import folded
-from satg_scale.sources.tables.options import TableOptions
 
 TYPES = ("number", "boolean", "category", "date", "list")
 MAX_CELL_BYTES = 2**20

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.cells import TYPES, CellError
 from satg_scale.sources.tables.database import parquet, shown
 from satg_scale.sources.tables.graph import IdColumn
-from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.view import View
 
 _CELLS = "cells.parquet"

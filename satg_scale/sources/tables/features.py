@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 from satg_scale.sources.base import MAX_FEATURES
 from satg_scale.sources.tables.cells import NUMBER, Cells
 from satg_scale.sources.tables.columns import Columns, chosen_types
@@ -26,7 +27,6 @@ from satg_scale.sources.tables.encoders import (
 from satg_scale.sources.tables.graph import IdColumn
 from satg_scale.sources.tables.layout import folded, listed
 from satg_scale.sources.tables.matrix import Matrix
-from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
 
 _FEW_NUMBERS = 20

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 from satg_scale.sources.base import MAX_NODES
 from satg_scale.sources.tables.database import Database, literal, parquet, shown
 from satg_scale.sources.tables.layout import Expected, listed
-from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
 from satg_scale.sources.tables.view import View
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 from satg_scale.sources.base import MAX_CLASSES, NONE, TEST, TRAIN, UNLABELLED, VALID
 from satg_scale.sources.tables.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.sources.tables.database import shown
 from satg_scale.sources.tables.graph import IdColumn, refuse_blank, refuse_repeats
 from satg_scale.sources.tables.layout import folded, listed
-from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
 
 _WHOLE = re.compile(r"(-?[1-9][0-9]{0,17}|0)(\.0+)?")

@@ -13,19 +13,19 @@ import pyarrow.parquet as pq
 import xxhash
 
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 from satg_scale.sources.base import UNLABELLED, Facts, Labels, Part, Reader, Source
 from satg_scale.sources.tables import graph
 from satg_scale.sources.tables.database import Database, database, shown
 from satg_scale.sources.tables.encoders import Encoder, feature_names
 from satg_scale.sources.tables.features import write_features
 from satg_scale.sources.tables.graph import IdColumn
+from satg_scale.sources.tables.input_table import InputTable
 from satg_scale.sources.tables.labels import check_label_ids, read_classes, read_splits, split_codes
 from satg_scale.sources.tables.layout import folded, listed
 from satg_scale.sources.tables.leaks import telling_columns
 from satg_scale.sources.tables.matrix import Matrix
-from satg_scale.sources.tables.options import TableOptions
 from satg_scale.sources.tables.summary import Summary
-from satg_scale.sources.tables.table import InputTable
 
 _IDS, _EDGES, _FEATURES, _LABELS = "ids.parquet", "edges.parquet", "features.bin", "labels.npz"
 _SPLIT_TABLE_MEMORY = 2**30

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from satg_scale.errors import InputError, StoreError
-from satg_scale.sources.files import reading
+from satg_scale.sources.inputs import reading
 from satg_scale.sources.tables.database import MAX_ROW_BYTES, literal, pattern
 from satg_scale.sources.tables.layout import TextLayout, no_data
 

@@ -1,0 +1,8 @@
+"""Stages of shards, run in this process or on Ray. No other code imports Ray."""
+
+from satg_scale.engine.base import Bar, Budget, Engine, Progress, Receipt, Shard
+from satg_scale.engine.cost import Cost
+from satg_scale.engine.local import LocalEngine
+from satg_scale.engine.shuffle import Shuffle
+from satg_scale.engine.stage import SCRATCH, Stage
+from satg_scale.engine.workspace import Workspace

@@ -1,0 +1,49 @@
+"""An engine of one process, for work too small to start Ray for."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+from satg_scale.engine.base import Engine, Shard
+from satg_scale.engine.gpu import gpu_memory, has_cuda
+from satg_scale.engine.measure import measured
+from satg_scale.settings import Resources
+
+if TYPE_CHECKING:
+    from satg_scale.engine.session import Session
+
+
+class LocalEngine(Engine):
+    """Runs the same shards on threads, as the kernels release the GIL."""
+
+    name = "local"
+
+    def __init__(self, resources: Resources) -> None:
+        cpus = resources.workers or psutil.cpu_count() or 1
+        super().__init__(resources, [cpus], psutil.virtual_memory().total)
+        self._device = resources.device
+
+    @cached_property
+    def device(self) -> str:  # type: ignore[override]
+        return "cuda" if self._device != "cpu" and has_cuda() else "cpu"
+
+    def run(self, shards: Sequence[Shard]) -> None:
+        if shards:
+            with (
+                gpu_memory(),
+                threadpool_limits(1, "blas"),
+                ThreadPoolExecutor(self.workers) as pool,
+            ):
+                receipts = pool.map(lambda shard: measured(shard.call, "driver"), shards)
+                for shard, receipt in zip(shards, receipts, strict=True):
+                    shard.done(receipt)
+
+    def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
+        from satg_scale.engine.session import Session, one_thread
+
+        with gpu_memory(), one_thread():
+            job(Session(self.device, checkpoints))

@@ -1,0 +1,129 @@
+"""A claimed folder's stages, and how much of each can be trusted."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from satg_scale.engine.base import Engine, Progress, Receipt, Shard
+from satg_scale.engine.stage import SCRATCH, Stage, forget_scratch
+from satg_scale.errors import DamageError
+from satg_scale.store import Folder, Manifest, files, read_index, stored
+from satg_scale.store.lease import Lease
+from satg_scale.store.output import INDEX, RESULTS
+from satg_scale.store.sealed import write_sealed
+
+
+@dataclass
+class Workspace:
+    """The stages of a claimed folder. Those of `store` are borrowed where they fit."""
+
+    url: str
+    lease: Lease
+    engine: Engine
+    progress: Progress
+    store: str | None = None
+    used: dict[str, Stage] = field(default_factory=dict)  # by name, in order
+
+    def below(self, name: str) -> "Workspace":
+        """A workspace in a subfolder, under the same lease."""
+        space = replace(self, url=f"{self.url}/{name}", store=None, used=dict(self.used))
+        if not files.exists(f"{space.url}/{INDEX}"):
+            write_sealed(f"{space.url}/{INDEX}", {})
+        return space
+
+    def relative(self, url: str) -> str:
+        """A URL as the index records it: from "." if it is inside, so that the folder can move."""
+        return f".{url[len(self.url) :]}" if url.startswith(f"{self.url}/") else url
+
+    def withdraw_results(self) -> None:
+        """Remove results that no longer describe this folder. The model stands by itself."""
+        self.note(run=None)
+        for name in RESULTS[:-1]:
+            files.remove(f"{self.url}/{name}")
+
+    def remove_unlisted(self, stages: tuple[str, ...]) -> None:
+        """Of these stages, remove those that neither the finished store nor the run lists."""
+        index = read_index(self.url)
+        parts = filter(None, [index.get("store"), index.get("run")])
+        for name in set(stages).difference(*(part["stages"] for part in parts)):
+            files.remove(f"{self.url}/{name}.zarr")
+        if not files.names_under(f"{self.url}/scratch"):
+            files.remove(f"{self.url}/scratch")
+
+    def holds(self, name: str) -> bool:
+        """Whether a stage was used and lies here, not in a store that it was borrowed from."""
+        return name in self.used and self.used[name].url == f"{self.url}/{name}.zarr"
+
+    def is_sound(self, name: str) -> bool:
+        try:
+            return not faults(stored(self.url, name)[0], self.engine)
+        except DamageError:
+            return False
+
+    def note(self, **changes: Any) -> None:
+        """Change the folder's index."""
+        self.lease.check()
+        write_sealed(f"{self.url}/{INDEX}", read_index(self.url) | changes)
+
+    def finished(self, name: str) -> Manifest | None:
+        """A finished stage's record, whatever state its files are in."""
+        with suppress(DamageError):
+            return stored(self.url, name)[1]
+        return None
+
+    def stage(self, name: str, title: str, **recipe: Any) -> Stage:
+        """The stage that these inputs and settings make, with what is sound of it so far."""
+        fingerprint = files.fingerprint(recipe)
+        if self.store is not None and name in read_index(self.store)["store"]["stages"]:
+            manifest = Manifest.read(f"{self.store}/{name}.zarr")
+            if manifest and manifest.complete and manifest.fingerprint == fingerprint:
+                return self.borrow(name, title)
+
+        url = f"{self.url}/{name}.zarr"
+        try:
+            manifest = Manifest.read(url)
+        except DamageError:
+            manifest = None
+        if manifest is None or manifest.fingerprint != fingerprint:
+            manifest = Manifest(fingerprint)
+        elif found := faults(Folder(url, manifest.checksums), self.engine):
+            self.progress.say(f"Rebuilding {_listed(url, found)}")
+            manifest.complete = False
+            for file in found:
+                del manifest.checksums[file]
+            if any(file.startswith(SCRATCH) for file in found):
+                forget_scratch(manifest)  # a shuffle's files are only whole together
+        return self._use(name, url, title, manifest)
+
+    def borrow(self, name: str, title: str) -> Stage:
+        """A finished stage of the store, refused if any file of it is not as it was written."""
+        assert self.store is not None
+        folder, manifest = stored(self.store, name)
+        if found := faults(folder, self.engine):
+            raise DamageError(
+                f"Cannot train on {_listed(folder.url, found)}. Run satg precompute again: it "
+                "rebuilds only what is needed."
+            )
+        return self._use(name, folder.url, title, manifest)
+
+    def _use(self, name: str, url: str, title: str, manifest: Manifest) -> Stage:
+        self.used[name] = Stage(url, title, manifest, self.engine, self.progress, self.lease.check)
+        return self.used[name]
+
+
+def faults(folder: Folder, engine: Engine) -> dict[str, str]:
+    """The recorded files of a folder that are "missing" or "damaged"."""
+    found: dict[str, str] = {}
+
+    def collect(receipt: Receipt) -> None:
+        found.update(receipt.written)
+
+    names, parts = list(folder.checksums), min(engine.workers, len(folder.checksums))
+    engine.run([Shard(partial(folder.faults, names[i::parts]), collect) for i in range(parts)])
+    return found
+
+
+def _listed(url: str, found: dict[str, str]) -> str:
+    name = min(found)
+    return f"{url}/{name} ({found[name]})" + (f" and {len(found) - 1} more" * (len(found) > 1))

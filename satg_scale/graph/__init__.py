@@ -1,0 +1,9 @@
+"""A source as stored: its ids, relation, features, labels, examples and split."""
+
+from satg_scale.graph.dataset import Dataset
+from satg_scale.graph.examples import Examples
+from satg_scale.graph.ids import Ids
+from satg_scale.graph.relation import Relation
+from satg_scale.graph.split import Split
+from satg_scale.graph.survey import Hop
+from satg_scale.graph.workload import Workload

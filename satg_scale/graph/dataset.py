@@ -1,0 +1,75 @@
+"""A source, as stored: its nodes, graph, raw features and labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from satg_scale.graph.ids import Ids
+from satg_scale.graph.relation import Relation
+from satg_scale.kernels.scaling import MOMENTS, summarise
+from satg_scale.sources.base import Facts
+from satg_scale.store import Folder, Manifest, Table, files, stored
+from satg_scale.store.formats import FACTS
+
+PARTS = {
+    "nodes": "nodes",
+    "graph": "edges",
+    "features": "features",
+    "labels": "labels",
+}  # each stage's name, and its title
+
+
+@dataclass(frozen=True)
+class Dataset:
+    facts: Facts
+    ids: Ids
+    graph: Relation
+    edges: dict[str, Any]  # how many were kept, merged and dropped; isolated nodes; hubs
+    features: Table | None  # float32, as the source gave them
+    moments: Table | None
+    labels: Table
+    classes: list[Any]
+    splits: Table | None  # those that came with the data
+
+    @classmethod
+    def of(cls, stages: Mapping[str, tuple[Folder, Manifest]]) -> "Dataset":
+        def table(stage: str, name: str) -> Table | None:
+            folder = stages[stage][0]
+            return Table.open(folder, name) if f"{name}/zarr.json" in folder.checksums else None
+
+        facts, edges = FACTS.decode(Facts, stages["nodes"][1].facts), dict(stages["graph"][1].facts)
+        keys = Table.open(stages["nodes"][0], "keys")
+        return cls(
+            facts=facts,
+            ids=Ids(keys, facts.numbered),
+            graph=Relation(keys, Table.open(stages["graph"][0], "degree"), edges.pop("entries")),
+            edges=edges,
+            features=table("features", "values"),
+            moments=table("features", "moments"),
+            labels=Table.open(stages["labels"][0], "codes"),
+            classes=stages["labels"][1].facts["classes"],
+            splits=table("labels", "splits"),
+        )
+
+    @classmethod
+    def open(cls, url: str) -> "Dataset":
+        return cls.of({name: stored(url, name) for name in PARTS})
+
+    @property
+    def digest(self) -> list[Any]:
+        tables = [table and table.digest for table in (self.features, self.labels, self.splits)]
+        return [files.fingerprint([self.graph.digest, tables, self.classes])]
+
+    @property
+    def description(self) -> dict[str, Any]:
+        facts = self.facts
+        sizes = {"nodes": facts.nodes, "features": len(facts.features)}
+        return {"name": facts.name, "synthetic": facts.synthetic, **sizes, **self.edges}
+
+    @cached_property
+    def statistics(self) -> dict[str, list[float]]:
+        """Each feature column's mean, deviation, density and largest magnitude."""
+        if self.moments is None:
+            return {"mean": [], "deviation": [], "density": [], "largest": []}
+        return summarise(self.moments.load().reshape(self.moments.rows, MOMENTS, -1))

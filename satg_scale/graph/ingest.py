@@ -1,0 +1,112 @@
+"""The first stages: stream a source's nodes, features and labels into the store."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from satg_scale.engine import Budget, Cost, Shard, Stage, Workspace
+from satg_scale.graph.dataset import PARTS, Dataset
+from satg_scale.graph.edges import merge_edges, scatter_edges
+from satg_scale.graph.features import feature_shards
+from satg_scale.graph.ids import Ids, id_keys
+from satg_scale.graph.workload import Workload
+from satg_scale.sources.base import Facts, Reader, Source
+from satg_scale.store import Table, chunk_rows_for, files
+from satg_scale.store.formats import FACTS
+
+_READ_VALUE, _READ_EDGE = 90, 250  # nanoseconds
+
+
+def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
+    """Store what the folder lacks of a source. `check` may refuse it before anything is written."""
+    of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
+    with ExitStack() as stack:
+
+        @cache
+        def reader() -> Reader:
+            prefix = f"satg-source-{files.fingerprint(space.url)}-"
+            for left in Path(tempfile.gettempdir()).glob(f"{prefix}*"):  # by a killed run
+                shutil.rmtree(left, ignore_errors=True)
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))
+            return source.open(Path(scratch), space.engine.memory)
+
+        def stage(name: str, **recipe: Any) -> Stage:
+            return stack.enter_context(space.stage(name, PARTS[name], **recipe))
+
+        known = space.finished("nodes")
+        unchanged = known and known.fingerprint == files.fingerprint(of)
+        facts = FACTS.decode(Facts, known.facts) if known and unchanged else reader().facts
+        check(facts)
+        nodes = stage("nodes", **of)
+        if not nodes.complete:
+            space.note(store=None)
+        nodes.facts.update(FACTS.encode(facts))
+        shape = facts.nodes, chunk_rows_for(facts.nodes, len(facts.features))
+        keys = nodes.array("keys", *shape, np.uint64)
+
+        with space.stage("labels", PARTS["labels"], source=of["labels"], shape=shape) as labels:
+            if not labels.complete:
+                _store_labels(labels, reader(), keys)
+        graph = stage("graph", source=of["edges"], shape=shape)
+        features = stage("features", source=of["features"], shape=shape, names=facts.features)
+
+        # Each of these reads one stream from start to end, so they run beside each other.
+        streams = [] if features.complete else feature_shards(features, reader(), keys)
+        streams += [] if graph.complete else scatter_edges(graph, reader(), keys)
+        streams += [] if nodes.complete else _node_shards(nodes, reader(), keys)
+        space.engine.run(streams)
+        if not graph.complete:
+            merge_edges(graph, Ids(keys, facts.numbered))
+    return Dataset.of(
+        {name: (space.used[name].folder, space.used[name].manifest) for name in PARTS}
+    )
+
+
+def reading_cost(load: Workload) -> Cost:
+    values, pairs = load.rows * load.features, 16 * load.edge_rows
+    streams = values * _READ_VALUE / 1e9, load.edge_rows * _READ_EDGE / 1e9
+    merging = 20 * max(load.entries) * max(2 * load.edge_rows // max(sum(load.entries), 1), 1)
+    least = max(merging, 12 * load.chunk_rows * load.features) + 2**25
+    return Cost(
+        stage="reading",
+        seconds=max(streams) if load.engine.workers > 1 else sum(streams),
+        least=least,
+        most=least + min(pairs, load.engine.budget.memory // 4) + 2**27,
+        kept=4 * (values + sum(load.entries)) + 64 * load.rows,
+        scratch=pairs,
+        read=pairs,
+        files=load.chunks * 9,
+    )
+
+
+def _store_labels(stage: Stage, reader: Reader, keys: Table) -> None:
+    labels = reader.labels()
+    stage.facts["classes"] = labels.classes
+    stage.put(stage.table("codes", keys, np.int32), labels.codes)
+    if labels.splits is not None:
+        stage.put(stage.table("splits", keys, np.int8, labels.splits.shape[1]), labels.splits)
+
+
+def _node_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
+    if reader.facts.numbered:
+        return stage.shards([keys], partial(_number_keys, Ids(keys, True)), per_worker=0)
+    task = partial(_read_ids, reader, keys)
+    return stage.shards([keys, Ids(keys, False)], task, per_worker=0, pinned=True)
+
+
+def _number_keys(ids: Ids, chunks: Sequence[int], _: Budget) -> Iterator[list[np.ndarray]]:
+    return ([id_keys(ids.read(chunk))] for chunk in chunks)
+
+
+def _read_ids(reader: Reader, keys: Table, chunks: Sequence[int], _: Budget) -> Iterator[list[Any]]:
+    for chunk, pieces in enumerate(keys.rechunk(reader.ids())):
+        if chunk in chunks:
+            ids = pa.concat_arrays(pieces)
+            yield [id_keys(ids), ids]

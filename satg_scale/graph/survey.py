@@ -1,0 +1,85 @@
+"""A sample of searches, and the choice that follows from it: which hops to sketch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from satg_scale.engine import Budget, Workspace
+from satg_scale.graph.relation import Relation
+from satg_scale.kernels.search import spread, tally
+from satg_scale.kernels.sketch import expected_error
+from satg_scale.settings import TokenSettings
+
+SEARCHES = 128
+EXACT_OPERATIONS = 300_000_000  # edges followed plus rows added: a few seconds of one core
+EXACT_ENTRIES = 2**25  # searches need every edge in each task's memory; this is 128 MiB of them
+_BITS = 64
+
+
+@dataclass(frozen=True)
+class Hop:
+    """The plan for one hop. Sizes and operations are projected from the sample."""
+
+    hop: int
+    method: str  # "exact" or "sketch"
+    shell: float  # mean nodes in the shell
+    operations: float  # to get every shell up to this one exactly
+    count_error: float  # rms, relative
+    no_sample: float  # the chance that a shell with members gives no sample
+
+
+def plan_hops(
+    space: Workspace, graph: Relation, settings: TokenSettings, exact: int | None = None
+) -> list[Hop]:
+    """Exact for as many hops as the budget allows, or as a saved model had; sketched from there."""
+    if not settings.hops:
+        return []
+    with space.stage("survey", "survey", graph=graph.digest, hops=settings.hops) as stage:
+        sample = stage.array("searches", SEARCHES, _BITS, np.int64, 2 * settings.hops)
+        stage.fill([sample], partial(_search, graph, settings.hops))
+    shells, followed = np.hsplit(sample.load()[: graph.nodes].astype(float), 2)
+    balls = 1 + shells.cumsum(axis=1)
+    operations = (shells + followed).mean(axis=0).cumsum() * graph.nodes
+
+    entries = sum(graph.entries)
+    sketching = settings.hops * (entries + graph.nodes * settings.sketch_size)
+    affordable = (operations <= max(EXACT_OPERATIONS, sketching)) & (entries <= EXACT_ENTRIES)
+    choices = {"auto": max(affordable.sum(), 1), "exact": settings.hops, "sketch": 1}
+    exact = exact or choices[settings.shells]
+
+    hops = []
+    for k in range(settings.hops):
+        errors = expected_error(shells[:, k], balls[:, k], settings.sketch_size)
+        method, errors = ("exact", (0.0, 0.0)) if k < exact else ("sketch", errors)
+        hops.append(Hop(k + 1, method, float(shells[:, k].mean()), float(operations[k]), *errors))
+    return hops
+
+
+def exact_hops(hops: list[Hop]) -> int:
+    return sum(hop.method == "exact" for hop in hops)
+
+
+def _search(
+    graph: Relation, hops: int, chunks: Sequence[int], _: Budget
+) -> Iterator[list[np.ndarray]]:
+    """64 searches a chunk, from the nodes with the lowest keys: nodes found, and edges followed."""
+    lowest = np.argpartition(keys := graph.keys.load(), min(SEARCHES, graph.nodes) - 1)[:SEARCHES]
+    sample, degree = lowest[np.argsort(keys[lowest])], graph.degree.load()
+    del keys, lowest
+    for chunk in chunks:
+        sources = sample[chunk * _BITS :][:_BITS]
+        frontier = np.zeros(graph.nodes, np.uint64)
+        frontier[sources] = np.uint64(1) << np.arange(len(sources), dtype=np.uint64)
+        unseen, totals = ~frontier, [tally(frontier, degree)]
+        for _hop in range(hops):
+            reached = np.zeros_like(frontier)
+            for part in graph.keys.chunks:
+                if (active := frontier[graph.keys.span(part)]).any():
+                    spread(*graph.read(part), active, reached)
+            frontier = np.bitwise_and(reached, unseen, out=reached)
+            unseen ^= frontier
+            totals.append(tally(frontier, degree))
+        nodes, edges = np.stack(totals, axis=-1)
+        yield [np.hstack([nodes[:, 1:], edges[:, :-1]])]

@@ -1,0 +1,1 @@
+"""What learns: rows in, a task's scores out."""

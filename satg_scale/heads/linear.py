@@ -1,0 +1,121 @@
+"""The baseline: logistic regression on a node's own features, fitted on a bounded sample."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from satg_scale.engine import Workspace
+from satg_scale.graph import Dataset, Split
+from satg_scale.heads.base import Rows, Scores
+from satg_scale.kernels.scaling import fit_scaler
+from satg_scale.sources.base import TRAIN, VALID
+from satg_scale.tasks import Task
+
+_SAMPLE_VALUES = 2**23  # in a sample's features, and in the few arrays that have a column a class
+_MOST_WEIGHTS = 2**18  # past this, the columns that are most often zero are left out
+_PENALTIES = (30.0, 3.0, 0.3)  # on half the squared weights, beside the summed loss
+_NEVER = -30.0  # a logit
+_ITERATIONS = 25  # for each penalty, starting from the last one's weights
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The feature columns that the baseline reads, scaled as the model's are by default."""
+
+    chosen: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Columns":
+        fullest = np.argsort(np.negative(dataset.statistics["density"]), kind="stable")
+        chosen = np.sort(fullest[: _MOST_WEIGHTS // len(dataset.classes)])
+        scaler = fit_scaler(dataset.statistics, standardise=True)
+        return cls(chosen, *(np.array(scaler[key], "f4")[chosen] for key in ("centre", "scale")))
+
+    def scaled(self, features: np.ndarray) -> np.ndarray:
+        return (features.take(self.chosen, axis=1) - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
+class Linear:
+    columns: Columns
+    weights: np.ndarray  # (columns + 1, classes); the last row is the intercepts
+    task: Task
+
+    @classmethod
+    def fit(
+        cls, _: Workspace, rows: Rows, split: Split, task: Task
+    ) -> tuple["Linear", dict[str, Any]]:
+        """Validation chooses the penalty and the threshold. Without it, the second is used."""
+        columns = Columns.of(rows.dataset)
+        (inputs, labels), (valid, targets) = _samples(rows.dataset, split, columns)
+        with threadpool_limits(1):  # on such small products, threads mostly wait for each other
+            path = list(_path(inputs, labels, task.outputs, rows.settings.train.class_weights))
+
+        def merit(weights: np.ndarray) -> float:
+            return task.merit(task.judge(task.scores(_logits(valid, weights)), targets))
+
+        weights = max(path, key=merit) if len(valid) else path[1]
+        head = cls(columns, weights, task.calibrated(_logits(valid, weights), targets))
+        return head, {"train_nodes": len(labels), "features": len(columns.chosen)}
+
+    def score(self, _: Workspace, rows: Rows) -> Scores:
+        def read(chunk: int, index: Any) -> np.ndarray:
+            assert rows.dataset.features is not None
+            features = rows.examples.take(rows.dataset.features, chunk)[index]
+            return self.task.scores(_logits(self.columns.scaled(features), self.weights))
+
+        return Scores(read)
+
+
+def _samples(dataset: Dataset, split: Split, columns: Columns) -> list[list[np.ndarray]]:
+    """The inputs and labels of a uniform sample of the training nodes, and of the validation."""
+    assert dataset.features is not None
+    most = _SAMPLE_VALUES // (len(columns.chosen) + 4 * len(dataset.classes))
+    random, totals = np.random.default_rng(0), split.counts.sum(axis=1)
+    places = {  # among the split's nodes that are still to come
+        code: np.sort(random.choice(totals[code], min(totals[code], limit), replace=False))
+        for code, limit in ((TRAIN, most), (VALID, most // 2))
+    }
+    nothing = np.empty((0, len(columns.chosen)), np.float32), np.empty(0, np.int32)
+    parts = {code: [nothing] for code in places}
+    for chunk in split.codes.chunks:
+        codes, wanted = split.codes.read(chunk), {}
+        for code, ahead in places.items():
+            rows = np.flatnonzero(codes == code)
+            here = ahead < len(rows)
+            wanted[code], places[code] = rows[ahead[here]], ahead[~here] - len(rows)
+        if any(map(len, wanted.values())):
+            features, labels = dataset.features.read(chunk), dataset.labels.read(chunk)
+            for code, rows in wanted.items():
+                parts[code].append((columns.scaled(features[rows]), labels[rows]))
+    return [list(map(np.concatenate, zip(*each, strict=True))) for each in parts.values()]
+
+
+def _path(
+    inputs: np.ndarray, labels: np.ndarray, classes: int, balance: bool
+) -> Iterator[np.ndarray]:
+    """The weights at each penalty. A class that the sample lacks is never predicted."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(
+        max_iter=_ITERATIONS, warm_start=True, class_weight="balanced" if balance else None
+    )
+    present = np.unique(labels)
+    for penalty in _PENALTIES:
+        weights = np.zeros((inputs.shape[1] + 1, classes), np.float32)
+        weights[-1] = np.where(np.isin(range(classes), present), 0, _NEVER)
+        if len(present) > 1:
+            with warnings.catch_warnings(action="ignore"):  # that it stops early
+                model.set_params(C=1 / penalty).fit(inputs, labels)
+            weights[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
+        yield weights
+
+
+def _logits(inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return inputs @ weights[:-1] + weights[-1]

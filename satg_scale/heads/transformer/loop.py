@@ -1,0 +1,185 @@
+"""The training loop: warm-up and decay, weight averaging, early stopping, and checkpoints."""
+
+import io
+import math
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.swa_utils import AveragedModel
+
+from satg_scale.engine.session import Session
+from satg_scale.errors import SatgError
+from satg_scale.heads.transformer.network import Architecture, Dropouts, autocast, build
+from satg_scale.heads.transformer.stream import Packed, Stream
+from satg_scale.settings import TrainSettings
+from satg_scale.tasks import Task
+from satg_scale.tasks.metrics import Outcomes
+from satg_scale.tokens.layout import LABEL
+
+_WARM_UP = 0.05  # of the steps
+_RECENCY = 5  # the averaged weights are, on the whole, a sixth of the steps old
+_EVALUATION_BATCH = 2048
+_CALIBRATION_LOGITS = 2**22  # validation rows are in random order, so the first are a sample
+
+
+@dataclass
+class Fit:
+    """The best weights so far, and how training got there."""
+
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    best_epoch: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)  # an entry an epoch
+
+
+class Trainer:
+    def __init__(
+        self,
+        architecture: Architecture,
+        settings: TrainSettings,
+        task: Task,
+        train: Packed,
+        valid: Packed,
+        session: Session,
+    ) -> None:
+        self.settings, self.task, self.session = settings, task, session
+        assert settings.epochs and settings.batch_size
+        self.epochs = settings.epochs
+        torch.manual_seed(settings.seed)
+        dropouts = Dropouts(settings.input_dropout, settings.token_dropout, settings.dropout)
+        self.model = build(architecture, dropouts).to(session.device)
+        self.average = AveragedModel(self.model, multi_avg_fn=_blend)
+        self.averaged = self.average.module if settings.weight_averaging else self.model
+        self.parallel = session.parallel(self.model)
+        self.optimiser = torch.optim.AdamW(
+            self.model.parameters(), weight_decay=settings.weight_decay, fused=True
+        )
+        self.train = Stream(train, settings.batch_size, session)
+        self.valid = Stream(valid, _EVALUATION_BATCH * session.workers, session)
+        self.fit = Fit()
+
+    def run(self, watch: Callable[[float, Fit], None], checkpoint_seconds: float) -> Task:
+        """Train to the end, leaving the best weights in `fit`. `watch` is told the progress."""
+        if (state := self.session.restore()) is not None:
+            self._load(state)
+        saved = time.monotonic()
+        while not self._finished():
+            self._review(self.train_epoch(len(self.fit.history), watch))
+            if self.session.gather(time.monotonic() - saved >= checkpoint_seconds)[0]:
+                self.session.save(self._state() if self.session.rank == 0 else None)
+                saved = time.monotonic()
+        self.averaged.load_state_dict(self.fit.weights)
+        return self.task.calibrated(*self._sample_logits())
+
+    def train_epoch(self, epoch: int, watch: Callable[[float, Fit], None]) -> float:
+        """One pass over the training rows. Returns the mean loss."""
+        seed, session, steps = self.settings.seed, self.session, self.train.steps
+        # Dropout's draws follow from the epoch, so a resumed run repeats an unbroken one.
+        torch.manual_seed(int(np.random.default_rng([seed, epoch, session.rank]).integers(2**62)))
+        self.model.train()
+        total = torch.zeros((), device=session.device)
+        for step, (rows, size) in enumerate(self.train.batches((seed, epoch)), epoch * steps):
+            progress = (step + 0.5) / (steps * self.epochs)
+            total += self.step(rows, size, self.settings.learning_rate * schedule(progress))
+            if self.settings.weight_averaging:
+                self.average.update_parameters(self.model)
+            watch(progress, self.fit)
+        return sum(session.gather(total.item())) / self.train.rows
+
+    def step(self, rows: Tensor, size: int, rate: float) -> Tensor:
+        """One update from this worker's slice of a batch of `size` rows."""
+        with autocast(self.session.device, self.settings.precision):
+            votes = self.parallel(rows).votes
+        labels, smoothing = labels_of(rows).repeat(len(votes)), self.settings.label_smoothing
+        loss = self.task.loss(votes.flatten(0, 1), labels, smoothing) / len(votes)
+        self.optimiser.zero_grad()
+        (loss * (self.session.workers / size)).backward()
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
+        return loss.detach()
+
+    def _finished(self) -> bool:
+        epochs = len(self.fit.history)
+        stalled = epochs - self.fit.best_epoch >= self.settings.patience
+        return epochs >= self.epochs or stalled
+
+    def _review(self, train_loss: float) -> None:
+        """Score the epoch on validation, and keep its weights if they are the best."""
+        fit, entry = self.fit, {"train_loss": train_loss}
+        if not math.isfinite(train_loss):
+            raise SatgError("Training diverged. Lower the setting learning_rate.")
+        better = True
+        if self.valid.rows:
+            outcomes = self._validate()
+            entry["valid_loss"] = float(outcomes.loss.mean(dtype=np.float64))
+            entry["valid_score"] = self.task.merit(outcomes)
+            best = fit.history[fit.best_epoch - 1] if fit.history else None
+            better = best is None or _merit(entry) > _merit(best)
+        fit.history.append(entry)
+        if better:
+            fit.best_epoch = len(fit.history)
+            fit.weights = deepcopy(dict(self.averaged.state_dict()))
+
+    def _validate(self) -> Outcomes:
+        mine = [
+            self.task.judge(self.task.scores(self._logits(rows)), _labels(rows))
+            for rows, _ in self.valid.batches()
+        ]
+        return Outcomes.join(self.session.gather(Outcomes.join(mine)))
+
+    def _sample_logits(self) -> tuple[np.ndarray, np.ndarray]:
+        classes = self.task.outputs
+        mine, seen = [(np.zeros((0, classes), np.float32), np.zeros(0, np.int64))], 0
+        for rows, size in self.valid.batches():
+            mine.append((self._logits(rows), _labels(rows)))
+            if (seen := seen + size) * classes >= _CALIBRATION_LOGITS:
+                break
+        logits, labels = zip(
+            *(each for part in self.session.gather(mine) for each in part), strict=True
+        )
+        return np.concatenate(logits), np.concatenate(labels)
+
+    def _logits(self, rows: Tensor) -> np.ndarray:
+        with torch.no_grad(), autocast(self.session.device, self.settings.precision):
+            return self.averaged.eval()(rows).logits.cpu().numpy()
+
+    def _state(self) -> bytes:
+        """The schedule and the place in the stream both follow from the number of epochs done."""
+        buffer = io.BytesIO()
+        parts = self.model, self.average, self.optimiser
+        torch.save([*(each.state_dict() for each in parts), vars(self.fit)], buffer)
+        return buffer.getvalue()
+
+    def _load(self, state: bytes) -> None:
+        saved: Any = torch.load(io.BytesIO(state), self.session.device, weights_only=True)
+        self.model.load_state_dict(saved[0])
+        self.average.load_state_dict(saved[1])
+        self.optimiser.load_state_dict(saved[2])
+        self.fit = Fit(**saved[3])
+
+
+def _blend(means: Any, latest: Any, before: Any) -> None:
+    """The average forgets at the pace of training, so it suits a run of any length."""
+    torch._foreach_lerp_(means, latest, min(_RECENCY / (int(before) + 1), 1))
+
+
+def schedule(progress: float) -> float:
+    """The learning rate's factor: a linear warm-up, then a cosine decay to 0."""
+    return min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def labels_of(rows: Tensor) -> Tensor:
+    return rows[:, LABEL].view(torch.int32)[:, 0].long()
+
+
+def _labels(rows: Tensor) -> np.ndarray:
+    return labels_of(rows).cpu().numpy()
+
+
+def _merit(entry: dict[str, float]) -> tuple[float, float]:
+    return entry["valid_score"], -entry["valid_loss"]

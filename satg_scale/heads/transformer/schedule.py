@@ -1,0 +1,72 @@
+"""The sizes of training where the settings leave them open, and what it costs."""
+
+from dataclasses import replace
+
+from llvmlite.binding import get_host_cpu_features
+
+from satg_scale.engine import Cost
+from satg_scale.engine.base import MAX_CPU_TRAINERS
+from satg_scale.graph import Workload
+from satg_scale.heads.transformer.order import BUFFER_CHUNKS
+from satg_scale.heads.transformer.pack import CHUNK_BYTES
+from satg_scale.settings import TrainSettings
+from satg_scale.settings.groups import NARROW
+from satg_scale.tokens import FAMILIES
+
+_FLOP = 0.016 if get_host_cpu_features().get("avx512bf16") else 0.048  # nanoseconds
+_START_SECONDS = {"local": 3, "ray": 20}
+_HELPER_BYTES, _TRAINER_BYTES = 700 * 2**20, 480 * 2**20  # Ray Train's; each worker's libraries
+
+
+def sized(settings: TrainSettings, rows: int) -> TrainSettings:
+    """The settings for so many training rows."""
+    seen = min(max(25 * rows, 100_000), 5_000_000)
+    return replace(
+        settings,
+        epochs=settings.epochs or min(max(seen // max(rows, 1), 10), 60),
+        # With few labels a narrow model is as accurate as a wide one, and quicker.
+        width=settings.width or (NARROW if rows < 50_000 else 2 * NARROW),
+        # 32 to 64 steps an epoch, where that gives 256 to 2,048 rows.
+        batch_size=settings.batch_size or 2 ** min(max(rows.bit_length() - 6, 8), 11),
+    )
+
+
+def model_costs(load: Workload) -> list[Cost]:
+    """Of training and of scoring."""
+    train, engine = sized(load.settings.train, load.train), load.engine
+    assert train.width and train.epochs and train.batch_size
+    tokens = [(len(each.names(load.settings)), each.width(load)) for each in FAMILIES.values()]
+    values, length = sum(n * width for n, width in tokens), sum(n for n, _ in tokens)
+    flops = 2 * train.members * train.width * (values + length * train.layers * 8 * train.width)
+    row = 2 * values + 4 * length + 12
+    packed = row * (load.train + load.valid)
+    buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
+    trainers = min(engine.workers, MAX_CPU_TRAINERS)
+    steps = train.epochs * (3 * load.train + load.valid) * flops * _FLOP / 1e9 / trainers
+    outputs = 4 * (load.classes + train.embeddings * train.members * train.width)
+    scoring = load.chunk_rows * (row + 4 * load.width + 4 * outputs)
+    activations = (
+        train.members * train.batch_size * (10 * values + 60 * length * train.layers * train.width)
+    )
+    training = Cost(
+        stage="training",
+        seconds=_START_SECONDS[engine.name] + steps,
+        least=max(buffers, scoring),
+        most=buffers + scoring + min(packed, engine.budget.memory // 4),
+        held=_HELPER_BYTES
+        + min(trainers, engine.together) * (_TRAINER_BYTES + buffers)
+        + activations,
+        scratch=2 * (packed + min(packed, CHUNK_BYTES)),
+        read=load.rows * row + train.epochs * packed * trainers * (packed > buffers // 4),
+    )
+    scores = Cost(
+        stage="scores",
+        seconds=load.seconds(load.nodes * flops * _FLOP) + 4,
+        least=scoring,
+        most=2 * scoring,
+        kept=load.rows * (outputs + 2 * load.settings.tokens.pe_dim + 64) + 4 * flops,
+        scratch=load.rows * outputs + training.scratch // 2 + 16 * flops,
+        read=load.rows * (row + outputs),
+        files=5 * load.chunks + 12,
+    )
+    return [scores] if load.later else [training, scores]

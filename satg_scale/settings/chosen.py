@@ -1,0 +1,85 @@
+"""One command's settings, from the defaults, a preset, a file and the arguments."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import Field, asdict, dataclass, fields
+from typing import Any, Literal
+
+from satg_scale.errors import InputError
+from satg_scale.settings.fields import kind_of, validated
+from satg_scale.settings.groups import NARROW, Resources, TokenSettings, TrainSettings
+from satg_scale.settings.presets import PRESETS
+from satg_scale.settings.tables import TableOptions
+
+GROUPS = (TableOptions, TokenSettings, TrainSettings, Resources)
+FIELDS: dict[str, Field[Any]] = {each.name: each for group in GROUPS for each in fields(group)}
+SCORING = {"embeddings", *(each.name for each in (*fields(TableOptions), *fields(Resources)))}
+
+
+@dataclass(frozen=True)
+class Settings:
+    tables: TableOptions
+    tokens: TokenSettings
+    train: TrainSettings
+    resources: Resources
+    chosen: dict[str, Any]  # what the user gave, the preset's name included
+
+    @classmethod
+    def of(cls, **given: Any) -> "Settings":
+        """The defaults, overridden by the preset, then by the file `config`, then by the rest."""
+        given = {name: value for name, value in given.items() if value is not None}
+        chosen = {**_read_toml(given.pop("config", None)), **given}
+        chosen = {name: _checked(name, value) for name, value in chosen.items()}
+        values = {**PRESETS[chosen.get("preset", "default")], **chosen}
+        groups: Any = [
+            group(**{each.name: values[each.name] for each in fields(group) if each.name in values})
+            for group in GROUPS
+        ]
+        settings = cls(groups[0], groups[1], groups[2], groups[3], chosen)
+        if (settings.train.width or NARROW) % settings.train.heads:
+            raise InputError("Give the setting width a multiple of the setting heads.")
+        settings.resources.memory_bytes  # noqa: B018 (refuses a bad size now)
+        return settings
+
+    def over(self, earlier: Mapping[str, Any]) -> "Settings":
+        """These choices on top of those that an earlier command `kept`."""
+        return Settings.of(**{**earlier, **self.chosen})
+
+    def for_scoring(self, saved: Mapping[str, Any]) -> "Settings":
+        """A model's settings, with these choices of how to read a graph and what to run it on."""
+        if fixed := [name for name in self.chosen if name not in SCORING]:
+            raise InputError(f"The model fixes the setting {fixed[0]}, so leave it out.")
+        return self.over({**saved, "embeddings": False})
+
+    def kept(self) -> dict[str, Any]:
+        """The choices that outlast a command: all but the resources."""
+        passing = {each.name for each in fields(Resources)}
+        return {name: value for name, value in self.chosen.items() if name not in passing}
+
+    def everything(self) -> dict[str, Any]:
+        preset = {"preset": self.chosen.get("preset", "default")}
+        return preset | asdict(self.tables) | asdict(self.tokens) | asdict(self.train)
+
+
+def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            document = tomllib.loads(file.read())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the settings in {path}: {error}") from None
+    return {name.replace("-", "_"): value for name, value in document.items()}
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name == "preset":
+        return validated(name, value, Literal[tuple(PRESETS)])
+    if name not in FIELDS:
+        close = difflib.get_close_matches(name, FIELDS, n=1)
+        raise InputError(f"There is no setting {name!r}." + "".join(f" Try {c}." for c in close))
+    if name == "split" and isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return validated(name, value, kind_of(FIELDS[name]), FIELDS[name].metadata.get("bounds"))

@@ -1,0 +1,78 @@
+"""The settings of the tokens, of training and of what a command runs on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from satg_scale.settings.fields import parse_size, setting
+
+NARROW = 64  # the least width that a model gets by default
+_RATE = (0, 0.99)
+_SEED = (0, 2**31)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenSettings:
+    """What the stored tokens depend on."""
+
+    hops: int = setting(3, (0, 32), "K, the number of shells")
+    shells: Literal["auto", "exact", "sketch"] = setting("auto", flag="how to get shells past 1")
+    sketch_size: int = setting(64, (8, 4096), "slots in a sketch")
+    walk_hops: int = setting(2, (0, 32), "walk tokens to add beside the shells")
+    pe_dim: int = setting(32, (0, 1024), "columns of a position encoding; 0 is off")
+    pe_hops: int = setting(2, (1, 8), "r, how far away an encoding's positives lie")
+    pe_rounds: int = setting(12, (0, 1000))
+    pe_temperature: float = setting(0.2, (0.02, 10))
+    scale_features: bool = True
+    token_seed: int = setting(0, _SEED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    """The split, the label tokens, the model and its training."""
+
+    split: str | None = setting(None, flag="fractions such as 0.6,0.2,0.2, or a file")
+    seed: int = setting(0, _SEED, "of the split and the weights")
+    repeats: int = setting(1, (1, 1000), "train this many seeds, and report mean and spread")
+    epochs: int | None = setting(None, (1, 10**6), "at most (default: fewer on larger graphs)")
+    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc", "average_precision"] = setting(
+        "auto", flag="what validation selects on"
+    )
+    class_weights: bool = setting(False, flag="weigh rare classes up")
+    global_token: bool = setting(True, flag="feed the token for everything beyond K hops")
+    embeddings: bool = setting(False, flag="add each node's embedding to the predictions")
+    plain_sums: bool = False
+    label_shells: bool = False
+    label_walk_hops: int = setting(2, (0, 32), "walk tokens of the training labels")
+    label_folds: int = setting(4, (2, 32))
+    width: int | None = setting(None, (8, 8192))
+    layers: int = setting(1, (1, 48))
+    heads: int = setting(8, (1, 128))
+    classifier_layers: int = setting(1, (1, 8))
+    members: int = setting(1, (1, 32))
+    dropout: float = setting(0.1, _RATE)
+    input_dropout: float = setting(0.25, _RATE)
+    token_dropout: float = setting(0.2, _RATE)
+    label_smoothing: float = setting(0.1, _RATE)
+    learning_rate: float = setting(2e-3, (1e-8, 1))
+    weight_decay: float = setting(0.05, (0, 10))
+    weight_averaging: bool = True
+    batch_size: int | None = setting(None, (1, 2**20))
+    patience: int = setting(10, (1, 10**6))
+    precision: Literal["auto", "float32"] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """What a command runs on. None of it changes the tokens or invalidates stored work."""
+
+    engine: Literal["auto", "local", "ray"] = setting("auto", flag="this process, or Ray")
+    workers: int | None = setting(None, (1, 10**5), "processes at a time (default: what fits)")
+    memory: str | None = setting(None, flag="working memory a machine, such as 2GiB")
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", flag="where the model runs")
+    backend: Literal["numba", "cuda", "torch-sparse"] = setting("numba", flag="what runs the hops")
+    verbose: bool = setting(False, flag="show Ray's own output")
+    checkpoint_seconds: float = setting(30.0, (0, 10**6))
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return None if self.memory is None else parse_size(self.memory)

@@ -1,0 +1,110 @@
+"""One class a node."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from satg_scale.errors import InputError
+from satg_scale.settings import TrainSettings
+from satg_scale.store.formats import CALIBRATION
+from satg_scale.tasks.calibration import Calibration, calibrate
+from satg_scale.tasks.diagnostics import diagnose
+from satg_scale.tasks.metrics import Outcomes, evaluate, selection_score
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+RARE = 0.1  # a positive class below this share is selected on average precision
+
+
+@dataclass(frozen=True)
+class Classification:
+    classes: list[Any]
+    metric: str = "accuracy"
+    weights: tuple[float, ...] = ()  # of each class in the loss
+    calibration: Calibration = field(default_factory=Calibration)
+
+    @classmethod
+    def of(cls, classes: list[Any], counts: np.ndarray, settings: TrainSettings) -> Self:
+        """`counts` are the training nodes of each class."""
+        rows, metric = int(counts.sum()), str(settings.metric)
+        positive = int(counts[0] >= rows / 3) if len(counts) == 2 else None
+        if metric == "auto":
+            rare = positive is not None and counts[positive] < RARE * rows
+            metric = "average_precision" if rare else "accuracy"
+        elif metric in ("roc_auc", "average_precision") and positive is None:
+            raise InputError(
+                f"--metric {metric} needs two classes, and there are {len(counts)}. "
+                "Use accuracy or macro_f1."
+            )
+        balanced = rows / np.count_nonzero(counts) / np.maximum(counts, 1)
+        weights = balanced.tolist() if settings.class_weights else [1.0] * len(counts)
+        return cls(classes, metric, tuple(weights), Calibration(positive=positive))
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        return CALIBRATION.encode(self.calibration)
+
+    def restored(self, fitted: dict[str, Any]) -> Self:
+        return replace(self, calibration=CALIBRATION.decode(Calibration, fitted))
+
+    def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+        from torch.nn.functional import cross_entropy
+
+        losses = cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
+        return (
+            losses @ outputs.new_tensor(self.weights)[targets]
+            if len({*self.weights}) > 1
+            else losses.sum()
+        )
+
+    def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
+        fitted = calibrate(outputs, targets, self.calibration.positive, self.metric != "accuracy")
+        return replace(self, calibration=fitted)
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        return self.calibration.probabilities(outputs)
+
+    def columns(self, scores: np.ndarray) -> dict[str, Any]:
+        by_class = zip(self.classes, np.ascontiguousarray(scores.T), strict=True)
+        prediction = pa.array(self.classes).take(self.calibration.decide(scores))
+        return {"prediction": prediction, **{f"p_{name}": column for name, column in by_class}}
+
+    def judge(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
+        calibration = self.calibration
+        return Outcomes.of(scores, targets, calibration.positive, calibration.decide(scores))
+
+    def merit(self, outcomes: Outcomes) -> float:
+        return selection_score(outcomes, self.metric, self.calibration.positive)
+
+    def figures(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:
+        return evaluate(outcomes, self.classes, self.calibration.positive, ogb_name)
+
+    def diagnose(self, outcomes: Outcomes, degree: np.ndarray) -> dict[str, Any]:
+        return diagnose(outcomes, degree, self.calibration.positive)
+
+    def selection(self) -> dict[str, Any]:
+        """What was chosen on validation."""
+        chosen = {"metric": self.metric, **self.fitted}
+        if (positive := chosen.pop("positive")) is None:
+            return {name: chosen[name] for name in ("metric", "temperature")}
+        return chosen | {"positive_class": self.classes[positive]}
+
+    def explain(self, row: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+        """Which score a row of the predictions rests on, and what to say of it."""
+        positive, least = self.calibration.positive, self.calibration.threshold
+        called = (
+            None if positive is None else {"class": self.classes[positive], "probability": least}
+        )
+        return self.classes.index(row["prediction"]), {
+            "prediction": row["prediction"],
+            "probability": row[f"p_{row['prediction']}"],
+            "threshold": called,
+            "classes": [{"class": name, "probability": row[f"p_{name}"]} for name in self.classes],
+        }

@@ -1,0 +1,50 @@
+"""A node's whole sequence as one row of bytes, so that a batch is shuffled and moved in one piece.
+
+A row holds the node's class and its place in the training order (int32), then every token's count
+(float32), then every token's mean (float16).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+LABEL, PLACE = slice(0, 4), slice(4, 8)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One family's tokens. Their columns share a meaning, and so a projection."""
+
+    name: str
+    tokens: tuple[str, ...]  # a name for each, such as "shell 2"
+    width: int
+    counted: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    sections: tuple[Section, ...]
+
+    @property
+    def tokens(self) -> list[str]:
+        return [token for section in self.sections for token in section.tokens]
+
+    @cached_property
+    def counts(self) -> list[slice]:
+        """The bytes of each family's counts."""
+        return _slices(PLACE.stop, [4 * len(each.tokens) * each.counted for each in self.sections])
+
+    @cached_property
+    def means(self) -> list[slice]:
+        """The bytes of each family's means."""
+        sizes = [2 * len(each.tokens) * each.width for each in self.sections]
+        return _slices(self.counts[-1].stop, sizes)
+
+    @property
+    def row_bytes(self) -> int:
+        return -(-self.means[-1].stop // 4) * 4
+
+
+def _slices(start: int, sizes: list[int]) -> list[slice]:
+    ends = list(accumulate(sizes, initial=start))
+    return list(map(slice, ends, ends[1:]))

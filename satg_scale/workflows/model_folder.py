@@ -1,0 +1,85 @@
+"""The model folder: all that scoring a later graph needs, as safetensors, JSON and Zarr."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from satg_scale.engine import Workspace
+from satg_scale.errors import InputError
+from satg_scale.graph.survey import exact_hops
+from satg_scale.heads.transformer.head import Transformer
+from satg_scale.heads.transformer.job import WEIGHTS
+from satg_scale.heads.transformer.network import Architecture
+from satg_scale.store import Checksums, Folder, Table, files
+from satg_scale.store.formats import RECIPE
+from satg_scale.store.sealed import read_sealed, write_sealed
+from satg_scale.tasks import Classification
+from satg_scale.tokens import Inputs
+
+RECORD = "model.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How the model's inputs were made. Every field is plain JSON."""
+
+    classes: list[Any]
+    features: list[str]
+    encoders: list[dict[str, Any]] | None
+    statistics: dict[str, list[float]]  # of the raw features, to notice a shift
+    scaler: dict[str, list[float]]
+    exact_hops: int
+    settings: dict[str, Any]  # all of them, so that new defaults change nothing
+    numbered: bool
+    graph: str  # a fingerprint of the training graph
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "Recipe":
+        dataset = inputs.dataset
+        return cls(
+            classes=dataset.classes,
+            features=dataset.facts.features,
+            encoders=dataset.facts.encoders,
+            statistics=dataset.statistics,
+            scaler=inputs.scaler,
+            exact_hops=exact_hops(inputs.hops),
+            settings=inputs.settings.everything(),
+            numbered=dataset.facts.numbered,
+            graph=files.fingerprint(dataset.graph.digest),
+        )
+
+
+class Model(NamedTuple):
+    url: str
+    head: Transformer
+    recipe: Recipe
+
+
+def save_model(
+    space: Workspace, head: Transformer, recipe: Recipe, known: dict[str, Table]
+) -> Checksums:
+    """Write `model/`, whose record comes last. `known` has a row for each training-graph node."""
+    folder = Folder(f"{space.url}/model")
+    files.remove(f"{folder.url}/{RECORD}")
+    digests = {name: table.digest for name, table in known.items()}
+    with space.stage("model/known", "model", **digests) as stage:
+        stage.copy(known)
+    record = {
+        "architecture": head.architecture.encode(),
+        "calibration": head.task.fitted,
+        "recipe": RECIPE.encode(recipe),
+        "checksums": folder.write(WEIGHTS, head.weights),
+    }
+    write_sealed(f"{folder.url}/{RECORD}", record)
+    return {f"model/{n}": str(files.checksum_of(f"{folder.url}/{n}")) for n in (RECORD, WEIGHTS)}
+
+
+def open_model(url: str) -> Model:
+    """A model folder, or that of a run."""
+    for folder in (url, f"{url}/model"):
+        if record := read_sealed(f"{folder}/{RECORD}"):
+            recipe = RECIPE.decode(Recipe, record["recipe"])
+            task = Classification(recipe.classes).restored(record["calibration"])
+            weights = Folder(folder, record["checksums"]).read(WEIGHTS)
+            head = Transformer(Architecture.decode(record["architecture"]), weights, task)
+            return Model(folder, head, recipe)
+    raise InputError(f"{url} has no {RECORD}. Give the model folder of a finished run.")

@@ -1,0 +1,108 @@
+"""What a run will cost, projected from its sizes; and the refusal of one that cannot fit."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from satg_scale.errors import InputError
+from satg_scale.graph import Workload
+from satg_scale.graph.ingest import reading_cost
+from satg_scale.heads.transformer.schedule import model_costs
+from satg_scale.report.terminal import duration, size
+from satg_scale.store import files
+from satg_scale.tokens import FAMILIES
+from satg_scale.tokens.encodings import encodings_cost
+
+_START_SECONDS = {"local": 1, "ray": 8}
+# Bytes beside --memory: Ray and the driver; each process's own libraries.
+_RAY_BYTES, _TASK_BYTES, _DRIVER_NODE_BYTES = 1500 * 2**20, 250 * 2**20, 48
+_POOR_COUNTS, _POOR_SAMPLES = 0.35, 0.1
+_LONG_SECONDS = 600
+
+
+class Projection:
+    """The sum of what each stage says of itself."""
+
+    def __init__(self, load: Workload) -> None:
+        self.load, self.engine, settings = load, load.engine, load.settings
+        families = [family for family in FAMILIES.values() if family.names(settings)]
+        self.costs = [
+            reading_cost(load),
+            *([encodings_cost(load)] if settings.tokens.pe_dim else []),
+        ]
+        self.costs += [family.cost(load) for family in families if not family.of_labels]
+        if load.train or load.later:
+            of_run = [family.cost(load) for family in families if family.of_labels]
+            runs = 1 if load.later else settings.train.repeats
+            self.costs += [cost.times(runs) for cost in of_run + model_costs(load)]
+
+    @property
+    def memory(self) -> int:
+        """The peak on one machine, Ray included."""
+        together = self.engine.together
+        working = min(max(cost.most for cost in self.costs) * together, self.engine.memory)
+        peak = max(working + together * _TASK_BYTES, *(cost.held for cost in self.costs))
+        return _RAY_BYTES + _DRIVER_NODE_BYTES * self.load.nodes + peak
+
+    @property
+    def disk(self) -> int:
+        """The peak, scratch included."""
+        kept = peak = 0
+        for cost in self.costs:
+            kept += cost.kept
+            peak = max(peak, kept + cost.scratch)
+        return peak + 2**20 + 4096 * sum(cost.files for cost in self.costs)
+
+    def check(self, out: str | None = None) -> None:
+        """Refuse a run that cannot fit."""
+        if not self.load.width:
+            raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
+        engine, worst = self.engine, max(self.costs, key=lambda cost: cost.least)
+        together = engine.together
+        if worst.least > engine.budget.memory:
+            fixes = [f"Raise --memory to {-(-worst.least * together // 2**20)}MiB"]
+            fixes += ["lower --workers"] * (together > 1)
+            fixes += [worst.fix] * bool(worst.fix and not self.load.later)
+            raise InputError(
+                f"A task of the stage '{worst.stage}' needs {size(worst.least)}, and "
+                f"{size(engine.memory)} between {together} task(s) leaves it "
+                f"{size(engine.budget.memory)}. {', or '.join(fixes)}."
+            )
+        if out is not None and files.is_local(files.locate(out)[0]):
+            ours = sum(path.lstat().st_size for path in Path(out).glob("**/*.zarr/**/*"))
+            if self.disk > (room := shutil.disk_usage(out).free + ours):
+                fixes = ["Make room", "choose another --out"]
+                fixes += ["lower --hops, --walk-hops or --label-walk-hops"] * (not self.load.later)
+                raise InputError(
+                    f"This run needs up to {size(self.disk)} in {out}, and the disk has room for "
+                    f"{size(room)}. {', or '.join(fixes)}."
+                )
+
+    def warnings(self) -> list[str]:
+        lines = [
+            f"Sketches of hop {hop.hop} will be poor: counts {hop.count_error:.0%} off, and no "
+            f"sample of {hop.no_sample:.0%} of shells. Raise --sketch-size or lower --hops."
+            for hop in self.load.hops
+            if hop.count_error > _POOR_COUNTS or hop.no_sample > _POOR_SAMPLES
+        ]
+        seconds = FAMILIES["shells"].cost(self.load).seconds
+        if self.load.exact > 1 and seconds >= _LONG_SECONDS:
+            lines.append(
+                f"Exact shells will take about {duration(seconds)}. Train with --shells sketch."
+            )
+        return lines
+
+    def record(self) -> dict[str, Any]:
+        shown = ("stage", "seconds", "kept", "read", "files")
+        return {
+            "engine": self.engine.name,
+            "workers": self.engine.workers,
+            "budget": self.engine.memory,
+            "stages": [{name: getattr(cost, name) for name in shown} for cost in self.costs],
+            "seconds": _START_SECONDS[self.engine.name] + sum(c.seconds for c in self.costs),
+            "memory": self.memory,
+            "disk": self.disk,
+            "read": sum(cost.read for cost in self.costs),
+            "files": sum(cost.files for cost in self.costs),
+            "file_bytes": 2 * self.load.chunk_rows * self.load.width,
+        }

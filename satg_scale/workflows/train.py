@@ -1,0 +1,55 @@
+"""`train` and `run`."""
+
+from typing import Any
+
+from satg_scale.engine import Progress, Workspace
+from satg_scale.errors import InputError
+from satg_scale.graph import Dataset
+from satg_scale.graph.dataset import PARTS
+from satg_scale.graph.split import fractions_of
+from satg_scale.settings import Settings
+from satg_scale.sources.base import Facts, Source
+from satg_scale.store import files, read_index, stored
+from satg_scale.store.formats import FACTS
+from satg_scale.store.output import output_url, store_settings
+from satg_scale.tokens import Inputs
+from satg_scale.workflows.command import command
+from satg_scale.workflows.precompute import store_tokens
+
+_SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding")
+
+
+def run(source: Source, out: Any, settings: Settings, progress: Progress) -> dict[str, Any]:
+    fractions_of(settings.train.split)
+    with command(output_url(out), settings, progress) as job:
+        return _train(job.space, store_tokens(job, source, trains=True))
+
+
+def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[str, Any]:
+    store = files.absolute(store)
+    settings = settings.over(earlier := store_settings(store))
+    _check_tables_unchanged(settings, Settings.of(**earlier))
+    with command(output_url(out or store), settings, progress, store) as job:
+        if job.space.url != store and read_index(job.space.url).get("store"):
+            raise InputError(f"{job.space.url} holds tokens of its own. Choose another --out.")
+        job.start(FACTS.decode(Facts, stored(store, "nodes")[1].facts))
+        for name, title in PARTS.items():
+            job.space.borrow(name, title)
+        return _train(job.space, job.tokens(Dataset.open(store), trains=True))
+
+
+def _train(space: Workspace, inputs: Inputs) -> dict[str, Any]:
+    from satg_scale.workflows.results import train_runs  # torch takes seconds to import
+
+    return train_runs(space, inputs)
+
+
+def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:
+    """The tables are not read again. Only a split file is."""
+    read = () if fractions_of(settings.train.split) else _SPLIT_FILE_OPTIONS
+    for name, value in vars(settings.tables).items():
+        if name not in read and value != getattr(stored.tables, name):
+            raise InputError(
+                f"The setting {name} says how to read the tables, and that is done already. "
+                "Give it to satg precompute or satg run."
+            )
