@@ -27,7 +27,8 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
     run of whole lines for each of its threads keeps memory to those runs.
     """
     kind = pa.from_numpy_dtype(dtype)
-    missing = csv.ConvertOptions().null_values if pa.types.is_floating(kind) else []
+    floats = pa.types.is_floating(kind)  # allowing NaN would pass integers through floats
+    missing = csv.ConvertOptions().null_values if floats else []
     names = [str(column) for column in range(columns)]
     layout = csv.ReadOptions(column_names=names, use_threads=False, block_size=PARSE_BYTES)
     types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind), null_values=missing)
@@ -40,7 +41,7 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
                 f"{url} has a row that is not {columns} {kind} value(s): {str(error)[:200]}. "
                 "OGB files hold only numbers between commas, with no header; export it so."
             ) from error
-        parts = (part.to_tensor(null_to_nan=True).to_numpy() for part in table.to_batches())
+        parts = (part.to_tensor(null_to_nan=floats).to_numpy() for part in table.to_batches())
         return np.concatenate([np.empty((0, columns), dtype), *parts])
 
     threads, parsing = min(pa.cpu_count(), _THREADS), deque[Future[np.ndarray]]()

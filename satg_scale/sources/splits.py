@@ -1,6 +1,8 @@
 """Splits that come with the data, as masks or lists of rows, and split files."""
 
+import pickle
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +12,10 @@ from satg_scale.sources import checks
 from satg_scale.sources.archive import Archive
 from satg_scale.sources.base import SPLITS, TEST, TRAIN, VALID
 from satg_scale.sources.gzip_csv import read_column
-from satg_scale.sources.inputs import absolute, names_in
+from satg_scale.sources.inputs import absolute, names_in, reading
 
 CODES = np.array([TRAIN, VALID, TEST], np.int8)
+SPLIT_DICT = "split_dict.pt"  # as ogb's DatasetSaver writes it
 
 
 def from_masks(masks: Sequence[np.ndarray | None], nodes: int, where: str) -> np.ndarray | None:
@@ -35,15 +38,14 @@ def from_masks(masks: Sequence[np.ndarray | None], nodes: int, where: str) -> np
 
 
 def ogb_split_files(folder: str) -> list[str]:
+    if SPLIT_DICT in names_in(folder):  # ogb's own loader prefers it too
+        return [f"{folder}/{SPLIT_DICT}"]
     return [f"{folder}/{SPLITS[code]}.csv.gz" for code in CODES]
 
 
 def from_ogb_folder(folder: str, nodes: int) -> np.ndarray:
     """One column of split codes, from a folder such as split/time."""
-    parts = [
-        checks.rows_within(read_column(url, np.int64), nodes, url)
-        for url in ogb_split_files(folder)
-    ]
+    parts = [checks.rows_within(ids, nodes, url) for url, ids in _ogb_lists(folder)]
     rows = np.concatenate(parts)
     _refuse_repeats(np.flatnonzero(np.bincount(rows) > 1), folder)
     codes = np.zeros(nodes, np.int8)
@@ -52,16 +54,57 @@ def from_ogb_folder(folder: str, nodes: int) -> np.ndarray:
 
 
 def read_split_file(url: str) -> tuple[pa.Array, np.ndarray]:
-    """The ids, as text, and the split codes that an npz or an OGB split folder lists."""
+    """The ids, as text, and the split codes that an npz or an OGB split lists."""
     url = absolute(url)
     if names_in(url):
-        parts = [read_column(file, np.int64) for file in ogb_split_files(url)]
+        parts = [ids for _, ids in _ogb_lists(url)]
+    elif url.endswith(".pt"):
+        parts = _saved_lists(url)
     else:
         archive = Archive(url)
         valid = "val" if "val" in archive and "valid" not in archive else "valid"
         parts = [_listed_ids(archive, name) for name in ("train", valid, "test")]
     ids = pa.concat_arrays([pa.array(part).cast(pa.string()) for part in parts])
     return ids, np.repeat(CODES, [len(part) for part in parts])
+
+
+def _ogb_lists(folder: str) -> list[tuple[str, np.ndarray]]:
+    """The train, valid and test ids, each beside the file that lists them."""
+    urls = ogb_split_files(folder)
+    if len(urls) == 1:
+        return [(urls[0], ids) for ids in _saved_lists(urls[0])]
+    return [(url, read_column(url, np.int64)) for url in urls]
+
+
+def _saved_lists(url: str) -> list[np.ndarray]:
+    """From a pickle of torch's, which may build tensors and arrays of numbers and nothing else."""
+    import torch
+
+    allowed: list[Any] = [np.ndarray, np.dtype]
+    allowed += [type(np.dtype(code)) for code in np.typecodes["AllInteger"] + "?efd"]
+    for build in (np.zeros(0).__reduce__()[0], np.int64(0).__reduce__()[0]):
+        allowed += [build, (build, f"numpy.core.multiarray.{build.__name__}")]  # NumPy 1's name
+    fix = "Save a dict of 'train', 'valid' and 'test', each a flat array of integer ids."
+    with reading(url) as file, torch.serialization.safe_globals(allowed):
+        try:
+            saved = torch.load(file, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise InputError(
+                f"{url} holds more than arrays of numbers, and loading it could run code. {fix}"
+            ) from None
+        except (RuntimeError, LookupError) as error:
+            raise ValueError("torch cannot load it") from error
+    parts = []
+    for code in CODES:
+        if not isinstance(saved, dict) or SPLITS[code] not in saved:
+            raise InputError(f"{url} has no '{SPLITS[code]}'. {fix}")
+        ids = np.asarray(saved[SPLITS[code]])
+        if ids.size and (ids.dtype.kind not in "iu" or ids.shape[1:] not in ((), (1,))):
+            raise InputError(
+                f"'{SPLITS[code]}' in {url} holds {ids.dtype} in shape {ids.shape}. {fix}"
+            )
+        parts.append(ids.reshape(-1) if ids.size else np.zeros(0, np.int64))
+    return parts
 
 
 def _listed_ids(archive: Archive, name: str) -> np.ndarray:

@@ -1,14 +1,18 @@
 """OGB folders and the generator that writes one, against ogb's own loader."""
 
 import gzip
+import os
 import shutil
 import sys
+import zipfile
 
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 from source_helpers import (
     G,
+    assert_is_the_graph,
     changed,
     fingerprints,
     ogb_loader,
@@ -23,6 +27,11 @@ from satg_scale.errors import InputError
 from satg_scale.sources import co_purchases, products_like
 from satg_scale.sources.locate import locate
 from satg_scale.sources.products_like import generate
+from satg_scale.sources.splits import read_split_file
+
+LISTS = {
+    name: np.flatnonzero(G.split == code) for code, name in enumerate(("train", "valid", "test"), 1)
+}
 
 
 @pytest.fixture
@@ -55,6 +64,69 @@ def test_both_layouts_equal_ogb(name, tmp_path):
     got = read(folder)
     assert_equals_ogb(got, ogb_loader(name, tmp_path))
     assert got.facts.ogb_name is None  # a folder's name does not make it the data set
+
+
+def test_a_folder_from_dataset_saver(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "outdated", None)  # or ogb asks the network for updates
+    monkeypatch.chdir(tmp_path)
+    from ogb.io import DatasetSaver
+
+    saver = DatasetSaver("ogbn-toy", is_hetero=False, version=1)
+    saver.save_graph_list([{"edge_index": G.edges, "num_nodes": G.nodes, "node_feat": G.features}])
+    saver.save_target_labels(G.labels[:, None])
+    saver.save_split(LISTS, "random")
+    got, before = read(saver.dataset_dir), fingerprints(saver.dataset_dir)
+    assert_is_the_graph(got)
+    np.testing.assert_array_equal(got.splits[:, 0], G.split)
+    saver.save_split(LISTS | {"test": LISTS["test"][1:]}, "random")
+    assert changed(before, fingerprints(saver.dataset_dir)) == {"labels"}
+
+
+@pytest.mark.parametrize("kind", [torch.from_numpy, list, np.ndarray.tolist, np.uint32, np.vstack])
+def test_a_split_dict_comes_before_the_lists_beside_it(folder, kind):
+    write_csv(folder / "split/time/test.csv.gz", [])
+    torch.save(
+        {name: kind(ids) for name, ids in LISTS.items()}, folder / "split/time/split_dict.pt"
+    )
+    np.testing.assert_array_equal(read(folder).splits[:, 0], G.split)
+
+
+def test_a_split_dict_saved_under_numpy_1(folder, tmp_path):
+    torch.save(LISTS, tmp_path / "new.pt")
+    path = folder / "split/time/split_dict.pt"
+    with zipfile.ZipFile(tmp_path / "new.pt") as new, zipfile.ZipFile(path, "w") as old:
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b"numpy._core", b"numpy.core"))
+    assert read_split_file(str(path))[0].to_pylist() == list(map(str, np.hstack([*LISTS.values()])))
+
+
+def test_a_bad_split_dict_is_named_and_its_code_never_runs(folder, tmp_path):
+    class Code:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    path = folder / "split/time/split_dict.pt"
+    for saved, message in [
+        (LISTS | {"test": Code()}, "could run code"),
+        (LISTS | {"test": np.array([Code()])}, "could run code"),
+        (LISTS | {"test": G.split == 3}, "holds bool"),
+        (LISTS | {"test": [77]}, "such as 77"),
+        ({"train": [0], "test": [1]}, "has no 'valid'"),
+    ]:
+        torch.save(saved, path)
+        with pytest.raises(InputError, match=f"split_dict.pt .*{message}"):
+            read(folder)
+    assert not (tmp_path / "ran").exists()
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(InputError, match=r"split_dict\.pt is cut short"):
+        read(folder)
+
+
+def test_ids_of_a_split_stay_exact_above_2_to_the_53(tmp_path):
+    ids = [2**53 + 1, 2**63 - 1, 7]
+    for name, one in zip(LISTS, ids, strict=True):
+        write_csv(tmp_path / f"{name}.csv.gz", [one])
+    assert read_split_file(str(tmp_path))[0].to_pylist() == list(map(str, ids))
 
 
 def test_the_real_arxiv_is_recognised(data):
