@@ -1,7 +1,7 @@
-# An example for KubeRay. It has NOT been run: the tests have no Kubernetes.
+# An example for KubeRay 1.6 or later. It has NOT been run: the tests have no Kubernetes.
 #
-# It expects an image with satg-scale[s3] installed, and a secret whose keys are environment
-# variables: RAY_AUTH_TOKEN, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_DEFAULT_REGION.
+# It expects an image with satg-scale[s3] and bash installed, and a secret whose keys are
+# environment variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_DEFAULT_REGION.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -10,23 +10,18 @@ spec:
   entrypoint: satg run s3://BUCKET/ogbn_products --out s3://BUCKET/runs/products --memory 8GiB --workers 8
   backoffLimit: 3  # a retry runs the same command, which goes on from the stored work
   shutdownAfterJobFinishes: true
-  submitterPodTemplate:
-    spec:
-      restartPolicy: Never
-      containers:
-        - name: submitter
-          image: &image REGISTRY/satg-scale:0.1.0
-          envFrom: &secrets
-            - secretRef: {name: satg}
   rayClusterSpec:
+    rayVersion: "2.61.0"  # that of the image; KubeRay refuses authOptions without it
+    authOptions: {mode: token}  # KubeRay makes a token, and gives it to the nodes and the submitter
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}  # it runs the driver and reads the source
       template:
         spec:
           containers:
             - name: head
-              image: *image
-              envFrom: *secrets
+              image: &image REGISTRY/satg-scale:0.1.0
+              envFrom: &secrets
+                - secretRef: {name: satg}
               resources:
                 limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:
