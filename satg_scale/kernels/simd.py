@@ -12,6 +12,8 @@ from numba.core import cgutils
 from numba.cpython.unsafe import numbers
 from numba.extending import models, register_model
 
+from satg_scale.kernels.float16 import extend, truncate
+
 # Callers do not pass an intrinsic's first parameter, which its type hints cannot say.
 intrinsic: Any = extending.intrinsic
 trailing_zeros: Any = numbers.trailing_zeros
@@ -45,7 +47,7 @@ def widen(_: Any, bits: Any) -> Any:
     """The float32 value of a float16's bits."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fpext(builder.bitcast(args[0], ir.HalfType()), ir.FloatType())
+        return extend(context, builder, args[0])
 
     return types.float32(types.uint16), emit
 
@@ -55,7 +57,7 @@ def narrow(_: Any, value: Any) -> Any:
     """The bits of the float16 nearest to a float32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.fptrunc(args[0], ir.HalfType()), ir.IntType(16))
+        return truncate(context, builder, args[0])
 
     return types.uint16(types.float32), emit
 
@@ -101,8 +103,7 @@ def combine(_: Any, result: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = args
         if result.dtype == types.float32:
-            halves = builder.bitcast(right, ir.VectorType(ir.HalfType(), TILE))
-            return builder.fadd(left, builder.fpext(halves, left.type))
+            return builder.fadd(left, extend(context, builder, right))
         return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
     return result(result, tile), emit

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from llvmlite.binding import get_host_cpu_features
+from numba.core.codegen import get_host_cpu_features
 
 from satg_scale.engine import Cost
 from satg_scale.engine.base import MAX_CPU_TRAINERS
@@ -13,7 +13,7 @@ from satg_scale.settings import TrainSettings
 from satg_scale.settings.groups import NARROW
 from satg_scale.tokens import FAMILIES
 
-_FLOP = 0.016 if get_host_cpu_features().get("avx512bf16") else 0.048  # nanoseconds
+_FLOP = 0.016 if "+avx512bf16" in get_host_cpu_features() else 0.048  # nanoseconds
 _START_SECONDS = {"local": 3, "ray": 20}
 _HELPER_BYTES, _TRAINER_BYTES = 700 * 2**20, 480 * 2**20  # Ray Train's; each worker's libraries
 
