@@ -104,7 +104,8 @@ def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     from satg_scale.sources.splits import read_split_file
     from satg_scale.sources.tables.source import read_split_table
 
-    if url.lower().endswith(".npz") or files.exists(f"{url}/train.csv.gz"):
+    in_folder = (f"{url}/train.csv.gz", f"{url}/split_dict.pt")
+    if url.lower().endswith((".npz", ".pt")) or any(map(files.exists, in_folder)):
         ids, listed = read_split_file(url)
     else:
         ids, listed = read_split_table(url, settings.tables)

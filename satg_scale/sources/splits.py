@@ -58,7 +58,7 @@ def read_split_file(url: str) -> tuple[pa.Array, np.ndarray]:
     url = absolute(url)
     if names_in(url):
         parts = [ids for _, ids in _ogb_lists(url)]
-    elif url.endswith(".pt"):
+    elif url.lower().endswith(".pt"):
         parts = _saved_lists(url)
     else:
         archive = Archive(url)
