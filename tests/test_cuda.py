@@ -7,10 +7,14 @@ from graphs import communities, run_on
 from in_process import InProcess
 
 from satg_scale import SatgError
-from satg_scale.engine.gpu import gpu_memory
+from satg_scale.engine.gpu import gpu_bytes, gpu_memory
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 LOCAL = InProcess()
+
+
+def test_the_probe_finds_the_gpus_memory():
+    assert gpu_bytes() == pytest.approx(torch.cuda.mem_get_info()[1], rel=0.05)
 
 
 def test_training_follows_that_of_a_cpu(tmp_path):

@@ -22,6 +22,7 @@ class Budget(NamedTuple):
 
     memory: int
     backend: str = "numba"
+    gpu_bytes: int = 0
 
 
 class Receipt(NamedTuple):

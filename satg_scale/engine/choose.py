@@ -34,7 +34,7 @@ def start_engine(resources: Resources, small: bool, progress: Progress) -> Itera
         with ray_session(resources.verbose):
             from satg_scale.engine.ray_tasks import RayEngine
 
-            yield RayEngine(resources)
+            yield RayEngine(resources, progress.say)
         return
     if resources.engine == "auto" and (resources.workers or 1) > (cpus := psutil.cpu_count() or 1):
         raise InputError(

@@ -9,7 +9,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from satg_scale.engine.base import Engine, Shard
-from satg_scale.engine.gpu import gpu_memory, has_cuda
+from satg_scale.engine.gpu import gpu_bytes, gpu_memory, share_gpu
 from satg_scale.engine.measure import measured
 from satg_scale.settings import Resources
 
@@ -29,7 +29,12 @@ class LocalEngine(Engine):
 
     @cached_property
     def device(self) -> str:  # type: ignore[override]
-        return "cuda" if self._device != "cpu" and has_cuda() else "cpu"
+        """Found on first use, as it imports torch. Only then is a GPU's memory shared out."""
+        if self._device == "cpu" or not gpu_bytes():
+            return "cpu"
+        _, share = share_gpu(gpu_bytes(), 1)  # one process, whose threads divide it
+        self.budget = self.budget._replace(gpu_bytes=share // self.workers)
+        return "cuda"
 
     def run(self, shards: Sequence[Shard]) -> None:
         if shards:

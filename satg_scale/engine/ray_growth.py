@@ -14,20 +14,25 @@ _GROWTH_SECONDS = 600
 
 
 def require(resource: str, wanted: int, fix: str) -> None:
-    if available(resource) < wanted and not is_embedded():
-        _grow(resource, wanted)
-    if (there := available(resource)) < wanted:
+    if (there := grow(resource, wanted)) < wanted:
         raise InputError(
             f"This run wants {wanted} {resource}{'s' * (wanted > 1)} and the cluster has "
             f"{there}. {fix}, or use a larger cluster."
         )
 
 
+def grow(resource: str, wanted: int) -> int:
+    """How many the cluster has, once it has been asked for any that it lacks."""
+    if available(resource) < wanted and not is_embedded():
+        _request(resource, wanted)
+    return available(resource)
+
+
 def available(resource: str) -> int:
     return int(ray.cluster_resources().get(resource, 0))
 
 
-def _grow(resource: str, wanted: int) -> None:
+def _request(resource: str, wanted: int) -> None:
     """Ray does not say whether a cluster can grow. So ask, and wait while nodes are on the way."""
     from ray.autoscaler.sdk import request_resources
 

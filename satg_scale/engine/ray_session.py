@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from satg_scale.errors import InputError
+
 _TOKEN = secrets.token_hex(32)  # Ray caches its token, so every start in a process shares one
 _USER_HOME = "_SATG_USER_HOME"
 _LONGEST_TEMP = 20  # Ray's socket paths, up to 87 bytes below it, may not pass 107 bytes
@@ -31,6 +33,7 @@ def ray_session(verbose: bool = False) -> Iterator[None]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
     elif has_cluster():
+        _check_address(os.environ["RAY_ADDRESS"])
         with _started(verbose):
             yield
     else:
@@ -83,6 +86,18 @@ def environment(changes: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def _check_address(address: str) -> None:
+    """The driver reads the source in tasks on its own node, so it has to run on one."""
+    scheme, is_url, _ = address.partition("://")
+    if is_url:
+        jobs = address if scheme in ("http", "https") else "http://HEAD:8265"
+        raise InputError(
+            f"RAY_ADDRESS is {address}, which reaches a cluster from outside, and this command "
+            f"must run on one of its nodes. Put `ray job submit --address {jobs} --` before it, "
+            "or set RAY_ADDRESS=auto on a node, or unset it to run on this machine."
+        )
+
+
 @contextmanager
 def _started(verbose: bool, private: str | None = None) -> Iterator[None]:
     import ray
@@ -90,7 +105,14 @@ def _started(verbose: bool, private: str | None = None) -> Iterator[None]:
     level = logging.INFO if verbose else logging.ERROR
     try:
         if private is None:
-            ray.init(log_to_driver=verbose, logging_level=level)
+            try:
+                ray.init(log_to_driver=verbose, logging_level=level)
+            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+                raise InputError(
+                    f"The cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be joined "
+                    f"({str(error).splitlines()[0]}). Check the address and the token, or unset "
+                    "RAY_ADDRESS to run on this machine."
+                ) from error
         else:
             # Ray reads this when it is imported, which the user's program may have done already.
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False

@@ -11,7 +11,7 @@ from typing import Any
 import ray.train
 import ray.train.torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
-from ray.exceptions import RayActorError
+from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.train import Checkpoint, CheckpointConfig, RunConfig, ScalingConfig
 from ray.train.v2._internal.exceptions import (
     WorkerGroupStartupTimeoutError,
@@ -111,7 +111,7 @@ def _explain(error: Exception, checkpoints: str, workers: int) -> SatgError | No
                 f"The cluster has no room for {workers} training worker(s). Run the same command "
                 "again with more nodes or fewer --workers; it goes on from the last checkpoint."
             )
-        if isinstance(cause, WorkerHealthCheckFailedError | RayActorError):
+        if isinstance(cause, WorkerHealthCheckFailedError | RayActorError | OutOfMemoryError):
             return SatgError(
                 "Training was killed, by lost nodes or for want of memory. Run the same command "
                 "again, perhaps with fewer --workers; it goes on from the last checkpoint."

@@ -26,6 +26,18 @@ _BATCH_ROWS = {"cpu": 512, "cuda": 16_384}
 _DRIVER_BYTES = 64 * 2**20  # so few tokens are scored before a new worker could import torch
 
 
+def batch_rows(architecture: Architecture, device: str, budget: Budget) -> int:
+    """Rows to score at once. Layers and members run in turn, so only one's values count."""
+    if device == "cpu":
+        return _BATCH_ROWS[device]
+    tokens, width = len(architecture.layout.tokens), architecture.width
+    floats = tokens * (12 * width + 3 * tokens * architecture.heads)
+    floats += 2 * architecture.members * (width + tokens + architecture.outputs)
+    row = 5 * architecture.layout.row_bytes + 4 * floats
+    # Half is left for the weights, a chunk's results and the gaps between blocks.
+    return min(max(budget.gpu_bytes // 2 // row, 64), _BATCH_ROWS[device])
+
+
 @dataclass(frozen=True)
 class Transformer:
     architecture: Architecture
@@ -80,13 +92,13 @@ class Transformer:
         settings: TrainSettings,
         device: str,
         chunks: Sequence[int],
-        _: Budget,
+        budget: Budget,
     ) -> Iterator[list[np.ndarray]]:
-        model = self.module(device)
+        model, batch = self.module(device), batch_rows(self.architecture, device, budget)
         for chunk in chunks:
             logits, embeddings, attention = [], [], torch.zeros((), device=device)
             with torch.inference_mode(), autocast(torch.device(device), settings.precision):
-                for rows in torch.from_numpy(sequences.read(chunk)).split(_BATCH_ROWS[device]):
+                for rows in torch.from_numpy(sequences.read(chunk)).split(batch):
                     output = model(rows.to(device))
                     logits.append(output.logits)
                     attention = attention + output.attention.sum(dim=0)
