@@ -25,7 +25,7 @@ def errors(out):
     mean, count = tokens.shells(range(graph.nodes))
     searcher, own, rows = Searcher(graph.load(), 3), mean[:, 0], []
     for node in np.random.default_rng(0).choice(graph.nodes, 1000, replace=False):
-        shells = searcher.shells(node, node + 1)
+        shells = searcher.shells(np.arange(node, node + 1))
         for hop in (2, 3):
             if len(members := shells.between(hop - 1, hop).members):
                 off = mean[node, hop] - own[members].mean(axis=0)

@@ -60,7 +60,9 @@ def exact_seconds(out, sample=300):
     times = []
     for node in np.random.default_rng(0).choice(graph.nodes, sample + 1, replace=False):
         start = time.perf_counter()
-        block.pool(searcher.shells(node, node + 1), np.zeros((3, table.width), np.float32))
+        block.pool(
+            searcher.shells(np.arange(node, node + 1)), np.zeros((3, table.width), np.float32)
+        )
         times.append(time.perf_counter() - start)
     return np.mean(times[1:]) * graph.nodes / WORKERS
 

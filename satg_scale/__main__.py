@@ -1,3 +1,3 @@
-from satg_scale.cli import main
+from satg_scale.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -1,5 +1,6 @@
 """The command line's arguments. Nothing heavy is imported until a command runs."""
 
+import gc
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Collection, Sequence
@@ -29,6 +30,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         return 130
+
+
+def program() -> int:
+    """`satg` itself. Torch brings a million lasting objects, which the collector need not visit."""
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def job(command: str) -> int:
@@ -90,7 +100,10 @@ def _parser() -> ArgumentParser:
 
     generate = command("generate", "write a synthetic graph")
     generate.add_argument(
-        "name", metavar="NAME", choices=["products-like", "payments"], help="%(choices)s"
+        "name",
+        metavar="NAME",
+        choices=["products-like", "papers-like", "payments"],
+        help="%(choices)s",
     )
     generate.add_argument("--out", metavar="DIR", required=True)
     generate.add_argument("--nodes", metavar="N", type=int, help="default: the full size")

@@ -8,7 +8,7 @@ from typing import Any
 from satg_scale import api
 from satg_scale.errors import InputError
 from satg_scale.report import explanation, summary
-from satg_scale.sources import payments, products_like
+from satg_scale.sources import papers_like, payments, products_like
 from satg_scale.store import files
 from satg_scale.store import verify as verifying
 
@@ -47,8 +47,12 @@ def verify(folder: str) -> int:
 
 
 def generate(name: str, out: str, nodes: int | None) -> None:
-    write = payments.generate if name == "payments" else products_like.generate
-    write(out, nodes=nodes)
+    writers: dict[str, Any] = {
+        "payments": payments,
+        "products-like": products_like,
+        "papers-like": papers_like,
+    }
+    writers[name].generate(out, nodes=nodes)
     print(f"Wrote the synthetic graph {name} to {files.absolute(out)}")
 
 
@@ -56,7 +60,7 @@ def _default_out(arguments: dict[str, Any]) -> str:
     if arguments["edges"]:
         raise InputError("With --edges, name the folder for the results: --out DIR.")
     name = os.path.basename((arguments["source"] or "").rstrip("/"))
-    return f"runs/{name.partition('.')[0] or 'graph'}"
+    return f"runs/{name.partition('.')[0].replace(':', '-') or 'graph'}"
 
 
 def _print(lines: list[str]) -> None:

@@ -16,23 +16,24 @@ CONVERT = """
 import sys
 import numpy as np
 from numba import njit
-from satg_scale.kernels.simd import TILE, combine, load_tile, narrow, store_tile, widen
+from satg_scale.kernels.simd import combine, load_tile, narrow, store_tile, widen
 
 @njit
-def convert(halves, singles, wide, sums, short):
+def convert(halves, singles, wide, sums, short, lanes):
     for row in range(len(halves)):
-        store_tile(sums, row, 0, combine(load_tile(sums, row, 0), load_tile(halves, row, 0)))
-        for column in range(TILE):
+        tile = load_tile(halves, row, 0, lanes)
+        store_tile(sums, row, 0, combine(load_tile(sums, row, 0, lanes), tile))
+        for column in range(32):
             wide[row, column] = widen(halves[row, column])
     for i in range(len(singles)):
         short[i] = narrow(singles[i])
 
-halves = np.arange(2**16, dtype=np.uint16).reshape(-1, TILE)
+halves = np.arange(2**16, dtype=np.uint16).reshape(-1, 32)
 ties = np.arange(2**20, dtype=np.uint32) << 12  # every float16, and halfway to the next
 singles = np.concatenate([ties - 1, ties, ties + 1]).view(np.float32)
 wide, sums = np.zeros((2, *halves.shape), np.float32)
 short = np.empty(len(singles), np.uint16)
-convert(halves, singles, wide, sums, short)
+convert(halves, singles, wide, sums, short, (0,) * 32)
 np.savez(sys.argv[1], halves=halves, singles=singles, wide=wide, sums=sums, short=short)
 """
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ class LocalEngine(Engine):
         cpus = resources.workers or psutil.cpu_count() or 1
         super().__init__(resources, [cpus], psutil.virtual_memory().total)
         self._device = resources.device
+        self.gpu_bytes = gpu_bytes() if resources.backend == "cuda" else 0
 
     @cached_property
     def device(self) -> str:  # type: ignore[override]
@@ -33,19 +35,17 @@ class LocalEngine(Engine):
         if self._device == "cpu" or not gpu_bytes():
             return "cpu"
         _, share = share_gpu(gpu_bytes(), 1)  # one process, whose threads divide it
-        self.budget = self.budget._replace(gpu_bytes=share // self.workers)
+        self.budget = replace(self.budget, gpu_bytes=share // self.workers)
         return "cuda"
 
     def run(self, shards: Sequence[Shard]) -> None:
-        if shards:
-            with (
-                gpu_memory(),
-                threadpool_limits(1, "blas"),
-                ThreadPoolExecutor(self.workers) as pool,
-            ):
-                receipts = pool.map(lambda shard: measured(shard.call, "driver"), shards)
-                for shard, receipt in zip(shards, receipts, strict=True):
-                    shard.done(receipt)
+        if not shards:
+            return
+        with gpu_memory(), threadpool_limits(1, "blas"), ThreadPoolExecutor(self.workers) as pool:
+            each = map if shards[0].threads else pool.map
+            receipts = each(lambda shard: measured(shard.call, "driver"), shards)
+            for shard, receipt in zip(shards, receipts, strict=True):
+                shard.done(receipt)
 
     def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
         from satg_scale.engine.session import Session, one_thread

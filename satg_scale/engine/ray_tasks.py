@@ -1,7 +1,9 @@
 """Shards as Ray tasks, on the resources that the cluster really has."""
 
+import shutil
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import ray
@@ -9,7 +11,7 @@ from ray import exceptions
 
 from satg_scale.engine.base import MAX_CPU_TRAINERS, Engine, Receipt, Shard
 from satg_scale.engine.gpu import gpu_memory, share_gpu
-from satg_scale.engine.measure import measured
+from satg_scale.engine.measure import cache_path, measured
 from satg_scale.engine.ray_growth import available, grow, require
 from satg_scale.engine.ray_nodes import KILLED, blind_nodes, gpu_sizes, nodes, on_node
 from satg_scale.engine.ray_session import is_embedded, restore_home
@@ -27,10 +29,15 @@ _RETRIES = 5
 
 # Given any retries, Ray repeats without end a task that its memory monitor kills.
 @ray.remote(max_retries=0)
-def _task(call: Callable[[], Checksums]) -> Receipt:
+def _task(call: Callable[[], Checksums], cache: str) -> Receipt:
     restore_home()
     with gpu_memory():
-        return measured(call, ray.util.get_node_ip_address())
+        return measured(call, ray.util.get_node_ip_address(), cache)
+
+
+@ray.remote(num_cpus=0)
+def _clear(cache: str) -> None:
+    shutil.rmtree(cache_path(cache), ignore_errors=True)
 
 
 class RayEngine(Engine):
@@ -49,7 +56,7 @@ class RayEngine(Engine):
         smallest = int(min(machine["memory"] for machine in machines))
         super().__init__(resources, cpus, smallest)
 
-        self._resources, self._say = resources, say
+        self._resources, self._say, self._smallest = resources, say, smallest
         # A task reserves a share of Ray's count that lets only `together` onto one machine.
         crowded = self.together < min(self.workers, max(cpus))
         self._reserved = smallest // self.together if crowded else 0
@@ -57,21 +64,25 @@ class RayEngine(Engine):
         if gpu := self._smallest_gpu():
             self._gpus = int(sum(machine.get("GPU", 0) for machine in machines))
             self._per_gpu, share = share_gpu(gpu, -(-self.workers // self._gpus))
-            self.budget = self.budget._replace(gpu_bytes=share)
+            self.budget = replace(self.budget, gpu_bytes=share)
+            self.gpu_bytes = gpu
         self.device = "cuda" if self._gpus and resources.device != "cpu" else "cpu"
         if not is_embedded():
             say(self._describe(len(machines)))
 
     def run(self, shards: Sequence[Shard]) -> None:
         waiting, running = deque(shards), dict[ray.ObjectRef, Shard]()
-        kills, most = Counter[int](), self.workers
+        kills = Counter[int]()
+        most = self.machines if shards and shards[0].threads else self.workers
         if shards and all(map(self._on_gpu, shards)):
             most = min(most, self._gpus * self._per_gpu)
         try:
             while waiting or running:
                 while waiting and len(running) < most:
                     shard = waiting.popleft()
-                    running[_task.options(**self._options(shard)).remote(shard.call)] = shard
+                    running[
+                        _task.options(**self._options(shard)).remote(shard.call, self.cache)
+                    ] = shard
                 finished, _ = ray.wait(list(running), timeout=_PATIENCE_SECONDS)
                 for reference in finished:
                     shard = running.pop(reference)
@@ -123,6 +134,11 @@ class RayEngine(Engine):
                 "Use a folder that every node shares, or a URL such as s3://bucket/run."
             )
 
+    def clear_cache(self) -> None:
+        places = [on_node(node["NodeID"]) for node in nodes() if self.cache]
+        if asked := [_clear.options(scheduling_strategy=on).remote(self.cache) for on in places]:
+            ray.wait(asked, num_returns=len(asked), timeout=_PATIENCE_SECONDS)
+
     def _smallest_gpu(self) -> int:
         """Its bytes, or 0 to stay on CPUs. A task may land on any GPU, so all have to work."""
         device, backend = self._resources.device, self._resources.backend
@@ -161,8 +177,9 @@ class RayEngine(Engine):
             here = ray.get_runtime_context().get_node_id()
             return {"num_cpus": 0, "scheduling_strategy": on_node(here)}
         return {
-            "num_cpus": 1,
-            "num_gpus": 1 / self._per_gpu if self._on_gpu(shard) else 0,
-            "memory": self._reserved,
+            "num_cpus": shard.threads or 1,
+            "num_gpus": 1 / (1 if shard.threads else self._per_gpu) if self._on_gpu(shard) else 0,
+            # Over half of Ray's count of memory keeps two such tasks off one machine.
+            "memory": self._smallest // 2 + 1 if shard.threads else self._reserved,
             "scheduling_strategy": "SPREAD",
         }

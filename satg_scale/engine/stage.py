@@ -6,6 +6,7 @@ nothing, some or all of that is stored already, because `fill` runs only the chu
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -13,14 +14,20 @@ from typing import Any, Protocol
 import numpy as np
 
 from satg_scale.engine.base import Bar, Budget, Engine, Progress, Receipt, Shard
+from satg_scale.engine.threads import in_lanes
+from satg_scale.errors import SatgError
 from satg_scale.store import Checksums, Folder, Manifest, Table, files
 from satg_scale.store.manifest import NAME
 
 SCRATCH = "scratch/"  # files below it last until their stage is complete
 _MOST_CHUNKS = 64  # in a shard
+_PATIENCE = 50  # a record grows with its stage, so writing it may take only this part of the time
 
-Task = Callable[[Sequence[int], Budget], Iterable[Sequence[Any]]]
+Task = Callable[[Sequence[int], Budget], Iterable[Iterable[Any]]]
 """Given chunk numbers, yields each chunk's values in turn: one for each output."""
+
+Put = Callable[[int, int, Any], None]
+"""Stores the values of an output, by its number, for a chunk."""
 
 
 class Output(Protocol):
@@ -42,6 +49,7 @@ class Stage:
     _bar: Bar | None = None
     _done: float = 0
     _clock: float = 0
+    _due: float = 0  # when the record is next worth its writing
 
     @property
     def folder(self) -> Folder:
@@ -72,7 +80,7 @@ class Stage:
         table = Table(self.folder, name, rows, chunk_rows, np.dtype(dtype), row_shape, plane)
         if not name.startswith(SCRATCH) and not self.has(f"{name}/zarr.json"):
             self.begin()
-            self.record(table.declare(planes))
+            self.manifest.checksums.update(table.declare(planes))
         return table
 
     def has(self, name: str) -> bool:
@@ -99,46 +107,53 @@ class Stage:
         per_worker: int = 2,
         pinned: bool = False,
         uses_model: bool = False,
+        threads: int = 0,
     ) -> list[Shard]:
-        """The absent chunks, in runs of about equal `work`. With `per_worker=0`, in one run."""
+        """The absent chunks, in runs of about equal `work`. With `per_worker=0`, in one run.
+
+        With `threads`, each machine is one worker, whose threads share what they load.
+        """
         chunks, everything = self.lacks(*outputs), len(outputs[0].chunks)
-        self._done += steps * (1 - len(chunks) / everything)
+        self.count(steps * (1 - len(chunks) / everything))
         count = max(per_worker * self.engine.workers, len(chunks) // _MOST_CHUNKS * per_worker, 1)
+        count = per_worker * self.engine.machines if threads else count
+        budget = self.engine.whole(threads) if threads else self.engine.budget
         return [
             self.shard(
-                partial(_fill, outputs, task, run, self.engine.budget),
+                partial(_fill, outputs, task, run, budget),
                 steps * len(run) / everything,
                 pinned=pinned,
                 uses_model=uses_model,
+                threads=threads,
             )
             for run in balanced(chunks, [work[c] if work else 1 for c in chunks], count)
         ]
 
-    def shard(self, call: Callable[[], Checksums], share: float, **options: bool) -> Shard:
+    def shard(self, call: Callable[[], Checksums], share: float, **options: Any) -> Shard:
         """A task that writes files of its own choosing, and is `share` of one step."""
         self.begin()
         return Shard(call, partial(self._finished, share), **options)
 
-    def put(self, table: Table, values: np.ndarray) -> None:
-        """Store an array that the driver holds."""
+    def put(self, table: Table, values: np.ndarray | Callable[[int], np.ndarray]) -> None:
+        """Store an array that the driver holds, or makes a chunk at a time."""
         self.begin()
         for chunk in self.lacks(table):
-            self.manifest.checksums.update(table.write(chunk, values[table.span(chunk)]))
-        self.record({})
+            part = values(chunk) if callable(values) else values[table.span(chunk)]
+            self.manifest.checksums.update(table.write(chunk, part))
 
     def copy(self, tables: dict[str, Table]) -> None:
         """Store copies of other stages' tables, under these names."""
         copies = [self.table(name, t, t.dtype, *t.row_shape) for name, t in tables.items()]
         self.fill(copies, partial(_read, list(tables.values())), per_worker=1)
 
-    def drop(self, *tables: Table) -> None:
-        """Free scratch that no later step reads."""
-        for table in tables:
-            for chunk in table.chunks:
-                self.manifest.checksums.pop(table.key(chunk), None)
+    def drop(self, *names: str) -> None:
+        """Free folders of scratch that no later step reads."""
+        below = tuple(f"{name}/" for name in names)
+        for file in [file for file in self.manifest.checksums if file.startswith(below)]:
+            del self.manifest.checksums[file]
         self.record({})
-        for table in tables:
-            files.remove(f"{self.url}/{table.name}")
+        for name in names:
+            files.remove(f"{self.url}/{name}")
 
     def begin(self) -> Bar:
         """Start work, clearing away whatever other inputs or settings left here."""
@@ -157,6 +172,11 @@ class Stage:
         self.manifest.cost["seconds"] += time.monotonic() - self._clock
         self._clock = time.monotonic()
         self.manifest.write(self.url)
+        self._due = self._clock + _PATIENCE * (time.monotonic() - self._clock)
+
+    def count(self, steps: float) -> None:
+        """Steps that an earlier run has done."""
+        self._done += steps
 
     def __enter__(self) -> "Stage":
         return self
@@ -165,6 +185,9 @@ class Stage:
         try:
             if error is None and not self.complete:
                 self._finish()
+            elif error and self._bar is not None:
+                with suppress(SatgError):
+                    self.record({})
         finally:
             if self._bar is not None:
                 self._bar.close(self.complete)
@@ -176,17 +199,18 @@ class Stage:
         files.remove(f"{self.url}/{SCRATCH}")
         for name in set(files.names_under(self.url)) - {NAME, *self.manifest.checksums}:
             files.remove(f"{self.url}/{name}")  # a killed task's leftovers
-        self.manifest.complete = True
+        self.manifest.complete, self.manifest.stamp = True, self.folder.stamp()
         self.record({})
 
     def _finished(self, share: float, receipt: Receipt) -> None:
         cost = self.manifest.cost
         cost["memory"] = max(cost["memory"], receipt.memory)
-        host = cost["hosts"].setdefault(receipt.host, {"tasks": 0, "read": 0, "written": 0})
-        host["tasks"] += 1
-        host["read"] += receipt.bytes_read
-        host["written"] += receipt.bytes_written
-        self.record(receipt.written)
+        host = cost["hosts"].setdefault(receipt.host, {})
+        for name in ("tasks", "read", "written", "edges"):
+            host[name] = host.get(name, 0) + receipt.moved.get(name, int(name == "tasks"))
+        self.manifest.checksums.update(receipt.written)
+        if time.monotonic() >= self._due:
+            self.record({})
         self._done += share
         self.begin().show(self._done / self.steps)
 
@@ -209,11 +233,22 @@ def _read(tables: list[Table], chunks: Sequence[int], _: Budget) -> Iterable[lis
 
 def _fill(outputs: Sequence[Output], task: Task, chunks: list[int], budget: Budget) -> Checksums:
     written: Checksums = {}
-    results = iter(task(chunks, budget))
-    for chunk in chunks:  # not zip, which would hold one chunk's values while the next is made
-        for output, values in zip(outputs, next(results), strict=True):
-            written.update(output.write(chunk, values))
-        del values
-    for _ in results:  # let the task make its closing checks
-        raise AssertionError("a task yielded more chunks than it was given")
+
+    def put(index: int, chunk: int, values: Any) -> None:
+        written.update(outputs[index].write(chunk, values))
+
+    run_task(task, chunks, put, budget)
     return written
+
+
+def run_task(task: Task, chunks: Sequence[int], put: Put, budget: Budget) -> None:
+    def run(lane: Sequence[int]) -> None:
+        results = iter(task(lane, budget))
+        for chunk in lane:  # not zip, which would hold one chunk's values while the next is made
+            for index, values in enumerate(next(results)):
+                put(index, chunk, values)
+            del values
+        for _ in results:  # let the task make its closing checks
+            raise AssertionError("a task yielded more chunks than it was given")
+
+    in_lanes(run, chunks, budget.threads)

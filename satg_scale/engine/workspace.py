@@ -1,11 +1,12 @@
 """A claimed folder's stages, and how much of each can be trusted."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from satg_scale.engine.base import Engine, Progress, Receipt, Shard
+from satg_scale.engine.base import Engine, Progress
 from satg_scale.engine.stage import SCRATCH, Stage, forget_scratch
 from satg_scale.errors import DamageError
 from satg_scale.store import Folder, Manifest, files, read_index, stored
@@ -43,10 +44,13 @@ class Workspace:
             files.remove(f"{self.url}/{name}")
 
     def remove_unlisted(self, stages: tuple[str, ...]) -> None:
-        """Of these stages, remove those that neither the finished store nor the run lists."""
+        """Of these stages and their further parts, remove what neither store nor run lists."""
         index = read_index(self.url)
         parts = filter(None, [index.get("store"), index.get("run")])
-        for name in set(stages).difference(*(part["stages"] for part in parts)):
+        with files.reaching(self.url) as (filesystem, path):
+            here = (re.search(r"/(([^/]+)-\d+)\.zarr/?$", n) for n in filesystem.ls(path, False))
+        further = [match[1] for match in here if match and match[2] in stages]
+        for name in {*stages, *further}.difference(*(part["stages"] for part in parts)):
             files.remove(f"{self.url}/{name}.zarr")
         if not files.names_under(f"{self.url}/scratch"):
             files.remove(f"{self.url}/scratch")
@@ -57,7 +61,8 @@ class Workspace:
 
     def is_sound(self, name: str) -> bool:
         try:
-            return not faults(stored(self.url, name)[0], self.engine)
+            folder, manifest = stored(self.url, name)
+            return not faults(folder.url, manifest, self.engine)
         except DamageError:
             return False
 
@@ -66,16 +71,20 @@ class Workspace:
         self.lease.check()
         write_sealed(f"{self.url}/{INDEX}", read_index(self.url) | changes)
 
-    def finished(self, name: str) -> Manifest | None:
+    def finished(self, name: str, url: str | None = None) -> Manifest | None:
         """A finished stage's record, whatever state its files are in."""
         with suppress(DamageError):
-            return stored(self.url, name)[1]
+            return stored(url or self.url, name)[1]
         return None
+
+    def lends(self, name: str) -> bool:
+        """Whether the store has a stage of this name, whatever it was made from."""
+        return self.store is not None and name in read_index(self.store)["store"]["stages"]
 
     def stage(self, name: str, title: str, **recipe: Any) -> Stage:
         """The stage that these inputs and settings make, with what is sound of it so far."""
         fingerprint = files.fingerprint(recipe)
-        if self.store is not None and name in read_index(self.store)["store"]["stages"]:
+        if self.lends(name):
             manifest = Manifest.read(f"{self.store}/{name}.zarr")
             if manifest and manifest.complete and manifest.fingerprint == fingerprint:
                 return self.borrow(name, title)
@@ -87,7 +96,7 @@ class Workspace:
             manifest = None
         if manifest is None or manifest.fingerprint != fingerprint:
             manifest = Manifest(fingerprint)
-        elif found := faults(Folder(url, manifest.checksums), self.engine):
+        elif found := faults(url, manifest, self.engine):
             self.progress.say(f"Rebuilding {_listed(url, found)}")
             manifest.complete = False
             for file in found:
@@ -100,7 +109,7 @@ class Workspace:
         """A finished stage of the store, refused if any file of it is not as it was written."""
         assert self.store is not None
         folder, manifest = stored(self.store, name)
-        if found := faults(folder, self.engine):
+        if found := faults(folder.url, manifest, self.engine):
             raise DamageError(
                 f"Cannot train on {_listed(folder.url, found)}. Run satg precompute again: it "
                 "rebuilds only what is needed."
@@ -112,16 +121,14 @@ class Workspace:
         return self.used[name]
 
 
-def faults(folder: Folder, engine: Engine) -> dict[str, str]:
-    """The recorded files of a folder that are "missing" or "damaged"."""
-    found: dict[str, str] = {}
-
-    def collect(receipt: Receipt) -> None:
-        found.update(receipt.written)
-
+def faults(url: str, manifest: Manifest, engine: Engine) -> dict[str, str]:
+    """A stage's files that are "missing" or "damaged". If none was touched, none is read."""
+    folder = Folder(url, manifest.checksums)
+    if manifest.complete and manifest.stamp and manifest.stamp == folder.stamp():
+        return {}
     names, parts = list(folder.checksums), min(engine.workers, len(folder.checksums))
-    engine.run([Shard(partial(folder.faults, names[i::parts]), collect) for i in range(parts)])
-    return found
+    found = engine.map([partial(folder.faults, names[i::parts]) for i in range(parts)])
+    return {name: state for part in found for name, state in part.items()}
 
 
 def _listed(url: str, found: dict[str, str]) -> str:

@@ -1,18 +1,136 @@
-"""The examples: the rows that get tokens and scores."""
+"""The examples: the nodes that get tokens and scores."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from satg_scale.engine import SCRATCH, Budget, Stage
+from satg_scale.errors import InputError
+from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.ids import Ids
-from satg_scale.store import Table
+from satg_scale.graph.relation import Neighbours, Relation
+from satg_scale.kernels.bags import Bags
+from satg_scale.settings import Settings
+from satg_scale.sources.base import UNLABELLED
+from satg_scale.sources.inputs import absolute, exists
+from satg_scale.store import Folder, Table, chunk_rows_for
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Every node. Tokens and scores have a row for each example, in these chunks."""
+    """Tokens and scores have a row for each example, in the nodes' order."""
 
-    like: Table
+    nodes: Table  # every node's key
+    listed: Table | None = None  # the examples' rows in it, unless all are examples
+    firsts: tuple[int, ...] = ()  # the first of each chunk of those
 
-    def take(self, table: Table | Ids, chunk: int) -> Any:
+    @classmethod
+    def store(cls, stage: Stage, dataset: Dataset, wanted: np.ndarray) -> "Examples":
+        """`wanted` is a mask of the nodes."""
+        if wanted.all():
+            return cls(dataset.graph.keys)
+        rows = np.flatnonzero(wanted)
+        chunk_rows = chunk_rows_for(len(rows), len(dataset.facts.features))
+        listed = stage.array("rows", len(rows), chunk_rows, np.int32)
+        if not stage.complete:
+            stage.put(listed, rows)
+        return cls(dataset.graph.keys, listed, tuple(rows[::chunk_rows].tolist()))
+
+    @classmethod
+    def open(cls, folder: Folder, nodes: Table) -> "Examples":
+        if "rows/zarr.json" not in folder.checksums:
+            return cls(nodes)
+        listed = Table.open(folder, "rows")
+        return cls(nodes, listed, tuple(int(listed.read(chunk)[0]) for chunk in listed.chunks))
+
+    @property
+    def like(self) -> Table:
+        return self.listed or self.nodes
+
+    @property
+    def digest(self) -> list[str]:
+        return [self.listed.digest] if self.listed else []
+
+    def mask(self) -> np.ndarray:
+        mask = np.full(self.nodes.rows, self.listed is None)
+        for chunk in self.listed.chunks if self.listed else ():
+            mask[self.rows(chunk)] = True
+        return mask
+
+    def rows(self, chunk: int) -> np.ndarray:
+        return self.listed.read(chunk) if self.listed else np.r_[self.nodes.span(chunk)]
+
+    def take(self, table: Table, chunk: int) -> np.ndarray:
         """One chunk's rows of what is stored for every node."""
-        return table.read(chunk)
+        return table.take(self.rows(chunk)) if self.listed else table.read(chunk)
+
+    def ids(self, ids: Ids, chunk: int) -> pa.Array:
+        return ids.ascending(self.rows(chunk)) if self.listed else ids.read(chunk)
+
+    def find(self, rows: np.ndarray) -> np.ndarray:
+        """Each node's place among the examples, or -1."""
+        if self.listed is None:
+            return rows
+        places = np.full(len(rows), -1)
+        chunks = np.maximum(np.searchsorted(self.firsts, rows, "right") - 1, 0)
+        for chunk in np.unique(chunks).tolist():
+            listed, here = self.listed.read(chunk), np.flatnonzero(chunks == chunk)
+            at = np.minimum(np.searchsorted(listed, rows[here]), len(listed) - 1)
+            places[here] = np.where(
+                listed[at] == rows[here], at + self.listed.span(chunk).start, -1
+            )
+        return places
+
+    def lists(self, stage: Stage, graph: Relation) -> Relation:
+        """The examples' own neighbour lists, as scratch, so that a last hop reads no others."""
+        if self.listed is None:
+            return graph
+        degree = stage.table(f"{SCRATCH}degree", self.listed, np.int32)
+        outputs: list[Any] = [degree, Neighbours(stage.folder, degree.chunks, SCRATCH)]
+        stage.fill(outputs, partial(self._lists, graph), steps=0, per_worker=1)
+        return Relation(self.listed, degree, [int(degree.read(c).sum()) for c in degree.chunks])
+
+    def _lists(
+        self, graph: Relation, chunks: Sequence[int], _: Budget
+    ) -> Iterator[list[np.ndarray]]:
+        for chunk in chunks:
+            parts = graph.keys.by_chunk(self.rows(chunk))
+            bags = Bags.join([graph.read(part).take(within) for part, within in parts])
+            yield [bags.sizes, bags.members]
+
+
+def labelled_in(labels: Table) -> np.ndarray:
+    return np.concatenate([labels.read(chunk) != UNLABELLED for chunk in labels.chunks])
+
+
+def wanted_nodes(dataset: Dataset, settings: Settings, known: Table | None = None) -> np.ndarray:
+    """A mask of the nodes that --score names, and of the labelled ones, which training needs.
+
+    A later graph needs none for training, and brings the labels that its model has `known`.
+    """
+    score = settings.train.score
+    if score == "all":
+        return np.ones(dataset.graph.nodes, bool)
+    wanted = labelled_in(dataset.labels)
+    if known is not None:
+        wanted = (wanted | labelled_in(known)) & (score == "labelled")
+    if score != "labelled":
+        wanted[dataset.ids.find(listed_ids(settings), score)] = True
+    if not wanted.any():
+        raise InputError(f"--score {score} names no node of {dataset.facts.name}. Use --score all.")
+    return wanted
+
+
+def listed_ids(settings: Settings) -> pa.Array:
+    from satg_scale.sources.id_list import read_ids
+
+    return read_ids(settings.train.score, settings.tables)
+
+
+def check_score(settings: Settings) -> None:
+    if (score := settings.train.score) not in ("all", "labelled") and not exists(absolute(score)):
+        raise InputError(f"--score {score} is not all, labelled, or a file of ids that exists.")

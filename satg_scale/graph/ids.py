@@ -1,7 +1,9 @@
 """The user's ids, which name the stored rows."""
 
 import io
-from dataclasses import dataclass
+from bisect import bisect
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ class Ids:
 
     keys: Table
     numbered: bool
+    _firsts: dict[int, tuple[int, bytes]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def chunks(self) -> range:
@@ -47,14 +50,43 @@ class Ids:
         ids = {chunk: self.read(chunk) for chunk in set(chunks.tolist())}
         return [ids[chunk][at].as_py() for chunk, at in zip(chunks, within, strict=True)]
 
+    def ascending(self, rows: np.ndarray) -> pa.Array:
+        return pa.concat_arrays(
+            [self.read(c).take(within) for c, within in self.keys.by_chunk(rows)]
+        )
+
     def find(self, ids: Any, where: str) -> np.ndarray:
         """The row of each id, matched by its text. `where` says who asked, for the error."""
         text = ids if isinstance(ids, pa.Array) else pa.array(list(map(str, ids)), pa.string())
-        rows = match(id_keys(text), self.keys.load())
+        keys, places = np.unique(id_keys(text), return_inverse=True)
+        found = np.full(len(keys), -1)
+        for chunk in self._holding(text):
+            held = self.keys.read(chunk)
+            at = np.minimum(np.searchsorted(keys, held), len(keys) - 1)
+            hits = np.flatnonzero(keys[at] == held)
+            found[at[hits]] = self.keys.span(chunk).start + hits
+        rows = found[places]
         if len(unknown := np.flatnonzero(rows < 0)):
             examples = ", ".join(map(repr, text.take(unknown[:3]).to_pylist()))
             raise InputError(f"{where}: {len(unknown):,} id(s) not in the graph: {examples}.")
         return rows
+
+    def _holding(self, ids: pa.Array) -> Iterable[int]:
+        """The chunks that may hold these ids. Rows are in id order, so a few take a bisection."""
+        if len(ids) > len(self.chunks):
+            return self.chunks
+        places = (_order(each) for each in ids.to_pylist())
+        return {max(bisect(self.chunks, at, key=self._first) - 1, 0) for at in places}
+
+    def _first(self, chunk: int) -> tuple[int, bytes]:
+        if chunk not in self._firsts:
+            self._firsts[chunk] = _order(self.read(chunk)[0].as_py())
+        return self._firsts[chunk]
+
+
+def _order(name: Any) -> tuple[int, bytes]:
+    text = str(name).encode()
+    return len(text), text
 
 
 def id_keys(ids: pa.Array) -> np.ndarray:
@@ -63,10 +95,3 @@ def id_keys(ids: pa.Array) -> np.ndarray:
     _, offsets, data = text.buffers()
     offsets = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
     return keys_of(offsets.copy(), np.frombuffer(bytes(data or b""), np.uint8))
-
-
-def match(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where each wanted key is among `keys`, or -1."""
-    order = np.argsort(keys)
-    found = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-    return np.where(keys[found] == wanted, found, -1)

@@ -1,5 +1,6 @@
 """The first stages: stream a source's nodes, features and labels into the store."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -11,17 +12,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.engine import Budget, Cost, Shard, Stage, Workspace
+from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
 from satg_scale.graph.dataset import PARTS, Dataset
-from satg_scale.graph.edges import merge_edges, scatter_edges
+from satg_scale.graph.edges import SPILL_BYTES, merge_edges, scatter_edges
 from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
 from satg_scale.graph.workload import Workload
+from satg_scale.settings import Resources
 from satg_scale.sources.base import Facts, Reader, Source
-from satg_scale.store import Table, chunk_rows_for, files
+from satg_scale.sources.in_memory import InMemory
+from satg_scale.store import Checksums, Folder, Table, chunk_rows_for, files
 from satg_scale.store.formats import FACTS
 
-_READ_VALUE, _READ_EDGE = 90, 250  # nanoseconds
+_CLASSES = f"{SCRATCH}classes.json"
+# Nanoseconds: to read a feature value and an edge; to sort an edge; to hash an id.
+_TEXT, _BINARY, _MERGE_EDGE, _NODE = (90, 180), (12, 60), 70, 100
 
 
 def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
@@ -44,7 +49,9 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
         unchanged = known and known.fingerprint == files.fingerprint(of)
         facts = FACTS.decode(Facts, known.facts) if known and unchanged else reader().facts
         check(facts)
-        nodes = stage("nodes", **of)
+        nodes, engine = stage("nodes", **of), space.engine
+        if isinstance(source, InMemory):  # read where it lies, and not copied into each task
+            engine = LocalEngine(Resources(workers=engine.together))
         if not nodes.complete:
             space.note(store=None)
         nodes.facts.update(FACTS.encode(facts))
@@ -53,7 +60,8 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
 
         with space.stage("labels", PARTS["labels"], source=of["labels"], shape=shape) as labels:
             if not labels.complete:
-                _store_labels(labels, reader(), keys)
+                engine.run(_label_shards(labels, reader(), keys))
+                labels.facts["classes"] = json.loads(labels.folder.read(_CLASSES))
         graph = stage("graph", source=of["edges"], shape=shape)
         features = stage("features", source=of["features"], shape=shape, names=facts.features)
 
@@ -61,7 +69,7 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
         streams = [] if features.complete else feature_shards(features, reader(), keys)
         streams += [] if graph.complete else scatter_edges(graph, reader(), keys)
         streams += [] if nodes.complete else _node_shards(nodes, reader(), keys)
-        space.engine.run(streams)
+        engine.run(streams)
         if not graph.complete:
             merge_edges(graph, Ids(keys, facts.numbered))
     return Dataset.of(
@@ -70,28 +78,42 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
 
 
 def reading_cost(load: Workload) -> Cost:
-    values, pairs = load.rows * load.features, 16 * load.edge_rows
-    streams = values * _READ_VALUE / 1e9, load.edge_rows * _READ_EDGE / 1e9
-    merging = 20 * max(load.entries) * max(2 * load.edge_rows // max(sum(load.entries), 1), 1)
+    """The features are one stream, and the edges are scattered beside it."""
+    values, pairs, engine = load.rows * load.features, 16 * load.edge_rows, load.engine
+    value, edge = _BINARY if load.binary else _TEXT
+    features, edges = values * value / 1e9, load.edge_rows * edge / 1e9
+    merging = 14 * max(load.entries) * max(2 * load.edge_rows // max(sum(load.entries), 1), 1)
     least = max(merging, 12 * load.chunk_rows * load.features) + 2**25
+    spill = min(pairs, engine.budget.memory // 4, SPILL_BYTES)
+    streams = max(features, edges, (features + edges) / min(engine.workers, 2))
     return Cost(
         stage="reading",
-        seconds=max(streams) if load.engine.workers > 1 else sum(streams),
-        least=least,
-        most=least + min(pairs, load.engine.budget.memory // 4) + 2**27,
-        kept=4 * (values + sum(load.entries)) + 64 * load.rows,
+        seconds=streams + load.seconds(load.edge_rows * _MERGE_EDGE + load.nodes * _NODE),
+        least=least * engine.together,
+        most=(least + spill) * engine.together,
+        kept=4 * (values + sum(load.entries)) + (20 if load.binary else 64) * load.rows,
         scratch=pairs,
         read=pairs,
         files=load.chunks * 9,
     )
 
 
-def _store_labels(stage: Stage, reader: Reader, keys: Table) -> None:
+def _label_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
+    return [stage.shard(partial(_store_labels, reader, stage.folder, keys), 1, pinned=True)]
+
+
+def _store_labels(reader: Reader, folder: Folder, keys: Table) -> Checksums:
     labels = reader.labels()
-    stage.facts["classes"] = labels.classes
-    stage.put(stage.table("codes", keys, np.int32), labels.codes)
-    if labels.splits is not None:
-        stage.put(stage.table("splits", keys, np.int8, labels.splits.shape[1]), labels.splits)
+    written = folder.write(_CLASSES, json.dumps(labels.classes).encode())
+    for name, values in (("codes", labels.codes), ("splits", labels.splits)):
+        if values is not None:
+            dtype = np.dtype(np.int32 if name == "codes" else np.int8)
+            table = Table(folder, name, keys.rows, keys.chunk_rows, dtype, values.shape[1:])
+            written |= table.declare()
+            for chunk in table.chunks:
+                if table.key(chunk) not in folder.checksums:
+                    written |= table.write(chunk, values[table.span(chunk)])
+    return written
 
 
 def _node_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:

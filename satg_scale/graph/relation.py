@@ -15,16 +15,19 @@ class Neighbours:
 
     folder: Folder
     chunks: range
+    below: str = ""
 
     def key(self, chunk: int) -> str:
-        return f"neighbours-{chunk}/c/0"
+        return f"{self.below}neighbours-{chunk}/c/0"
 
     def names(self, chunk: int) -> list[str]:
-        return [self.key(chunk), f"neighbours-{chunk}/zarr.json"]
+        return [self.key(chunk), f"{self.below}neighbours-{chunk}/zarr.json"]
 
     def write(self, chunk: int, members: np.ndarray) -> Checksums:
         entries = len(members)
-        array = Table(self.folder, f"neighbours-{chunk}", entries, entries or 1, members.dtype)
+        array = Table(
+            self.folder, f"{self.below}neighbours-{chunk}", entries, entries or 1, members.dtype
+        )
         return array.declare() | array.write(0, members)
 
 
@@ -64,8 +67,10 @@ class Relation:
 
     @property
     def _neighbours(self) -> Neighbours:
-        return Neighbours(self.degree.folder, self.keys.chunks)
+        return Neighbours(
+            self.degree.folder, self.keys.chunks, self.degree.name.removesuffix("degree")
+        )
 
     def _read_into(self, chunk: int, target: np.ndarray) -> None:
         if len(target):
-            self.degree.folder.read_into(self._neighbours.key(chunk), target)
+            self.degree.folder.read_edges(self._neighbours.key(chunk), target)

@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+import xxhash
 
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
+from satg_scale.graph.examples import labelled_in
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Settings
 from satg_scale.sources.base import NONE, SPLITS, TEST, TRAIN, UNLABELLED, VALID
 from satg_scale.store import Table, files
 
-_FRACTIONS = (0.6, 0.2, 0.2)
+FRACTIONS = (0.6, 0.2, 0.2)
 
 
 @dataclass(frozen=True)
@@ -24,38 +26,54 @@ class Split:
 
 def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
     """By the setting; without one, the data's own split, or else 60/20/20 within each class."""
-    labels, seed, given = dataset.labels.load(), settings.train.seed, settings.train.split
+    seed, given = settings.train.seed, settings.train.split
+    rows, codes = (
+        np.flatnonzero(labelled_in(dataset.labels)),
+        np.zeros(dataset.graph.nodes, np.int8),
+    )
     if given is None and dataset.splits is not None:
-        codes = dataset.splits.load()[:, seed % dataset.splits.width]
+        codes[rows] = dataset.splits.take(rows)[:, seed % dataset.splits.width]
     elif (fractions := fractions_of(given)) is not None:
-        codes = stratified(labels, draws(dataset.graph.keys.load(), "split", seed), fractions)
+        random = draws(dataset.graph.keys.take(rows), "split", seed)
+        codes[rows] = stratified(dataset.labels.take(rows), random, fractions)
     else:
-        codes = _from_file(str(given), dataset, settings)
-    return np.where(labels == UNLABELLED, NONE, codes).astype(np.int8)
+        codes[rows] = _from_file(str(given), dataset, settings)[rows]
+    return codes
 
 
 def count_split(dataset: Dataset, codes: np.ndarray) -> np.ndarray:
     """Labelled nodes by split and class."""
-    labels, classes = dataset.labels.load(), len(dataset.classes)
+    labels, classes = dataset.labels, len(dataset.classes)
+    return np.sum(
+        [count_labels(labels.read(c), codes[labels.span(c)], classes) for c in labels.chunks], 0
+    )
+
+
+def count_labels(labels: np.ndarray, codes: np.ndarray, classes: int) -> np.ndarray:
     known = labels != UNLABELLED
     cells = codes[known].astype(np.int32) * classes + labels[known]
     return np.bincount(cells, minlength=len(SPLITS) * classes).reshape(len(SPLITS), classes)
 
 
-def check_trainable(dataset: Dataset, counts: np.ndarray) -> None:
+def check_trainable(name: str, counts: np.ndarray) -> None:
     if not counts.any():
-        raise InputError(f"{dataset.facts.name} has no labels, so there is nothing to train on.")
-    if len(dataset.classes) < 2 or not counts[TRAIN].any():
+        raise InputError(f"{name} has no labels, so there is nothing to train on.")
+    if counts.shape[1] < 2 or not counts[TRAIN].any():
         raise InputError(
-            f"{dataset.facts.name} has {len(dataset.classes)} class(es) and "
+            f"{name} has {counts.shape[1]} class(es) and "
             f"{counts[TRAIN].sum()} labelled training node(s). Training needs two classes and "
             "some training nodes: check the labels and --split."
         )
 
 
 def store_split(space: Workspace, dataset: Dataset, codes: np.ndarray) -> Split:
-    training = np.where(codes == TRAIN, dataset.labels.load(), UNLABELLED)
-    recipe = [dataset.labels.chunk_rows, files.checksum(codes.data), files.checksum(training.data)]
+    def training(chunk: int) -> np.ndarray:
+        return np.where(codes[labels.span(chunk)] == TRAIN, labels.read(chunk), UNLABELLED)
+
+    labels, digest = dataset.labels, xxhash.xxh3_64()
+    for chunk in labels.chunks:
+        digest.update(training(chunk).data)
+    recipe = [labels.chunk_rows, files.checksum(codes.data), digest.hexdigest()]
     with space.stage("split", "split", recipe=recipe) as stage:
         split = Split(
             stage.table("codes", dataset.labels, np.int8),
@@ -85,7 +103,7 @@ def stratified(labels: np.ndarray, random: np.ndarray, fractions: tuple[float, .
 def fractions_of(given: str | None) -> tuple[float, ...] | None:
     """The fractions that --split names, or None if it names a file."""
     if given is None:
-        return _FRACTIONS
+        return FRACTIONS
     try:
         fractions = tuple(map(float, given.replace("/", ",").split(",")))
     except ValueError:
@@ -100,6 +118,11 @@ def fractions_of(given: str | None) -> tuple[float, ...] | None:
     return fractions
 
 
+def _repeated(rows: np.ndarray) -> np.ndarray:
+    distinct, counts = np.unique(rows, return_counts=True)
+    return distinct[counts > 1]
+
+
 def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     from satg_scale.sources.splits import read_split_file
     from satg_scale.sources.tables.source import read_split_table
@@ -110,7 +133,7 @@ def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     else:
         ids, listed = read_split_table(url, settings.tables)
     rows = dataset.ids.find(ids, url)
-    if len(twice := np.flatnonzero(np.bincount(rows) > 1)):
+    if len(twice := _repeated(rows)):
         examples = ", ".join(map(repr, dataset.ids.take(twice[:3])))
         raise InputError(f"{url} lists {len(twice):,} id(s) twice: {examples}. List each once.")
     codes = np.zeros(dataset.graph.nodes, np.int8)

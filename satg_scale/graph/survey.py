@@ -15,6 +15,7 @@ from satg_scale.settings import TokenSettings
 SEARCHES = 128
 EXACT_OPERATIONS = 300_000_000  # edges followed plus rows added: a few seconds of one core
 EXACT_ENTRIES = 2**25  # searches need every edge in each task's memory; this is 128 MiB of them
+NODE_BYTES = 30  # that a search holds
 _BITS = 64
 
 
@@ -38,13 +39,27 @@ def plan_hops(
         return []
     with space.stage("survey", "survey", graph=graph.digest, hops=settings.hops) as stage:
         sample = stage.array("searches", SEARCHES, _BITS, np.int64, 2 * settings.hops)
-        stage.fill([sample], partial(_search, graph, settings.hops))
+        threads = min(
+            max(space.engine.memory // (NODE_BYTES * graph.nodes), 1), space.engine.threads
+        )
+        stage.fill([sample], partial(_search, graph, settings.hops), per_worker=1, threads=threads)
     shells, followed = np.hsplit(sample.load()[: graph.nodes].astype(float), 2)
-    balls = 1 + shells.cumsum(axis=1)
-    operations = (shells + followed).mean(axis=0).cumsum() * graph.nodes
+    return choose_hops(shells, followed, graph.nodes, sum(graph.entries), settings, exact)
 
-    entries = sum(graph.entries)
-    sketching = settings.hops * (entries + graph.nodes * settings.sketch_size)
+
+def choose_hops(
+    shells: np.ndarray,
+    followed: np.ndarray,
+    nodes: int,
+    entries: int,
+    settings: TokenSettings,
+    exact: int | None = None,
+) -> list[Hop]:
+    """From each sampled search's nodes found and edges followed, by hop."""
+    balls = 1 + shells.cumsum(axis=1)
+    operations = (shells + followed).mean(axis=0).cumsum() * nodes
+
+    sketching = settings.hops * (entries + nodes * settings.sketch_size)
     affordable = (operations <= max(EXACT_OPERATIONS, sketching)) & (entries <= EXACT_ENTRIES)
     choices = {"auto": max(affordable.sum(), 1), "exact": settings.hops, "sketch": 1}
     exact = exact or choices[settings.shells]

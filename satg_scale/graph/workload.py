@@ -1,6 +1,6 @@
 """The sizes of a run, from which each stage projects its own cost.
 
-Rates are nanoseconds of one core, from runs on products-like (docs/performance.md).
+Rates are nanoseconds of one core, from runs on papers-like (docs/performance.md).
 """
 
 from dataclasses import dataclass, field
@@ -21,10 +21,12 @@ class Workload:
     features: int
     entries: list[int]  # neighbour-list entries in each chunk
     edge_rows: int
+    examples: int
     classes: int = 0
     train: int = 0
     valid: int = 0
     hops: list[Hop] = field(default_factory=list)
+    binary: bool = False  # the source needs no parsing
     later: bool = False  # a saved model scores the graph, and fixes the settings
 
     @classmethod
@@ -33,7 +35,14 @@ class Workload:
         features, rows = len(facts.features), facts.edge_rows
         chunks = -(-facts.nodes // chunk_rows_for(facts.nodes, features))
         entries = entries or [rows // chunks] * chunks
-        return cls(nodes=facts.nodes, features=features, entries=entries, edge_rows=rows, **rest)
+        return cls(
+            nodes=facts.nodes,
+            features=features,
+            entries=entries,
+            edge_rows=rows,
+            binary=facts.binary,
+            **rest,
+        )
 
     @property
     def chunks(self) -> int:
@@ -48,6 +57,24 @@ class Workload:
         return self.chunks * self.chunk_rows
 
     @property
+    def example_rows(self) -> int:
+        """In a chunk of examples."""
+        return chunk_rows_for(self.examples, self.features)
+
+    @property
+    def example_chunks(self) -> int:
+        return -(-self.examples // self.example_rows)
+
+    @property
+    def padded(self) -> int:
+        """The rows that a table of examples stores."""
+        return self.example_chunks * self.example_rows
+
+    @property
+    def share(self) -> float:
+        return self.examples / self.nodes
+
+    @property
     def width(self) -> int:
         return self.features + self.settings.tokens.pe_dim
 
@@ -55,6 +82,7 @@ class Workload:
     def exact(self) -> int:
         return exact_hops(self.hops) if self.hops else min(self.settings.tokens.hops, 1)
 
-    def seconds(self, nanoseconds: float) -> float:
-        """Of work that the workers share."""
-        return nanoseconds / 1e9 / min(self.engine.workers, self.chunks)
+    def seconds(self, nanoseconds: float, threads: int = 0) -> float:
+        """Of work that the workers share, or else every machine's threads."""
+        sharing = threads * self.engine.machines or self.engine.workers
+        return nanoseconds / 1e9 / min(sharing, self.chunks)

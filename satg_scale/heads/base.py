@@ -17,9 +17,12 @@ class Rows(NamedTuple):
     """The examples, and all that a head may read of them."""
 
     dataset: Dataset
-    examples: Examples
     sequences: Sequences
     settings: Settings
+
+    @property
+    def examples(self) -> Examples:
+        return self.sequences.examples
 
 
 class Scores(NamedTuple):

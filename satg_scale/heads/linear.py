@@ -1,29 +1,28 @@
 """The baseline: logistic regression on a node's own features, fitted on a bounded sample."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from scipy.special import softmax
 
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, Split
 from satg_scale.heads.base import Rows, Scores
 from satg_scale.kernels.scaling import fit_scaler
 from satg_scale.sources.base import TRAIN, VALID
-from satg_scale.tasks import Task
+from satg_scale.tasks import Classification, Task
 
 _SAMPLE_VALUES = 2**23  # in a sample's features, and in the few arrays that have a column a class
 _MOST_WEIGHTS = 2**18  # past this, the columns that are most often zero are left out
 _PENALTIES = (30.0, 3.0, 0.3)  # on half the squared weights, beside the summed loss
-_NEVER = -30.0  # a logit
 _ITERATIONS = 25  # for each penalty, starting from the last one's weights
 
 
 @dataclass(frozen=True)
-class Columns:
+class Features:
     """The feature columns that the baseline reads, scaled as the model's are by default."""
 
     chosen: np.ndarray
@@ -31,7 +30,7 @@ class Columns:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Columns":
+    def of(cls, dataset: Dataset) -> "Features":
         fullest = np.argsort(np.negative(dataset.statistics["density"]), kind="stable")
         chosen = np.sort(fullest[: _MOST_WEIGHTS // len(dataset.classes)])
         scaler = fit_scaler(dataset.statistics, standardise=True)
@@ -43,19 +42,27 @@ class Columns:
 
 @dataclass(frozen=True)
 class Linear:
-    columns: Columns
+    columns: Features
     weights: np.ndarray  # (columns + 1, classes); the last row is the intercepts
     task: Task
 
     @classmethod
     def fit(
-        cls, _: Workspace, rows: Rows, split: Split, task: Task
+        cls, space: Workspace, rows: Rows, split: Split, task: Task
+    ) -> tuple["Linear", dict[str, Any]]:
+        assert isinstance(task, Classification)
+        return space.engine.map([partial(cls._fit, rows.dataset, split, task)])[0]
+
+    @classmethod
+    def _fit(
+        cls, dataset: Dataset, split: Split, task: Classification
     ) -> tuple["Linear", dict[str, Any]]:
         """Validation chooses the penalty and the threshold. Without it, the second is used."""
-        columns = Columns.of(rows.dataset)
-        (inputs, labels), (valid, targets) = _samples(rows.dataset, split, columns)
-        with threadpool_limits(1):  # on such small products, threads mostly wait for each other
-            path = list(_path(inputs, labels, task.outputs, rows.settings.train.class_weights))
+        columns = Features.of(dataset)
+        (inputs, labels), (valid, targets) = _samples(dataset, split, columns)
+        weights, path = np.zeros((len(columns.chosen) + 1, task.outputs), np.float32), []
+        for penalty in _PENALTIES:
+            path.append(weights := _descend(inputs, labels, task.weights, penalty, weights))
 
         def merit(weights: np.ndarray) -> float:
             return task.merit(task.judge(task.scores(_logits(valid, weights)), targets))
@@ -67,13 +74,13 @@ class Linear:
     def score(self, _: Workspace, rows: Rows) -> Scores:
         def read(chunk: int, index: Any) -> np.ndarray:
             assert rows.dataset.features is not None
-            features = rows.examples.take(rows.dataset.features, chunk)[index]
+            features = rows.dataset.features.take(rows.examples.rows(chunk)[index])
             return self.task.scores(_logits(self.columns.scaled(features), self.weights))
 
         return Scores(read)
 
 
-def _samples(dataset: Dataset, split: Split, columns: Columns) -> list[list[np.ndarray]]:
+def _samples(dataset: Dataset, split: Split, columns: Features) -> list[list[np.ndarray]]:
     """The inputs and labels of a uniform sample of the training nodes, and of the validation."""
     assert dataset.features is not None
     most = _SAMPLE_VALUES // (len(columns.chosen) + 4 * len(dataset.classes))
@@ -97,24 +104,32 @@ def _samples(dataset: Dataset, split: Split, columns: Columns) -> list[list[np.n
     return [list(map(np.concatenate, zip(*each, strict=True))) for each in parts.values()]
 
 
-def _path(
-    inputs: np.ndarray, labels: np.ndarray, classes: int, balance: bool
-) -> Iterator[np.ndarray]:
-    """The weights at each penalty. A class that the sample lacks is never predicted."""
-    from sklearn.linear_model import LogisticRegression
+def _descend(
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    by_class: Sequence[float],
+    penalty: float,
+    start: np.ndarray,
+) -> np.ndarray:
+    from scipy.optimize import minimize
 
-    model = LogisticRegression(
-        max_iter=_ITERATIONS, warm_start=True, class_weight="balanced" if balance else None
+    own = np.arange(len(labels)), labels
+    importance = np.array(by_class, np.float32)[labels]
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = flat.reshape(start.shape).astype(np.float32)
+        errors = softmax(_logits(inputs, weights), axis=1)
+        loss = -importance @ np.log(np.maximum(errors[own], 1e-30), dtype=np.float64)
+        errors[own] -= 1
+        errors *= importance[:, None]
+        gradient = np.vstack([inputs.T @ errors + penalty * weights[:-1], errors.sum(axis=0)])
+        return loss + penalty * np.square(weights[:-1]).sum() / 2, gradient.ravel().astype(float)
+
+    options = {"maxiter": _ITERATIONS}
+    fitted = minimize(
+        loss_and_gradient, start.ravel(), method="L-BFGS-B", jac=True, options=options
     )
-    present = np.unique(labels)
-    for penalty in _PENALTIES:
-        weights = np.zeros((inputs.shape[1] + 1, classes), np.float32)
-        weights[-1] = np.where(np.isin(range(classes), present), 0, _NEVER)
-        if len(present) > 1:
-            with warnings.catch_warnings(action="ignore"):  # that it stops early
-                model.set_params(C=1 / penalty).fit(inputs, labels)
-            weights[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
-        yield weights
+    return fitted.x.reshape(start.shape).astype(np.float32)
 
 
 def _logits(inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from satg_scale.kernels.simd import TILE, combine, load_tile, prefetch, store_tile
+from satg_scale.kernels.simd import combine, load_tile, prefetch, store_tile
 
+LINE = 64  # bytes of a cache line
 _RUN = 8  # members pooled into one tile before moving to the next
 _AHEAD = 24  # how many members ahead of the pool their rows are fetched
 
@@ -45,6 +46,11 @@ class Bags(NamedTuple):
         offsets = self.offsets[start : stop + 1]
         return Bags(offsets - offsets[0], self.members[offsets[0] : offsets[-1]])
 
+    def take(self, bags: np.ndarray) -> "Bags":
+        taken = Bags.of(sizes := self.sizes[bags], self.members)
+        shifts = np.repeat(self.offsets[bags] - taken.offsets[:-1], sizes)
+        return Bags(taken.offsets, self.members[shifts + np.arange(len(shifts))])
+
     def within(self, first: int, rows: int) -> "Bags":
         """The members that lie in a block of the table, counted from the block's first row."""
         return Bags(*_within(self.offsets, self.members, first, rows))
@@ -59,43 +65,66 @@ class Bags(NamedTuple):
 
 
 class NumbaBlock:
-    """A block of a table, ready to be pooled on the CPU."""
+    """Rows of a table, held in memory to be pooled on the CPU."""
 
-    def __init__(self, table: np.ndarray) -> None:
-        self._table = _padded(table.view(np.uint16) if table.dtype == np.float16 else table)
+    widening = 1  # bytes held for each byte stored
+
+    def __init__(self, rows: int, width: int, dtype: np.dtype) -> None:
+        self._width, size = width, dtype.itemsize
+        self._lanes = (0,) * (tile_bytes(width * size) // size)
+        held = max(width, len(self._lanes))
+        raw = np.zeros(rows * held * size + LINE, np.uint8)
+        aligned = raw[-raw.ctypes.data % LINE :][: len(raw) - LINE]  # so that rows straddle fewer
+        self._values = aligned.view(dtype).reshape(rows, held)
+        self._bits = self._values.view(np.uint16) if dtype == np.float16 else self._values
+
+    def put(self, rows: slice, values: np.ndarray) -> None:
+        self._values[rows, : self._width] = values
+
+    def take(self, rows: slice | np.ndarray) -> np.ndarray:
+        return np.array(self._values[rows, : self._width])
 
     def pool(self, bags: Bags, results: np.ndarray) -> None:
         """Pool each bag's rows into its row of `results`."""
-        padded = _padded(results)
-        _pool(bags.offsets, bags.members, self._table, padded)
+        missing = len(self._lanes) - self._width
+        padded = np.pad(results, ((0, 0), (0, missing))) if missing > 0 else results
+        _pool(bags.offsets, bags.members, self._bits, padded, self._lanes)
         if padded is not results:
-            results[:] = padded[:, : results.shape[1]]
+            results[:] = padded[:, : self._width]
+
+    def gather(self, rows: range | None, wanted: np.ndarray, results: np.ndarray) -> None:
+        """Copy those `wanted` rows that lie in this block, which holds `rows` or all."""
+        out = results.view(self._bits.dtype).reshape(wanted.size, self._width)
+        held = rows or range(len(self._bits))
+        _take(self._bits[: len(held)], held.start, wanted.reshape(-1), out, self._lanes)
 
 
-def _padded(table: np.ndarray) -> np.ndarray:
-    missing = TILE - table.shape[1]
-    return np.pad(table, ((0, 0), (0, missing))) if missing > 0 else table
+def tile_bytes(row: int) -> int:
+    """A cache line, or the half or quarter of one that holds a row of so many bytes."""
+    return min(max(1 << (row - 1).bit_length(), LINE // 4), LINE)
 
 
 @njit(cache=True, nogil=True)
-def _pool(offsets: np.ndarray, members: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+def _pool(
+    offsets: np.ndarray, members: np.ndarray, table: np.ndarray, out: np.ndarray, lanes: tuple
+) -> None:
     width, last = table.shape[1], len(members) - 1
-    tail = width - TILE  # the last tile overlaps the one before, and so is loaded first
+    tail = width - len(lanes)  # the last tile overlaps the one before, and so is loaded first
     for bag in range(len(offsets) - 1):
         for start in range(offsets[bag], offsets[bag + 1], _RUN):
             stop = min(start + _RUN, offsets[bag + 1])
-            end = load_tile(out, bag, tail)
-            for column in range(0, tail, TILE):
-                tile = load_tile(out, bag, column)
+            end = load_tile(out, bag, tail, lanes)
+            for column in range(0, tail, len(lanes)):
+                tile = load_tile(out, bag, column, lanes)
                 for at in range(start, stop):
                     prefetch(table, members[np.uint64(min(at + _AHEAD, last))], column)
-                    tile = combine(tile, load_tile(table, members[np.uint64(at)], column))
+                    tile = combine(tile, load_tile(table, members[np.uint64(at)], column, lanes))
                 store_tile(out, bag, column, tile)
             for at in range(start, stop):
                 coming = members[np.uint64(min(at + _AHEAD, last))]
                 prefetch(table, coming, tail)
                 prefetch(table, coming, width - 1)
-                end = combine(end, load_tile(table, members[np.uint64(at)], tail))
+                end = combine(end, load_tile(table, members[np.uint64(at)], tail, lanes))
             store_tile(out, bag, tail, end)
 
 
@@ -126,21 +155,15 @@ def add_pieces(sums: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     return totals
 
 
-def take_rows(block: np.ndarray, first: int, wanted: np.ndarray, results: np.ndarray) -> None:
-    """Copy those `wanted` rows of a table that lie in this block, which starts at row `first`."""
-    block, results = block.view(np.uint16), results.view(np.uint16)
-    _take(block, first, wanted.reshape(-1), results.reshape(wanted.size, block.shape[1]))
-
-
 @njit(cache=True, nogil=True)
-def _take(block: np.ndarray, first: int, wanted: np.ndarray, out: np.ndarray) -> None:
+def _take(block: np.ndarray, first: int, wanted: np.ndarray, out: np.ndarray, lanes: tuple) -> None:
     for at in range(len(wanted)):
         coming, row = wanted[min(at + _AHEAD, len(wanted) - 1)] - first, wanted[at] - first
         if 0 <= coming < len(block):
             prefetch(block, coming, 0)
         if 0 <= row < len(block):
-            if block.shape[1] == TILE:
-                store_tile(out, at, 0, load_tile(block, row, 0))
+            if out.shape[1] == len(lanes):
+                store_tile(out, at, 0, load_tile(block, row, 0, lanes))
             else:
-                for column in range(block.shape[1]):
+                for column in range(out.shape[1]):
                     out[at, column] = block[row, column]

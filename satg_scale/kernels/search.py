@@ -19,13 +19,13 @@ class Searcher:
         self._marks = np.zeros(-(-nodes // 64), np.uint64)
         self._found = np.empty(_MEMBERS + nodes + 1, np.int32)
 
-    def shells(self, start: int, stop: int) -> Bags:
-        """One bag for each node and hop, from node `start` on; it may end before `stop`.
+    def shells(self, sources: np.ndarray) -> Bags:
+        """One bag for each source and hop. It may end before the last source.
 
         Search from each node once only.
         """
         scratch = self._seen_by, self._marks, self._found
-        offsets = _search(*self._graph, start, stop, self._hops, *scratch)
+        offsets = _search(*self._graph, sources.astype(np.int64), self._hops, *scratch)
         return Bags(offsets, self._found[: offsets[-1]].copy())
 
 
@@ -33,16 +33,15 @@ class Searcher:
 def _search(
     offsets: np.ndarray,
     neighbours: np.ndarray,
-    start: int,
-    stop: int,
+    sources: np.ndarray,
     hops: int,
     seen_by: np.ndarray,
     marks: np.ndarray,
     found: np.ndarray,
 ) -> np.ndarray:
-    ends = np.zeros((stop - start) * hops + 1, np.int64)
+    ends = np.zeros(len(sources) * hops + 1, np.int64)
     bag, end = 0, np.uint64(0)
-    for source in range(start, stop):
+    for source in sources:
         seen_by[source] = source
         frontier = np.full(1, source, np.int32)
         for _ in range(hops):

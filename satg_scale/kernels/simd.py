@@ -1,6 +1,6 @@
 """Machine operations that Numba lacks: half precision, prefetching, and vectors in registers.
 
-Numba has no float16 on a CPU, so kernels take such arrays viewed as uint16. A *tile* is TILE
+Numba has no float16 on a CPU, so kernels take such arrays viewed as uint16. A *tile* is some
 neighbouring columns of one row, held as one vector.
 """
 
@@ -18,21 +18,20 @@ from satg_scale.kernels.float16 import extend, truncate
 intrinsic: Any = extending.intrinsic
 trailing_zeros: Any = numbers.trailing_zeros
 
-TILE = 32  # float16 values in a cache line
 _I32 = ir.IntType(32)
 
 
 class _Tile(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Tile({dtype})")
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Tile({dtype}, {lanes})")
 
 
 @register_model(_Tile)
 class _TileModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         lane = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(lane, TILE))
+        super().__init__(manager, kind, ir.VectorType(lane, kind.lanes))
 
 
 def _pointer(context: Any, builder: Any, kind: Any, args: Any, target: Any) -> Any:
@@ -76,19 +75,19 @@ def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
-def load_tile(_: Any, table: Any, row: Any, column: Any) -> Any:
-    """table[row, column : column + TILE]."""
+def load_tile(_: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """table[row, column : column + len(lanes)], where `lanes` is a tuple."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         return builder.load(_pointer(context, builder, table, args, vector), align=2)
 
-    return _Tile(table.dtype)(table, types.intp, types.intp), emit
+    return _Tile(table.dtype, len(lanes))(table, types.intp, types.intp, lanes), emit
 
 
 @intrinsic
 def store_tile(_: Any, table: Any, row: Any, column: Any, tile: Any) -> Any:
-    """table[row, column : column + TILE] = tile."""
+    """Write a tile from table[row, column] on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[3], _pointer(context, builder, table, args, args[3].type), align=2)

@@ -42,10 +42,13 @@ def deal(draws: np.ndarray, slots: int, enters: np.ndarray | None = None) -> Dea
 
 
 def first_sketches(positions: np.ndarray, starts: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Hop 0 for the nodes at these positions of the deal: each one's own place, alone."""
+    """Hop 0 for the nodes at these positions of the deal: each one's own place, alone.
+
+    `starts` are those of the slots wanted, and of the one after them.
+    """
     slots = len(starts) - 1
     sketches = np.full((len(positions), slots), np.iinfo(dtype).max, dtype)
-    entered = np.flatnonzero(positions < starts[-1])
+    entered = np.flatnonzero((positions >= starts[0]) & (positions < starts[-1]))
     slot = np.searchsorted(starts, positions[entered], side="right") - 1
     sketches[entered, slot] = positions[entered] - starts[slot]
     return sketches

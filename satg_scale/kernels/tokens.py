@@ -27,7 +27,8 @@ def estimated_global_token(
     ball = counts.sum(axis=0, dtype=np.float64)
     weights = (counts / np.maximum(nodes - ball, ball)).astype(np.float32)
     graph_mean = (total / nodes).astype(np.float32)
-    mean = np.outer(1 + weights.sum(axis=0), graph_mean) - np.einsum("kr,krw->rw", weights, means)
+    near = sum(weight[:, None] * mean for weight, mean in zip(weights, means, strict=True))
+    mean = np.outer(1 + weights.sum(axis=0), graph_mean) - near
     count = np.where(ball <= nodes / 2, nodes - ball, nodes * unreached)
     mean[count == 0] = 0
     return mean, count

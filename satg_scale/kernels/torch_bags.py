@@ -8,14 +8,22 @@ from satg_scale.kernels.bags import Bags
 
 
 class TorchBlock:
-    """A block of a table on the GPU, or on the CPU where there is none."""
+    """Rows of a table that stay on the GPU, or on the CPU where there is none."""
 
-    def __init__(self, table: np.ndarray) -> None:
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        exact = torch.float64 if table.dtype == np.uint32 else torch.float32
-        self._table = self._tensor(table).to(exact)
-        if table.dtype != np.float16:
-            self._table.neg_()  # a minimum is the maximum of the negatives
+    widening = 2
+
+    def __init__(self, rows: int, width: int, dtype: np.dtype) -> None:
+        self._device, self._dtype = "cuda" if torch.cuda.is_available() else "cpu", dtype
+        exact = torch.float64 if dtype == np.uint32 else torch.float32
+        self._table = torch.empty(rows, width, dtype=exact, device=self._device)
+        self._sign = 1 if dtype == np.float16 else -1  # a minimum is the maximum of the negatives
+
+    def put(self, rows: slice, values: np.ndarray) -> None:
+        self._table[rows] = self._sign * self._tensor(values).to(self._table.dtype)
+
+    def take(self, rows: slice | np.ndarray) -> np.ndarray:
+        index = rows if isinstance(rows, slice) else self._tensor(rows).long()
+        return (self._sign * self._table[index]).cpu().numpy().astype(self._dtype)
 
     def pool(self, bags: Bags, results: np.ndarray) -> None:
         """Pool each bag's rows into its row of `results`."""

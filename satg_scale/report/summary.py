@@ -76,6 +76,9 @@ def run(metrics: dict[str, Any], url: str) -> list[str]:
                     f"; {len(spread['values'])} seeds: {spread['mean']:.4f} ± {spread['std']:.4f}"
                 )
             lines.append(line)
+    if metrics.get("scored", float("inf")) < metrics["graph"]["nodes"]:
+        lines.append(f"Scored {metrics['scored']:,} nodes; --score all gives the others")
+    lines += [f"warning: {warning}" for warning in metrics.get("warnings", ())]
     return [*lines, f"Results are in {url}: report.html, metrics.json, predictions.parquet, model/"]
 
 
@@ -92,7 +95,8 @@ def _graph(graph: dict[str, Any]) -> list[str]:
         f"{graph['name']}{' (synthetic)' * graph['synthetic']}: {graph['nodes']:,} nodes, "
         f"{graph['edges']:,} edges, {graph['features']:,} features",
         f"Merged {graph['merged']:,} repeated or reversed edge(s), dropped "
-        f"{graph['self_loops']:,} self-loop(s); {graph['isolated']:,} isolated node(s)",
+        f"{graph['self_loops']:,} self-loop(s)"
+        + ("" if graph["isolated"] is None else f"; {graph['isolated']:,} isolated node(s)"),
     ]
 
 

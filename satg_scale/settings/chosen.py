@@ -15,7 +15,11 @@ from satg_scale.settings.tables import TableOptions
 
 GROUPS = (TableOptions, TokenSettings, TrainSettings, Resources)
 FIELDS: dict[str, Field[Any]] = {each.name: each for group in GROUPS for each in fields(group)}
-SCORING = {"embeddings", *(each.name for each in (*fields(TableOptions), *fields(Resources)))}
+SCORING = {
+    "embeddings",
+    "score",
+    *(each.name for each in (*fields(TableOptions), *fields(Resources))),
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Settings:
         """A model's settings, with these choices of how to read a graph and what to run it on."""
         if fixed := [name for name in self.chosen if name not in SCORING]:
             raise InputError(f"The model fixes the setting {fixed[0]}, so leave it out.")
-        return self.over({**saved, "embeddings": False})
+        return self.over({**saved, "embeddings": False, "score": "all"})
 
     def kept(self) -> dict[str, Any]:
         """The choices that outlast a command: all but the resources."""

@@ -31,6 +31,7 @@ class TrainSettings:
     """The split, the label tokens, the model and its training."""
 
     split: str | None = setting(None, flag="fractions such as 0.6,0.2,0.2, or a file")
+    score: str = setting("all", flag="the nodes to score: all, labelled, or a file of ids")
     seed: int = setting(0, _SEED, "of the split and the weights")
     repeats: int = setting(1, (1, 1000), "train this many seeds, and report mean and spread")
     epochs: int | None = setting(None, (1, 10**6), "at most (default: fewer on larger graphs)")

@@ -5,7 +5,7 @@ row numbers that is numeric order, so one graph gets the same rows from every re
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 Part = Literal["edges", "features", "labels"]
+EdgeStream = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
 
 BATCH_BYTES = 16 * 2**20  # about the most that one batch may hold
 MAX_NODES = 2**31 - 1
@@ -35,6 +36,7 @@ class Facts:
     features: list[str]  # one name a feature column
     numbered: bool = True  # the ids are mere row numbers
     synthetic: bool = False
+    binary: bool = False  # its numbers are not text, and so are quick to read
     ogb_name: str | None = None  # the data set whose Evaluator scores this graph
     encoders: list[dict[str, Any]] | None = None  # how a table's columns became features
     notes: list[str] = field(default_factory=list)  # what was understood, a line each
@@ -54,6 +56,7 @@ class Reader(ABC):
     """An opened source. It is pickled to tasks on the machine that opened it."""
 
     facts: Facts
+    pinned = True  # or any machine can read it
 
     def ids(self) -> Iterator[pa.Array]:
         """The user's ids in id order, as strings or integers. Numbered nodes have none."""
@@ -62,6 +65,10 @@ class Reader(ABC):
     @abstractmethod
     def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of endpoints, as rows in [0, nodes). Direction, repeats and loops may stay."""
+
+    def edge_streams(self) -> list[EdgeStream]:
+        """The edges again, as streams that tasks can read beside each other."""
+        return [self.edges]
 
     @abstractmethod
     def features(self) -> Iterator[np.ndarray]:

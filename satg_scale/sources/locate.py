@@ -10,6 +10,7 @@ from satg_scale.sources.in_memory import InMemory
 from satg_scale.sources.inputs import absolute, exists, names_in
 from satg_scale.sources.named import DATA_SETS, Named
 from satg_scale.sources.npz import Npz, holds_graph
+from satg_scale.sources.papers_like import PapersLike
 from satg_scale.sources.planetoid import Planetoid
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
@@ -37,6 +38,8 @@ def locate(source: object, *, features: object = None, labels: object = None) ->
         return found
     if name == "demo":
         return Demo()
+    if name.partition(":")[0] == "papers-like":
+        return PapersLike.named(name)
     if name in DATA_SETS:
         return Named(name)
     if not exists(url):

@@ -73,6 +73,7 @@ class OgbFolder(Source):
             edge_rows=edge_rows,
             features=features,
             synthetic=synthetic,
+            binary=BINARY in self.files,
             ogb_name=published,
             warnings=warnings,
         )

@@ -30,7 +30,7 @@ def generate(out: str, *, nodes: int | None = None, features: int = 100, seed: i
     """Write the graph into the new or empty folder `out`. Counts scale with `nodes`."""
     nodes = NODES if nodes is None else nodes
     out = absolute(out)
-    _check(out, nodes)
+    check_target(out, nodes)
     edges, outside, train_end, valid_end = (
         round(count * nodes / NODES) for count in (EDGES, OUTSIDE_GIANT, TRAIN_END, VALID_END)
     )
@@ -56,7 +56,7 @@ def generate(out: str, *, nodes: int | None = None, features: int = 100, seed: i
     _write(f"{raw}/{ogb.NODE_COUNT}", _column(np.array([nodes])))  # last: no reader does without it
 
 
-def _check(out: str, nodes: int) -> None:
+def check_target(out: str, nodes: int) -> None:
     if not FEWEST_NODES <= nodes <= MAX_NODES:
         raise InputError(f"--nodes is {nodes:,}. Choose from {FEWEST_NODES:,} to {MAX_NODES:,}.")
     with file_system(out) as (fs, root):

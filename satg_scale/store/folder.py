@@ -1,17 +1,23 @@
 """A folder whose files are read back only if they match their recorded checksums."""
 
+import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
-from satg_scale.errors import DamageError
+from satg_scale.errors import DamageError, StoreError
 from satg_scale.store import files
 
 Checksums = dict[str, str]  # by file name within a folder
+_MARKS = ("size", "mtime", "ETag", "etag")
 _READERS = 4
+_SPARE_BYTES = 2**29  # of a disk, which the cache leaves free
+cache_folder: ContextVar[str] = ContextVar("cache", default="")  # on a task's own machine
 traffic: ContextVar[Counter[str]] = ContextVar("traffic")  # a task's bytes "read" and "written"
 
 
@@ -47,6 +53,30 @@ class Folder:
         except FileNotFoundError:
             raise damage(f"{self.url}/{name}", "missing") from None
         self._check(name, buffer[:size])
+
+    def read_edges(self, name: str, target: np.ndarray) -> None:
+        """As `read_into`, through this machine's cache if it has one and the room for it."""
+        buffer, cache = target.view(np.uint8).data, cache_folder.get()
+        copy = f"{cache}/{self.checksums.get(name)}"
+        if cache:
+            with suppress(OSError, StoreError):
+                if files.checksum(buffer[: files.read_into(copy, buffer)]) == self.checksums[name]:
+                    return
+        self.read_into(name, target)
+        traffic.get(Counter())["edges"] += len(buffer)
+        if cache:
+            with suppress(OSError, StoreError):
+                Path(cache).mkdir(0o700, exist_ok=True)
+                if shutil.disk_usage(cache).free > len(buffer) + _SPARE_BYTES:
+                    files.write(copy, buffer)
+
+    def stamp(self) -> str:
+        """Changes when any of the files is touched. It takes one listing and reads none."""
+        with files.reaching(self.url) as (filesystem, path):
+            listed = filesystem.find(path, detail=True)
+        found = [listed.get(f"{path}/{name}", {}) for name in sorted(self.checksums)]
+        marks = [[str(each[key]) for key in _MARKS if key in each] for each in found]
+        return files.fingerprint(marks) if all(len(each) > 1 for each in marks) else ""
 
     def faults(self, names: list[str] | None = None) -> dict[str, str]:
         """Which of these files, or of all, are "missing" or "damaged"."""

@@ -22,7 +22,7 @@ class Record:
         return kind(**{name: record[key] for key, name in self._fields.items() if key in record})
 
 
-MANIFEST = Record("fingerprint complete checksums facts cost")
+MANIFEST = Record("fingerprint complete checksums facts cost stamp")
 FACTS = Record("name nodes edge_rows features numbered synthetic ogb_name encoders notes warnings")
 SECTION = Record("name tokens width counted")
 ARCHITECTURE = Record(

@@ -1,9 +1,10 @@
 """What a stage has finished, kept in its Zarr group's own metadata."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from satg_scale.errors import DamageError
+from satg_scale.errors import DamageError, SatgError
 from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
 from satg_scale.store.formats import MANIFEST
@@ -19,6 +20,7 @@ class Manifest:
     checksums: Checksums = field(default_factory=dict)  # recorded after the data is written
     facts: dict[str, Any] = field(default_factory=dict)
     cost: dict[str, Any] = field(default_factory=lambda: {"seconds": 0, "memory": 0, "hosts": {}})
+    stamp: str = ""  # of the files, when they were last known to be sound
 
     @classmethod
     def read(cls, url: str) -> "Manifest | None":
@@ -37,3 +39,10 @@ def stored(url: str, name: str) -> tuple[Folder, Manifest]:
     if manifest is None or not manifest.complete:
         raise DamageError(f"{url} is missing or unfinished. Run the command that made it again.")
     return Folder(url, manifest.checksums), manifest
+
+
+def distrust(url: str) -> None:
+    """Have the next run read all of a stage: a disk can alter a file and leave its stamp."""
+    with suppress(SatgError):
+        if (manifest := Manifest.read(url)) and manifest.stamp:
+            replace(manifest, stamp="").write(url)

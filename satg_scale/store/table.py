@@ -17,7 +17,6 @@ from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
 
 _CHUNK_BYTES = 24 * 2**20
-_CACHE_LINE = 64
 
 
 def chunk_rows_for(nodes: int, features: int) -> int:
@@ -105,25 +104,29 @@ class Table:
 
     def read_many(self, chunks: Sequence[int]) -> np.ndarray:
         """Ascending chunks, end to end."""
-        return self._read_run(chunks, self._buffer(len(chunks)))
+        buffer = np.empty((len(chunks), self.chunk_rows, *self.row_shape), self.dtype)
+        for chunk, target in zip(chunks, buffer, strict=True):
+            self.folder.read_into(self.key(chunk), target)
+        return buffer.reshape(len(chunks) * self.chunk_rows, *self.row_shape)[
+            : sum(map(self.size, chunks))
+        ]
 
     def load(self) -> np.ndarray:
         return self.read_many(self.chunks)
 
-    def blocks(self, chunks: int) -> Iterator[tuple[int, np.ndarray]]:
-        """Each run of so many chunks, with its first row. Every block overwrites the last."""
-        buffer = self._buffer(min(chunks, len(self.chunks)))
-        for first in self.chunks[::chunks]:
-            run = self.chunks[first : first + chunks]
-            yield first * self.chunk_rows, self._read_run(run, buffer)
-
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """A few rows, reading only the chunks that hold them."""
+        """Some rows, reading only the chunks that hold them."""
         result = np.empty((len(rows), *self.row_shape), self.dtype)
-        chunks, within = np.divmod(rows, self.chunk_rows)
-        for chunk in np.unique(chunks):
-            result[chunks == chunk] = self.read(int(chunk))[within[chunks == chunk]]
+        order, at = np.argsort(rows, kind="stable"), 0
+        for chunk, within in self.by_chunk(rows[order]):
+            result[order[at : (at := at + len(within))]] = self.read(chunk)[within]
         return result
+
+    def by_chunk(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Each chunk that holds some of these ascending rows, and their places in it."""
+        chunks, within = np.divmod(rows, self.chunk_rows)
+        starts = np.flatnonzero(np.diff(chunks, prepend=-1))
+        return zip(chunks[starts].tolist(), np.split(within, starts[1:]), strict=False)
 
     def rechunk(self, batches: Iterable[Any]) -> Iterator[list[Any]]:
         """The pieces of each chunk, from batches of any length."""
@@ -137,15 +140,3 @@ class Table:
                 if held == self.size(chunk):
                     yield pieces
                     pieces, chunk, held = [], chunk + 1, 0
-
-    def _buffer(self, chunks: int) -> np.ndarray:
-        """Room for some chunks, starting on a cache line so that rows straddle fewer."""
-        size = chunks * self.chunk_rows * self.width * self.dtype.itemsize
-        raw = np.empty(size + _CACHE_LINE, np.uint8)
-        aligned = raw[-raw.ctypes.data % _CACHE_LINE :][:size]
-        return aligned.view(self.dtype).reshape(chunks, self.chunk_rows, *self.row_shape)
-
-    def _read_run(self, run: Sequence[int], buffer: np.ndarray) -> np.ndarray:
-        for chunk, target in zip(run, buffer, strict=False):
-            self.folder.read_into(self.key(chunk), target)
-        return buffer.reshape(-1, *self.row_shape)[: sum(map(self.size, run))]

@@ -5,7 +5,7 @@ import re
 from satg_scale.errors import DamageError
 from satg_scale.store import files
 from satg_scale.store.folder import Folder
-from satg_scale.store.manifest import stored
+from satg_scale.store.manifest import distrust, stored
 from satg_scale.store.output import INDEX, read_index
 from satg_scale.store.sealed import read_sealed
 
@@ -37,6 +37,8 @@ def verify(url: str) -> tuple[int, list[str]]:
     count = sum(len(folder.checksums) for folder in folders)
     for folder in folders:
         found = sorted(folder.faults().items())
+        if found:
+            distrust(folder.url)
         problems += [f"{folder.url}/{name} is {state}." for name, state in found]
     for name in sorted(files.names_under(f"{url}/repeats")):
         if name.endswith(f"/{INDEX}"):

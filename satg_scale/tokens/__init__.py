@@ -1,7 +1,8 @@
 """The token families. The order of FAMILIES is that of the model's sequence."""
 
-from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily
-from satg_scale.tokens.labels import LabelShells, LabelWalks
+from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, TokenPart
+from satg_scale.tokens.label_shells import LabelShells
+from satg_scale.tokens.label_walks import LabelWalks
 from satg_scale.tokens.shells import Shells
 from satg_scale.tokens.walks import Walks
 

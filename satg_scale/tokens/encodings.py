@@ -5,40 +5,42 @@ for each other. Positives are the ends of short random walks. A walk needs no ra
 edges: each round stores a few random neighbours of every node, its *picks*, and walks follow those.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, Workspace
+from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Workspace
 from satg_scale.graph import Relation, Workload
 from satg_scale.kernels.contrastive import contrastive_loss, unit
 from satg_scale.kernels.half import to_half, to_single
 from satg_scale.kernels.hashing import draws, more_draws
 from satg_scale.settings import TokenSettings
 from satg_scale.store import Table
-from satg_scale.tokens.hop import hop, hop_cost, hop_overhead
-from satg_scale.tokens.sweep import Take, sweep
+from satg_scale.tokens.hop import READ_BYTE, hop, pooling_time
+from satg_scale.tokens.own import ColumnRange
+from satg_scale.tokens.sweep import BATCH_BYTES, Take, sweep
 
 SMOOTHINGS = 4
 POSITIVES = 8
 NEGATIVES = 256
 STEP = 2  # times the temperature, since the gradient grows as its inverse
 _BATCH_ROWS = 1024
-_ROUND_NODE = 1500  # nanoseconds
+_ROUND_NODE, _SMOOTH_NODE = 1500, 150  # nanoseconds
 
 _Walks = Iterator[tuple[int, np.ndarray]]  # each chunk, with where its nodes' walks have got to
 
 
 def encodings(
-    space: Workspace, graph: Relation, settings: TokenSettings, known: Table | None = None
+    space: Workspace, graph: Relation, load: Workload, known: Table | None = None
 ) -> Table | None:
     """Every node's encoding. Rows of `known` that are not zero are kept as they are."""
-    if not settings.pe_dim:
+    if not (settings := load.settings.tokens).pe_dim:
         return None
-    trainer = _Trainer(graph, settings, known)
+    threads = _demand(load).threads(space.engine)
+    trainer = _Trainer(graph, settings, known, _demand(load).room(space.engine.whole(threads)))
     recipe = [settings.pe_dim, settings.pe_hops, settings.pe_rounds, settings.pe_temperature]
     with space.stage(
         "encodings",
@@ -62,25 +64,46 @@ def encodings(
         for step in range(max(whole, default=-1) + 1, last + 1):
             before = steps[step - 1] if step else []
             work = graph.work if 0 < step <= SMOOTHINGS else None
-            stage.fill(steps[step], partial(trainer.advance, step, before), work=work)
-            stage.drop(*before)
+            task = partial(trainer.advance, step, before)
+            stage.fill(steps[step], task, work=work, per_worker=1, threads=threads)
+            stage.drop(*(table.name for table in before))
     return steps[last][0]
 
 
 def encodings_cost(load: Workload) -> Cost:
-    tokens = load.settings.tokens
-    one, table = hop_cost(load, tokens.pe_dim), 2 * load.rows * tokens.pe_dim
-    picks = 4 * load.rows * POSITIVES
-    rounds = load.seconds(tokens.pe_rounds * load.nodes * _ROUND_NODE)
+    tokens, demand, engine = load.settings.tokens, _demand(load), load.engine
+    threads, budget, edges = demand.threads(engine), engine.whole(1), 4 * sum(load.entries)
+    table, picks = 2 * load.rows * tokens.pe_dim, 4 * load.rows * POSITIVES
+    room = max(demand.room(engine.whole(threads)), 1)
+    # A task that cannot hold the tables passes over them for each roomful of its jobs.
+    loads = (
+        engine.machines if table + picks <= room else 1 + 3 * threads * POSITIVES * table // room
+    )
+    smoothing = pooling_time(load.nodes, 2 * tokens.pe_dim, edges / 4) + load.nodes * _SMOOTH_NODE
+    each_round = load.nodes * _ROUND_NODE + edges * READ_BYTE
+    read = SMOOTHINGS * (loads + 1) * table + tokens.pe_rounds * (
+        (loads + 1) * (table + picks) + 12 * load.rows
+    )
+    work = SMOOTHINGS * smoothing + tokens.pe_rounds * each_round + read * READ_BYTE
     return Cost(
         stage="encodings",
-        seconds=SMOOTHINGS * one.seconds + rounds + 1,
-        least=one.least,
-        most=one.most + picks * tokens.pe_hops,
+        seconds=load.seconds(work, threads) + 1,
+        least=replace(demand, resident=3 * load.chunk_rows).memory(demand.width, 1, budget),
+        most=demand.memory(demand.width, threads, budget),
         kept=table,
         scratch=table + 2 * picks,
-        read=(SMOOTHINGS + tokens.pe_rounds) * one.read,
+        read=read + (SMOOTHINGS + tokens.pe_rounds) * edges,
+        edges=(SMOOTHINGS + tokens.pe_rounds) * edges,
         files=load.chunks,
+    )
+
+
+def _demand(load: Workload) -> Demand:
+    """The picks take as much room as twice their number of columns."""
+    width = max(load.settings.tokens.pe_dim, 8) + 2 * POSITIVES
+    each = 4 * max(load.entries) + 8 * BATCH_BYTES
+    return Demand(
+        width=width, itemsize=2, resident=load.rows, each=each, each_column=12 * load.chunk_rows
     )
 
 
@@ -89,6 +112,7 @@ class _Trainer:
     graph: Relation
     settings: TokenSettings
     known: Table | None
+    room: int  # for the tables
 
     def advance(
         self, step: int, before: list[Table], chunks: Sequence[int], budget: Budget
@@ -97,7 +121,7 @@ class _Trainer:
         if step == 0:
             results = (self._start(chunk) for chunk in chunks)
         elif step <= SMOOTHINGS:
-            results = (unit(sums) for sums in hop(self.graph, before[0], chunks, budget))
+            results = (unit(sums) for sums in hop(self.graph, before[0], chunks, budget, self.room))
         else:
             results = (values for values in self._round(step, before[0], before[1], chunks, budget))
         for chunk, values in zip(chunks, results, strict=True):
@@ -134,21 +158,26 @@ class _Trainer:
         random = draws(
             np.arange(NEGATIVES, dtype=np.uint64), "negatives", settings.token_seed, step
         )
-        negatives = to_single(table.take((random % np.uint64(graph.nodes)).astype(np.int64)))
-        room = budget.memory - hop_overhead(table.chunk_rows, table.width, max(graph.entries), 0)
+        budget, room = replace(budget, backend="numba"), self.room
+        for_picks = room * 2 * POSITIVES // (2 * POSITIVES + max(table.width, 8))
+        look_up = partial(sweep, ColumnRange.of(table), budget=budget, room=room - for_picks)
+        follow = partial(
+            sweep, ColumnRange.of(picks), budget=budget, room=for_picks, sharers=settings.pe_hops
+        )
+        drawn = (random % np.uint64(graph.nodes)).astype(np.int32)
+        (found,) = look_up([Take(drawn, np.empty((NEGATIVES, table.width), table.dtype), None)])
+        negatives = to_single(found.results)
 
         def jobs() -> Iterator[Take]:
             walks: _Walks = ((chunk, picks.read(chunk)) for chunk in chunks)
             for taken in range(1, settings.pe_hops):
-                walks = _walk_on(
-                    walks, picks, taken, settings.pe_hops, room // 2 // settings.pe_hops
-                )
+                walks = _walk_on(walks, follow, taken, settings.pe_hops)
             for chunk, ends in walks:
                 for start in range(0, len(ends), _BATCH_ROWS):
                     wanted = ends[start : start + _BATCH_ROWS]
                     yield Take(wanted, np.empty((*wanted.shape, table.width), table.dtype), chunk)
 
-        for chunk, batches in groupby(sweep(table, jobs(), room // 2), lambda job: job.tag):
+        for chunk, batches in groupby(look_up(jobs()), lambda job: job.tag):
             values, rows = to_single(table.read(chunk)), np.r_[table.span(chunk)]
             for index, job in enumerate(batches):
                 batch = slice(index * _BATCH_ROWS, (index + 1) * _BATCH_ROWS)
@@ -160,15 +189,17 @@ class _Trainer:
             yield unit(values)
 
 
-def _walk_on(walks: _Walks, picks: Table, taken: int, longest: int, room: int) -> _Walks:
+def _walk_on(
+    walks: _Walks, follow: Callable[..., Iterator[Take]], taken: int, longest: int
+) -> _Walks:
     """One more step for the walks that are longer than `taken`. Walk j has 1 + j % longest."""
     longer = np.flatnonzero(np.arange(POSITIVES) % longest >= taken)
 
     def job(chunk: int, ends: np.ndarray) -> Take:
-        results = np.empty((len(ends), len(longer), POSITIVES), picks.dtype)
+        results = np.empty((len(ends), len(longer), POSITIVES), ends.dtype)
         return Take(ends.take(longer, axis=1), results, (chunk, ends))
 
-    for done in sweep(picks, (job(*walk) for walk in walks), room):
+    for done in follow(job(*walk) for walk in walks):
         chunk, ends = done.tag
         ends[:, longer] = done.results[:, np.arange(len(longer)), (longer + taken) % POSITIVES]
         yield chunk, ends

@@ -1,56 +1,92 @@
 """What a family of tokens reads, stores, and says of itself."""
 
+import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from satg_scale.engine import Cost, Workspace
-from satg_scale.graph import Dataset, Examples, Hop, Workload
+import numpy as np
+
+from satg_scale.engine import Cost, Stage
+from satg_scale.graph import Dataset, Examples, Workload
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table
 
 
 @dataclass(frozen=True)
-class TokenArrays:
-    name: str
-    mean: Table  # plane 0 of (nodes, tokens, width), in float16
-    count: Table | None  # (nodes, tokens), in float32
+class TokenPart:
+    """A family's tokens of some examples: one stage."""
+
+    examples: Examples
+    mean: Table  # plane 0 of (examples, tokens, width), in float16
+    count: Table | None  # (examples, tokens), in float32
     tokens: int
 
     @classmethod
-    def open(cls, name: str, folder: Folder, tokens: int) -> "TokenArrays":
-        counted = "count/zarr.json" in folder.checksums
-        count = Table.open(folder, "count") if counted else None
-        return cls(name, Table.open(folder, "mean"), count, tokens)
+    def open(cls, folder: Folder, nodes: Table) -> "TokenPart":
+        count = Table.open(folder, "count") if "count/zarr.json" in folder.checksums else None
+        tokens = json.loads(folder.read("mean/zarr.json"))["shape"][1]
+        return cls(Examples.open(folder, nodes), Table.open(folder, "mean"), count, tokens)
 
     @property
     def planes(self) -> list[Table]:
         return [self.mean.at(token) for token in range(self.tokens)]
 
     @property
+    def tables(self) -> list[Table]:
+        return self.planes + ([self.count] if self.count else [])
+
+    @property
     def digest(self) -> list[str]:
-        return [table.digest for table in [*self.planes, self.count] if table is not None]
+        return [table.digest for table in self.tables] + self.examples.digest
+
+
+@dataclass(frozen=True)
+class TokenArrays:
+    """A family's stored tokens. Each time that more nodes were asked for, it gained a part."""
+
+    name: str
+    parts: tuple[TokenPart, ...]
+
+    @property
+    def digest(self) -> list[str]:
+        return [each for part in self.parts for each in part.digest]
+
+    def holds(self, rows: np.ndarray) -> np.ndarray:
+        return np.any([part.examples.find(rows) >= 0 for part in self.parts], axis=0)
+
+    def take(self, rows: np.ndarray, tables: Iterable[int]) -> Iterator[np.ndarray]:
+        """These nodes' rows of each table in turn: a token's means, or at -1 the counts."""
+        found = [(part, part.examples.find(rows)) for part in self.parts]
+        for index in tables:
+            like = self.parts[0].tables[index]
+            values = np.empty((len(rows), like.width), like.dtype)
+            for part, places in found:
+                values[places >= 0] = part.tables[index].take(places[places >= 0])
+            yield values
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
     dataset: Dataset
-    examples: Examples
+    load: Workload
+    wanted: np.ndarray  # a mask of the nodes that need tokens
     settings: Settings
-    hops: list[Hop]
     scaler: dict[str, list[float]]
     encodings: Table | None
     labels: Table | None = None  # of the training nodes alone, once there is a split
-    classes: int = 0
     arrays: tuple[TokenArrays, ...] = ()  # the families made so far
 
     @property
     def digest(self) -> list[Any]:
-        return self.dataset.digest + [each.digest for each in self.arrays]
+        return self.dataset.digest + [each.parts[0].digest for each in self.arrays]
 
 
 class TokenFamily(ABC):
     name: str  # of its stage
+    title: str
+    counted = False  # each token has a count
     of_labels = False  # then it is made for each split, and lies with the run
 
     @abstractmethod
@@ -58,10 +94,19 @@ class TokenFamily(ABC):
         """Of the tokens that the model reads. With none, the family is not made."""
 
     @abstractmethod
-    def make(self, space: Workspace, inputs: Inputs) -> TokenArrays: ...
+    def recipe(self, inputs: Inputs) -> dict[str, Any]:
+        """All that the tokens depend on, but for which nodes get them."""
 
     @abstractmethod
-    def cost(self, load: Workload) -> Cost: ...
+    def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
+        """Compute what the part lacks."""
+
+    @abstractmethod
+    def cost(self, load: Workload) -> Cost:
+        """Of `fill`, less the tokens' own room on disk."""
+
+    def stored(self, settings: Settings) -> int:
+        return len(self.names(settings))
 
     def width(self, load: Workload) -> int:
         return load.classes if self.of_labels else load.width

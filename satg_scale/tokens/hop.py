@@ -1,69 +1,149 @@
-"""One hop: combine each node's row of a table with its neighbours' rows."""
+"""Hops: combine each node's row of a table with its neighbours' rows."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost
-from satg_scale.graph import Relation, Workload
-from satg_scale.kernels.half import scale_rows, to_single
+from satg_scale.engine import Budget, Cost, Demand, in_threads
+from satg_scale.graph import Examples, Relation, Workload
+from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.half import scale_rows, to_half, to_single
 from satg_scale.store import Table
-from satg_scale.tokens.sweep import Pool, held_width, pooling, sweep
+from satg_scale.tokens.own import ColumnRange
+from satg_scale.tokens.sweep import Pool, block_kind, load_block, sweep
 
-_POOL_ROW, _POOL_BYTE, _MOVE_BYTE = 12, 0.16, 1.0  # nanoseconds
+# Nanoseconds: to pool a cache line of a table that fits the cache, and more for each doubling of
+# the table; to read and check a byte; to move a value between types and tables.
+_LINE, _DOUBLING, _CACHE_BYTES = 4.0, 1.2, 2**24
+READ_BYTE, MOVE_VALUE = 0.5, 1.0
 
-
-def hop_overhead(rows: int, width: int, entries: int, nodes: int) -> int:
-    """What a hop holds beside the table: a chunk's edges, input, results and output; weights."""
-    return 8 * entries + 16 * rows * max(width, 32) + 8 * nodes
-
-
-def pass_cost(load: Workload, width: int, members: float, overhead: int, results: int) -> Cost:
-    """Every node pools rows of a float16 table: `members` in all, into `results` bytes."""
-    chunk, table = (2 * rows * held_width(width) for rows in (load.chunk_rows, load.rows))
-    room = max(load.engine.budget.memory - overhead, 2 * chunk)
-    loads = max(2 * load.engine.workers, load.chunks // 32)
-    if table > room:
-        loads += int((4 * members + results) / (room * 2 / 3))
-    read = min(loads, load.chunks) * table + table + 4 * sum(load.entries)
-    work = members * (_POOL_ROW + _POOL_BYTE * 2 * width) + (read / 4 + results) * _MOVE_BYTE
-    least, most = overhead + 2 * chunk, overhead + table + chunk
-    return Cost(seconds=load.seconds(work), least=least, most=most, read=read)
-
-
-def hop_cost(load: Workload, width: int) -> Cost:
-    overhead = hop_overhead(load.chunk_rows, width, max(load.entries), load.nodes)
-    return pass_cost(load, width, sum(load.entries), overhead, 4 * load.rows * width)
+Emit = Callable[[int, int, np.ndarray], None]
+"""Takes a hop's number from 0, a chunk of the examples, and its rows."""
 
 
 def hop(
-    graph: Relation,
-    table: Table,
-    chunks: Sequence[int],
-    budget: Budget,
-    weights: np.ndarray | None = None,
+    graph: Relation, table: Table, chunks: Sequence[int], budget: Budget, room: int
 ) -> Iterator[np.ndarray]:
-    """Each chunk's float32 sums of a float16 table, or its minima of an integer one.
+    """Each chunk's float32 sums of a stored float16 table."""
+    jobs = (Pool(graph.read(chunk), to_single(table.read(chunk)), None) for chunk in chunks)
+    return (job.results for job in sweep(ColumnRange.of(table), jobs, budget, room))
 
-    With `weights`, the sum is W (A + I) W X, where W is their diagonal matrix.
+
+@dataclass(frozen=True)
+class Hops:
+    """Several hops over a slice of columns that stays in memory, in two generations.
+
+    A float16 slice is multiplied by D^-1/2 (A + I) D^-1/2, where D counts the self-loop. An integer
+    one takes minima. Only the examples' rows come out, and the last hop computes no others.
     """
-    place = pooling(budget.backend)
 
-    def prepare(block: np.ndarray, first: int) -> object:
-        if weights is not None:
-            scale_rows(block, weights[first : first + len(block)])
-        return place(block, first)
+    graph: Relation
+    examples: Examples
+    lists: Relation  # of the examples
+    count: int
+    dtype: np.dtype
+    skipped: int = 0  # the first hops, which nobody wants
 
-    def job(chunk: int) -> Pool:
-        own = table.read(chunk)
-        if weights is not None:
-            scale_rows(own, weights[table.span(chunk)])
-        return Pool(graph.read(chunk), to_single(own) if own.dtype == np.float16 else own, chunk)
+    def run(
+        self, first: Callable[[int], np.ndarray], width: int, emit: Emit, budget: Budget
+    ) -> None:
+        """`first` gives each chunk's rows before any hop."""
+        like, degree = replace(self.graph.keys, dtype=self.dtype), self.graph.degree
+        block = load_block(like, width, lambda c: self._held(first(c), degree.read(c)), budget)
+        for hop in range(self.count):
+            last, wanted = hop == self.count - 1, hop >= self.skipped
+            alike = self.examples.listed is None and not last
+            tell = partial(emit, hop - self.skipped)
+            if wanted and not alike:
+                in_threads(partial(self._tell, block, tell), self.lists.keys.chunks, budget.threads)
+            if not last:
+                following = block_kind(budget)(like.rows, width, self.dtype)
+                step = partial(self._step, block, following, tell if wanted and alike else None)
+                in_threads(step, like.chunks, budget.threads)
+                block = following
+                del step
 
-    room = budget.memory - hop_overhead(
-        table.chunk_rows, table.width, max(graph.entries), graph.nodes
+    def _tell(self, block: Any, tell: Callable[..., None], chunk: int) -> None:
+        tell(chunk, self._pool(block, self.lists.read(chunk), self.examples.rows(chunk)))
+
+    def _step(
+        self, block: Any, following: Any, tell: Callable[..., None] | None, chunk: int
+    ) -> None:
+        lists, rows = self.graph.read(chunk), self.graph.keys.span(chunk)
+        values = self._pool(block, lists, rows)
+        if tell:
+            tell(chunk, values)
+        following.put(rows, self._held(values, lists.sizes))
+
+    def _pool(self, block: Any, lists: Bags, rows: slice | np.ndarray) -> np.ndarray:
+        sums = self.dtype == np.float16
+        results = to_single(block.take(rows)) if sums else block.take(rows)
+        block.pool(lists, results)
+        return (
+            to_half(np.multiply(results, weights(lists.sizes)[:, None], out=results))
+            if sums
+            else results
+        )
+
+    def _held(self, values: np.ndarray, degree: np.ndarray) -> np.ndarray:
+        if self.dtype == np.float16:
+            scale_rows(values := np.ascontiguousarray(values), weights(degree))
+        return values
+
+
+def weights(degree: np.ndarray) -> np.ndarray:
+    return 1 / np.sqrt(degree.astype(np.float32) + 1)
+
+
+def hops_demand(load: Workload, width: int, itemsize: int, count: int, stored: int) -> Demand:
+    """`stored` are the bytes of a row, as it is read."""
+    each = 4 * max(load.entries) + load.chunk_rows * (stored + 32)
+    resident, each_column = load.nodes * min(count, 2), 10 * load.chunk_rows
+    return Demand(
+        width=width, itemsize=itemsize, resident=resident, each=each, each_column=each_column
     )
-    for done in sweep(table, map(job, chunks), room, prepare):
-        if weights is not None:
-            done.results *= weights[table.span(done.tag), None]
-        yield done.results
+
+
+def pooling_time(rows: int, row_bytes: int, members: float) -> float:
+    """Nanoseconds to pool so many random rows of a table, their reading included."""
+    doublings = max(math.log2(max(rows * row_bytes, 1) / _CACHE_BYTES), 0)
+    return members * (-(-row_bytes // 64) * (_LINE + _DOUBLING * doublings) + 4 * READ_BYTE)
+
+
+def sliced_cost(
+    load: Workload, demand: Demand, members: float, values: float, edges: int, outputs: int
+) -> Cost:
+    """Each slice pools `members` rows, moves `values` a column, and reads `edges` bytes.
+
+    The outputs take `outputs` bytes in all.
+    """
+    slicing, budget = demand.fit(load.engine), load.engine.whole(1)
+    widths = [each.stop - each.start for each in slicing.slices]
+    each = [
+        pooling_time(load.nodes, w * demand.itemsize, members) + w * values * MOVE_VALUE
+        for w in widths
+    ]
+    machines, joined = load.engine.machines, outputs * (len(widths) > 1)
+    busiest = max(sum(each[machine::machines]) for machine in range(machines))
+    return Cost(
+        seconds=busiest / 1e9 / slicing.threads + load.seconds(3 * joined * READ_BYTE),
+        least=demand.memory(demand.narrowest, 1, budget),
+        most=demand.memory(max(widths), slicing.threads, budget),
+        scratch=joined,
+        read=len(widths) * edges + joined,
+        edges=len(widths) * edges,
+    )
+
+
+def hops_cost(load: Workload, demand: Demand, count: int, told: int) -> Cost:
+    """Of `count` hops, of which the examples get `told`."""
+    passes = count - 1 + (1 if load.share == 1 else told * load.share)
+    members, outputs = (
+        passes * sum(load.entries),
+        told * load.padded * demand.width * demand.itemsize,
+    )
+    return sliced_cost(load, demand, members, (passes + 1) * load.nodes, int(4 * members), outputs)

@@ -1,14 +1,17 @@
 """Reading stored tokens by id."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
-from satg_scale.store import stored
+from satg_scale.store import Manifest, stored
 from satg_scale.store.output import store_settings
-from satg_scale.tokens.family import TokenArrays
+from satg_scale.tokens.family import TokenArrays, TokenPart
+from satg_scale.tokens.parts import part_names
 
 
 class StoredTokens:
@@ -20,7 +23,18 @@ class StoredTokens:
         self._url, self._dataset = url, Dataset.open(url)
         self.methods: list[str] = manifest.facts["methods"]
         """For each hop from 1, "exact" or "sketch"."""
-        self._arrays = TokenArrays.open("shells", folder, len(self.methods) + 2)
+        folders = [folder]
+        for name in islice(part_names("shells"), 1, None):
+            further = Manifest.read(f"{url}/{name}.zarr")
+            if not (
+                further
+                and further.complete
+                and further.facts["recipe"] == manifest.facts.get("recipe")
+            ):
+                break
+            folders.append(stored(url, name)[0])
+        keys = self._dataset.graph.keys
+        self._arrays = TokenArrays("shells", tuple(TokenPart.open(each, keys) for each in folders))
 
     @property
     def description(self) -> dict[str, Any]:
@@ -34,7 +48,11 @@ class StoredTokens:
         """
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         rows = self._dataset.ids.find([ids] if isinstance(ids, str) else ids, self._url)
-        arrays = self._arrays
-        assert arrays.count is not None
-        mean = np.stack([plane.take(rows) for plane in arrays.planes], axis=1, dtype=np.float32)
-        return mean, arrays.count.take(rows)
+        if len(absent := rows[~self._arrays.holds(rows)]):
+            raise InputError(
+                f"{self._url} has no tokens for {len(absent):,} of these nodes, such as "
+                f"{self._dataset.ids.take(absent[:1])[0]!r}. Run satg precompute into it again, "
+                "with --score all or a file of their ids: it computes only what is missing."
+            )
+        *means, count = self._arrays.take(rows, [*range(len(self.methods) + 2), -1])
+        return np.stack(means, axis=1, dtype=np.float32), count

@@ -1,105 +1,143 @@
 """Shell tokens: H itself (Eq. 5), the shells (Eq. 6), and the global token."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Workspace
-from satg_scale.graph import Workload
-from satg_scale.graph.survey import exact_hops
+from satg_scale.engine import Budget, Cost, Put, Stage, fill_by_slices, run_task
+from satg_scale.graph import Examples, Workload
 from satg_scale.kernels.half import to_half, to_single
-from satg_scale.kernels.scaling import apply_scaler
 from satg_scale.kernels.tokens import estimated_global_token, exact_global_token, shell_means
 from satg_scale.settings import Settings
 from satg_scale.store import Table
-from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, numbered
-from satg_scale.tokens.shell_sums import ShellSums, sums_cost
-from satg_scale.tokens.sketches import sketch_balls
+from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
+from satg_scale.tokens.hop import READ_BYTE, sliced_cost
+from satg_scale.tokens.own import ColumnRange, own_cost, reading_own_cost, store_own
+from satg_scale.tokens.shell_sums import ShellSums, listing_time, members_of, sums_demand
+from satg_scale.tokens.sketches import ball_bytes, sketches_cost
+from satg_scale.tokens.sweep import sweep
 
 _SUMS = 6  # the last step takes about as long as so many of the others
+_SEARCHED_CHUNKS = 8  # by a thread, before its task reports
+_TOKEN_VALUE = 3  # times as long as a value's move
 
 
 class Shells(TokenFamily):
-    name = "shells"
+    name, title, counted = "shells", "shell tokens", True
 
     def names(self, settings: Settings) -> list[str]:
         beyond = ["global"] * settings.train.global_token
         return ["self", *numbered("shell", settings.tokens.hops), *beyond]
 
+    def stored(self, settings: Settings) -> int:
+        return settings.tokens.hops + 2
+
+    def recipe(self, inputs: Inputs) -> dict[str, Any]:
+        settings, exact = inputs.settings.tokens, inputs.load.exact
+        return {
+            "graph": inputs.dataset.graph.digest,
+            "inputs": [
+                each and each.digest for each in (inputs.dataset.features, inputs.encodings)
+            ],
+            "scaler": inputs.scaler,
+            "hops": [exact, settings.hops],
+            "sketch": exact < settings.hops and [settings.sketch_size, settings.token_seed],
+        }
+
+    def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
+        load, examples, hops = inputs.load, part.examples, inputs.settings.tokens.hops
+        stage.steps = 1 + _SUMS + (load.exact < hops) * (hops + 1)
+        stage.facts["methods"] = ["exact"] * load.exact + ["sketch"] * (hops - load.exact)
+        own, totals = store_own(stage, inputs, None if examples.listed else part.mean)
+        stage.fill([part.mean], partial(_own_tokens, own, examples), steps=0)
+        if not stage.lacks(*(outputs := part.tables[1:])):
+            return
+        sums, demand = (
+            ShellSums.of(stage, inputs, examples),
+            sums_demand(load, own.width, load.nodes),
+        )
+        tokens = _Tokens(sums, own, part.mean, totals.load().sum(axis=0))
+        if load.exact > 1:  # each slice would search again, so these tasks take whole rows
+            threads = demand.threads(stage.engine)
+            task = partial(tokens.of, slice(0, own.width), demand.room(stage.engine.whole(threads)))
+            runs = -(-len(part.mean.chunks) // (_SEARCHED_CHUNKS * threads))
+            stage.fill(outputs, task, steps=_SUMS, per_worker=runs, threads=threads)
+        else:
+            fill_by_slices(
+                stage, "pieces", outputs, tokens.of_slice, demand.fit(stage.engine), _SUMS
+            )
+
     def cost(self, load: Workload) -> Cost:
-        planes = load.settings.tokens.hops + 2
-        return sums_cost(load, "shell tokens", load.width, load.width, planes)
-
-    def make(self, space: Workspace, inputs: Inputs) -> TokenArrays:
-        graph, features, encodings = inputs.dataset.graph, inputs.dataset.features, inputs.encodings
-        settings, scaler, exact = inputs.settings.tokens, inputs.scaler, exact_hops(inputs.hops)
-        hops, like = settings.hops, inputs.examples.like
-        sketched = exact < hops
-        with space.stage(
-            self.name,
-            "shell tokens",
-            graph=graph.digest,
-            inputs=[table and table.digest for table in (features, encodings)],
-            scaler=scaler,
-            hops=[exact, hops],
-            sketch=sketched and [settings.sketch_size, settings.token_seed],
-        ) as stage:
-            stage.steps = 1 + _SUMS + sketched * (hops + 1)
-            stage.facts["methods"] = ["exact"] * exact + ["sketch"] * (hops - exact)
-            width = sum(table.width for table in (features, encodings) if table)
-            own = stage.table("mean", like, np.float16, width, planes=hops + 2)
-            count = stage.table("count", like, np.float32, hops + 2)
-            totals = stage.array("totals", len(own.chunks), 1, np.float64, width)
-            tokens = TokenArrays(self.name, own, count, hops + 2)
-
-            stage.fill([own, totals], partial(_own_tokens, features, scaler, encodings))
-            if stage.lacks(*tokens.planes, count):
-                sketches = sketch_balls(stage, graph, settings) if sketched else None
-                sums = ShellSums(graph, own, hops, exact, sketches)
-                task = partial(_other_tokens, sums, totals.load().sum(axis=0))
-                per_worker = 8 if exact > 1 else 2  # searches take long, and vary
-                outputs = [*tokens.planes[1:], count]
-                stage.fill(outputs, task, work=graph.work, steps=_SUMS, per_worker=per_worker)
-        return tokens
+        demand, tokens = sums_demand(load, load.width, load.nodes), load.settings.tokens.hops + 1
+        edges, outputs = (
+            int(4 * sum(load.entries) * load.share),
+            2 * tokens * load.padded * load.width,
+        )
+        values = load.nodes + _TOKEN_VALUE * tokens * load.examples
+        cost, slicing = (
+            sliced_cost(load, demand, members_of(load), values, edges, outputs),
+            demand.fit(load.engine),
+        )
+        lists = len(slicing.slices) if load.exact < 2 else 1
+        again = lists * (load.padded * (2 * load.width + ball_bytes(load)) + 8 * load.nodes)
+        seconds = load.seconds(lists * listing_time(load) + again * READ_BYTE, slicing.threads)
+        cost = replace(
+            cost,
+            seconds=cost.seconds + seconds,
+            read=cost.read + again + 2 * load.rows * load.width * (load.share < 1),
+        )
+        if load.exact > 1:
+            passing = replace(demand, resident=2 * load.chunk_rows)
+            least = passing.memory(load.width, 1, load.engine.whole(1))
+            cost = replace(cost, least=least, scratch=0, fix="use --shells sketch")
+        return (
+            cost.then(own_cost(load)).then(reading_own_cost(load, demand)).then(sketches_cost(load))
+        )
 
 
 def _own_tokens(
-    features: Table | None,
-    scaler: dict[str, list[float]],
-    encodings: Table | None,
-    chunks: Sequence[int],
-    _: Budget,
+    own: ColumnRange, examples: Examples, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
-    """Eq. 5: the scaled features, then the encoding. Also each chunk's share of the total."""
     for chunk in chunks:
-        parts = []
-        if features is not None:
-            parts.append(to_half(apply_scaler(features.read(chunk), scaler)))
-        if encodings is not None:
-            parts.append(encodings.read(chunk))
-        own = np.hstack(parts)
-        yield [own, to_single(own).sum(axis=0, dtype=np.float64, keepdims=True)]
+        yield [np.vstack([own.read(*part) for part in own.like.by_chunk(examples.rows(chunk))])]
 
 
-def _other_tokens(
-    shells: ShellSums, total: np.ndarray, chunks: Sequence[int], budget: Budget
-) -> Iterator[list[np.ndarray]]:
-    nodes, hops = shells.graph.nodes, shells.hops
-    room = np.empty((hops + 1, shells.table.chunk_rows, shells.table.width), np.float16)
-    for chunk, batches in shells.by_chunk(chunks, budget):
-        own = shells.table.read(chunk)
-        mean, count = room[:, : len(own)], np.ones((len(own), hops + 2), np.float32)
-        for batch in batches:
-            rows = batch.rows
-            sums = np.concatenate([to_single(own[None, rows]), batch.sums])
-            ones = np.ones((1, sums.shape[1]))
-            sizes = np.concatenate([ones, batch.sizes])
-            means = shell_means(sums, np.concatenate([ones, batch.summed]))
-            if batch.unreached is None:
-                beyond, rest = exact_global_token(sums, sizes, total, nodes)
-            else:
-                beyond, rest = estimated_global_token(means, sizes, batch.unreached, total, nodes)
-            mean[:-1, rows], mean[-1, rows] = to_half(means[1:]), to_half(beyond)
-            count[rows, :-1], count[rows, -1] = sizes.T, rest
-        yield [*mean, count]
+@dataclass(frozen=True)
+class _Tokens:
+    shells: ShellSums
+    table: ColumnRange
+    own: Table  # the examples' rows of it
+    total: np.ndarray
+
+    def of_slice(self, columns: slice, put: Put, budget: Budget) -> None:
+        run_task(partial(self.of, columns, np.inf), self.own.chunks, put, budget)
+
+    def of(
+        self, columns: slice, room: float, chunks: Sequence[int], budget: Budget
+    ) -> Iterator[list[np.ndarray]]:
+        """The means of these columns. The counts come with the first ones."""
+        table, total = self.table.part(columns), self.total[columns]
+        nodes, hops = self.shells.graph.nodes, self.shells.hops
+        tokens = np.empty((hops + 1, self.own.chunk_rows, table.width), np.float16)
+        finish = partial(sweep, table, budget=budget, room=room)
+        for chunk, batches in self.shells.by_chunk(chunks, table.width, finish):
+            own = self.own.read(chunk)[:, columns]
+            mean, count = tokens[:, : len(own)], np.ones((len(own), hops + 2), np.float32)
+            for batch in batches:
+                rows = batch.rows
+                sums = np.concatenate([to_single(own[None, rows]), batch.sums])
+                ones = np.ones((1, sums.shape[1]))
+                sizes = np.concatenate([ones, batch.sizes])
+                means = shell_means(sums, np.concatenate([ones, batch.summed]))
+                if batch.unreached is None:
+                    beyond, rest = exact_global_token(sums, sizes, total, nodes)
+                else:
+                    beyond, rest = estimated_global_token(
+                        means, sizes, batch.unreached, total, nodes
+                    )
+                mean[:-1, rows], mean[-1, rows] = to_half(means[1:]), to_half(beyond)
+                count[rows, :-1], count[rows, -1] = sizes.T, rest
+            yield [*mean, count[:, : 0 if columns.start else None]]

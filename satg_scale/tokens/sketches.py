@@ -1,18 +1,19 @@
-"""The sketches of every node's balls, hop by hop, as a stage's scratch."""
+"""The sketches of the examples' balls, hop by hop, as a stage's scratch."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Stage
-from satg_scale.graph import Relation
+from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Put, Stage, fill_by_slices
+from satg_scale.graph import Examples, Relation, Workload
 from satg_scale.kernels.hashing import draws
 from satg_scale.kernels.sketch import Deal, deal, first_sketches, place_dtype
-from satg_scale.settings import TokenSettings
 from satg_scale.store import Checksums, Table
-from satg_scale.tokens.hop import hop
+from satg_scale.tokens.family import Inputs
+from satg_scale.tokens.hop import Hops, hops_cost, hops_demand
+
+_DEAL_BYTES, _DEAL_NODE = 36, 200  # a node, and nanoseconds
 
 
 @dataclass(frozen=True)
@@ -20,50 +21,82 @@ class Sketches:
     starts: Table
     rows: Table
     ranks: Table
-    by_hop: list[Table]  # from hop 0
+    positions: Table  # of each node in the deal
+    balls: list[Table]  # from the last exact hop on
 
     def deal(self) -> Deal:
         return Deal(self.starts.load(), self.rows.load(), self.ranks.load())
 
 
 def sketch_balls(
-    stage: Stage, graph: Relation, settings: TokenSettings, labels: Table | None = None
+    stage: Stage, inputs: Inputs, examples: Examples, lists: Relation, labels: Table | None = None
 ) -> Sketches:
     """With `labels`, only labelled nodes enter the sketches, though every node relays them."""
+    graph, settings, exact = inputs.dataset.graph, inputs.settings.tokens, inputs.load.exact
     nodes, slots = graph.nodes, settings.sketch_size
-    dtype = place_dtype(nodes, slots)
+    dtype = np.dtype(place_dtype(nodes, slots))
     sketches = Sketches(
         stage.array(f"{SCRATCH}starts", slots + 1, slots + 1, np.int64),
         stage.array(f"{SCRATCH}rows", nodes, nodes, np.int32),
         stage.array(f"{SCRATCH}ranks", nodes, nodes, np.float32),
+        stage.table(f"{SCRATCH}positions", graph.keys, np.int32),
         [
-            stage.table(f"{SCRATCH}sketch-{k}", graph.keys, dtype, slots)
-            for k in range(settings.hops + 1)
+            stage.table(f"{SCRATCH}ball-{k}", examples.like, dtype, slots)
+            for k in range(exact, settings.hops + 1)
         ],
     )
-    if stage.lacks(sketches.starts) or stage.lacks(sketches.by_hop[0]):
+    if stage.lacks(sketches.positions):
         call = partial(_deal, sketches, graph.keys, settings.token_seed, labels)
-        stage.engine.run([stage.shard(call, 1)])
-    for before, after in zip(sketches.by_hop, sketches.by_hop[1:], strict=False):
-        stage.fill([after], partial(_minimum_hop, graph, before), work=graph.work)
+        stage.engine.run([stage.shard(call, 1, threads=1)])
+    task = partial(_minima, Hops(graph, examples, lists, settings.hops, dtype, exact - 1), sketches)
+    slicing = _demand(inputs.load).fit(stage.engine)
+    fill_by_slices(stage, "slots", sketches.balls, task, slicing, settings.hops)
     return sketches
 
 
+def ball_bytes(load: Workload) -> int:
+    """Of an example's stored sketches."""
+    demand, hops = _demand(load), load.settings.tokens.hops
+    return demand.width * demand.itemsize * (hops - load.exact + 1) * (load.exact < hops)
+
+
+def sketches_cost(load: Workload) -> Cost:
+    hops, dealing = load.settings.tokens.hops, _DEAL_BYTES * load.nodes
+    if load.exact == hops:
+        return Cost(seconds=0, least=0, most=0)
+    scratch = 12 * load.rows + load.padded * ball_bytes(load)
+    first = Cost(
+        seconds=load.nodes * _DEAL_NODE / 1e9,
+        least=dealing,
+        most=dealing,
+        scratch=scratch,
+        read=8 * load.rows,
+    )
+    return first.then(
+        replace(hops_cost(load, _demand(load), hops, hops - load.exact + 1), scratch=0)
+    )
+
+
+def _demand(load: Workload) -> Demand:
+    slots, hops = load.settings.tokens.sketch_size, load.settings.tokens.hops
+    return hops_demand(load, slots, np.dtype(place_dtype(load.nodes, slots)).itemsize, hops, 32)
+
+
 def _deal(sketches: Sketches, keys: Table, seed: int, labels: Table | None) -> Checksums:
-    first = sketches.by_hop[0]
     enters = None if labels is None else labels.load() >= 0
-    dealt = deal(draws(keys.load(), "sketch", seed), first.width, enters)
+    dealt = deal(draws(keys.load(), "sketch", seed), sketches.starts.rows - 1, enters)
     positions = np.empty_like(dealt.rows)
     positions[dealt.rows] = np.arange(keys.rows, dtype=np.int32)
     written = sketches.starts.write(0, dealt.starts)
     written |= sketches.rows.write(0, dealt.rows) | sketches.ranks.write(0, dealt.ranks)
-    for chunk in first.chunks:
-        own = first_sketches(positions[first.span(chunk)], dealt.starts, first.dtype)
-        written |= first.write(chunk, own)
+    for chunk in keys.chunks:
+        written |= sketches.positions.write(chunk, positions[keys.span(chunk)])
     return written
 
 
-def _minimum_hop(
-    graph: Relation, before: Table, chunks: Sequence[int], budget: Budget
-) -> Iterator[list[np.ndarray]]:
-    return ([minima] for minima in hop(graph, before, chunks, budget))
+def _minima(hops: Hops, sketches: Sketches, slots: slice, put: Put, budget: Budget) -> None:
+    def first(chunk: int) -> np.ndarray:
+        return first_sketches(sketches.positions.read(chunk), starts, hops.dtype)
+
+    starts = sketches.starts.load()[slots.start : slots.stop + 1]
+    hops.run(first, len(starts) - 1, put, budget)

@@ -1,56 +1,67 @@
 """Walk tokens: powers of the normalised adjacency, with self-loops, times H."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Workspace
-from satg_scale.graph import Relation, Workload
-from satg_scale.kernels.half import to_half
+from satg_scale.engine import Budget, Cost, Demand, Put, Stage, fill_by_slices
+from satg_scale.graph import Workload
 from satg_scale.settings import Settings
 from satg_scale.store import Table
-from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, numbered
-from satg_scale.tokens.hop import hop, hop_cost
+from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
+from satg_scale.tokens.hop import Hops, hops_cost, hops_demand
+from satg_scale.tokens.own import ColumnRange, own_cost, reading_own_cost, store_own
 
 
 class Walks(TokenFamily):
-    name = "walks"
+    name, title = "walks", "walk tokens"
 
     def names(self, settings: Settings) -> list[str]:
         return numbered("walk", settings.tokens.walk_hops)
 
-    def cost(self, load: Workload) -> Cost:
-        cost = walks_cost(load, load.width, load.settings.tokens.walk_hops)
-        return replace(cost, stage="walk tokens", fix="use --walk-hops 0")
-
-    def make(self, space: Workspace, inputs: Inputs) -> TokenArrays:
-        graph, own = inputs.dataset.graph, inputs.arrays[0].mean
+    def recipe(self, inputs: Inputs) -> dict[str, Any]:
+        tables = inputs.dataset.features, inputs.encodings
+        whole, made = (
+            _whole_own(inputs),
+            [inputs.scaler, *(each and each.digest for each in tables)],
+        )
         hops = inputs.settings.tokens.walk_hops
-        recipe = {"graph": graph.digest, "own": own.digest, "hops": hops}
-        with space.stage(self.name, "walk tokens", **recipe) as stage:
-            stage.steps = hops
-            mean = stage.table("mean", own, np.float16, own.width, planes=hops)
-            tokens = TokenArrays(self.name, mean, None, hops)
-            for before, after in zip([own, *tokens.planes], tokens.planes, strict=False):
-                stage.fill([after], partial(_step, graph, before), work=graph.work)
-        return tokens
+        return {
+            "graph": inputs.dataset.graph.digest,
+            "own": whole.digest if whole else made,
+            "hops": hops,
+        }
+
+    def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
+        if stage.lacks(*part.planes):
+            graph, whole, stage.steps = inputs.dataset.graph, _whole_own(inputs), 3
+            own = ColumnRange.of(whole) if whole else store_own(stage, inputs)[0]
+            lists = part.examples.lists(stage, graph)
+            hops = Hops(graph, part.examples, lists, part.tokens, np.dtype(np.float16))
+            slicing = _demand(inputs.load).fit(stage.engine)
+            fill_by_slices(
+                stage, "pieces", part.planes, partial(_walk, hops, own), slicing, 3 if whole else 2
+            )
+
+    def cost(self, load: Workload) -> Cost:
+        demand, hops = _demand(load), load.settings.tokens.walk_hops
+        cost = hops_cost(load, demand, hops, hops).then(reading_own_cost(load, demand))
+        return replace(
+            cost.then(own_cost(load)) if load.share < 1 else cost, fix="use --walk-hops 0"
+        )
 
 
-def walks_cost(load: Workload, width: int, hops: int) -> Cost:
-    return replace(hop_cost(load, width), kept=2 * load.rows * width, files=load.chunks).times(hops)
+def _whole_own(inputs: Inputs) -> Table | None:
+    """H, where the shells hold it for every node."""
+    first = inputs.arrays[0].parts[0]
+    return None if first.examples.listed else first.mean
 
 
-def walk_step(
-    graph: Relation, table: Table, chunks: Sequence[int], budget: Budget
-) -> Iterator[np.ndarray]:
-    """D^-1/2 (A + I) D^-1/2 times the table, where D counts the self-loop."""
-    weights = 1 / np.sqrt(graph.degree.load().astype(np.float32) + 1)
-    return hop(graph, table, chunks, budget, weights)
+def _demand(load: Workload) -> Demand:
+    return hops_demand(load, load.width, 2, load.settings.tokens.walk_hops, 2 * load.width)
 
 
-def _step(
-    graph: Relation, table: Table, chunks: Sequence[int], budget: Budget
-) -> Iterator[list[np.ndarray]]:
-    return ([to_half(values)] for values in walk_step(graph, table, chunks, budget))
+def _walk(hops: Hops, own: ColumnRange, columns: slice, put: Put, budget: Budget) -> None:
+    hops.run(own.part(columns).read, columns.stop - columns.start, put, budget)

@@ -1,10 +1,12 @@
 """The model and the baseline, each judged on every validation and test node."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from satg_scale.engine import Workspace
+from satg_scale.engine.stage import balanced
 from satg_scale.graph import Split
 from satg_scale.heads.base import Head, Rows, Scores
 from satg_scale.heads.linear import Linear
@@ -25,7 +27,11 @@ def evaluate_run(
     degree = np.concatenate([take(degrees, c)[take(split.codes, c) == shown] for c in chunks])
 
     def judge(task: Task, scores: Scores, ogb_name: str | None) -> tuple[dict[str, Any], ...]:
-        outcomes = _outcomes(rows, split, task, scores)
+        runs = balanced(chunks, [1] * len(chunks), space.engine.workers)
+        parts = space.engine.map(
+            [partial(_outcomes, rows, split, task, scores, run) for run in runs]
+        )
+        outcomes = {code: Outcomes.join([part[code] for part in parts]) for code in (VALID, TEST)}
         figures = {SPLITS[code]: task.figures(each, ogb_name) for code, each in outcomes.items()}
         return figures, {"split": SPLITS[shown], **task.diagnose(outcomes[shown], degree)}
 
@@ -39,11 +45,13 @@ def evaluate_run(
     return metrics, diagnostics
 
 
-def _outcomes(rows: Rows, split: Split, task: Task, scores: Scores) -> dict[int, Outcomes]:
+def _outcomes(
+    rows: Rows, split: Split, task: Task, scores: Scores, chunks: list[int]
+) -> dict[int, Outcomes]:
     """By split. One chunk's scores are held at a time."""
     nothing = task.judge(np.empty((0, task.outputs), "f4"), np.empty(0, int))
     parts, take = {VALID: [nothing], TEST: [nothing]}, rows.examples.take
-    for chunk in rows.examples.like.chunks:
+    for chunk in chunks:
         codes = take(split.codes, chunk)
         if len(index := np.flatnonzero((codes == VALID) | (codes == TEST))):
             both = task.judge(scores.read(chunk, index), take(rows.dataset.labels, chunk)[index])

@@ -1,6 +1,5 @@
 """What moved one node's score, from the few stored chunks that hold the node."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,15 @@ import pyarrow.parquet as pq
 import torch
 
 from satg_scale.errors import InputError, StoreError
-from satg_scale.graph import Dataset
-from satg_scale.graph.ids import id_keys
+from satg_scale.graph import Dataset, Examples
 from satg_scale.heads.transformer.head import Transformer
 from satg_scale.sources.base import UNLABELLED
 from satg_scale.store import Folder, Table, files, read_index, stored
 from satg_scale.store.folder import damage
 from satg_scale.store.output import PREDICTIONS, resolved
-from satg_scale.tokens import TokenArrays
+from satg_scale.tokens import TokenArrays, TokenPart
 from satg_scale.tokens.layout import Layout
+from satg_scale.tokens.parts import family_of
 from satg_scale.tokens.sequences import Sequences
 from satg_scale.workflows.model_folder import RECORD, open_model
 
@@ -31,13 +30,24 @@ def explain(url: str, node: str) -> dict[str, Any]:
     Folder(url, run["checksums"]).read(f"model/{RECORD}")  # refuses another run's model
     head = open_model(url).head
     dataset, sequences = _inputs(url, run, head.architecture.layout)
-    chunk, within = _find(dataset.graph.keys, node, url)
-
+    text = pa.array([node.encode(errors="backslashreplace")], pa.string())
+    try:
+        rows = dataset.ids.find(text, url)
+    except InputError:
+        raise InputError(
+            f"{url} has no node {node!r}. Give an id as {PREDICTIONS} spells it."
+        ) from None
+    if (place := int(sequences.examples.find(rows)[0])) < 0:
+        raise InputError(
+            f"{url} did not score the node {node!r}. Run the same command again with --score all "
+            "or a file of ids: it computes only what is missing."
+        )
+    chunk, within = divmod(place, sequences.examples.like.chunk_rows)
     told = _told(f"{url}/{PREDICTIONS}", chunk, within, node)
-    classes, label = dataset.classes, dataset.labels.read(chunk)[within]
+    classes, label = dataset.classes, dataset.labels.take(rows)[0]
     row = sequences.read(chunk, np.array([within]))
-    lists = dataset.graph.read(chunk)
-    neighbours = lists.members[lists.offsets[within] : lists.offsets[within + 1]]
+    ((chunk, places),) = dataset.labels.by_chunk(rows)
+    neighbours = dataset.graph.read(chunk).take(places).members
     known = Table.open(stored(url, "model/known")[0], "labels").take(neighbours)
     column, said = head.task.explain(told)
     return {
@@ -54,10 +64,13 @@ def explain(url: str, node: str) -> dict[str, Any]:
 def _inputs(url: str, run: dict[str, Any], layout: Layout) -> tuple[Dataset, Sequences]:
     """The graph and the tokens, provided that they are those that the run was trained on."""
 
+    def part(place: str) -> TokenPart:
+        parent, _, stage = resolved(url, place).rpartition("/")
+        return TokenPart.open(stored(parent, stage.removesuffix(".zarr"))[0], dataset.graph.keys)
+
     def family(name: str) -> TokenArrays:
-        parent, _, stage = resolved(url, run["tokens"][name]).rpartition("/")
-        folder, _ = stored(parent, stage.removesuffix(".zarr"))
-        return TokenArrays.open(name, folder, json.loads(folder.read("mean/zarr.json"))["shape"][1])
+        places = (place for stage, place in run["tokens"].items() if family_of(stage) == name)
+        return TokenArrays(name, tuple(map(part, places)))
 
     store = resolved(url, run["store"])
     if not files.exists(store):
@@ -66,7 +79,10 @@ def _inputs(url: str, run: dict[str, Any], layout: Layout) -> tuple[Dataset, Seq
             "train command with its new place; nothing is trained again."
         )
     dataset = Dataset.open(store)
-    sequences = Sequences(tuple(family(each.name) for each in layout.sections), layout)
+    examples = Examples(dataset.graph.keys)
+    if "examples" in run["stages"]:
+        examples = Examples.open(stored(url, "examples")[0], examples.nodes)
+    sequences = Sequences(tuple(family(each.name) for each in layout.sections), layout, examples)
     found = [*dataset.digest, files.fingerprint(sequences.digest)]
     if found != [run["inputs"][0], run["sequences"]]:
         raise StoreError(
@@ -74,15 +90,6 @@ def _inputs(url: str, run: dict[str, Any], layout: Layout) -> tuple[Dataset, Seq
             "Run satg train again."
         )
     return dataset, sequences
-
-
-def _find(keys: Table, node: str, url: str) -> tuple[int, int]:
-    """The node's chunk, and its row in it."""
-    key = id_keys(pa.array([node.encode(errors="backslashreplace")], pa.string()))
-    for chunk in keys.chunks:
-        if len(rows := np.flatnonzero(keys.read(chunk) == key)):
-            return chunk, int(rows[0])
-    raise InputError(f"{url} has no node {node!r}. Give an id as {PREDICTIONS} spells it.")
 
 
 def _told(url: str, chunk: int, within: int, node: str) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
-from satg_scale.graph.survey import exact_hops
 from satg_scale.heads.transformer.head import Transformer
 from satg_scale.heads.transformer.job import WEIGHTS
 from satg_scale.heads.transformer.network import Architecture
@@ -41,8 +40,8 @@ class Recipe:
             encoders=dataset.facts.encoders,
             statistics=dataset.statistics,
             scaler=inputs.scaler,
-            exact_hops=exact_hops(inputs.hops),
-            settings=inputs.settings.everything(),
+            exact_hops=inputs.load.exact,
+            settings={k: v for k, v in inputs.settings.everything().items() if k != "score"},
             numbered=dataset.facts.numbered,
             graph=files.fingerprint(dataset.graph.digest),
         )

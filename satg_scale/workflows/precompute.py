@@ -8,6 +8,7 @@ from satg_scale.sources.base import Source
 from satg_scale.store import files, read_index
 from satg_scale.store.output import INDEX, output_url
 from satg_scale.tokens import Inputs
+from satg_scale.tokens.parts import family_of
 from satg_scale.workflows.command import STORE_STAGES, Command, command
 
 
@@ -21,7 +22,7 @@ def store_tokens(job: Command, source: Source, trains: bool) -> Inputs:
     _withdraw_if_stale(space, dataset.digest)  # before anything else can stop the command
     inputs = job.tokens(dataset, trains)
     _withdraw_if_stale(space, inputs.digest)
-    stages = [name for name in space.used if name in STORE_STAGES]
+    stages = [name for name in space.used if family_of(name) in STORE_STAGES]
     space.note(store={"settings": job.settings.kept(), "stages": stages})
     space.remove_unlisted(STORE_STAGES)
     return inputs

@@ -51,12 +51,19 @@ def predict(
                 "node, add --match-ids; otherwise use tables with ids."
             )
         known = known_nodes(job.space, dataset.graph.keys, model.url)
-        inputs = job.tokens(dataset, model=model, known=known.get("encodings"))
-        rows = head_rows(job.space, inputs, known["labels"], head.task.outputs)
+        inputs = job.tokens(dataset, model=model, known=known)
+        rows = head_rows(job.space, inputs, known["labels"])
         write_predictions(
-            out, rows, head.task, head.score(job.space, rows), known["split"], known["new"]
+            job.space,
+            out,
+            rows,
+            head.task,
+            head.score(job.space, rows),
+            known["split"],
+            known["new"],
         )
-        nodes, new = dataset.graph.nodes, int(known["new"].load().sum())
+        nodes, chunks = rows.examples.like.rows, rows.examples.like.chunks
+        new = sum(int(rows.examples.take(known["new"], chunk).sum()) for chunk in chunks)
         shifts, warnings = _shifts(recipe, dataset), dataset.facts.warnings.copy()
     if uses_ids and new == nodes:
         warnings.append("No id is one that the model knows, so its scores will be poor.")

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from satg_scale.engine import Workspace
 from satg_scale.errors import InputError, StoreError
 from satg_scale.heads.base import Rows, Scores
 from satg_scale.sources.base import SPLITS
@@ -30,16 +33,21 @@ def check_replaceable(url: str) -> None:
     raise InputError(f"{url} exists and does not hold predictions. Choose another --out.")
 
 
-def write_predictions(
+def write_predictions(space: Workspace, url: str, *arguments: Any) -> str:
+    """In a task, since the driver should not hold scores. Returns the file's checksum."""
+    return space.engine.map([partial(_write, url, *arguments)])[0]
+
+
+def _write(
     url: str, rows: Rows, task: Task, scores: Scores, split: Table, new: Table | None = None
-) -> None:
+) -> str:
     """Parquet, or CSV if the name ends so."""
 
     def batches() -> Iterator[pa.Table]:
         for chunk in rows.examples.like.chunks:
             told = task.columns(scores.read(chunk, slice(None)))
             columns = {
-                "id": rows.examples.take(rows.dataset.ids, chunk),
+                "id": rows.examples.ids(rows.dataset.ids, chunk),
                 "prediction": told.pop("prediction"),
                 "split": pa.array(SPLITS).take(rows.examples.take(split, chunk)),
                 **({"new": rows.examples.take(new, chunk)} if new else {}),
@@ -63,6 +71,7 @@ def write_predictions(
         with writer:
             for table in chain([first], tables):
                 writer.write_table(table)
+    return str(files.checksum_of(url))
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

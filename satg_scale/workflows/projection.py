@@ -12,10 +12,13 @@ from satg_scale.report.terminal import duration, size
 from satg_scale.store import files
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.encodings import encodings_cost
+from satg_scale.tokens.parts import family_cost
 
 _START_SECONDS = {"local": 1, "ray": 8}
 # Bytes beside --memory: Ray and the driver; each process's own libraries.
-_RAY_BYTES, _TASK_BYTES, _DRIVER_NODE_BYTES = 1500 * 2**20, 250 * 2**20, 48
+_RAY_BYTES, _TASK_BYTES, _DRIVER_NODE_BYTES = 1100 * 2**20, 200 * 2**20, 4
+_LABEL_BYTES = 64
+_BY_WORKERS = ("reading", "training", "scores")  # their tasks share out a machine's memory
 _POOR_COUNTS, _POOR_SAMPLES = 0.35, 0.1
 _LONG_SECONDS = 600
 
@@ -30,19 +33,24 @@ class Projection:
             reading_cost(load),
             *([encodings_cost(load)] if settings.tokens.pe_dim else []),
         ]
-        self.costs += [family.cost(load) for family in families if not family.of_labels]
+        self.costs += [family_cost(family, load) for family in families if not family.of_labels]
         if load.train or load.later:
-            of_run = [family.cost(load) for family in families if family.of_labels]
+            of_run = [family_cost(family, load) for family in families if family.of_labels]
             runs = 1 if load.later else settings.train.repeats
             self.costs += [cost.times(runs) for cost in of_run + model_costs(load)]
 
     @property
     def memory(self) -> int:
         """The peak on one machine, Ray included."""
-        together = self.engine.together
-        working = min(max(cost.most for cost in self.costs) * together, self.engine.memory)
-        peak = max(working + together * _TASK_BYTES, *(cost.held for cost in self.costs))
-        return _RAY_BYTES + _DRIVER_NODE_BYTES * self.load.nodes + peak
+        engine = self.engine
+        working = min(max(cost.most for cost in self.costs), engine.memory)
+        peak = max(working + engine.together * _TASK_BYTES, *(cost.held for cost in self.costs))
+        return (
+            _RAY_BYTES
+            + _DRIVER_NODE_BYTES * self.load.nodes
+            + _LABEL_BYTES * self.load.train
+            + peak
+        )
 
     @property
     def disk(self) -> int:
@@ -58,20 +66,21 @@ class Projection:
         if not self.load.width:
             raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
         engine, worst = self.engine, max(self.costs, key=lambda cost: cost.least)
-        together = engine.together
-        if worst.least > engine.budget.memory:
-            fixes = [f"Raise --memory to {-(-worst.least * together // 2**20)}MiB"]
-            fixes += ["lower --workers"] * (together > 1)
+        if worst.least > engine.memory:
+            fixes = [f"Raise --memory to {-(-worst.least // 2**20)}MiB"]
+            fixes += ["lower --workers"] * (engine.together > 1 and worst.stage in _BY_WORKERS)
             fixes += [worst.fix] * bool(worst.fix and not self.load.later)
             raise InputError(
-                f"A task of the stage '{worst.stage}' needs {size(worst.least)}, and "
-                f"{size(engine.memory)} between {together} task(s) leaves it "
-                f"{size(engine.budget.memory)}. {', or '.join(fixes)}."
+                f"The stage '{worst.stage}' needs {size(worst.least)} on a machine, and has "
+                f"{size(engine.memory)}. {', or '.join(fixes)}."
             )
         if out is not None and files.is_local(files.locate(out)[0]):
-            ours = sum(path.lstat().st_size for path in Path(out).glob("**/*.zarr/**/*"))
-            if self.disk > (room := shutil.disk_usage(out).free + ours):
+            room = shutil.disk_usage(out).free
+            if self.disk > room:
+                room += sum(path.lstat().st_size for path in Path(out).glob("**/*.zarr/**/*"))
+            if self.disk > room:
                 fixes = ["Make room", "choose another --out"]
+                fixes += ["use --score labelled"] * (self.load.share == 1 and not self.load.later)
                 fixes += ["lower --hops, --walk-hops or --label-walk-hops"] * (not self.load.later)
                 raise InputError(
                     f"This run needs up to {size(self.disk)} in {out}, and the disk has room for "
@@ -104,5 +113,5 @@ class Projection:
             "disk": self.disk,
             "read": sum(cost.read for cost in self.costs),
             "files": sum(cost.files for cost in self.costs),
-            "file_bytes": 2 * self.load.chunk_rows * self.load.width,
+            "file_bytes": 2 * self.load.example_rows * self.load.width,
         }

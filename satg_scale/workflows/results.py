@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Workspace
+from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.split import choose_split, store_split
 from satg_scale.heads.transformer.head import Transformer
 from satg_scale.report.page import render
@@ -18,13 +19,15 @@ from satg_scale.store import Checksums, Folder, files, read_index
 from satg_scale.store.formats import RECIPE
 from satg_scale.store.output import METRICS, PREDICTIONS, REPORT
 from satg_scale.tokens import Inputs
+from satg_scale.tokens.parts import family_of, part_names
 from satg_scale.tokens.sequences import Sequences
 from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES, choose_task, head_rows
 from satg_scale.workflows.evaluation import evaluate_run
-from satg_scale.workflows.model_folder import Recipe, save_model
+from satg_scale.workflows.model_folder import Recipe, open_model, save_model
 from satg_scale.workflows.predictions import write_predictions
 
 _SCRATCH_STAGES = ("scratch/rows", "scratch/fit", "scratch/scores")
+_LATER_SETTINGS = ("separator",)  # which format 1 lacks: unless given, they change no fingerprint
 _PACKAGES = ("satg-scale", "torch", "ray", "zarr", "numba", "numpy")
 
 
@@ -43,29 +46,35 @@ def train_runs(space: Workspace, inputs: Inputs) -> dict[str, Any]:
 def _run(space: Workspace, inputs: Inputs, others: list[dict[str, Any]]) -> dict[str, Any]:
     dataset, settings, recipe = inputs.dataset, inputs.settings, Recipe.of(inputs)
     split = store_split(space, dataset, choose_split(dataset, settings))
-    task = choose_task(dataset, split.counts, settings)
-    rows = head_rows(space, inputs, split.training_labels, task.outputs)
+    task = choose_task(dataset.facts.name, dataset.classes, split.counts, settings)
+    rows = head_rows(space, inputs, split.training_labels)
     digests = rows.sequences.digest, split.codes.digest, dataset.labels.digest
-    fingerprint = files.fingerprint([*digests, RECIPE.encode(recipe)])
+    chosen = {k: v for k, v in recipe.settings.items() if v is not None or k not in _LATER_SETTINGS}
+    made = RECIPE.encode(recipe, settings=chosen)
+    fingerprint = files.fingerprint([*digests, made])
+    trained = files.fingerprint([dataset.digest, split.codes.digest, made])  # whichever are scored
 
     def finish(results: Checksums) -> None:
-        record = {"fingerprint": fingerprint, "checksums": results}
+        record = {"fingerprint": fingerprint, "trained": trained, "checksums": results}
         space.note(run=record | _origins(space, inputs, rows.sequences))
         space.remove_unlisted(STORE_STAGES + RUN_STAGES + _SCRATCH_STAGES)
 
-    if results := _finished(space, fingerprint):
+    if results := _finished(space, "fingerprint", fingerprint):
         finish(results)  # the store may have moved since
-        return json.loads(files.read(f"{space.url}/{METRICS}"))
-    space.withdraw_results()
-
-    head, training = Transformer.fit(space, rows, split, task)
+        return _metrics(space)
+    if _finished(space, "trained", trained):
+        head, training = open_model(space.url).head, _metrics(space)["training"]
+        head = replace(head, task=task.restored(head.task.fitted))
+        space.withdraw_results()
+    else:
+        space.withdraw_results()
+        head, training = Transformer.fit(space, rows, split, task)
     scores = head.score(space, rows)
     known = {"keys": dataset.graph.keys, "labels": split.training_labels}
     known |= {"encodings": inputs.encodings} if inputs.encodings else {}
     results = save_model(space, head, recipe, known)
     url = f"{space.url}/{PREDICTIONS}"
-    write_predictions(url, rows, head.task, scores, split.codes)
-    results[PREDICTIONS] = str(files.checksum_of(url))
+    results[PREDICTIONS] = write_predictions(space, url, rows, head.task, scores, split.codes)
 
     bar, report = space.progress.bar("evaluation"), ""
     try:
@@ -74,6 +83,8 @@ def _run(space: Workspace, inputs: Inputs, others: list[dict[str, Any]]) -> dict
         attention = scores.attention.load().sum(axis=0)[1:] / rows.examples.like.rows
         metrics |= {
             "train": {"nodes": int(split.counts[TRAIN].sum())},
+            "scored": rows.examples.like.rows,
+            "warnings": warnings(dataset, split.counts),
             "selection": head.task.selection(),
             "training": training,
             "attention": dict(
@@ -92,10 +103,14 @@ def _run(space: Workspace, inputs: Inputs, others: list[dict[str, Any]]) -> dict
     return metrics
 
 
-def _finished(space: Workspace, fingerprint: str) -> Checksums | None:
-    """The results of this very run, if they are there and sound."""
+def _metrics(space: Workspace) -> dict[str, Any]:
+    return json.loads(files.read(f"{space.url}/{METRICS}"))
+
+
+def _finished(space: Workspace, key: str, fingerprint: str) -> Checksums | None:
+    """The results of a run with this fingerprint, if they are there and sound."""
     run = read_index(space.url).get("run")
-    if not run or run["fingerprint"] != fingerprint:
+    if not run or run.get(key) != fingerprint:
         return None
     sound = not Folder(space.url, run["checksums"]).faults()
     return run["checksums"] if sound and space.is_sound("model/known") else None
@@ -105,9 +120,15 @@ def _origins(space: Workspace, inputs: Inputs, sequences: Sequences) -> dict[str
     """Where the run's inputs lie, and what they were."""
     return {
         "store": space.relative(inputs.dataset.labels.folder.url).rpartition("/")[0],
-        "stages": [name for name in STORE_STAGES + RUN_STAGES if space.holds(name)],
+        "stages": [
+            n for n in space.used if family_of(n) in STORE_STAGES + RUN_STAGES and space.holds(n)
+        ],
         "inputs": inputs.digest,
-        "tokens": {each.name: space.relative(each.mean.folder.url) for each in sequences.arrays},
+        "tokens": {
+            name: space.relative(part.mean.folder.url)
+            for each in sequences.arrays
+            for name, part in zip(part_names(each.name), each.parts, strict=False)
+        },
         "sequences": files.fingerprint(sequences.digest),
     }
 
@@ -118,7 +139,7 @@ def _circumstances(space: Workspace, inputs: Inputs) -> dict[str, Any]:
     versions = {name: package.version for name, package in installed.items() if package}
     return {
         "graph": inputs.dataset.description,
-        "hops": [asdict(hop) for hop in inputs.hops],
+        "hops": [asdict(hop) for hop in inputs.load.hops],
         "stages": {
             name.rpartition("/")[2]: {"title": stage.title, **stage.manifest.cost}
             for name, stage in space.used.items()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-BUFFER_CHUNKS = 4
+BUFFER_CHUNKS = 16
 
 
 class Buffer(NamedTuple):
@@ -30,3 +30,17 @@ def epoch_order(
         if rest and start + BUFFER_CHUNKS >= whole:
             held, size = [*held, whole], size + rest
         yield Buffer(held, np.array_split(order(size), -(-size // batch)))
+
+
+def worker_share(buffer: Buffer, chunk_rows: int, rank: int, workers: int) -> Buffer:
+    """The chunks that one worker reads, and its rows of each batch among them."""
+    lanes = min(workers, len(buffer.chunks))
+    lane, sharers = rank % lanes, len(range(rank % lanes, workers, lanes))
+
+    def mine(batch: np.ndarray) -> np.ndarray:
+        place, within = np.divmod(batch, chunk_rows)
+        return (place // lanes * chunk_rows + within)[place % lanes == lane][
+            rank // lanes :: sharers
+        ]
+
+    return Buffer(buffer.chunks[lane::lanes], list(map(mine, buffer.batches)))

@@ -8,21 +8,21 @@ import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Shuffle, Stage, Workspace
 from satg_scale.engine.stage import balanced
-from satg_scale.graph import Dataset, Split
+from satg_scale.graph import Dataset, Examples, Split
 from satg_scale.kernels.hashing import draws
 from satg_scale.sources.base import SPLITS, TRAIN, VALID
 from satg_scale.store import Checksums, Table
 from satg_scale.tokens.layout import LABEL, PLACE
 from satg_scale.tokens.sequences import Sequences
 
-CHUNK_BYTES = 16 * 2**20
+CHUNK_BYTES = 4 * 2**20
 _PARTS = 8  # scattering tasks; more where that leaves each over 64 chunks of nodes
 
 
 def pack(
     space: Workspace, dataset: Dataset, sequences: Sequences, split: Split, seed: int
 ) -> tuple[Table, Table]:
-    recipe = [sequences.digest, split.codes.digest, dataset.labels.digest, seed]
+    recipe = [sequences.digest, split.codes.digest, dataset.labels.digest, seed, CHUNK_BYTES]
     with space.stage("scratch/rows", "training rows", recipe=recipe) as stage:
         stage.steps = 3
         sizes, row_bytes = split.counts.sum(axis=1).tolist(), sequences.layout.row_bytes
@@ -32,9 +32,9 @@ def pack(
             for code in (TRAIN, VALID)
         )
         if stage.lacks(train) or stage.lacks(valid):
-            shuffle = Shuffle(stage.folder, f"{SCRATCH}rows")
-            places = stage.table(f"{SCRATCH}places", dataset.labels, np.int32)
-            stage.put(places, _places(dataset, split, seed, len(train.chunks) * fitting))
+            shuffle = Shuffle(stage.folder, f"{SCRATCH}spills")
+            places = stage.table(f"{SCRATCH}places", sequences.examples.like, np.int32)
+            stage.put(places, _places(sequences.examples, split, seed, len(train.chunks) * fitting))
             _scatter_all(stage, _Scatter(sequences, dataset.labels, places, shuffle, fitting))
             stage.fill([train], partial(_gather, shuffle, row_bytes, 0))
             if valid.rows:
@@ -42,13 +42,14 @@ def pack(
     return train, valid
 
 
-def _places(dataset: Dataset, split: Split, seed: int, valid_start: int) -> np.ndarray:
-    """Each node's row in the training array, or after it in the validation array, or -1."""
-    codes, keys = split.codes.load(), dataset.graph.keys.load()
+def _places(examples: Examples, split: Split, seed: int, valid_start: int) -> np.ndarray:
+    """Each example's row in the training array, or after it in the validation array, or -1."""
+    codes = np.concatenate([examples.take(split.codes, c) for c in examples.like.chunks])
     places = np.full(len(codes), -1, np.int32)
     for code, start in ((TRAIN, 0), (VALID, valid_start)):
         nodes = np.flatnonzero(codes == code)
-        places[nodes[np.argsort(draws(keys[nodes], "order", seed))]] = start + np.arange(len(nodes))
+        keys = examples.nodes.take(examples.listed.take(nodes) if examples.listed else nodes)
+        places[nodes[np.argsort(draws(keys, "order", seed))]] = start + np.arange(len(nodes))
     return places
 
 
@@ -63,7 +64,7 @@ class _Scatter:
     def run(self, chunks: list[int], budget: Budget) -> Checksums:
         pieces = (piece for chunk in chunks for piece in self._pieces(chunk))
         written = self.shuffle.scatter(chunks[0], pieces, budget.memory // 4)
-        return written | self.shuffle.folder.write(f"{SCRATCH}done-{chunks[0]}", b"")
+        return written | self.shuffle.folder.write(f"{SCRATCH}spilt-{chunks[0]}", b"")
 
     def _pieces(self, chunk: int) -> Iterator[tuple[int, np.ndarray]]:
         """A chunk's training and validation rows, by the packed chunk that they go to."""
@@ -71,7 +72,7 @@ class _Scatter:
         wanted = np.argsort(places)[np.count_nonzero(places < 0) :]
         if len(wanted):
             rows = self.sequences.read(chunk, wanted)
-            _column(rows, LABEL)[:] = self.labels.read(chunk)[wanted]
+            _column(rows, LABEL)[:] = self.sequences.examples.take(self.labels, chunk)[wanted]
             _column(rows, PLACE)[:] = places[wanted]
             buckets, starts = np.unique(places[wanted] // self.chunk_rows, return_index=True)
             yield from zip(buckets.tolist(), np.split(rows, starts[1:]), strict=True)
@@ -85,7 +86,7 @@ def _scatter_all(stage: Stage, scatter: _Scatter) -> None:
         [
             stage.shard(partial(scatter.run, part, stage.engine.budget), 1 / len(parts))
             for part in parts
-            if not stage.has(f"{SCRATCH}done-{part[0]}")
+            if not stage.has(f"{SCRATCH}spilt-{part[0]}")
         ]
     )
 
@@ -93,8 +94,8 @@ def _scatter_all(stage: Stage, scatter: _Scatter) -> None:
 def _gather(
     shuffle: Shuffle, row_bytes: int, first_bucket: int, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
-    for chunk in chunks:
-        rows = shuffle.gather(first_bucket + chunk).reshape(-1, row_bytes)
+    for records in shuffle.gather(first_bucket + chunk for chunk in chunks):
+        rows = records.reshape(-1, row_bytes)
         yield [rows[np.argsort(_column(rows, PLACE))]]
 
 

@@ -14,6 +14,7 @@ from satg_scale.settings.groups import NARROW
 from satg_scale.tokens import FAMILIES
 
 _FLOP = 0.016 if "+avx512bf16" in get_host_cpu_features() else 0.048  # nanoseconds
+_READ_BYTE = 1.0
 _START_SECONDS = {"local": 3, "ray": 20}
 _HELPER_BYTES, _TRAINER_BYTES = 700 * 2**20, 480 * 2**20  # Ray Train's; each worker's libraries
 
@@ -44,29 +45,35 @@ def model_costs(load: Workload) -> list[Cost]:
     trainers = min(engine.workers, MAX_CPU_TRAINERS)
     steps = train.epochs * (3 * load.train + load.valid) * flops * _FLOP / 1e9 / trainers
     outputs = 4 * (load.classes + train.embeddings * train.members * train.width)
-    scoring = load.chunk_rows * (row + 4 * load.width + 4 * outputs)
+    scoring = load.example_rows * (row + 4 * load.width + 4 * outputs)
     activations = (
         train.members * train.batch_size * (10 * values + 60 * length * train.layers * train.width)
     )
     training = Cost(
         stage="training",
         seconds=_START_SECONDS[engine.name] + steps,
-        least=max(buffers, scoring),
-        most=buffers + scoring + min(packed, engine.budget.memory // 4),
+        least=max(buffers, scoring) * engine.together,
+        most=(scoring + min(packed // 8, engine.budget.memory // 4)) * engine.together,
         held=_HELPER_BYTES
         + min(trainers, engine.together) * (_TRAINER_BYTES + buffers)
         + activations,
         scratch=2 * (packed + min(packed, CHUNK_BYTES)),
-        read=load.rows * row + train.epochs * packed * trainers * (packed > buffers // 4),
+        read=load.padded * row
+        + packed * (1 + (train.epochs if packed > buffers // 4 else trainers)),
     )
+    baseline = 8 * load.rows * load.features * (not load.later)  # to fit it, and to judge it
     scores = Cost(
         stage="scores",
-        seconds=load.seconds(load.nodes * flops * _FLOP) + 4,
-        least=scoring,
-        most=2 * scoring,
-        kept=load.rows * (outputs + 2 * load.settings.tokens.pe_dim + 64) + 4 * flops,
-        scratch=load.rows * outputs + training.scratch // 2 + 16 * flops,
-        read=load.rows * (row + outputs),
+        seconds=load.seconds(load.examples * flops * _FLOP + baseline * _READ_BYTE) + 10,
+        least=scoring * engine.together,
+        most=2 * scoring * engine.together,
+        kept=load.padded * (outputs + 32)
+        + load.rows * (2 * load.settings.tokens.pe_dim + 17)
+        + 4 * flops,
+        scratch=load.padded * outputs + training.scratch // 2 + 16 * flops,
+        read=load.padded * (row + 2 * outputs)
+        + baseline
+        + load.rows * (2 * load.settings.tokens.pe_dim + 48),
         files=5 * load.chunks + 12,
     )
     return [scores] if load.later else [training, scores]

@@ -1,6 +1,7 @@
 """Batches of packed rows, streamed a few chunks at a time.
 
-Each worker takes its slice of every batch, so their number does not change what a step sees.
+Each worker reads some of a buffer's chunks, and takes the rows of every batch that lie in them. So
+the number of workers does not change what a step sees.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from satg_scale.engine.session import Session
-from satg_scale.heads.transformer.order import Buffer, epoch_order
+from satg_scale.heads.transformer.order import Buffer, epoch_order, worker_share
 
 
 class Packed(Protocol):
@@ -37,9 +38,8 @@ class Stream:
         session, buffers = self._session, self._order(shuffle)
         coming = self._reader.submit(self._next, buffers)
         while loaded := coming.result():
-            buffer, rows = loaded
+            buffer, mine, rows = loaded
             coming = self._reader.submit(self._next, buffers)
-            mine = [batch[session.rank :: session.workers] for batch in buffer.batches]
             indices = torch.from_numpy(np.concatenate(mine)).to(session.device)
             slices = indices.split([len(each) for each in mine])
             for index, batch in zip(slices, buffer.batches, strict=True):
@@ -48,11 +48,23 @@ class Stream:
     def _order(self, shuffle: tuple[int, int] | None) -> Iterator[Buffer]:
         return epoch_order(self.rows, self._source.chunk_rows, self._batch, shuffle)
 
-    def _next(self, buffers: Iterator[Buffer]) -> tuple[Buffer, torch.Tensor] | None:
-        """Rows that fit in one buffer are read only once."""
+    def _next(
+        self, buffers: Iterator[Buffer]
+    ) -> tuple[Buffer, list[np.ndarray], torch.Tensor] | None:
+        """Rows that fit in one buffer are read only once, and dealt evenly."""
         if (buffer := next(buffers, None)) is None:
             return None
-        if (rows := self._held) is None:
-            rows = torch.from_numpy(self._source.read_many(buffer.chunks)).to(self._session.device)
-            self._held = rows if len(rows) == self.rows else None
-        return buffer, rows
+        rank, workers, chunk_rows = (
+            self._session.rank,
+            self._session.workers,
+            self._source.chunk_rows,
+        )
+        if len(buffer.chunks) * chunk_rows < self.rows:
+            chunks, mine = worker_share(buffer, chunk_rows, rank, workers)
+            return buffer, mine, self._read(chunks)
+        if self._held is None:
+            self._held = self._read(buffer.chunks)
+        return buffer, [batch[rank::workers] for batch in buffer.batches], self._held
+
+    def _read(self, chunks: list[int]) -> torch.Tensor:
+        return torch.from_numpy(self._source.read_many(chunks)).to(self._session.device)

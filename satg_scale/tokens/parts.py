@@ -1,0 +1,70 @@
+"""Making a family's tokens for the wanted nodes, less those that have them already."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from satg_scale.engine import Cost, Workspace
+from satg_scale.errors import DamageError
+from satg_scale.graph import Examples, Workload
+from satg_scale.store import Folder, Table, files
+from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, TokenPart
+
+
+def make_family(space: Workspace, family: TokenFamily, inputs: Inputs) -> TokenArrays:
+    recipe, missing, parts = family.recipe(inputs), inputs.wanted, []
+    for name in part_names(family.name):
+        held = _held(space, name, recipe, inputs.dataset.graph.keys)
+        if held is None and not missing.any():
+            break
+        held = missing if held is None else held
+        with space.stage(name, family.title, **_for(held, recipe)) as stage:
+            examples = Examples.store(stage, inputs.dataset, held)
+            like, tokens = examples.like, family.stored(inputs.settings)
+            mean = stage.table("mean", like, np.float16, family.width(inputs.load), planes=tokens)
+            counts = stage.table("count", like, np.float32, tokens) if family.counted else None
+            parts.append(TokenPart(examples, mean, counts, tokens))
+            if not stage.complete:
+                stage.facts["recipe"] = files.fingerprint(recipe)
+                load = replace(inputs.load, examples=like.rows)
+                family.fill(stage, replace(inputs, load=load), parts[-1])
+        missing = missing & ~held
+        if held.all():
+            break
+    return TokenArrays(family.name, tuple(parts))
+
+
+def family_cost(family: TokenFamily, load: Workload) -> Cost:
+    tokens = family.stored(load.settings)
+    kept = load.padded * (tokens * (2 * family.width(load) + 4 * family.counted) + 4)
+    return replace(
+        family.cost(load), stage=family.title, kept=kept, files=load.example_chunks * (tokens + 2)
+    )
+
+
+def part_names(family: str) -> Iterator[str]:
+    return (family if number == 1 else f"{family}-{number}" for number in count(1))
+
+
+def family_of(stage: str) -> str:
+    return re.sub(r"-\d+$", "", stage)
+
+
+def _for(nodes: np.ndarray, recipe: dict[str, Any]) -> dict[str, Any]:
+    return recipe if nodes.all() else recipe | {"nodes": files.checksum(np.packbits(nodes).data)}
+
+
+def _held(space: Workspace, name: str, recipe: dict[str, Any], keys: Table) -> np.ndarray | None:
+    """A mask of the nodes of a finished part, if it was made by this recipe."""
+    for url in [*[space.store] * space.lends(name), space.url]:
+        if manifest := space.finished(name, url):
+            with suppress(DamageError):
+                held = Examples.open(Folder(f"{url}/{name}.zarr", manifest.checksums), keys).mask()
+                if manifest.fingerprint == files.fingerprint(_for(held, recipe)):
+                    return held
+    return None
