@@ -82,8 +82,9 @@ def _saved_lists(url: str) -> list[np.ndarray]:
 
     allowed: list[Any] = [np.ndarray, np.dtype]
     allowed += [type(np.dtype(code)) for code in np.typecodes["AllInteger"] + "?efd"]
-    for build in (np.zeros(0).__reduce__()[0], np.int64(0).__reduce__()[0]):
-        allowed += [build, (build, f"numpy.core.multiarray.{build.__name__}")]  # NumPy 1's name
+    for name, example in (("_reconstruct", np.zeros(0)), ("scalar", np.int64(0))):
+        build = example.__reduce__()[0]
+        allowed += [build, (build, f"numpy.core.multiarray.{name}")]  # its name in NumPy 1
     fix = "Save a dict of 'train', 'valid' and 'test', each a flat array of integer ids."
     with reading(url) as file, torch.serialization.safe_globals(allowed):
         try:
