@@ -32,7 +32,7 @@ def engine(**chosen):
 STARVED = """
 with engine(device="cpu") as cluster:
     try:
-        cluster.run([Shard(lambda: time.sleep(60), print)])
+        cluster.run([Shard(lambda: time.sleep(60), print) for _ in range(50)])
     except SatgError as error:
         print("refused:", error)
 """

@@ -81,9 +81,9 @@ class RayEngine(Engine):
                         kills[id(shard)] += 1
                         if kills[id(shard)] > _RETRIES:
                             raise
-                        waiting.append(shard)
+                        waiting.appendleft(shard)  # next, so that a hopeless run ends soon
                         if isinstance(error, exceptions.OutOfMemoryError):
-                            most = max(most - 1, 1)
+                            most = max(most * 3 // 4, 1)
                             self._say(f"Ray killed a task for memory; going on {most} at a time")
                 if not finished:
                     require("GPU" if any(map(self._on_gpu, running.values())) else "CPU", 1, _LOST)
