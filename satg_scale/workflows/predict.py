@@ -16,7 +16,8 @@ from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.known import known_nodes
 from satg_scale.workflows.command import command, head_rows
 from satg_scale.workflows.model_folder import RECORD, Recipe, open_model
-from satg_scale.workflows.predictions import check_replaceable, write_predictions
+from satg_scale.workflows.predictions import write_predictions
+from satg_scale.workflows.replaceable import check_replaceable
 
 _SHIFT = 0.5  # of a column's mean, in deviations of the training graph
 
