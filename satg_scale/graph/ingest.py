@@ -18,6 +18,7 @@ from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
 from satg_scale.graph.workload import Workload
 from satg_scale.sources.base import Facts, Reader, Source
+from satg_scale.sources.inputs import hashing
 from satg_scale.store import Table, chunk_rows_for, files
 from satg_scale.store.formats import FACTS
 
@@ -26,7 +27,8 @@ _READ_VALUE, _READ_EDGE = 90, 250  # nanoseconds
 
 def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
     """Store what the folder lacks of a source. `check` may refuse it before anything is written."""
-    of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
+    with hashing(space.progress):
+        of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
     with ExitStack() as stack:
 
         @cache

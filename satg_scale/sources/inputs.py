@@ -1,18 +1,23 @@
 """Finding, opening and fingerprinting input files, local or behind an fsspec URL."""
 
+import glob
 import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import IO, Any
 from zipfile import BadZipFile
 
 import xxhash
 
+from satg_scale.engine import Progress
 from satg_scale.errors import InputError
 from satg_scale.store.files import is_failure, is_local, locate
 
 _DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error)
+_LARGE = 2**30  # bytes, from which hashing a file shows its progress
+_hashed: ContextVar[tuple[dict[str, str], Progress | None]] = ContextVar("hashed")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -32,6 +37,15 @@ def names_in(folder: str) -> list[str]:
         listed = fs.ls(path, detail=False) if fs.isdir(path) else []
     names = (entry.rstrip("/").rpartition("/")[2] for entry in listed)
     return sorted(name for name in names if not name.startswith("."))
+
+
+def matches(url: str) -> list[str]:
+    """The paths that a pattern names. A folder that exists as it is written is no pattern."""
+    with file_system(url) as (fs, path):
+        folder = path
+        while glob.has_magic(folder) and not fs.isdir(folder):
+            folder = folder.rpartition("/")[0]
+        return fs.glob(glob.escape(folder) + path[len(folder) :])
 
 
 @contextmanager
@@ -56,15 +70,39 @@ def fingerprint_files(urls: Iterable[str]) -> str:
     return xxhash.xxh3_128_hexdigest(" ".join(map(_digest, urls)).encode())
 
 
+@contextmanager
+def hashing(progress: Progress) -> Iterator[None]:
+    """Within the block a file is hashed once, however many parts of a graph it holds."""
+    token = _hashed.set(({}, progress))
+    try:
+        yield
+    finally:
+        _hashed.reset(token)
+
+
 def _digest(url: str) -> str:
-    with file_system(url) as (fs, path):
-        if not is_local(fs):
-            return str(fs.checksum(path))  # an object store's own tag saves a download
-        digest = xxhash.xxh3_128()
-        with fs.open(path, "rb") as file:
+    known, progress = _hashed.get(({}, None))
+    if url not in known:
+        with file_system(url) as (fs, path):  # an object store's own tag saves a download
+            known[url] = _hash(path, progress) if is_local(fs) else str(fs.checksum(path))
+    return known[url]
+
+
+def _hash(path: str, progress: Progress | None) -> str:
+    digest, size, finished = xxhash.xxh3_128(), os.path.getsize(path), False
+    name = os.path.basename(path)
+    bar = progress.bar(f"checking {name} ") if progress and size >= _LARGE else None
+    try:
+        with open(path, "rb") as file:
             while block := file.read(2**20):
                 digest.update(block)
-        return digest.hexdigest()
+                if bar:
+                    bar.show(file.tell() / size)
+        finished = True
+    finally:
+        if bar:
+            bar.close(finished)
+    return digest.hexdigest()
 
 
 @contextmanager

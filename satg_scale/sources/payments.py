@@ -6,7 +6,6 @@ only slightly unusual, so a model has to look at the neighbours to find them.
 
 from typing import Any
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +13,7 @@ import pyarrow.csv
 
 from satg_scale.errors import InputError
 from satg_scale.sources.inputs import absolute, exists
+from satg_scale.store.files import writing
 
 DEFAULT_ACCOUNTS = 100_000
 LEAST_ACCOUNTS, MOST_ACCOUNTS = 1_000, 5_000_000
@@ -51,7 +51,7 @@ def generate(out: str, *, nodes: int | None = None) -> None:
         raise InputError(f"{taken[0]} already exists. Choose another --out, or move it away.")
     for url, table in zip(urls, _tables(old, np.random.default_rng(0)), strict=True):
         try:
-            with fsspec.open(url, "wb") as file:
+            with writing(url) as file:
                 plain = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
                 pyarrow.csv.write_csv(table, file, plain)
         except OSError as error:

@@ -11,13 +11,15 @@ from typing import IO, Any
 
 import fsspec
 import xxhash
-from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from satg_scale.errors import InputError, StoreError
 
 PARTIAL = ".partial"
 Bytes = bytes | memoryview
-_CLIENTS = ("aiobotocore", "aiohttp", "botocore")  # optional packages, so known by name
+# Optional packages, so known by name. The rest are what s3fs and gcsfs let through.
+_CLIENTS = ("gcsfs.", "aiobotocore.", "aiohttp.", "botocore.", "google.auth.", "google.api_core.")
+_ARCHIVES = ("zip", "tar")  # whose URLs name the archive after a "::"
 
 
 def absolute(url: str | os.PathLike[str]) -> str:
@@ -27,7 +29,14 @@ def absolute(url: str | os.PathLike[str]) -> str:
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    """A path is taken literally. To fsspec, "::" anywhere in it would chain two file systems."""
+    protocol, is_url, rest = url.partition("://")
     try:
+        if not is_url:
+            return LocalFileSystem(), make_path_posix(url).rstrip("/") or "/"
+        if "::" in rest and "://" not in rest and protocol not in _ARCHIVES:
+            filesystem = fsspec.filesystem(protocol, use_listings_cache=False)
+            return filesystem, filesystem._strip_protocol(url)
         return fsspec.core.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise InputError(
@@ -40,8 +49,8 @@ def is_local(filesystem: fsspec.AbstractFileSystem) -> bool:
 
 
 def is_failure(error: BaseException) -> bool:
-    """Whether storage raised this. The S3 client's errors are not all OSErrors."""
-    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _CLIENTS
+    """Whether storage raised this. The object stores' errors are not all OSErrors."""
+    return isinstance(error, OSError) or f"{type(error).__module__}.".startswith(_CLIENTS)
 
 
 def failure(url: str, error: BaseException) -> StoreError:
@@ -146,6 +155,21 @@ def exists(url: str) -> bool:
         return filesystem.exists(path)
 
 
+def is_file(url: str) -> bool:
+    """Unlike fsspec's own, this does not take an outage for a no."""
+    with reaching(url) as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
+        return filesystem.info(path)["type"] == "file"
+    return False
+
+
+def names_in(url: str) -> list[str]:
+    """The files and folders directly in a folder, sorted; none if it is not one."""
+    with reaching(url) as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
+        listed = {name.rstrip("/") for name in filesystem.ls(path, detail=False)}
+        return sorted(name.rpartition("/")[2] for name in listed - {path})
+    return []
+
+
 def names_under(url: str) -> list[str]:
     """Every file below a folder, relative to it. Some servers list an emptied folder as itself."""
     with reaching(url) as (filesystem, path):
@@ -159,6 +183,10 @@ def remove(url: str) -> None:
             filesystem.rm(path, recursive=True)
         elif found := filesystem.find(path):
             filesystem.rm([glob.escape(name) for name in found])
+            # s3fs does not raise for the files that a server declined to delete.
+            left = sorted(set(filesystem.find(path)).intersection(found))
+            if kept := next(filter(filesystem.isfile, left), None):
+                raise PermissionError(f"{kept} was not deleted; check the right to delete it")
 
 
 def remove_partial(url: str) -> None:

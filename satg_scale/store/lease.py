@@ -14,6 +14,7 @@ from satg_scale.store import files
 LEASE = "satg.lease"
 BEAT_SECONDS = 1.0
 LAPSE_SECONDS = 15.0
+_OPENING = b'{"owner"'
 
 
 class Lease:
@@ -32,6 +33,11 @@ class Lease:
         except StoreError:  # servers word their refusals differently, so look
             if not files.exists(self.url):
                 raise
+            if not _OPENING.startswith((self._read() or b"")[: len(_OPENING)].rstrip(b"\0")):
+                raise InputError(
+                    f"{self.folder} already holds {LEASE}, which satg did not write and would "
+                    "replace. Move that away, or choose another --out."
+                ) from None
             say(f"Waiting up to {LAPSE_SECONDS:.0f} s to see if another run is using {self.folder}")
             self._outwait()
         self._heart.start()

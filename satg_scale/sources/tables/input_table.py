@@ -14,11 +14,12 @@ import pyarrow.parquet as pq
 import xxhash
 
 from satg_scale.errors import InputError
-from satg_scale.sources.inputs import absolute, exists, fingerprint_files, reading
+from satg_scale.sources.inputs import absolute, exists, fingerprint_files, matches, reading
 from satg_scale.sources.tables import text
 from satg_scale.sources.tables.database import Database, pattern, shown
 from satg_scale.sources.tables.layout import Expected, find_layout, folded, listed
 from satg_scale.sources.tables.view import View
+from satg_scale.store.files import locate
 
 MAX_COLUMNS = 10_000
 
@@ -165,12 +166,12 @@ class _Digest(io.RawIOBase):
 def _expand(url: str) -> list[str]:
     """The files that a path, folder or pattern names, less markers such as _SUCCESS."""
     is_there = exists(url)
-    fs, path = fsspec.url_to_fs(url)
+    fs, path = locate(url)
     fs.invalidate_cache()
     if is_there and fs.isfile(path):
         return [url]
     found = []
-    for match in [path] if is_there else fs.glob(path):
+    for match in [path] if is_there else matches(url):
         for file in fs.find(match):
             steps = file.removeprefix(os.path.dirname(path if is_there else match)).split("/")
             if not any(step.startswith((".", "_")) for step in steps[1 + is_there :]):
