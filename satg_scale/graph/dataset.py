@@ -7,7 +7,8 @@ from typing import Any
 
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.relation import Relation
-from satg_scale.kernels.scaling import MOMENTS, summarise
+from satg_scale.graph.statistics import column_statistics
+from satg_scale.kernels.scaling import UNLIMITED
 from satg_scale.sources.base import Facts
 from satg_scale.store import Folder, Manifest, Table, files, stored
 from satg_scale.store.formats import FACTS
@@ -26,11 +27,12 @@ class Dataset:
     ids: Ids
     graph: Relation
     edges: dict[str, Any]  # how many were kept, merged and dropped; isolated nodes; hubs
-    features: Table | None  # float32, as the source gave them
+    features: Table | None  # float32, as the source gave them, less `origin`
     moments: Table | None
     labels: Table
     classes: list[Any]
     splits: Table | None  # those that came with the data
+    origin: list[float] | None = None  # where float32 could not have held some columns otherwise
 
     @classmethod
     def of(cls, stages: Mapping[str, tuple[Folder, Manifest]]) -> "Dataset":
@@ -50,6 +52,7 @@ class Dataset:
             labels=Table.open(stages["labels"][0], "codes"),
             classes=stages["labels"][1].facts["classes"],
             splits=table("labels", "splits"),
+            origin=stages["features"][1].facts.get("origin"),
         )
 
     @classmethod
@@ -69,7 +72,18 @@ class Dataset:
 
     @cached_property
     def statistics(self) -> dict[str, list[float]]:
-        """Each feature column's mean, deviation, density and largest magnitude."""
-        if self.moments is None:
+        """Each stored column's mean, deviation, density and largest magnitude, outliers aside."""
+        if self.features is None or self.moments is None:
             return {"mean": [], "deviation": [], "density": [], "largest": []}
-        return summarise(self.moments.load().reshape(self.moments.rows, MOMENTS, -1))
+        origin = {"origin": self.origin} if self.origin else {}
+        return column_statistics(self.features, self.moments) | origin
+
+    @property
+    def outlier_warnings(self) -> list[str]:
+        limits = zip(self.facts.features, self.statistics.get("high", ()), strict=False)
+        if not (names := [repr(name) for name, high in limits if high < UNLIMITED]):
+            return []
+        return [
+            f"{len(names):,} feature column(s), such as {', '.join(names[:3])}, have a few values "
+            "far from all the others. Those are clipped; check whether they stand for 'missing'."
+        ]

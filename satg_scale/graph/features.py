@@ -16,6 +16,8 @@ from satg_scale.store import Table
 def feature_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
     if not (width := len(reader.facts.features)):
         return []
+    if reader.origin:
+        stage.facts["origin"] = reader.origin
     values = stage.table("values", keys, np.float32, width)
     summary = stage.array("moments", len(keys.chunks), 1, np.float64, MOMENTS * width)
     task = partial(_read_features, reader, values, stage.engine.workers)

@@ -8,7 +8,7 @@ from satg_scale.sources.base import TRAIN, VALID
 
 def warnings(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
     """`counts` are the labelled nodes by split and class, where a run will train."""
-    lines = dataset.facts.warnings.copy()
+    lines = dataset.facts.warnings + dataset.outlier_warnings
     if not dataset.edges["edges"]:
         lines.append("The graph has no edges, so each node is scored by its own features.")
     if counts is not None and counts[TRAIN].any():

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, Split
 from satg_scale.heads.base import Rows, Scores
-from satg_scale.kernels.scaling import fit_scaler
+from satg_scale.kernels.scaling import apply_scaler, fit_scaler
 from satg_scale.sources.base import TRAIN, VALID
 from satg_scale.tasks import Task
 
@@ -27,18 +27,17 @@ class Columns:
     """The feature columns that the baseline reads, scaled as the model's are by default."""
 
     chosen: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray
+    scaler: dict[str, list[float]]
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Columns":
         fullest = np.argsort(np.negative(dataset.statistics["density"]), kind="stable")
         chosen = np.sort(fullest[: _MOST_WEIGHTS // len(dataset.classes)])
         scaler = fit_scaler(dataset.statistics, standardise=True)
-        return cls(chosen, *(np.array(scaler[key], "f4")[chosen] for key in ("centre", "scale")))
+        return cls(chosen, {key: [each[i] for i in chosen] for key, each in scaler.items()})
 
     def scaled(self, features: np.ndarray) -> np.ndarray:
-        return (features.take(self.chosen, axis=1) - self.centre) / self.scale
+        return apply_scaler(features.take(self.chosen, axis=1), self.scaler)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from numba import njit
 from satg_scale.kernels.half import LARGEST
 
 MOMENTS = 5  # rows, non-zero rows, mean, squared deviations, largest magnitude
+UNLIMITED = float(np.finfo(np.float32).max)
 
 
 @njit(cache=True, nogil=True)
@@ -40,31 +41,69 @@ def summarise(chunks: np.ndarray) -> dict[str, list[float]]:
     }
 
 
+def is_sparse(statistics: dict[str, list[float]]) -> np.ndarray:
+    return np.array(statistics["density"]) <= 0.5
+
+
+def spread(statistics: dict[str, list[float]]) -> np.ndarray:
+    """A dense column's deviation, and the root mean square of a sparse one's non-zero values."""
+    mean, deviation, density = (statistics[name] for name in ("mean", "deviation", "density"))
+    non_zero_rms = np.hypot(mean, deviation) / np.sqrt(np.maximum(density, 1e-300))
+    return np.where(is_sparse(statistics), non_zero_rms, deviation)
+
+
 def fit_scaler(statistics: dict[str, list[float]], standardise: bool) -> dict[str, list[float]]:
-    """The centre and scale of each column.
+    """The centre and scale of each column, and its limits if the statistics have any.
 
     A dense column gets mean 0 and deviation 1. One that is mostly zeros keeps its zeros, and its
     other values get a root mean square of 1. One that never varies has taught the model nothing,
     so it stays 0 in later graphs too. Without `standardise`, a column is only halved until it fits
     float16.
     """
-    mean, deviation, density, largest = (
-        np.array(statistics[name]) for name in ("mean", "deviation", "density", "largest")
-    )
+    mean, largest = np.array(statistics["mean"]), np.array(statistics["largest"])
     if standardise:
-        sparse = density <= 0.5
-        centre = np.where(sparse, 0, mean)
-        non_zero_rms = np.hypot(mean, deviation) / np.sqrt(np.maximum(density, 1e-300))
-        scale = np.where(sparse, non_zero_rms, deviation).astype(np.float32)
+        centre = np.where(is_sparse(statistics), 0, mean)
+        scale = spread(statistics).astype(np.float32)
         scale[scale < np.finfo(np.float32).tiny] = np.finfo(np.float32).max
     else:
         centre = np.zeros_like(mean)
         scale = 2 ** np.ceil(np.log2(np.maximum(largest / LARGEST, 1)))
-    return {"centre": centre.astype(np.float32).tolist(), "scale": scale.tolist()}
+    limits = {name: each for name, each in statistics.items() if name in ("low", "high")}
+    return {"centre": centre.astype(np.float32).tolist(), "scale": scale.tolist(), **limits}
+
+
+def origin_shift(before: dict[str, list[float]], after: dict[str, list[float]]) -> np.ndarray:
+    """What to add to one graph's stored features to measure them as an earlier graph's were."""
+    zeros = np.zeros(len(before["mean"]))
+    return np.subtract(after.get("origin", zeros), before.get("origin", zeros))
+
+
+def carry_scaler(
+    scaler: dict[str, list[float]], before: dict[str, list[float]], after: dict[str, list[float]]
+) -> dict[str, list[float]]:
+    """A model's scaler, for a later graph. `before` and `after` are the two graphs' statistics.
+
+    The later graph's own outliers are clipped too, but never to less than the model has seen.
+    """
+    shift = origin_shift(before, after)
+    if "low" in after:
+        seen = np.array(before["largest"])
+        low = np.maximum(scaler.get("low", -UNLIMITED), np.minimum(after["low"] + shift, -seen))
+        high = np.minimum(scaler.get("high", UNLIMITED), np.maximum(after["high"] + shift, seen))
+        if "low" in scaler:  # where the model has limits, they stand
+            limited = np.less(scaler["high"], UNLIMITED)
+            low, high = np.where(limited, [scaler["low"], scaler["high"]], [low, high])
+        scaler = scaler | {"low": low.tolist(), "high": high.tolist()}
+    return scaler | {"shift": shift.tolist()} if shift.any() else scaler
 
 
 def apply_scaler(values: np.ndarray, scaler: dict[str, list[float]]) -> np.ndarray:
     """Scale float32 rows in place."""
+    if "shift" in scaler:
+        values += np.array(scaler["shift"])  # in float64, so it is rounded once
+    if "low" in scaler:
+        low, high = np.array([scaler["low"], scaler["high"]], np.float32)
+        np.clip(values, low, high, out=values)
     values -= np.array(scaler["centre"], np.float32)
     values /= np.array(scaler["scale"], np.float32)
     return values

@@ -14,6 +14,7 @@ from numpy.lib import format as npy
 
 from satg_scale.errors import InputError
 from satg_scale.sources.base import BATCH_BYTES
+from satg_scale.sources.centring import find_origin, head_rows, to_float32
 from satg_scale.sources.inputs import reading
 
 
@@ -41,6 +42,10 @@ class Archive:
         with self._values(name) as (_, header):
             return header
 
+    def holds_objects(self, name: str) -> bool:
+        with self._member(name) as (_, header):
+            return header.dtype.hasobject
+
     def load(self, name: str) -> np.ndarray:
         with self._values(name) as (stream, (shape, by_columns, dtype)):
             values = _read(stream, dtype, math.prod(shape))
@@ -65,7 +70,22 @@ class Archive:
             for target, source in zip(targets, self.flat(name, step), strict=False):
                 yield source[: len(target)], target
 
-    def rows(self, name: str, scratch: Path) -> Iterator[np.ndarray]:
+    def origin(self, name: str) -> list[float] | None:
+        """What a matrix's columns must be centred on before float32 can hold them."""
+        with self._values(name) as (stream, (shape, by_columns, dtype)):
+            if len(shape) != 2 or not (rows := min(head_rows(shape[1], dtype), shape[0])):
+                return None
+            if not by_columns:
+                return find_origin(_read(stream, dtype, rows * shape[1]).reshape(rows, -1))
+            columns = []
+            for column in range(shape[1]):
+                stream.seek((shape[0] - rows) * dtype.itemsize if column else 0, 1)
+                columns.append(_read(stream, dtype, rows))
+            return find_origin(np.stack(columns, axis=1))
+
+    def rows(
+        self, name: str, scratch: Path, origin: list[float] | None = None
+    ) -> Iterator[np.ndarray]:
         """A matrix in float32 batches. One stored by columns is first unpacked into `scratch`."""
         (rows, columns), by_columns, dtype = self.header(name)
         if not columns:
@@ -73,7 +93,7 @@ class Archive:
         step = max(1, BATCH_BYTES // (columns * max(4, dtype.itemsize)))
         if not by_columns:
             for values in self.flat(name, step * columns):
-                yield values.reshape(-1, columns).astype(np.float32)
+                yield to_float32(values.reshape(-1, columns), origin)
             return
         with TemporaryFile(dir=scratch) as copy:
             with self._values(name) as (stream, _):
@@ -81,10 +101,20 @@ class Archive:
             copy.flush()
             for start in range(0, rows, step):  # mapped anew, so that pages do not pile up
                 matrix = np.memmap(copy, dtype, "r", shape=(rows, columns), order="F")
-                yield np.array(matrix[start : start + step], np.float32, order="C")
+                yield to_float32(matrix[start : start + step], origin)
 
     @contextmanager
     def _values(self, name: str) -> Iterator[tuple[IO[bytes], Header]]:
+        with self._member(name) as (data, header):
+            if header.dtype.hasobject:
+                raise InputError(
+                    f"{self.where(name)} is an object array, and loading one could run code. "
+                    "Save it as numbers, or as text with .astype(str)."
+                )
+            yield data, header
+
+    @contextmanager
+    def _member(self, name: str) -> Iterator[tuple[IO[bytes], Header]]:
         if name not in self:
             raise InputError(
                 f"{self.url} has no array '{name}'; it holds {', '.join(self.names) or 'none'}. "
@@ -95,11 +125,6 @@ class Archive:
             header = Header(
                 *(npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(data)
             )
-            if header.dtype.hasobject:
-                raise InputError(
-                    f"{self.where(name)} is an object array, and loading one could run code. "
-                    "Save it as numbers, or as text with .astype(str)."
-                )
             yield data, header
 
 

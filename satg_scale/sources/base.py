@@ -54,6 +54,7 @@ class Reader(ABC):
     """An opened source. It is pickled to tasks on the machine that opened it."""
 
     facts: Facts
+    origin: list[float] | None = None  # what `features` has subtracted from each column
 
     def ids(self) -> Iterator[pa.Array]:
         """The user's ids in id order, as strings or integers. Numbered nodes have none."""

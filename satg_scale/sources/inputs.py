@@ -6,18 +6,20 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import xxhash
 
-from satg_scale.engine import Progress
 from satg_scale.errors import InputError
 from satg_scale.store.files import is_failure, is_local, locate
 
+if TYPE_CHECKING:
+    from satg_scale.engine import Progress
+
 _DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error)
 _LARGE = 2**30  # bytes, from which hashing a file shows its progress
-_hashed: ContextVar[tuple[dict[str, str], Progress | None]] = ContextVar("hashed")
+_hashed: "ContextVar[tuple[dict[str, str], Progress | None]]" = ContextVar("hashed")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -71,7 +73,7 @@ def fingerprint_files(urls: Iterable[str]) -> str:
 
 
 @contextmanager
-def hashing(progress: Progress) -> Iterator[None]:
+def hashing(progress: "Progress") -> Iterator[None]:
     """Within the block a file is hashed once, however many parts of a graph it holds."""
     token = _hashed.set(({}, progress))
     try:
@@ -88,7 +90,7 @@ def _digest(url: str) -> str:
     return known[url]
 
 
-def _hash(path: str, progress: Progress | None) -> str:
+def _hash(path: str, progress: "Progress | None") -> str:
     digest, size, finished = xxhash.xxh3_128(), os.path.getsize(path), False
     name = os.path.basename(path)
     bar = progress.bar(f"checking {name} ") if progress and size >= _LARGE else None

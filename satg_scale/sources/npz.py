@@ -1,4 +1,4 @@
-"""A graph in one .npz file: the gnn-benchmark, heterophilous-graphs or SciPy layout."""
+"""A graph in one .npz file: the gnn-benchmark, heterophilous-graphs, PyG or SciPy layout."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -12,16 +12,15 @@ from satg_scale.sources import checks, splits
 from satg_scale.sources.archive import Archive
 from satg_scale.sources.base import BATCH_BYTES, Facts, Labels, Part, Reader, Source
 from satg_scale.sources.inputs import fingerprint_files, reading
+from satg_scale.sources.npz_names import EDGES, Names
 from satg_scale.sources.whole import dense_batches
+from satg_scale.store import files
 
 _STEP = BATCH_BYTES // 16
-_MASKS = ("train_masks", "val_masks", "test_masks")
-_FEATURES = ("node_features", "attr_matrix")
-_LABELS = ("node_labels", "labels")
 
 
 def holds_graph(url: str) -> bool:
-    return not {"edges", "adj_indptr", "format"}.isdisjoint(Archive(url).names)
+    return not {*EDGES, "adj_indptr", "format"}.isdisjoint(Archive(url).names)
 
 
 class Npz(Source):
@@ -30,7 +29,11 @@ class Npz(Source):
         self._name = name or url.rpartition("/")[2].partition(".npz")[0]
 
     def fingerprint(self, part: Part) -> str:
-        return fingerprint_files([self._url])
+        content, archive = fingerprint_files([self._url]), Archive(self._url)
+        names = Names.of(archive)
+        origin = part == "features" and names.features and archive.origin(names.features)
+        how = [names.informal, origin]  # the same file, read otherwise, is another input
+        return files.fingerprint([content, *how]) if any(how) else content
 
     def open(self, scratch: Path, memory: int) -> Reader:
         if not holds_graph(self._url):
@@ -40,19 +43,20 @@ class Npz(Source):
                 "or with scipy.sparse.save_npz."
             )
         archive = Archive(self._url)
-        return (_EdgeList if "edges" in archive else _Adjacency)(archive, self._name, scratch)
+        names = Names.of(archive)
+        return (_EdgeList if names.edges else _Adjacency)(archive, names, self._name, scratch)
 
 
 class _NpzReader(Reader):
-    def __init__(self, archive: Archive, name: str, scratch: Path) -> None:
-        self._archive, self._scratch = archive, scratch
-        self._dense = next((key for key in _FEATURES if key in archive), None)
-        self._labels = next((key for key in _LABELS if key in archive), None)
+    def __init__(self, archive: Archive, names: Names, name: str, scratch: Path) -> None:
+        self._archive, self._names, self._scratch = archive, names, scratch
+        self._dense, self._labels = names.features, names.labels
         nodes, edge_rows = self._size()
         features = []
         if key := self._dense:
             shape, _, dtype = archive.header(key)
             features = checks.feature_names(shape, dtype, nodes, archive.where(key))
+            self.origin = archive.origin(key)
         elif "attr_data" in archive:
             shape, dtype = (
                 tuple(archive.load("attr_shape").tolist()),
@@ -64,7 +68,13 @@ class _NpzReader(Reader):
             checks.one_label_a_node(shape, nodes, archive.where("labels_data"))
         if key := self._labels:
             checks.one_label_a_node(archive.header(key).shape, nodes, archive.where(key))
-        self.facts = Facts(name=name, nodes=nodes, edge_rows=edge_rows, features=features)
+        self.facts = Facts(
+            name=name,
+            nodes=nodes,
+            edge_rows=edge_rows,
+            features=features,
+            warnings=names.warnings(archive.url),
+        )
 
     @abstractmethod
     def _size(self) -> tuple[int, int]:
@@ -80,7 +90,7 @@ class _NpzReader(Reader):
 
     def features(self) -> Iterator[np.ndarray]:
         if self._dense:
-            yield from self._archive.rows(self._dense, self._scratch)
+            yield from self._archive.rows(self._dense, self._scratch, self.origin)
         elif self.facts.features:
             parts = (self._archive.load(f"attr_{key}") for key in ("data", "indices", "indptr"))
             with reading(self._archive.url):
@@ -91,29 +101,36 @@ class _NpzReader(Reader):
     def labels(self) -> Labels:
         archive, nodes = self._archive, self.facts.nodes
         values = archive.load(self._labels) if self._labels else None
-        masks = [archive.load(key).T if key in archive else None for key in _MASKS]
+        masks = [self._mask(key) if key else None for key in self._names.masks]
         return Labels(
             *checks.class_codes(values, nodes, archive.where(self._labels or "labels")),
             splits.from_masks(masks, nodes, archive.url),
         )
 
+    def _mask(self, key: str) -> np.ndarray:
+        """A row for each node. PyG's masks have that; heterophilous-graphs' have one a split."""
+        mask = self._archive.load(key)
+        return mask if key.endswith("_mask") and mask.shape[:1] == (self.facts.nodes,) else mask.T
+
 
 class _EdgeList(_NpzReader):
     def _size(self) -> tuple[int, int]:
-        archive = self._archive
-        shape, _, dtype = archive.header("edges")
-        self._axis = checks.edge_axis(shape, dtype, archive.where("edges"))
-        if shape == (2, 2):
+        archive, self._edges = self._archive, self._names.edges or "edges"
+        shape, _, dtype = archive.header(self._edges)
+        self._axis = checks.edge_axis(shape, dtype, archive.where(self._edges))
+        if shape == (2, 2) and self._edges != "edge_index":
             self._axis = 0  # this layout's own way round
         key = self._dense or self._labels
         if key and archive.header(key).shape:
             nodes = archive.header(key).shape[0]
         else:
-            nodes = max((int(ends.max()) + 1 for ends in archive.flat("edges", _STEP)), default=0)
+            nodes = max(
+                (int(ends.max()) + 1 for ends in archive.flat(self._edges, _STEP)), default=0
+            )
         return checks.node_count(nodes, archive.url), shape[self._axis]
 
     def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return self._archive.pairs("edges", self._axis)
+        return self._archive.pairs(self._edges, self._axis)
 
 
 class _Adjacency(_NpzReader):

@@ -11,6 +11,7 @@ import xxhash
 
 from satg_scale.sources import checks
 from satg_scale.sources.base import BATCH_BYTES, Facts, Labels, Part, Reader, Source
+from satg_scale.sources.centring import find_origin, head_rows, to_float32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,9 @@ class WholeSource(Source):
             for sources, targets in _edge_batches(graph.edges):
                 digest.update(sources.tobytes() + targets.tobytes())
         elif part == "features":
-            for batch in dense_batches(graph.features):
+            if origin := _origin(graph.features):
+                digest.update(np.array(origin).data)
+            for batch in dense_batches(graph.features, origin):
                 digest.update(batch.data)
         else:
             splits = graph.labels.splits
@@ -52,6 +55,7 @@ class _WholeReader(Reader):
     def __init__(self, source: WholeSource) -> None:
         self._source = source
         graph = source.load()
+        self.origin = _origin(graph.features)
         self.facts = Facts(
             name=graph.name,
             nodes=graph.nodes,
@@ -69,21 +73,29 @@ class _WholeReader(Reader):
         return _edge_batches(self._source.load().edges)
 
     def features(self) -> Iterator[np.ndarray]:
-        return dense_batches(self._source.load().features)
+        return dense_batches(self._source.load().features, self.origin)
 
     def labels(self) -> Labels:
         return self._source.load().labels
 
 
-def dense_batches(matrix: Any) -> Iterator[np.ndarray]:
+def _origin(matrix: Any) -> list[float] | None:
+    head = matrix[: head_rows(matrix.shape[1], matrix.dtype)]
+    return find_origin(head) if isinstance(head, np.ndarray) else None
+
+
+def dense_batches(matrix: Any, origin: list[float] | None = None) -> Iterator[np.ndarray]:
     """The rows of a NumPy array or SciPy CSR matrix, as float32."""
     rows, columns = matrix.shape
     if not columns:
         return
     step = max(1, BATCH_BYTES // (4 * columns))
     for start in range(0, rows, step):
-        batch = matrix[start : start + step].astype(np.float32)
-        yield np.ascontiguousarray(batch if isinstance(batch, np.ndarray) else batch.toarray())
+        batch = matrix[start : start + step]
+        if isinstance(batch, np.ndarray):
+            yield to_float32(batch, origin)
+        else:
+            yield np.ascontiguousarray(batch.astype(np.float32).toarray())
 
 
 def _edge_batches(edges: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

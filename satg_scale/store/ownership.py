@@ -8,12 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import IO, Any
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet as pq
+from typing import Any
 
 from satg_scale.errors import DamageError
 from satg_scale.store import files
@@ -33,7 +28,6 @@ _OPENINGS = {
 }
 _PASSING = re.compile(r"scratch/.*|.*\.partial|(.*/)?(\.DS_Store|\._.*|\.nfs\w+|Thumbs\.db)")
 _OF_A_STAGE = re.compile(r"[\w-]+/(zarr\.json|c(/\d+)+|\d+\.parquet)")
-_PREDICTED = re.compile(r"id|prediction|split|new|p_.*|embedding(_\d+)?", re.DOTALL)
 
 
 def reserved(url: str, stages: Iterable[str]) -> list[str]:
@@ -79,37 +73,18 @@ def sound_record(url: str) -> dict[str, Any] | None:
 
 def looks_written(url: str) -> bool:
     """Whether the index or a result begins as ours do, or as what a crash leaves of them."""
+    from satg_scale.store.predicted import holds_predictions  # Arrow is slow to import
+
     opening = _OPENINGS[name := url.rpartition("/")[2]]
     with files.reading(url) as file:
         head = file.read(len(opening))
         if not opening.startswith(head.rstrip(b"\0")):
             return False
-        with suppress(ValueError, OSError, pa.ArrowException):  # one that cannot be read is damaged
+        with suppress(
+            ValueError, OSError, NotImplementedError
+        ):  # one that cannot be read is damaged
             return name != PREDICTIONS or holds_predictions(file, as_csv=False)
     return True
-
-
-def holds_predictions(file: IO[bytes], as_csv: bool) -> bool:
-    """Whether a table has the columns of predictions, and nothing that a user has added."""
-    if as_csv:
-        options = pyarrow.csv.ParseOptions(newlines_in_values=True)
-        reader = pyarrow.csv.open_csv(file, parse_options=options)
-        schema, batches = reader.schema, iter(reader)
-    else:
-        table = pq.ParquetFile(file)
-        schema, batches = table.schema_arrow, table.iter_batches(256)
-    names = schema.names
-    if names[:3] != ["id", "prediction", "split"] or not all(map(_PREDICTED.fullmatch, names)):
-        return False
-    if b"pandas" in (schema.metadata or {}):  # so it was saved anew
-        return False
-    if (rows := next(batches, None)) is None:
-        return True
-    shares = [rows.column(i) for i, name in enumerate(names) if name.startswith("p_")]
-    if not all(pa.types.is_floating(s.type) or pa.types.is_integer(s.type) for s in shares):
-        return False
-    total = sum(share.to_numpy(zero_copy_only=False) for share in shares)
-    return not np.any(abs(total - 1) > 1e-3)  # a user's p_value is no class
 
 
 def is_stage(url: str) -> bool:

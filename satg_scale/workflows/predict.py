@@ -1,5 +1,6 @@
 """`predict`: score a later graph. Ids that the model knows keep their encodings and labels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from satg_scale.engine import Progress
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
+from satg_scale.kernels.scaling import carry_scaler, origin_shift
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Facts
 from satg_scale.sources.choose import Given
@@ -52,13 +54,18 @@ def predict(
                 "node, add --match-ids; otherwise use tables with ids."
             )
         known = known_nodes(job.space, dataset.graph.keys, model.url)
+        scaler = carry_scaler(recipe.scaler, recipe.statistics, dataset.statistics)
+        model = model._replace(recipe=replace(recipe, scaler=scaler))
         inputs = job.tokens(dataset, model=model, known=known.get("encodings"))
         rows = head_rows(job.space, inputs, known["labels"], head.task.outputs)
         write_predictions(
             out, rows, head.task, head.score(job.space, rows), known["split"], known["new"]
         )
         nodes, new = dataset.graph.nodes, int(known["new"].load().sum())
-        shifts, warnings = _shifts(recipe, dataset), dataset.facts.warnings.copy()
+        shifts, warnings = (
+            _shifts(recipe, dataset),
+            dataset.facts.warnings + dataset.outlier_warnings,
+        )
     if uses_ids and new == nodes:
         warnings.append("No id is one that the model knows, so its scores will be poor.")
     return {"nodes": nodes, "new_nodes": new, "shifted_columns": shifts, "warnings": warnings}
@@ -68,7 +75,8 @@ def _shifts(recipe: Recipe, dataset: Dataset) -> dict[str, float]:
     """The columns whose mean has moved by more than chance would, largest first."""
     before, after = recipe.statistics, dataset.statistics
     spread = np.where(before["deviation"], before["deviation"], after["deviation"])
-    shifts = np.subtract(after["mean"], before["mean"]) / np.where(spread, spread, 1)
+    moved = origin_shift(before, after) + after["mean"] - before["mean"]
+    shifts = moved / np.where(spread, spread, 1)
     limit = max(_SHIFT, 5 / np.sqrt(dataset.graph.nodes))
     order = np.argsort(-abs(shifts), kind="stable")
     return {recipe.features[i]: float(shifts[i]) for i in order if abs(shifts[i]) > limit}

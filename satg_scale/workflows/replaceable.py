@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from satg_scale.errors import InputError, StoreError
 from satg_scale.store import files
-from satg_scale.store.ownership import INDEX, PREDICTIONS, holds_predictions
+from satg_scale.store.ownership import INDEX, PREDICTIONS
+from satg_scale.store.predicted import holds_predictions
 
 
 def check_replaceable(url: str) -> None:
