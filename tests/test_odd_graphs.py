@@ -61,7 +61,7 @@ def test_a_feature_that_is_not_finite_is_named(local, tmp_path, value):
     features[300, 6] = value
     with pytest.raises(InputError, match=rf"column '\w*6' holds {value} in row 300"):
         run_on(local, tmp_path, matrix, features, labels)
-    with pytest.raises(InputError, match="no finished tokens"):
+    with pytest.raises(InputError, match=r"has no satg\.json"):
         open_tokens(tmp_path)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -146,9 +147,23 @@ def test_a_reused_folder_ends_as_a_fresh_one(local, tmp_path, monkeypatch, seed)
     follow(local, tmp_path, [[], *(order[i::3] for order in (on, off) for i in range(3))])
 
 
+def test_so_does_its_store_after_each_change_alone(local, tmp_path, monkeypatch):
+    """Among several changes, one that has a stage redone would hide one that fails to."""
+    monkeypatch.chdir(tmp_path)
+    settings = Settings.of()
+    names = {*vars(settings.tables), *vars(settings.tokens), "split"} & SAMPLES.keys()
+    plain = outcome(local.precompute, tmp_path / "plain", set())
+    for name in (*sorted(names), *INPUTS):
+        kept = shutil.copytree(tmp_path / "plain", tmp_path / f"kept-{name}")
+        fresh = outcome(local.precompute, tmp_path / name, {name})
+        assert outcome(local.precompute, kept, {name}) == fresh, name
+        assert outcome(local.precompute, kept, set()) == plain, name
+
+
 @pytest.mark.xfail(reason="the node table's stage is kept when --split is dropped", strict=False)
 def test_a_split_file_and_then_its_column_alone(local, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(SAMPLES, "split_column", "split")  # which the node table lacks
     follow(local, tmp_path, [["split", "split_column"], ["split"]])
 
 
