@@ -9,7 +9,7 @@ from satg_scale.result import Result
 from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.store import files
-from satg_scale.store.output import PREDICTIONS
+from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tokens.lookup import StoredTokens
 from satg_scale.workflows import plan as planning
 from satg_scale.workflows import precompute as storing

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from satg_scale.report import summary
 from satg_scale.store import files
-from satg_scale.store.output import PREDICTIONS, REPORT
+from satg_scale.store.ownership import PREDICTIONS, REPORT
 
 if TYPE_CHECKING:
     import pandas as pd

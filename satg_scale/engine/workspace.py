@@ -11,7 +11,7 @@ from satg_scale.engine.stage import SCRATCH, Stage, forget_scratch
 from satg_scale.errors import DamageError
 from satg_scale.store import Folder, Manifest, files, read_index, stored
 from satg_scale.store.lease import Lease
-from satg_scale.store.output import INDEX, RESULTS
+from satg_scale.store.ownership import INDEX, RESULTS
 from satg_scale.store.sealed import write_sealed
 
 

@@ -21,6 +21,7 @@ from satg_scale.graph.workload import Workload
 from satg_scale.settings import Resources
 from satg_scale.sources.base import Facts, Reader, Source
 from satg_scale.sources.in_memory import InMemory
+from satg_scale.sources.inputs import hashing
 from satg_scale.store import Checksums, Folder, Table, chunk_rows_for, files
 from satg_scale.store.formats import FACTS
 
@@ -31,7 +32,8 @@ _TEXT, _BINARY, _MERGE_EDGE, _NODE = (90, 180), (12, 60), 70, 100
 
 def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
     """Store what the folder lacks of a source. `check` may refuse it before anything is written."""
-    of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
+    with hashing(space.progress):
+        of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
     with ExitStack() as stack:
 
         @cache

@@ -57,6 +57,7 @@ class Reader(ABC):
 
     facts: Facts
     pinned = True  # or any machine can read it
+    origin: list[float] | None = None  # what `features` has subtracted from each column
 
     def ids(self) -> Iterator[pa.Array]:
         """The user's ids in id order, as strings or integers. Numbered nodes have none."""

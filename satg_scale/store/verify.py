@@ -6,7 +6,8 @@ from satg_scale.errors import DamageError
 from satg_scale.store import files
 from satg_scale.store.folder import Folder
 from satg_scale.store.manifest import distrust, stored
-from satg_scale.store.output import INDEX, read_index
+from satg_scale.store.output import read_index
+from satg_scale.store.ownership import INDEX
 from satg_scale.store.sealed import read_sealed
 
 

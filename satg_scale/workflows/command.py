@@ -23,7 +23,8 @@ from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Facts, Source
 from satg_scale.store import Table, files
 from satg_scale.store.manifest import distrust
-from satg_scale.store.output import INDEX, claim
+from satg_scale.store.output import claim
+from satg_scale.store.ownership import INDEX
 from satg_scale.tasks import Classification, Task
 from satg_scale.tokens import FAMILIES, Inputs
 from satg_scale.tokens.encodings import encodings

@@ -13,7 +13,8 @@ from satg_scale.heads.transformer.head import Transformer
 from satg_scale.sources.base import UNLABELLED
 from satg_scale.store import Folder, Table, files, read_index, stored
 from satg_scale.store.folder import damage
-from satg_scale.store.output import PREDICTIONS, resolved
+from satg_scale.store.output import resolved
+from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tokens import TokenArrays, TokenPart
 from satg_scale.tokens.layout import Layout
 from satg_scale.tokens.parts import family_of

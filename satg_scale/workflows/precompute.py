@@ -6,7 +6,8 @@ from satg_scale.engine import Progress, Workspace
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Source
 from satg_scale.store import files, read_index
-from satg_scale.store.output import INDEX, output_url
+from satg_scale.store.output import output_url
+from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import Inputs
 from satg_scale.tokens.parts import family_of
 from satg_scale.workflows.command import STORE_STAGES, Command, command

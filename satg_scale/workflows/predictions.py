@@ -1,10 +1,8 @@
 """The file of predictions: one row a node, under the user's own ids and class names."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,34 +10,27 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from satg_scale.engine import Workspace
-from satg_scale.errors import InputError, StoreError
 from satg_scale.heads.base import Rows, Scores
 from satg_scale.sources.base import SPLITS
 from satg_scale.store import Table, files
 from satg_scale.tasks import Task
 
 
-def check_replaceable(url: str) -> None:
-    """Only earlier predictions may be replaced: a slip must not cost the user an input."""
-    if not url.lower().endswith((".parquet", ".csv")):
-        raise InputError(f"--out {url} must end in .parquet or .csv.")
-    if not files.exists(url):
-        return
-    with suppress(ValueError, StoreError), files.reading(url) as file:
-        as_csv = url.lower().endswith(".csv")
-        schema = pyarrow.csv.open_csv(file).schema if as_csv else pq.read_schema(file)
-        if schema.names[:3] == ["id", "prediction", "split"]:
-            return
-    raise InputError(f"{url} exists and does not hold predictions. Choose another --out.")
-
-
-def write_predictions(space: Workspace, url: str, *arguments: Any) -> str:
+def write_predictions(
+    space: Workspace,
+    url: str,
+    rows: Rows,
+    task: Task,
+    scores: Scores,
+    split: Table,
+    new: Table | None = None,
+) -> str:
     """In a task, since the driver should not hold scores. Returns the file's checksum."""
-    return space.engine.map([partial(_write, url, *arguments)])[0]
+    return space.engine.map([partial(_write, url, rows, task, scores, split, new)])[0]
 
 
 def _write(
-    url: str, rows: Rows, task: Task, scores: Scores, split: Table, new: Table | None = None
+    url: str, rows: Rows, task: Task, scores: Scores, split: Table, new: Table | None
 ) -> str:
     """Parquet, or CSV if the name ends so."""
 

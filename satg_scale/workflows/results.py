@@ -17,7 +17,7 @@ from satg_scale.settings import Settings
 from satg_scale.sources.base import TRAIN
 from satg_scale.store import Checksums, Folder, files, read_index
 from satg_scale.store.formats import RECIPE
-from satg_scale.store.output import METRICS, PREDICTIONS, REPORT
+from satg_scale.store.ownership import METRICS, PREDICTIONS, REPORT
 from satg_scale.tokens import Inputs
 from satg_scale.tokens.parts import family_of, part_names
 from satg_scale.tokens.sequences import Sequences
