@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 from satg_scale.sources.base import TRAIN, VALID
+
+_MANY = 20  # fewer classes or edges make a toy, which may have any shape
+_NEARLY_ALL = 0.8
 
 
 def warnings(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
     """`counts` are the labelled nodes by split and class, where a run will train."""
-    lines = dataset.facts.warnings.copy()
-    if not dataset.edges["edges"]:
-        lines.append("The graph has no edges, so each node is scored by its own features.")
+    lines = [*dataset.facts.warnings, *_of_edges(dataset), *_of_classes(dataset, counts)]
     if counts is not None and counts[TRAIN].any():
         if not counts[VALID].any():
             lines.append("No node validates, so the last epoch is kept and nothing is calibrated.")
@@ -18,3 +20,33 @@ def warnings(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
             examples = ", ".join(repr(dataset.classes[code]) for code in absent[:3])
             lines.append(f"{len(absent)} class(es) have no training node: {examples}.")
     return lines
+
+
+def _of_edges(dataset: Dataset) -> list[str]:
+    nodes, edges, isolated = dataset.facts.nodes, dataset.edges["edges"], dataset.edges["isolated"]
+    check = "Check that the edges are listed one a row, and name the nodes by their ids."
+    if not edges:
+        return ["The graph has no edges, so each node is scored by its own features."]
+    if isolated > _NEARLY_ALL * nodes:
+        return [f"Nearly all nodes are isolated: {isolated:,} of {nodes:,} have no edge. {check}"]
+    if edges >= _MANY and 2 * edges == nodes - isolated:
+        return [f"No two of the {edges:,} edges share a node. {check}"]
+    return []
+
+
+def _of_classes(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
+    """Names or measurements in place of classes. A few examples of each class only warn."""
+    classes, nodes = len(dataset.classes), dataset.facts.nodes
+    labelled = nodes if counts is None else int(counts.sum())
+    if classes < _MANY or 2 * classes <= labelled:
+        return []
+    examples = ", ".join(repr(name)[:60] for name in dataset.classes[:3])
+    line = (
+        f"{dataset.facts.name} has about one class a node: {classes:,} classes for {labelled:,} "
+        f"nodes, such as {examples}. They look like names, or like a number to predict, and "
+        "regression is not supported. In a table, name the classes with --label-column, and "
+        "leave the names out with --exclude."
+    )
+    if counts is not None and classes > _NEARLY_ALL * labelled and 2 * labelled > nodes:
+        raise InputError(line)
+    return [line]

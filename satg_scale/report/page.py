@@ -35,7 +35,7 @@ def render(metrics: dict[str, Any], diagnostics: dict[str, Any] | None) -> str:
     classes = [each for each in figures.get("classes", ()) if each["nodes"] or each["predicted"]]
     chosen = metrics["selection"]["metric"]
     return environment.get_template("page.html").render(
-        {"baseline": None, "repeats": None, **metrics},
+        {"baseline": None, "repeats": None, "warnings": None, **metrics},
         split=split,
         figures=figures,
         headline=chosen if chosen in figures else "accuracy",

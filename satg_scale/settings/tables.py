@@ -31,8 +31,14 @@ class TableOptions:
     missing_value: tuple[str, ...] = setting(
         (), flag="a further text that means a missing feature or label"
     )
+    keep_class: tuple[str, ...] = setting(
+        (), flag="a label such as null or none that is a class, and does not mean unlabelled"
+    )
     edge_header: Literal["auto", "yes", "no"] = setting(
         "auto", flag="whether a text file of edges starts with column names"
+    )
+    separator: str | None = setting(
+        None, flag="between the cells of text files: a character, tab or space (default: detected)"
     )
     text_encoding: str | None = setting(
         None, flag="of text files, such as cp1252 or utf-16 (default: utf-8)"

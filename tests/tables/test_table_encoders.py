@@ -74,7 +74,7 @@ def test_columns_that_become_one_number(read, nodes, options, values):
     ("nodes", "options", "message"),
     [
         (column(1, "twelve", 3), {}, r"nodes\.csv: 'twelve' in column 'x', at id '1'"),
-        (column("1,5", "2,25"), {}, r"'1,5'.*--decimal comma"),
+        (column("1,500", "2,250"), {}, r"'1,500'.*--decimal comma"),
         (column("$5", "$7"), {}, r"'\$5'.*not a bare number"),
         (column("1,5", "0.125"), {"decimal": "comma"}, "'0.125'.*decimal comma"),
         (column("01/02/2024", "03/02/2024"), {}, r"'01/02/2024'.*--date-format"),

@@ -1,9 +1,10 @@
 """What a column's cells mean: telling its type, and reading them as that type or refusing."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -12,8 +13,9 @@ import pyarrow.compute as pc
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
+from satg_scale.sources.base import MAX_FEATURES
 from satg_scale.sources.tables.database import Database, literal, shown
-from satg_scale.sources.tables.layout import folded
+from satg_scale.sources.tables.names import folded
 
 TYPES = ("number", "boolean", "category", "date", "list")
 MAX_CELL_BYTES = 2**20
@@ -29,6 +31,10 @@ BOOLEANS = {
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _ISO_DATE = r"^\d{4}[-/]\d\d?[-/]\d\d?($|[T ])"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_BARE_LIST = rf"^{_PLAIN}([,;] ?{_PLAIN})+$|^-?\d+\.\d+([eE][-+]?\d+)?( {_PLAIN})+$"
+_BETWEEN = r"[,;\s]+"
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
 # Loose on purpose: a column that only resembles numbers or dates is refused, not made a category.
 _RESEMBLES = {
     "date": (
@@ -56,6 +62,15 @@ class Cells:
     db: Database
     options: TableOptions
 
+    def spelled(self, encoder: Mapping[str, Any]) -> "Cells":
+        """With the spelling found in a column, unless the options state one."""
+        options = self.options
+        if "decimal" in encoder and options.decimal == "plain":
+            options = replace(options, decimal=encoder["decimal"])
+        if "date_format" in encoder and not options.date_format:
+            options = replace(options, date_format=encoder["date_format"])
+        return Cells(self.db, options)
+
     def infer(self, kind: pa.DataType, chunks: Iterable[pa.Array]) -> str:
         """The type of a column, from all of its cells."""
         if pa.types.is_boolean(kind):
@@ -71,6 +86,10 @@ class Cells:
             tally.update(self._tally(chunk))
         if tally["boolean"] == tally["all"] > tally["number"]:
             return "boolean"
+        if tally["all"] > tally["number"] and any(
+            count == tally["all"] for name, count in tally.items() if name.startswith("list of")
+        ):
+            return "list"
         if 100 * tally["code"] > tally["all"] and not tally["fraction"]:  # postcodes and the like
             return "category"
         likely = (name for name in ("number", "date", "list") if 2 * tally[name] >= tally["all"])
@@ -90,6 +109,10 @@ class Cells:
             tests["date"] = pc.or_(dated, self._formatted_days(text).is_valid())
             numeric = pc.match_substring_regex(text, _RESEMBLES["number"])
             tests["number"] = pc.and_not(numeric, tests["date"])
+            bare = pc.match_substring_regex(text, _BARE_LIST)
+            if pc.all(bare).as_py():
+                gaps = pc.count_substring_regex(text, _BETWEEN)
+                tests[f"list of {pc.max(gaps)}"] = pc.equal(gaps, pc.max(gaps))
         tests["code"] = pc.match_substring_regex(text, _RESEMBLES["code"])
         if "date" in tests:
             tests["code"] = pc.and_not(tests["code"], tests["date"])
@@ -106,28 +129,30 @@ class Cells:
         words = pa.array([*MISSING, *missing, *map(folded, self.options.missing_value)])
         return pc.if_else(pc.is_in(pc.utf8_lower(text), words), None, text)
 
-    def scalars(self, cells: pa.Array, kind: str) -> np.ndarray:
-        """A number, boolean or date column as float32, NaN where missing or infinite."""
+    def scalars(self, cells: pa.Array, kind: str, precise: bool = False) -> np.ndarray:
+        """A column as float32, or float64 if `precise`; NaN where missing or beyond float32."""
         read = {"number": self._numbers, "boolean": self._booleans, "date": self._days}[kind]
-        return _finite(read(cells))
+        return _finite(read(cells), precise)
 
-    def vectors(self, cells: pa.Array, length: int | None) -> np.ndarray:
+    def vectors(self, cells: pa.Array, length: int | None, precise: bool = False) -> np.ndarray:
         """A list column as float32 rows, NaN where missing. Its first list may set the length."""
+        if pa.types.is_struct(cells.type) and [f.name for f in cells.type] == _SPARK_VECTOR:
+            cells = _dense(cells)
         if not pa.types.is_list(cells.type):
             text = self.text(cells, MAYBE_MISSING)
             bare = pc.utf8_trim(text, "[] \n")
-            cells = pc.split_pattern_regex(pc.if_else(pc.equal(bare, ""), None, bare), r"[,\s]+")
+            cells = pc.split_pattern_regex(pc.if_else(pc.equal(bare, ""), None, bare), _BETWEEN)
         lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
         present = lengths > 0
         if length is None:
             length = int(lengths[present.argmax()])
         _refuse(pa.array(present & (lengths != length)), f"is not a list of {length:,} numbers")
         try:
-            values = Cells(self.db, TableOptions()).scalars(cells.flatten(), "number")
+            values = Cells(self.db, TableOptions()).scalars(cells.flatten(), "number", precise)
         except CellError as error:
             index = np.flatnonzero(present)[error.index // length]
             raise CellError(int(index), "is not a list of numbers") from error
-        rows = np.full((len(cells), length), np.nan, np.float32)
+        rows = np.full((len(cells), length), np.nan, values.dtype)
         rows[present] = values.reshape(int(present.sum()), length)
         return rows
 
@@ -168,9 +193,8 @@ class Cells:
         if not self.options.date_format:
             return pa.nulls(len(text), pa.float64())
         try:
-            days = self._epoch_days(
-                text, f"try_strptime(cell, {literal(self.options.date_format)})"
-            )
+            patterns = ", ".join(map(literal, self.options.date_format.split("\n")))
+            days = self._epoch_days(text, f"try_strptime(cell, [{patterns}])")
         except duckdb.InvalidInputException as error:
             raise InputError(
                 f"--date-format {shown(self.options.date_format)} is not a strptime pattern. "
@@ -211,10 +235,35 @@ def _parse_numbers(text: pa.Array, decimal: str) -> pa.Array:
     return text.cast(pa.float64())
 
 
-def _finite(numbers: pa.Array) -> np.ndarray:
+def _dense(vectors: pa.StructArray) -> pa.Array:
+    """Spark ML's vectors as lists. Those of type 0 are sparse."""
+    kind, size, indices, values = vectors.flatten()
+    sparse = pc.equal(kind, 0).fill_null(False)
+    if not pc.any(sparse).as_py():
+        return values
+    counts = pc.list_value_length(values)
+    sizes = pc.if_else(sparse, size, counts).fill_null(0).to_numpy()
+    uneven = pc.not_equal(pc.list_value_length(indices).fill_null(0), counts.fill_null(0))
+    unsound = pc.or_(uneven, pa.array((sizes < 0) | (sizes > MAX_FEATURES)))
+    _refuse(pc.and_(sparse, unsound), f"is not a vector of up to {MAX_FEATURES:,} numbers")
+    rows = np.repeat(np.arange(len(sizes)), counts.fill_null(0))
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    places[sparse.to_numpy(zero_copy_only=False)[rows]] = indices.filter(sparse).flatten()
+    if len(outside := rows[(places < 0) | (places >= sizes[rows])]):
+        raise CellError(int(outside[0]), "has an index beyond its size")
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    flat = np.zeros(starts[-1])
+    flat[starts[rows] + places] = values.flatten().to_numpy(zero_copy_only=False)
+    return pa.ListArray.from_arrays(starts, flat)
+
+
+def _finite(numbers: pa.Array, precise: bool) -> np.ndarray:
+    given = numbers.to_numpy(zero_copy_only=False)
     with np.errstate(over="ignore"):
-        values = numbers.to_numpy(zero_copy_only=False).astype(np.float32)
-    values[np.isinf(values)] = np.nan
+        values = given.astype(np.float32)
+    beyond = np.isinf(values)
+    values = given.astype(np.float64) if precise else values
+    values[beyond] = np.nan
     return values
 
 

@@ -14,6 +14,7 @@ from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.cells import TYPES, CellError
 from satg_scale.sources.tables.database import parquet, shown
 from satg_scale.sources.tables.graph import IdColumn
+from satg_scale.sources.tables.names import folded
 from satg_scale.sources.tables.view import View
 
 _CELLS = "cells.parquet"
@@ -30,7 +31,8 @@ def chosen_types(view: View, options: TableOptions) -> dict[int, str]:
                 f"--column-type {shown(choice)}: write NAME=TYPE, where TYPE is one of "
                 f"{', '.join(TYPES)}."
             )
-        types[view.require(name, "--column-type")] = kind
+        if view.find(name) is not None or folded(name) != folded(options.label_column or "label"):
+            types[view.require(name, "--column-type")] = kind
     return types
 
 

@@ -4,10 +4,12 @@ Every encoder has `column`, `type` and `missing_flag`, which adds a last feature
 the value is missing. The rest depends on the type:
 
 - number, boolean, date (in days since 1970): a missing x becomes `fill`. The feature is
-  x - `centre`, or asinh((x - `centre`) / `asinh_scale`) unless that is null.
+  x - `centre`, or asinh((x - `centre`) / `asinh_scale`) unless that is null. x is rounded to
+  float32 first, unless there is a key `precise`. `decimal` or `date_format` (patterns, one a line)
+  is there if the column's spelling was found without an option.
 - category: one feature for each of `values`, then one for any other value. `other_share` is the
   share of nodes that had another value when the encoder was fitted.
-- list: `length` features, with 0 for a missing number.
+- list: `length` features, with 0 for a missing number, less `centres` if that is there.
 """
 
 from collections.abc import Iterable
@@ -23,20 +25,35 @@ Encoder = dict[str, Any]
 
 MAX_CATEGORIES = 100
 HEAVY_TAIL = 100  # a largest value of this many times the typical one is compressed
+_LOSS = 1e-3  # the share of a column's spread that rounding to float32 may cost
 
 
 def fit_scalars(values: np.ndarray, kind: str) -> Encoder:
     """Fit on order statistics, which neither row order nor rounding can move."""
     present = values[~np.isnan(values)]
+    precise = _is_lost_in_float32(present)
+    present = present if precise else present.astype(np.float32)
     median = _quantile(present, 0.5) + 0.0  # turns -0.0 into 0.0
-    centre = median if kind == "date" else 0.0
+    centre = median if kind == "date" or precise else 0.0
     missing = len(present) < len(values)
     present -= centre
     sizes = np.abs(present, out=present)[present != 0]
     heavy = sizes.max(initial=0) > HEAVY_TAIL * _quantile(sizes, 0.5)
     # asinh is linear below its scale and logarithmic above, so that most amounts become logs.
-    scale = _quantile(sizes, 0.5 if kind == "date" else 0.1) if heavy else None
-    return {"missing_flag": missing, "fill": median, "centre": centre, "asinh_scale": scale}
+    scale = _quantile(sizes, 0.5 if kind == "date" or precise else 0.1) if heavy else None
+    fit = {"missing_flag": missing, "fill": median, "centre": centre, "asinh_scale": scale}
+    return fit | {"precise": True} if precise else fit
+
+
+def _is_lost_in_float32(values: np.ndarray) -> bool:
+    """Whether the values lie so far from zero that rounding would blur their differences."""
+    error = np.abs(values - values.astype(np.float32)).max(initial=0)
+    if not error:
+        return False
+    median = _quantile(values, 0.5)
+    distances = np.abs(values - median)
+    spread = _quantile(distances[distances != 0], 0.5)
+    return bool(min(error, abs(median) * 2**-24) > _LOSS * spread)
 
 
 def fit_category(cells: Cells, chunks: Iterable[pa.Array], nodes: int) -> Encoder:
@@ -65,11 +82,18 @@ def fit_category(cells: Cells, chunks: Iterable[pa.Array], nodes: int) -> Encode
 
 def fit_list(cells: Cells, chunks: Iterable[pa.Array]) -> Encoder:
     length, missing = 0, False
+    low = high = np.float64(np.nan)
     for chunk in chunks:
         rows = cells.vectors(chunk, length or None)
         length = rows.shape[1]
         missing = missing or not length or bool(np.isnan(rows).any())
-    return {"missing_flag": missing, "length": length}
+        if length:
+            low, high = np.fmin(low, np.fmin.reduce(rows)), np.fmax(high, np.fmax.reduce(rows))
+    fit: Encoder = {"missing_flag": missing, "length": length}
+    middle = (low + high) / 2
+    far = np.abs(middle) * 2**-24 > _LOSS * np.maximum(high - low, 1)
+    far &= (high > low) | (np.abs(middle) > 2**24)  # a smaller constant loses nothing
+    return fit | {"centres": np.where(far, middle, 0).tolist()} if far.any() else fit
 
 
 def feature_names(encoder: Encoder) -> list[str]:
@@ -96,11 +120,14 @@ def encode(encoder: Encoder, cells: Cells, chunk: pa.Array, out: np.ndarray) -> 
         places = pc.index_in(text, known).fill_null(len(known)).to_numpy()
         out[np.arange(len(out)), places] = ~missing
     elif encoder["type"] == "list":
-        rows = cells.vectors(chunk, encoder["length"])
+        rows = cells.vectors(chunk, encoder["length"], "centres" in encoder)
+        if "centres" in encoder:
+            rows -= encoder["centres"]
         missing = np.isnan(rows).any(axis=1)
         out[:, : encoder["length"]] = np.nan_to_num(rows, copy=False)
     else:
-        values = cells.scalars(chunk, encoder["type"]).astype(np.float64)
+        values = cells.spelled(encoder).scalars(chunk, encoder["type"], "precise" in encoder)
+        values = values.astype(np.float64)
         missing = np.isnan(values)
         values = np.where(missing, encoder["fill"], values) - encoder["centre"]
         scale = encoder["asinh_scale"]
@@ -117,9 +144,16 @@ def describe(encoder: Encoder) -> str:
             return f"category, one-hot for its {count} commonest values, {share:.0%} in 'other'"
         return f"category, one-hot for its {count} values and 'other'"
     if encoder["type"] == "list":
-        return f"list of {encoder['length']:,} numbers, as they are"
+        return f"list of {encoder['length']:,} numbers, " + (
+            "centred" if "centres" in encoder else "as they are"
+        )
     plain = {"number": "as it is", "boolean": "as 0 or 1", "date": "in days"}[encoder["type"]]
+    plain = "less its median" if "precise" in encoder and encoder["type"] == "number" else plain
     how = "heavy tail compressed by asinh" if encoder["asinh_scale"] else plain
+    if "decimal" in encoder:
+        how += f", written with a decimal {encoder['decimal']}"
+    if "date_format" in encoder:
+        how += f", written as {encoder['date_format'].splitlines()[0]}"
     return f"{encoder['type']}, {how}"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -25,8 +26,9 @@ from satg_scale.sources.tables.encoders import (
     width,
 )
 from satg_scale.sources.tables.graph import IdColumn
-from satg_scale.sources.tables.layout import folded, listed
 from satg_scale.sources.tables.matrix import Matrix
+from satg_scale.sources.tables.names import listed
+from satg_scale.sources.tables.spellings import may_group_thousands, read_scalars
 from satg_scale.sources.tables.summary import Summary
 
 _FEW_NUMBERS = 20
@@ -35,7 +37,7 @@ _FEW_NUMBERS = 20
 def write_features(
     ids: IdColumn,
     options: TableOptions,
-    reserved: set[str],
+    reserved: set[int],
     saved: list[Encoder] | None,
     path: Path,
     summary: Summary,
@@ -43,9 +45,7 @@ def write_features(
     """Encode all but the id and the `reserved` columns, or just those that `saved` names."""
     view = ids.view
     free = [
-        i
-        for i, name in enumerate(view.names)
-        if name and i != ids.column and folded(name) not in reserved
+        i for i, name in enumerate(view.names) if name and i != ids.column and i not in reserved
     ]
     if saved is None:
         excluded = {view.require(name, "--exclude") for name in options.exclude}
@@ -88,8 +88,8 @@ def _fit_all(cells: Cells, columns: Columns, types: dict[int, str | None]) -> li
             elif kind == "list":
                 fit = fit_list(cells, chunks)
             else:
-                values = np.concatenate([cells.scalars(chunk, kind) for chunk in chunks])
-                fit = fit_scalars(values, kind)
+                values, spelling = read_scalars(cells, partial(columns.chunks, column), kind)
+                fit = fit_scalars(values, kind) | spelling
         encoders.append({"column": columns.view.names[column], "type": kind, **fit})
         total += width(encoders[-1])
         if total > MAX_FEATURES:
@@ -97,6 +97,15 @@ def _fit_all(cells: Cells, columns: Columns, types: dict[int, str | None]) -> li
                 f"{columns.view.name}: the columns up to {shown(columns.view.names[column])} make "
                 f"{total:,} features, and the limit is {MAX_FEATURES:,}. Use --exclude."
             )
+    if any(encoder.get("decimal") == "comma" for encoder in encoders):
+        for column, encoder in zip(types, encoders, strict=True):
+            plain = encoder["type"] == "number" and "decimal" not in encoder
+            if plain and may_group_thousands(cells, partial(columns.chunks, column)):
+                raise InputError(
+                    f"{columns.view.name} has decimal commas, so the points in column "
+                    f"{shown(encoder['column'])} may mark thousands. If they do, pass --decimal "
+                    "comma. If not, write all columns in one way."
+                )
     return encoders
 
 

@@ -7,7 +7,10 @@ from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 from satg_scale.sources.base import MAX_NODES
 from satg_scale.sources.tables.database import Database, literal, parquet, shown
-from satg_scale.sources.tables.layout import Expected, listed
+from satg_scale.sources.tables.ids import likely_cause, refuse_rounded
+from satg_scale.sources.tables.layout import Expected
+from satg_scale.sources.tables.names import listed, position
+from satg_scale.sources.tables.shapes import refuse_matrix, refuse_two_types
 from satg_scale.sources.tables.summary import Summary
 from satg_scale.sources.tables.view import View
 
@@ -39,11 +42,17 @@ class IdColumn:
 
 
 def expected_ids(options: TableOptions) -> Expected:
-    return Expected([[options.id_column or "id"]], "--id-column")
+    name = options.id_column or "id"
+    if position(name) is None:
+        return Expected([[name]], "--id-column")
+    return Expected([[name], ["id"]], "--id-column", headless=True)
 
 
 def id_column(view: View, options: TableOptions) -> IdColumn:
-    return IdColumn(view, view.require(options.id_column or "id", "--id-column"))
+    name = options.id_column or "id"
+    if position(name) is not None and view.find(name) is None:  # other tables have no header
+        name = "id"
+    return IdColumn(view, view.require(name, "--id-column"))
 
 
 def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
@@ -52,6 +61,9 @@ def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
         return nodes.view.db.count(f"({nodes.query}) WHERE id = {literal(text)}") > 0
 
     named = options.source_column, options.target_column
+    if any(position(name) is not None for name in named):
+        pair = named[0] or "column 1", named[1] or "column 2"
+        return Expected([pair], _ENDPOINT_FLAGS, options.edge_header, True, headless=True)
     if any(named) and options.edge_header != "no":
         pairs = [(named[0] or source, named[1] or target) for source, target in _ENDPOINTS]
         return Expected(pairs, _ENDPOINT_FLAGS)
@@ -64,10 +76,17 @@ def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[IdColum
     named = [i for i, name in enumerate(view.names) if name]
     pairs = ([view.find(name) for name in pair] for pair in expected.names)
     ends = next(([a, b] for a, b in pairs if a is not None and b is not None), None)
+    if ends is None and expected.headless:
+        wanted = [position(name) for name in expected.names[0]]
+        ends = [named[i] for i in wanted if i is not None and i < len(named)]
+        if len(ends) < 2:
+            raise expected.missed(view.name, view.names)
     if ends is None:
         if not expected.by_position or len(named) < 2:
             raise expected.missed(view.name, view.names)
         ends = named[:2]
+        if named[2:]:
+            refuse_matrix(view, named)
         if view.headed and named[2:]:
             summary.warn(
                 f"{view.name}: the first two columns were taken for the ends of each edge. "
@@ -75,10 +94,12 @@ def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[IdColum
             )
     if ends[0] == ends[1]:
         raise InputError(f"{_ENDPOINT_FLAGS} name the same column. An edge needs two.")
+    refuse_two_types(view, ends)
     source, target = (shown(view.names[i]) for i in ends)
     summary.note(f"Edges join {source} and {target}" + ("" if view.headed else " (no header)"))
     if unused := [view.names[i] for i in named if i not in ends]:
-        summary.note(f"Edge columns not used: {listed(unused, 30)}")
+        tell = summary.warn if expected.names is _ENDPOINTS else summary.note
+        tell(f"Edge columns not used: {listed(unused, 30)}")
     return IdColumn(view, ends[0]), IdColumn(view, ends[1])
 
 
@@ -102,6 +123,7 @@ def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
 def refuse_repeats(view: View, rows: str, fault: str = "on more than one row") -> None:
     count, examples = view.db.sample(f"SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1")
     if count:
+        refuse_rounded(view.db, view.name, rows)
         raise InputError(
             f"{view.name}: ids {fault}: {count:,}, such as {examples}. Keep one row for each."
         )
@@ -123,6 +145,7 @@ def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn], p
         f"CREATE TABLE added AS SELECT DISTINCT id FROM ({mentioned}) "
         "ANTI JOIN listed USING (id) WHERE id IS NOT NULL"
     )
+    refuse_rounded(db, (others or columns)[0].view.name, "added")
     every = "(FROM listed UNION ALL FROM added)"
     name, count = columns[0].view.name, db.count(every)
     if not 0 < count <= MAX_NODES:
@@ -144,7 +167,11 @@ def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn], p
 
 
 def join_edges(
-    ends: tuple[IdColumn, IdColumn], options: TableOptions, path: Path, summary: Summary
+    ends: tuple[IdColumn, IdColumn],
+    nodes: IdColumn | None,
+    options: TableOptions,
+    path: Path,
+    summary: Summary,
 ) -> int:
     """Save each edge's two rows, null where an end is unknown, and count the whole edges."""
     view = ends[0].view
@@ -157,10 +184,15 @@ def join_edges(
     broken = view.db.count(f"{parquet(path)} WHERE source IS NULL OR target IS NULL")
     if not broken:
         return rows
-    _, unknown = view.db.sample(
-        f"SELECT DISTINCT id FROM ({ends[0].query} UNION ALL {ends[1].query}) "
+    view.db.run(
+        f"CREATE TABLE stray AS SELECT DISTINCT id FROM {mentioned(ends)} "
         "ANTI JOIN node USING (id) WHERE id IS NOT NULL"
     )
+    refuse_rounded(view.db, view.name, "stray")
+    strays, unknown = view.db.sample("FROM stray")
+    cause = ""
+    if nodes and strays:
+        cause = likely_cause(nodes.view, nodes.column, mentioned(ends), "stray")
     blank, partners = view.db.sample(
         f"SELECT coalesce(a, b, '') FROM {given} WHERE a IS NULL OR b IS NULL"
     )
@@ -172,9 +204,16 @@ def join_edges(
     report = f"of {rows:,} edges, {' and '.join(faults)}"
     if options.unknown_ids == "refuse":
         add = ", or --unknown-ids add to make those ids nodes" if broken > blank else ""
-        raise InputError(f"{view.name} has, {report}. Pass --unknown-ids drop to drop them{add}.")
-    summary.warn(f"{view.name}: dropped, {report}")
+        raise InputError(
+            f"{view.name} has, {report}.{cause} {'Or pass' if cause else 'Pass'} "
+            f"--unknown-ids drop to drop them{add}."
+        )
+    summary.warn(f"{view.name}: dropped, {report}.{cause}")
     return rows - broken
+
+
+def mentioned(ends: tuple[IdColumn, IdColumn]) -> str:
+    return f"({ends[0].query} UNION ALL {ends[1].query})"
 
 
 def _id_type(columns: list[IdColumn]) -> str:

@@ -4,9 +4,10 @@ import io
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import fsspec
 import pyarrow as pa
@@ -14,10 +15,14 @@ import pyarrow.parquet as pq
 import xxhash
 
 from satg_scale.errors import InputError
-from satg_scale.sources.inputs import absolute, exists, fingerprint_files, reading
-from satg_scale.sources.tables import text
-from satg_scale.sources.tables.database import Database, pattern, shown
-from satg_scale.sources.tables.layout import Expected, find_layout, folded, listed
+from satg_scale.settings import TableOptions
+from satg_scale.sources.inputs import absolute, fingerprint_files, reading
+from satg_scale.sources.tables import formats, text
+from satg_scale.sources.tables.database import Database, literal, pattern, shown
+from satg_scale.sources.tables.layout import Expected, TextLayout, find_layouts, separator_of
+from satg_scale.sources.tables.names import folded, listed
+from satg_scale.sources.tables.parts import as_pattern, expand, partitions
+from satg_scale.sources.tables.shapes import ONE_A_ROW
 from satg_scale.sources.tables.view import View
 
 MAX_COLUMNS = 10_000
@@ -28,13 +33,14 @@ class InputTable:
     role: str  # edges, nodes, labels or splits
     urls: list[str] = field(default_factory=list)
     arrow: pa.Table | None = None
+    patterns: list[str] = field(default_factory=list)  # one for each of `urls`
 
     @classmethod
     def of(cls, role: str, given: Any) -> "InputTable":
         """From a path or URL, a list of them, or a pandas or Arrow table."""
         places = given if isinstance(given, list | tuple) else [given]
         if places and all(isinstance(place, str | os.PathLike) for place in places):
-            return cls(role, urls=[absolute(place) for place in places])
+            return cls(role, [*map(absolute, places)], patterns=[*map(as_pattern, places)])
         try:
             if hasattr(given, "reset_index"):  # pandas: a named index is a column, another is not
                 given = given.reset_index(drop=not any(given.index.names)).rename(columns=str)
@@ -54,51 +60,93 @@ class InputTable:
     def fingerprint(self) -> str:
         if self.arrow is None:
             files = self._files()
-            partitions = [step for url in files for step in _partitions(url)]
-            return " ".join([fingerprint_files(files), *partitions])
+            steps = [step for url in files for step in partitions(url)]
+            return " ".join([fingerprint_files(files), *steps])
         digest = _Digest()
         with pa.ipc.new_stream(digest, self.arrow.schema) as stream:
             stream.write_table(self.arrow, max_chunksize=2**16)
         return digest.state.hexdigest()
 
-    def names(self, expected: Expected, encoding: str | None) -> Sequence[str]:
-        """The column names of the first file, read without touching its data."""
+    def names(self, expected: Expected, options: TableOptions) -> Sequence[str]:
+        """The column names, read without touching the data where the format allows."""
         if self.arrow is not None:
             return self.arrow.column_names
-        url = self._files()[0]
-        if _is_parquet(url):
-            return _schema(url).names
-        return find_layout(url, text.head(url, encoding), expected).names
+        kind, files = self._parts()
+        if kind == formats.PARQUET:
+            return _schema(files[0]).names
+        if kind == formats.TEXT:
+            return self._layouts(files, expected, options)[files[0]].names
+        return formats.load(files[0], kind, self.role).column_names
 
-    def attach(self, db: Database, expected: Expected, encoding: str | None) -> View:
+    def attach(self, db: Database, expected: Expected, options: TableOptions) -> View:
         if self.arrow is not None:
-            _check_names([(self.name, self.arrow.column_names)])
-            db.connection.register(f"{self.role}_arrow", self.arrow)
-            return self._typed(db, f"{self.role}_arrow", self.arrow.schema, set())
-        files = self._files()
-        kinds = {_is_parquet(url): url for url in files}
-        if len(kinds) > 1:
-            raise InputError(
-                f"{kinds[True]} is Parquet and {kinds[False]} is not. Give the {self.role} in one "
-                "format, or pick files with a pattern such as '*.parquet'."
-            )
-        if True in kinds:
+            return self._arrow(db, {self.name: self.arrow})
+        kind, files = self._parts()
+        if kind == formats.PARQUET:
             return self._parquet(db, files)
-        return self._text(db, files, expected, encoding)
+        if kind == formats.TEXT:
+            return self._text(db, self._layouts(files, expected, options), options.text_encoding)
+        view = self._arrow(db, {url: formats.load(url, kind, self.role) for url in files})
+        if kind == formats.MATRIX_MARKET:
+            view.notes.append(f"{self.name}: ids count from 1, and the values are not used")
+        return view
 
     def _files(self) -> list[str]:
-        return list(dict.fromkeys(file for url in self.urls for file in _expand(url)))
+        found = map(expand, self.urls, self.patterns)
+        return list(dict.fromkeys(file for files in found for file in files))
+
+    def _parts(self) -> tuple[str, list[str]]:
+        """The format, and the files that hold anything: Spark leaves empty ones."""
+        kinds = defaultdict(list)
+        for url in self._files():
+            kinds[formats.format_of(url)].append(url)
+        kinds.pop(formats.EMPTY, None)
+        if not kinds:
+            raise InputError(f"{self.name} is empty. Export it again.")
+        (kind, files), *others = kinds.items()
+        if others:
+            raise InputError(
+                f"{files[0]} is {kind} and {others[0][1][0]} is not. Give the {self.role} in one "
+                "format, or pick files with a pattern such as '*.parquet'."
+            )
+        return kind, files
+
+    def _layouts(
+        self, files: list[str], expected: Expected, options: TableOptions
+    ) -> dict[str, TextLayout]:
+        heads = {url: text.head(url, options.text_encoding) for url in files}
+        layouts = find_layouts(heads, expected, separator_of(options.separator))
+        for url, layout in layouts.items():
+            first, *rest = layout.names
+            if expected.by_position and rest and folded(first) == folded(rest[0]):  # node_id twice
+                layouts[url] = replace(layout, names=(first, f"{first} 2", *rest[1:]))
+        return layouts
+
+    def _arrow(self, db: Database, parts: dict[str, pa.Table]) -> View:
+        _check_names(self.role, [(url, part.column_names) for url, part in parts.items()])
+        try:
+            table = pa.concat_tables(parts.values(), promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(
+                f"The parts of {self.name} disagree ({error}). Give each column one type."
+            ) from error
+        db.connection.register(f"{self.role}_arrow", table)
+        return self._typed(db, f"{self.role}_arrow", table.schema, set())
+
+    def _keys_above(self) -> set[str]:
+        """Of the key=value folders in the path given, which are not columns."""
+        given = set.intersection(*(set(partitions(url + "/")) for url in self.urls))
+        return {step.partition("=")[0] for step in given if "*" not in step}
 
     def _parquet(self, db: Database, files: list[str]) -> View:
         schemas = {url: _schema(url) for url in files}
-        _check_names([(url, schema.names) for url, schema in schemas.items()])
+        _check_names(self.role, [(url, schema.names) for url, schema in schemas.items()])
         for protocol in {url.partition("://")[0] for url in files if "://" in url} - {"file"}:
             db.run("SET disable_parquet_prefetching = false")  # few large requests, not many small
             if not db.connection.filesystem_is_registered(protocol):
                 db.connection.register_filesystem(fsspec.filesystem(protocol))
-        keys = {step.partition("=")[0] for url in files for step in _partitions(url)}
-        given = set.intersection(*(set(_partitions(url + "/")) for url in self.urls))
-        above = {step.partition("=")[0] for step in given if "*" not in step}
+        keys = {step.partition("=")[0] for url in files for step in partitions(url)}
+        above = self._keys_above()
         scan = (
             f"read_parquet([{', '.join(map(pattern, files))}], union_by_name = true, "
             f"hive_partitioning = {keys != above}, hive_types_autocast = false)"
@@ -114,38 +162,53 @@ class InputTable:
         categories = {column.name for column in schema if pa.types.is_dictionary(column.type)}
         return View(db, self.name, f"{self.role}_given", named, types, categories=categories)
 
-    def _text(
-        self, db: Database, files: list[str], expected: Expected, encoding: str | None
-    ) -> View:
-        layouts = {url: find_layout(url, text.head(url, encoding), expected) for url in files}
-        _check_names([(url, layout.names) for url, layout in layouts.items()])
-        alike: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
-        comments = 0
+    def _text(self, db: Database, layouts: dict[str, TextLayout], encoding: str | None) -> View:
+        first, above = next(iter(layouts.values())), self._keys_above()
+        alike: dict[tuple[Any, ...], list[Path]] = defaultdict(list)
+        seen, columns = [], {}
+        for url, layout in layouts.items():
+            steps = dict(step.split("=", 1) for step in partitions(url))
+            inside = set(map(folded, layout.names))
+            columns[url] = {
+                key: value
+                for key, value in steps.items()
+                if key not in above and folded(key) not in inside
+            }
+        every = {url: [*layouts[url].names, *columns[url]] for url in layouts}
+        _check_names(self.role, list(every.items()))
         for number, (url, layout) in enumerate(layouts.items()):
             copy = db.folder / f"{self.role}-{number}.csv"
             db.origins[str(copy)] = url
-            comments += text.copy_data(url, encoding, layout, copy)
-            alike[layout.separator, tuple(map(folded, layout.names))].append(copy)
+            seen.append(text.copy_data(url, encoding, layout, copy))
+            escape = text.sniff_escape(db, copy, layout.separator) if seen[-1].backslashes else '"'
+            own = tuple(map(folded, every[url]))
+            alike[layout.separator, escape, own, tuple(columns[url].values())].append(copy)
 
-        first = layouts[files[0]]
-        names = [name for name in first.names if name]
+        names = [name for name in next(iter(every.values())) if name]
         selects = []
-        for (separator, own), copies in alike.items():
-            place = {name: i for i, name in enumerate(own)}
-            columns = ", ".join(f"c{place[folded(name)]} AS c{i}" for i, name in enumerate(names))
-            selects.append(f"SELECT {columns} FROM {text.scan(copies, separator, len(own))}")
+        for (separator, escape, own, values), copies in alike.items():
+            width = len(own) - len(values)
+            cells = [*(f"c{i}" for i in range(width)), *map(_partition_value, values)]
+            cell = dict(zip(own, cells, strict=True))
+            chosen = ", ".join(f"{cell[folded(name)]} AS c{i}" for i, name in enumerate(names))
+            selects.append(f"SELECT {chosen} FROM {text.scan(copies, separator, escape, width)}")
         db.run(f"CREATE VIEW {self.role}_given AS {' UNION ALL '.join(selects)}")
 
-        titles = sum(layout.titles for layout in layouts.values())
+        types, headed = ["VARCHAR"] * len(names), first.header is not None
+        view = View(db, self.name, f"{self.role}_given", names, types, True, headed)
         skipped = {
-            "lines above the header": titles,
-            "comment lines": comments,
-            "columns without a name": len(first.names) - len(names),
+            "comment lines": sum(each.comments for each in seen),
+            "columns without a name": first.names.count(""),
         }
-        notes = [f"{self.name}: skipped {what}: {n:,}" for what, n in skipped.items() if n]
-        types = ["VARCHAR"] * len(names)
-        headed = first.header is not None
-        return View(db, self.name, f"{self.role}_given", names, types, True, headed, notes=notes)
+        view.notes.extend(f"{self.name}: skipped {what}: {n:,}" for what, n in skipped.items() if n)
+        if titles := sum(layout.titles for layout in layouts.values()):
+            view.warnings.append(f"{self.name}: skipped lines above the header: {titles:,}")
+        if hashed := sum(each.hashed for each in seen):
+            view.warnings.append(
+                f"{self.name}: lines that start with # were skipped as comments, though they look "
+                f"like rows: {hashed:,}. To read them, pass --separator space."
+            )
+        return view
 
 
 class _Digest(io.RawIOBase):
@@ -162,34 +225,8 @@ class _Digest(io.RawIOBase):
         return len(data)
 
 
-def _expand(url: str) -> list[str]:
-    """The files that a path, folder or pattern names, less markers such as _SUCCESS."""
-    is_there = exists(url)
-    fs, path = fsspec.url_to_fs(url)
-    fs.invalidate_cache()
-    if is_there and fs.isfile(path):
-        return [url]
-    found = []
-    for match in [path] if is_there else fs.glob(path):
-        for file in fs.find(match):
-            steps = file.removeprefix(os.path.dirname(path if is_there else match)).split("/")
-            if not any(step.startswith((".", "_")) for step in steps[1 + is_there :]):
-                found.append(fs.unstrip_protocol(file) if "://" in url else file)
-    if not found:
-        raise InputError(
-            f"{url} {'holds no files' if is_there else 'does not exist'}. Check the path."
-        )
-    return sorted(found)
-
-
-def _partitions(url: str) -> list[str]:
-    """The key=value folders above a file. They stand for columns that the file leaves out."""
-    return [step for step in url.split("/")[:-1] if "=" in step]
-
-
-def _is_parquet(url: str) -> bool:
-    with reading(url) as file:
-        return file.read(5) == b"PAR1\x15" or url.lower().endswith(".parquet")
+def _partition_value(text: str) -> str:
+    return "NULL::VARCHAR" if text == "__HIVE_DEFAULT_PARTITION__" else literal(unquote(text))
 
 
 def _schema(url: str) -> pa.Schema:
@@ -197,14 +234,15 @@ def _schema(url: str) -> pa.Schema:
         return pq.read_schema(file)
 
 
-def _check_names(parts: Sequence[tuple[str, Sequence[str]]]) -> None:
+def _check_names(role: str, parts: Sequence[tuple[str, Sequence[str]]]) -> None:
     """Each part names its columns once, and all parts name the same ones."""
     wanted = {folded(name) for name in parts[0][1] if name}
     for url, names in parts:
         if not 0 < len(names) <= MAX_COLUMNS:
             raise InputError(
                 f"{url} has {len(names):,} columns, and a table may have 1 to {MAX_COLUMNS:,}. "
-                "Store long vectors as one list column in Parquet."
+                + (ONE_A_ROW if role == "edges" else "Store long vectors as one list column")
+                + "."
             )
         counts = Counter(folded(name) for name in names if name)
         if twice := [name for name, count in counts.items() if count > 1]:

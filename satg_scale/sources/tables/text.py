@@ -1,25 +1,37 @@
 """Text tables: each is copied as plain UTF-8 data lines, which DuckDB then parses strictly.
 
-DuckDB's own sniffer and comment option are left off. The first guesses without a word, and the
-second cuts a cell such as `#DIV/0!` or `order#5` short.
+DuckDB's comment option is left off, since it cuts a cell such as `#DIV/0!` or `order#5` short.
+Its sniffer is asked only how quotes are escaped: separator and header follow from the columns that
+a graph needs.
 """
 
-import gzip
 import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
+import duckdb
+
 from satg_scale.errors import InputError, StoreError
-from satg_scale.sources.inputs import reading
-from satg_scale.sources.tables.database import MAX_ROW_BYTES, literal, pattern
-from satg_scale.sources.tables.layout import TextLayout, no_data
+from satg_scale.sources.tables.database import MAX_ROW_BYTES, Database, literal, pattern
+from satg_scale.sources.tables.formats import unpacked
+from satg_scale.sources.tables.layout import ATTRIBUTES, TextLayout, no_data
 
 _HEAD_LINES = 500
 _BLOCK = 2**20
+
+
+@dataclass
+class Seen:
+    """What a file held besides plain rows."""
+
+    comments: int = 0
+    hashed: int = 0  # comments that could be rows, such as `#tag b`
+    backslashes: bool = False  # before a quote
 
 
 def head(url: str, encoding: str | None) -> list[str]:
@@ -31,11 +43,13 @@ def head(url: str, encoding: str | None) -> list[str]:
     return [line.rstrip("\n") for line in islice(io.StringIO(start), _HEAD_LINES)]
 
 
-def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) -> int:
-    """Copy a file with all but its data lines emptied, and count the comments among them."""
+def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) -> Seen:
+    """Copy a file with all but its data lines emptied."""
     header = f"|\ufeff?{re.escape(layout.header)}" if layout.header else ""  # files joined by cat
-    skip = re.compile(rf"\n(?:{no_data(layout.separator)}{header})(?=\n)")
-    comments = 0
+    skip = re.compile(rf"\n(?:{no_data(layout.separator, layout.hashes)}{header})(?=\n)")
+    cells = len(layout.names)
+    doubtful = not layout.hashes and (layout.separator == " " or cells == 1)
+    seen = Seen()
     with _decoded(url, encoding) as text, copy.open("wb") as out:
         above = layout.start
         for block in _blocks(url, text):
@@ -43,32 +57,48 @@ def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) ->
                 *lines, block = block.split("\n", above)
                 block, above = "\n" * len(lines) + block, above - len(lines)
             block = "\n" + block
+            if layout.attributes:
+                block = re.sub(ATTRIBUTES, "", block, flags=re.MULTILINE)
             if layout.separator == " ":
                 block = _single_spaced(block)
             marked = block.count("\n#") if "#" in block else 0
+            if marked and doubtful:
+                seen.hashed += len(re.findall(rf"\n#[^\s#]\S*(?: \S+){{{cells - 1}}}(?=\n)", block))
             block = skip.sub("\n", block)
-            comments += marked and marked - block.count("\n#")
+            seen.comments += marked and marked - block.count("\n#")
+            seen.backslashes |= "\\" in block and '\\"' in block
             _write(out, block[1:].encode(), copy)
-    return comments
+    return seen
 
 
-def scan(copies: list[Path], separator: str, width: int) -> str:
+def sniff_escape(db: Database, copy: Path, separator: str) -> str:
+    """Spark and R write a quote inside quotes as \\", where others double it."""
+    try:
+        [(escape,)] = db.run(
+            f"SELECT Escape FROM sniff_csv({pattern(str(copy))}, delim = {literal(separator)}, "
+            "quote = '\"', header = false, all_varchar = true, sample_size = -1)"
+        )
+    except duckdb.InvalidInputException:  # the scan will name the line at fault
+        return '"'
+    return "\\" if escape == "\\" else '"'
+
+
+def scan(copies: list[Path], separator: str, escape: str, width: int) -> str:
     """The SQL that reads copies as text columns c0, c1 and so on."""
     files = ", ".join(pattern(str(copy)) for copy in copies)
     columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
     blank_lines = " WHERE c0 IS NOT NULL" if width == 1 else ""  # there they are read as rows
     return (
         f"read_csv([{files}], columns = {{{columns}}}, delim = {literal(separator)}, "
-        "quote = '\"', escape = '\"', new_line = '\\n', header = false, auto_detect = false, "
-        f"hive_partitioning = false, max_line_size = {MAX_ROW_BYTES}, "
+        f"quote = '\"', escape = {literal(escape)}, new_line = '\\n', header = false, "
+        f"auto_detect = false, hive_partitioning = false, max_line_size = {MAX_ROW_BYTES}, "
         f"buffer_size = {2 * MAX_ROW_BYTES}){blank_lines}"
     )
 
 
 @contextmanager
 def _decoded(url: str, encoding: str | None) -> Iterator[IO[str]]:
-    with reading(url) as file:
-        data = gzip.GzipFile(fileobj=file) if url.lower().endswith(".gz") else file
+    with unpacked(url) as data:
         try:
             yield io.TextIOWrapper(data, encoding or "utf-8")
         except UnicodeError as error:
@@ -87,7 +117,7 @@ def _blocks(url: str, text: IO[str]) -> Iterator[str]:
         if len(rest) == MAX_ROW_BYTES:
             raise InputError(
                 f"{url} has a line of over {MAX_ROW_BYTES // 2**20} MiB, the limit for a row. "
-                "Check that it is a table, and leave out long text."
+                "Check that it is a table with one edge or node a row, and leave out long text."
             )
         block = (block + rest).removeprefix("\ufeff")
         yield block if block.endswith("\n") else block + "\n"

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from satg_scale.errors import InputError
 from satg_scale.sources.tables.database import Database, shown
-from satg_scale.sources.tables.layout import Expected, folded
+from satg_scale.sources.tables.layout import Expected
+from satg_scale.sources.tables.names import folded, places
 
 _SPACES = " \t\u00a0"
 
@@ -23,10 +24,11 @@ class View:
     headed: bool = True
     categories: Collection[str] = ()  # columns stored as categorical
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {folded(name): i for i, name in enumerate(self.names) if name}
+        return places(self.names)
 
     def find(self, name: str) -> int | None:
         return self._places.get(folded(name))

@@ -1,0 +1,39 @@
+"""Tables given as edges that are not a list of edges between nodes of one type."""
+
+from satg_scale.errors import InputError
+from satg_scale.sources.tables.formats import TWO_TYPES
+from satg_scale.sources.tables.names import listed, node_type
+from satg_scale.sources.tables.view import View
+
+ONE_A_ROW = "Write one edge a row, as with edge_index.T or numpy.argwhere(adjacency)"
+_LONG = 6  # columns, from which two rows are likelier two lists of ends than two edges
+_WIDE = 10  # and from which a square table is no accident
+
+
+def refuse_matrix(view: View, columns: list[int]) -> None:
+    """For a table whose first two `columns` would be taken for the ends."""
+    width = len(columns)
+    cells = ", ".join(f"try_cast(c{i} AS DOUBLE) AS x{n}" for n, i in enumerate(columns[:_LONG]))
+    rows = view.db.run(f"SELECT {cells} FROM {view.sql} LIMIT {width + 2}")
+    numbers = all(None not in row[1:] for row in rows)
+    binary = all(set(row[1:]) <= {0, 1} for row in rows)
+    if 0 < len(rows) <= 2 and width >= _LONG and (numbers or not view.headed):
+        shape = "an edge_index, with one edge a column"
+    elif len(rows) > 2 and 0 <= width - len(rows) <= 1 and (binary or (numbers and width >= _WIDE)):
+        shape = "an adjacency matrix"
+    else:
+        return
+    raise InputError(
+        f"{view.name} has {len(rows):,} rows and {width:,} columns, like {shape}. {ONE_A_ROW}. "
+        "If its rows are edges, name their ends with --source-column and --target-column, as in "
+        f"{listed([view.names[i] for i in columns[:2]])}."
+    )
+
+
+def refuse_two_types(view: View, ends: list[int]) -> None:
+    names = [view.names[i] for i in ends]
+    if len(set(filter(None, map(node_type, names)))) > 1:
+        raise InputError(
+            f"{view.name} joins two node types: {listed(names)}. {TWO_TYPES}, and take the types "
+            "out of the header."
+        )
