@@ -1,9 +1,11 @@
 """How to read a user's tables. Each field is also a flag, a TOML key and a Python keyword."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from satg_scale.settings.fields import setting
+
+_RECORDED_IF_SET = ("keep_class", "separator")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,3 +51,8 @@ class TableOptions:
     date_format: str | None = setting(
         None, flag="a strptime pattern for dates not written as 2024-01-31"
     )
+
+    def recorded(self) -> dict[str, Any]:
+        """As a run keeps them. A stored run that lacks an unset option is still the same run."""
+        values = asdict(self).items()
+        return {name: value for name, value in values if value or name not in _RECORDED_IF_SET}

@@ -46,7 +46,9 @@ def head(url: str, encoding: str | None) -> list[str]:
 def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) -> Seen:
     """Copy a file with all but its data lines emptied."""
     header = f"|\ufeff?{re.escape(layout.header)}" if layout.header else ""  # files joined by cat
-    skip = re.compile(rf"\n(?:{no_data(layout.separator, layout.hashes)}{header})(?=\n)")
+    starts = re.escape(f'\n \t\x1a"#%\ufeff{layout.separator}{(layout.header or "")[:1]}')
+    lines_to_skip = no_data(layout.separator, layout.hashes) + header
+    skip = re.compile(rf"\n(?=[{starts}])(?:{lines_to_skip})(?=\n)")  # most lines fail at once
     cells = len(layout.names)
     doubtful = not layout.hashes and (layout.separator == " " or cells == 1)
     seen = Seen()
