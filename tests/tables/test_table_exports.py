@@ -40,6 +40,7 @@ def folder(path, **parts):
         "~id,~from,~to\ne1,1,2\ne2,2,3\n",
         '"from" "to"\n"7" 1 2\n"8" 2 3\n',
         "1 2 0,5\n2 3 1,5\n",
+        "1\t2\tlikes a lot\n2\t3\tknows\n",
     ],
 )
 def test_edge_lists(read, edges):

@@ -111,7 +111,7 @@ def _find_layout(
     if expected.by_position and (layout := _networkx(url, lines, given)):
         return layout
 
-    order = [given or "", " " if _has_comma_weights(readings[" "]) else "", *SEPARATORS]
+    order = [given or "", " " if _has_comma_weights(lines) else "", *SEPARATORS]
     separator = next((s for s in order if s and _splits_most(readings[s])), ",")
     rows = readings[separator]
     if not rows:
@@ -175,9 +175,10 @@ def _networkx(url: str, lines: list[str], given: str | None) -> TextLayout | Non
     return replace(_bare(separator, 2), attributes=True)
 
 
-def _has_comma_weights(rows: list[_Row]) -> bool:
+def _has_comma_weights(lines: list[str]) -> bool:
     """As in `1 2 0,5`."""
-    return all(len(row.cells) > 2 and "".join(row.cells[:2]).isdigit() for row in rows)
+    rows = (line for line in lines if line.strip() and line[0] not in "#%")
+    return all(re.fullmatch(r" *\d+ +\d+ +-?\d+(,\d+)? *", row) for row in rows)
 
 
 def _has_row_names(lines: list[str], rows: list[_Row]) -> bool:
