@@ -64,7 +64,7 @@ class Settings:
 
     def everything(self) -> dict[str, Any]:
         preset = {"preset": self.chosen.get("preset", "default")}
-        return preset | asdict(self.tables) | asdict(self.tokens) | asdict(self.train)
+        return preset | self.tables.recorded() | asdict(self.tokens) | asdict(self.train)
 
 
 def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:

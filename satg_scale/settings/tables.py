@@ -1,9 +1,11 @@
 """How to read a user's tables. Each field is also a flag, a TOML key and a Python keyword."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from satg_scale.settings.fields import setting
+
+_RECORDED_IF_SET = ("keep_class", "separator")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +33,14 @@ class TableOptions:
     missing_value: tuple[str, ...] = setting(
         (), flag="a further text that means a missing feature or label"
     )
+    keep_class: tuple[str, ...] = setting(
+        (), flag="a label such as null or none that is a class, and does not mean unlabelled"
+    )
     edge_header: Literal["auto", "yes", "no"] = setting(
         "auto", flag="whether a text file of edges starts with column names"
+    )
+    separator: str | None = setting(
+        None, flag="between the cells of text files: a character, tab or space (default: detected)"
     )
     text_encoding: str | None = setting(
         None, flag="of text files, such as cp1252 or utf-16 (default: utf-8)"
@@ -43,3 +51,8 @@ class TableOptions:
     date_format: str | None = setting(
         None, flag="a strptime pattern for dates not written as 2024-01-31"
     )
+
+    def recorded(self) -> dict[str, Any]:
+        """As a run keeps them. A stored run that lacks an unset option is still the same run."""
+        values = asdict(self).items()
+        return {name: value for name, value in values if value or name not in _RECORDED_IF_SET}

@@ -27,7 +27,6 @@ from satg_scale.workflows.model_folder import Recipe, open_model, save_model
 from satg_scale.workflows.predictions import write_predictions
 
 _SCRATCH_STAGES = ("scratch/rows", "scratch/fit", "scratch/scores")
-_LATER_SETTINGS = ("separator",)  # which format 1 lacks: unless given, they change no fingerprint
 _PACKAGES = ("satg-scale", "torch", "ray", "zarr", "numba", "numpy")
 
 
@@ -49,8 +48,7 @@ def _run(space: Workspace, inputs: Inputs, others: list[dict[str, Any]]) -> dict
     task = choose_task(dataset.facts.name, dataset.classes, split.counts, settings)
     rows = head_rows(space, inputs, split.training_labels)
     digests = rows.sequences.digest, split.codes.digest, dataset.labels.digest
-    chosen = {k: v for k, v in recipe.settings.items() if v is not None or k not in _LATER_SETTINGS}
-    made = RECIPE.encode(recipe, settings=chosen)
+    made = RECIPE.encode(recipe)
     fingerprint = files.fingerprint([*digests, made])
     trained = files.fingerprint([dataset.digest, split.codes.digest, made])  # whichever are scored
 
