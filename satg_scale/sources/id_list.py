@@ -23,7 +23,7 @@ def read_ids(url: str, options: TableOptions) -> pa.Array:
         return pa.array(ids.ravel()).cast(pa.string())
     table = InputTable.of("nodes to score", url)
     with database(None, _MEMORY, table.name) as db:
-        view = table.attach(db, graph.expected_ids(options), options.text_encoding)
+        view = table.attach(db, graph.expected_ids(options), options)
         ids = graph.id_column(view, options)
         graph.refuse_blank(ids)
         return (

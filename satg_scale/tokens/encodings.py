@@ -28,7 +28,7 @@ POSITIVES = 8
 NEGATIVES = 256
 STEP = 2  # times the temperature, since the gradient grows as its inverse
 _BATCH_ROWS = 1024
-_ROUND_NODE, _SMOOTH_NODE = 1500, 150  # nanoseconds
+_ROUND_NODE, _SMOOTH_NODE = 2400, 400  # nanoseconds
 
 _Walks = Iterator[tuple[int, np.ndarray]]  # each chunk, with where its nodes' walks have got to
 

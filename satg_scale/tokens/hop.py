@@ -1,6 +1,5 @@
 """Hops: combine each node's row of a table with its neighbours' rows."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,10 +15,10 @@ from satg_scale.store import Table
 from satg_scale.tokens.own import ColumnRange
 from satg_scale.tokens.sweep import Pool, block_kind, load_block, sweep
 
-# Nanoseconds: to pool a cache line of a table that fits the cache, and more for each doubling of
-# the table; to read and check a byte; to move a value between types and tables.
-_LINE, _DOUBLING, _CACHE_BYTES = 4.0, 1.2, 2**24
-READ_BYTE, MOVE_VALUE = 0.5, 1.0
+# Nanoseconds: to pool a cache line from the cache, and from memory; to read and check a byte; to
+# move a value between types and tables.
+_CACHED_LINE, _LINE, _CACHE_BYTES = 4, 13, 2**24
+READ_BYTE, MOVE_VALUE = 0.5, 1.5
 
 Emit = Callable[[int, int, np.ndarray], None]
 """Takes a hop's number from 0, a chunk of the examples, and its rows."""
@@ -110,8 +109,8 @@ def hops_demand(load: Workload, width: int, itemsize: int, count: int, stored: i
 
 def pooling_time(rows: int, row_bytes: int, members: float) -> float:
     """Nanoseconds to pool so many random rows of a table, their reading included."""
-    doublings = max(math.log2(max(rows * row_bytes, 1) / _CACHE_BYTES), 0)
-    return members * (-(-row_bytes // 64) * (_LINE + _DOUBLING * doublings) + 4 * READ_BYTE)
+    line = _LINE if rows * row_bytes > _CACHE_BYTES else _CACHED_LINE
+    return members * (-(-row_bytes // 64) * line + 4 * READ_BYTE)
 
 
 def sliced_cost(
