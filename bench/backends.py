@@ -20,7 +20,8 @@ NODES, DEGREE, CHUNK, CHUNKS = 2_449_029, 50, 65_536, 4
 
 def edge_nanoseconds(kind, table, bags, results):
     """With each chunk's transfers, but without loading the table."""
-    block = kind(table)
+    block = kind(*table.shape, table.dtype)
+    block.put(slice(None), table)
     block.pool(bags, results.copy())
     start = time.perf_counter()
     for _ in range(CHUNKS):

@@ -37,6 +37,8 @@ FAULTS = {
     "press_ctrl_c": "Ctrl-C",
 }
 CAMPAIGN = [
+    *((trials.kill_the_driver, stage) for stage in trials.SLICES),
+    *((trials.kill_a_task_worker, stage) for stage in trials.SLICES),
     *((trials.kill_the_driver, stage, i % 3 == 1) for i, stage in enumerate(trials.PRECOMPUTE)),
     *((trials.kill_a_task_worker, stage) for stage in trials.PRECOMPUTE if stage != "walks"),
     *((trials.damage_a_chunk, damage) for damage in DAMAGES),
@@ -72,13 +74,19 @@ def main() -> int:
         if not wanted or time.monotonic() > deadline:
             return
         result = {"trial": name, "seed": options.seed}
-        result |= attempt(reference, trial, random.Random(f"{name} {options.seed}"))
+        result |= attempt(
+            sliced if trial[1] in trials.SLICES else reference,
+            trial,
+            random.Random(f"{name} {options.seed}"),
+        )
         print(result, flush=True)
         with options.results.open("a") as file:
             file.write(json.dumps(result) + "\n")
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.together) as pool:
         reference = trials.Reference(options.reference or Path(folder))
+        Path(folder, "sliced").mkdir()
+        sliced = trials.Reference(Path(folder, "sliced"), sliced=True)
         list(pool.map(run, CAMPAIGN))
     return summarise(read(options.results))
 

@@ -3,43 +3,48 @@
 python -m bench.papers100m
 """
 
-from types import SimpleNamespace
-
-from bench.results import DOCS, rewrite_table
-from satg_scale.engine import Budget
-from satg_scale.graph import Hop, Workload
-from satg_scale.report.terminal import duration, size
+from bench.results import record
+from satg_scale.engine import Engine, LocalEngine
+from satg_scale.graph import Workload
+from satg_scale.graph.sample import Sample
 from satg_scale.settings import Settings
-from satg_scale.store import chunk_rows_for
+from satg_scale.sources.base import TRAIN, VALID
+from satg_scale.sources.papers_like import PapersLike
 from satg_scale.workflows.projection import Projection
 
-NODES, EDGES, FEATURES, CLASSES = 111_059_956, 1_615_685_872, 128, 172
-TRAIN, VALID = 1_207_179, 125_265
-TASKS, MEMORY, LINK = 8, 384 * 2**30, 25e9 / 8  # of each machine; its link in bytes a second
+SETTINGS = Settings.of(score="labelled", memory="18GiB")  # of a machine that has 24
+CPUS, LINK = 2, 10e9 / 8  # of each machine; its link to the storage, in bytes a second
+TOKEN_STAGES = ("encodings", "shell tokens", "walk tokens")
 
 
-def project(machines):
-    """The edges are spread evenly, and every sketch is full."""
-    chunks = -(-NODES // chunk_rows_for(NODES, FEATURES))
-    shells = [("exact", 2 * EDGES / NODES), ("sketch", 1e3), ("sketch", 1e5)]
-    hops = [
-        Hop(hop=hop, method=method, shell=shell, operations=0, count_error=0, no_sample=0)
-        for hop, (method, shell) in enumerate(shells, 1)
-    ]
-    sizes = {"nodes": NODES, "features": FEATURES, "classes": CLASSES, "edge_rows": EDGES}
-    entries = [2 * EDGES // chunks] * chunks
-    engine = SimpleNamespace(name="ray", workers=TASKS * machines, together=TASKS)
-    engine.budget = Budget(MEMORY // TASKS)
-    sizes |= {"entries": entries, "train": TRAIN, "valid": VALID, "hops": hops}
-    return Projection(Workload(settings=Settings.of(), engine=engine, **sizes))
+def project(graph, sample, machines):
+    """One machine has its own disk. Several move all but their cached edges over their links."""
+    engine = LocalEngine(SETTINGS.resources)
+    Engine.__init__(engine, SETTINGS.resources, [CPUS] * machines, 0)
+    engine.name, rows = "ray", sample.counts.sum(axis=1).tolist()
+    sizes = {
+        "classes": len(sample.classes),
+        "train": rows[TRAIN],
+        "valid": rows[VALID],
+        "examples": sum(rows),
+    }
+    projection = Projection(
+        Workload.of(
+            graph.facts, sample.entries, settings=SETTINGS, engine=engine, hops=sample.hops, **sizes
+        )
+    )
+    projection.check()
+    tokens = [cost for cost in projection.costs if cost.stage in TOKEN_STAGES]
+    # Of each stage's traffic, as much as its busiest machine may take: a fifth, with five slices.
+    moved = sum((c.read - c.edges + c.kept + c.scratch) / min(machines, 5) for c in tokens)
+    network = (moved + 4 * sum(sample.entries)) / LINK * (machines > 1)
+    totals = {name: projection.record()[name] for name in ("seconds", "memory", "disk", "read")}
+    computing = sum(cost.seconds for cost in tokens)
+    return totals | {"token_seconds": computing + network, "of_which_network": network}
 
 
 if __name__ == "__main__":
-    one, eight = project(1), project(8)
-    rows = [
-        [a.stage, *map(duration, (a.seconds, b.seconds)), size(b.read), duration(b.read / 8 / LINK)]
-        for a, b in zip(one.costs, eight.costs, strict=True)
-    ]
-    header = ["Projected stage", "One machine", "Eight", "Read by eight", "Which alone takes"]
-    rewrite_table(DOCS / "performance.md", header, *rows)
-    print(*rows, f"Disk: {size(one.disk)}", sep="\n")
+    sample = Sample.of(graph := PapersLike(), SETTINGS)
+    record(
+        "papers100m-projection", {machines: project(graph, sample, machines) for machines in (1, 8)}
+    )

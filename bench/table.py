@@ -13,7 +13,6 @@ WHOLE = {
     "full": "products-like",
     "tenth": "A tenth of it",
     "best": "products-like, `--preset best`",
-    "wide": "Wide features, no walks",
     "cnr": "cnr-2000, shells only",
 }
 

@@ -56,7 +56,8 @@ def ours(folder, out, workers, walk_hops=0, **settings):
 def exact_seconds(out, sample=300):
     """Exact shells for every node, projected from the searches and sums of a sample."""
     graph, table = Dataset.open(out).graph, Table.open(stored(out, "shells")[0], "mean")
-    searcher, block = Searcher(graph.load(), 3), NumbaBlock(table.load())
+    searcher, block = Searcher(graph.load(), 3), NumbaBlock(table.rows, table.width, table.dtype)
+    block.put(slice(None), table.load())
     times = []
     for node in np.random.default_rng(0).choice(graph.nodes, sample + 1, replace=False):
         start = time.perf_counter()

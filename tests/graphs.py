@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import shortest_path
 
 from satg_scale import open_tokens
+from satg_scale.kernels.bags import NumbaBlock
 from satg_scale.settings import Settings
 from satg_scale.sources.locate import locate
 
@@ -56,3 +57,9 @@ def run_on(pipeline, out, matrix, features, labels, **settings):
     brief = {"epochs": 2, "width": 16, "heads": 2, "pe_rounds": 1}
     metrics = pipeline.run(source, out, Settings.of(**brief | settings))
     return metrics, pq.read_table(f"{out}/predictions.parquet").to_pandas()
+
+
+def block_of(table, kind=NumbaBlock):
+    block = kind(*table.shape, table.dtype)
+    block.put(slice(None), table)
+    return block

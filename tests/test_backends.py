@@ -20,7 +20,7 @@ def block(request, monkeypatch):
     return {"numba": NumbaBlock, "torch-sparse": TorchSparseBlock}.get(request.param, TorchBlock)
 
 
-@pytest.mark.parametrize("width", [1, 32, 100])
+@pytest.mark.parametrize("width", [1, 12, 32, 100])
 @pytest.mark.parametrize("dtype", [np.float16, np.uint16, np.uint32])
 def test_pools_equal_numpy(block, dtype, width):
     random = np.random.default_rng(0)
@@ -36,7 +36,10 @@ def test_pools_equal_numpy(block, dtype, width):
         expected = np.minimum(results, [table[each].min(axis=0, initial=top) for each in rows])
     for first in (0, 200, 400):
         part = table[first : first + 200]
-        block(part).pool(bags.within(first, len(part)), results)
+        held = block(*part.shape, part.dtype)
+        held.put(slice(None), part)
+        held.pool(bags.within(first, len(part)), results)
+        np.testing.assert_array_equal(held.take(np.array([7, 3])), part[[7, 3]])
     np.testing.assert_allclose(results, expected, rtol=0, atol=1e-4)
 
 

@@ -1,6 +1,5 @@
 import re
 
-import numpy as np
 import pytest
 from graphs import communities, run_on
 from in_process import InProcess
@@ -26,6 +25,7 @@ def huge(method="sketch", **chosen):
         settings=settings,
         engine=LocalEngine(settings.resources),
         nodes=10**8,
+        examples=10**8,
         features=128,
         entries=[32 * 10**8 // chunks] * chunks,
         edge_rows=16 * 10**8,
@@ -45,11 +45,11 @@ def test_a_plan_for_100_million_nodes_has_files_of_tens_of_megabytes():
 
 
 def test_a_run_that_cannot_fit_is_refused_with_a_memory_that_would_do():
-    with pytest.raises(InputError, match="lower --workers") as refusal:
+    with pytest.raises(InputError, match="Raise --memory") as refusal:
         huge(memory="2GiB").check()
     huge(memory=re.search(r"--memory to (\w+)", str(refusal.value))[1]).check()
     with pytest.raises(InputError, match="--shells sketch"):
-        huge("exact", memory="64GiB").check()
+        huge("exact", memory="12GiB").check()
 
 
 def test_a_run_that_the_disk_cannot_hold_is_refused(tmp_path, monkeypatch):
@@ -89,12 +89,17 @@ def test_a_later_graph_is_warned_of_its_model_s_exact_shells(local, tmp_path, mo
     assert "Exact shells will take about" in capsys.readouterr().err
 
 
-def test_a_later_graph_is_refused_when_its_model_s_label_walks_cannot_fit(local, tmp_path):
-    matrix, features, _ = communities(1200)
-    run_on(local, tmp_path / "run", matrix, features, np.arange(1200) % 300, label_folds=32)
-    source, out = Given(matrix, features=features), tmp_path / "later.parquet"
-    with pytest.raises(InputError, match=r"'label walks' needs.*--memory to \d+MiB\.$"):
-        local.predict(tmp_path / "run", source, out, Settings.of(memory="40MiB", workers=1), False)
+def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(local, monkeypatch):
+    source, settings = locate("papers-like:20000"), Settings.of(score="labelled", shells="sketch")
+    whole = local.plan(source, settings)
+    monkeypatch.setattr("satg_scale.workflows.plan._READ_EDGES", 0)
+    monkeypatch.setattr("satg_scale.workflows.plan.read_source", None)
+    sampled = local.plan(source, settings)
+    assert "estimated from the first edges" in "\n".join(summary.plan(sampled))
+    assert sampled["classes"] == whole["classes"]
+    assert sampled["graph"]["edges"] == whole["graph"]["edges"]  # they all fit in the sample
+    for figure in ("seconds", "memory", "disk", "read"):
+        assert sampled["projection"][figure] == pytest.approx(whole["projection"][figure], rel=0.2)
 
 
 def test_a_plan_foresees_that_one_class_cannot_train(local):

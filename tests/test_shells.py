@@ -1,16 +1,13 @@
 import numpy as np
 import pytest
 import zarr
-from graphs import adjacency, communities, random_graph, searched, tokens_of, undirected
+from graphs import adjacency, block_of, communities, random_graph, searched, tokens_of, undirected
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import satg_scale
 from satg_scale.graph import ingest
-from satg_scale.kernels.bags import Bags, NumbaBlock
-from satg_scale.settings import Settings
-from satg_scale.sources.locate import locate
-from satg_scale.tokens import shell_sums, sweep
+from satg_scale.kernels.bags import Bags
 
 
 def assert_searched(matrix, mean, count, hops):
@@ -86,37 +83,13 @@ def test_walk_tokens_are_powers_of_the_normalised_adjacency(local, tmp_path):
     np.testing.assert_allclose(stored, np.stack(expected, axis=1), atol=3e-3)
 
 
-@pytest.mark.parametrize("shells", ["exact", "sketch"])
-def test_a_table_passed_over_in_blocks_gives_the_same_bytes(local, tmp_path, monkeypatch, shells):
-    matrix, features, _ = communities(1100, width=40)
-    source = locate(matrix, features=features)
-    chosen = {"shells": shells, "walk_hops": 1, "pe_rounds": 1, "pe_hops": 3}
-    local.precompute(source, tmp_path / "whole", Settings.of(**chosen, workers=1))
-
-    passes, blocks = [], sweep.Table.blocks
-    monkeypatch.setattr(sweep.Table, "blocks", lambda *a: passes.append(a[0].name) or blocks(*a))
-    monkeypatch.setattr(shell_sums, "BATCH_BYTES", 2**17)
-    monkeypatch.setattr("satg_scale.workflows.projection.Projection.check", lambda *_: None)
-    local.precompute(source, tmp_path / "blocks", Settings.of(**chosen, workers=3, memory="150KiB"))
-
-    assert {"mean", "scratch/values-4", "scratch/picks-4"} <= set(passes)
-    for stage in (
-        "encodings.zarr/values",
-        "shells.zarr/mean",
-        "shells.zarr/count",
-        "walks.zarr/mean",
-    ):
-        whole, blocked = (zarr.open(tmp_path / name / stage)[:] for name in ("whole", "blocks"))
-        assert whole.tobytes() == blocked.tobytes()
-
-
 @given(st.lists(st.integers(0, 40), max_size=8), st.integers(1, 9))
 def test_cut_bags_keep_their_members(sizes, piece):
     bags = Bags.of(np.array(sizes, int), np.zeros(sum(sizes), np.int32))
     pieces, firsts = bags.cut(piece)
     assert (pieces.sizes <= piece).all()
     results = np.zeros((len(pieces.sizes), 1), np.float32)
-    NumbaBlock(np.ones((1, 1), np.float16)).pool(pieces, results)
+    block_of(np.ones((1, 1), np.float16)).pool(pieces, results)
     assert [part.sum() for part in np.split(results, firsts[1:])][: len(sizes)] == sizes
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from graphs import adjacency, random_graph, searched, tokens_of, undirected
+from graphs import adjacency, block_of, random_graph, searched, tokens_of, undirected
 
-from satg_scale.kernels.bags import Bags, NumbaBlock
+from satg_scale.kernels.bags import Bags
 from satg_scale.kernels.hashing import draws, keys_of
 from satg_scale.kernels.sketch import deal, expected_error, first_sketches, sample_shells
 from satg_scale.report import summary
@@ -38,7 +38,7 @@ def sketched(matrix, sample, slots, seed):
     sketches = [first_sketches(np.argsort(dealt.rows), dealt.starts, np.uint16)]
     for _ in range(3):
         sketches.append(sketches[-1].copy())
-        NumbaBlock(sketches[-2]).pool(graph, sketches[-1])
+        block_of(sketches[-2]).pool(graph, sketches[-1])
     return [sample_shells(sketches[k - 1][sample], sketches[k][sample], dealt) for k in (2, 3)]
 
 

@@ -14,7 +14,7 @@ import satg_scale
 from satg_scale import InputError
 from satg_scale.graph.split import stratified
 from satg_scale.heads.transformer.loop import Trainer
-from satg_scale.heads.transformer.order import epoch_order
+from satg_scale.heads.transformer.order import epoch_order, worker_share
 from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 
@@ -33,10 +33,25 @@ def test_an_epoch_has_every_row_once_in_a_fixed_number_of_steps(rows, chunk_rows
     assert steps == sum(len(b.batches) for b in epoch_order(rows, chunk_rows, batch, None))
 
 
+@given(st.integers(1, 400), st.integers(1, 12), st.integers(1, 50), st.integers(1, 20))
+def test_workers_read_their_own_chunks_and_take_each_batch_between_them(rows, size, batch, workers):
+    def held(chunks):
+        return np.flatnonzero(np.isin(np.arange(rows) // size, chunks))
+
+    for buffer in epoch_order(rows, size, batch, (0, 0)):
+        shares = [worker_share(buffer, size, rank, workers) for rank in range(workers)]
+        assert sum(len(each.chunks) for each in shares) == max(len(buffer.chunks), workers)
+        for step, whole in enumerate(buffer.batches):
+            taken = np.concatenate([held(each.chunks)[each.batches[step]] for each in shares])
+            assert sorted(taken) == sorted(held(buffer.chunks)[whole])
+
+
 @pytest.mark.parametrize("batch_size", [8, 1])
 def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch, batch_size):
     """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
     monkeypatch.setattr("satg_scale.heads.transformer.head._DRIVER_BYTES", 0)  # score in Ray tasks
+    if batch_size == 1:  # and each worker reads its own chunks, of one row
+        monkeypatch.setattr("satg_scale.heads.transformer.pack.CHUNK_BYTES", 1)
     matrix, features, labels = communities(30)
     np.savez(tmp_path / "split.npz", train=range(17), valid=range(17, 24), test=range(24, 30))
     satg_scale.precompute(matrix, tmp_path / "store", features=features, labels=labels, pe_rounds=1)
@@ -57,7 +72,7 @@ def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch,
 
 
 def test_a_run_learns_and_its_files_agree(local, tmp_path, monkeypatch):
-    monkeypatch.setattr("satg_scale.heads.transformer.pack.CHUNK_BYTES", 20_000)  # several buffers
+    monkeypatch.setattr("satg_scale.heads.transformer.pack.CHUNK_BYTES", 5_000)  # several buffers
     matrix, features, labels = communities(900)
     metrics, table = run_on(local, tmp_path, matrix, features, labels, epochs=30, width=32)
     test = table["split"] == "test"

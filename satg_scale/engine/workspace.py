@@ -1,6 +1,7 @@
 """A claimed folder's stages, and how much of each can be trusted."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -54,6 +55,10 @@ class Workspace:
             files.remove(f"{self.url}/{name}.zarr")
         if not files.names_under(f"{self.url}/scratch"):
             files.remove(f"{self.url}/scratch")
+
+    def urls(self) -> Iterator[str]:
+        """Of the stages used by the time that they are asked for."""
+        yield from (stage.url for stage in self.used.values())
 
     def holds(self, name: str) -> bool:
         """Whether a stage was used and lies here, not in a store that it was borrowed from."""

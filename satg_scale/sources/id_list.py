@@ -1,4 +1,6 @@
-"""A file that lists nodes: a table with the id column, or an .npy of ids."""
+"""A file that lists nodes: one id a line, a table with the id column, or an .npy."""
+
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +25,8 @@ def read_ids(url: str, options: TableOptions) -> pa.Array:
         return pa.array(ids.ravel()).cast(pa.string())
     table = InputTable.of("nodes to score", url)
     with database(None, _MEMORY, table.name) as db:
-        view = table.attach(db, graph.expected_ids(options), options)
-        ids = graph.id_column(view, options)
+        view = table.attach(db, replace(graph.expected_ids(options), headless=True), options)
+        ids = graph.IdColumn(view, 0) if len(view.names) == 1 else graph.id_column(view, options)
         graph.refuse_blank(ids)
         return (
             db.connection.sql(f"SELECT {ids.key} FROM {view.sql}")

@@ -1,6 +1,7 @@
 """What a stage has finished, kept in its Zarr group's own metadata."""
 
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -46,3 +47,14 @@ def distrust(url: str) -> None:
     with suppress(SatgError):
         if (manifest := Manifest.read(url)) and manifest.stamp:
             replace(manifest, stamp="").write(url)
+
+
+@contextmanager
+def distrusting(stages: Iterable[str]) -> Iterator[None]:
+    """Distrust these stages if a read in the block finds damage."""
+    try:
+        yield
+    except DamageError:
+        for url in stages:
+            distrust(url)
+        raise

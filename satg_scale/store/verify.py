@@ -7,7 +7,7 @@ from satg_scale.store import files
 from satg_scale.store.folder import Folder
 from satg_scale.store.manifest import distrust, stored
 from satg_scale.store.output import read_index
-from satg_scale.store.ownership import INDEX
+from satg_scale.store.ownership import INDEX, sound_record
 from satg_scale.store.sealed import read_sealed
 
 
@@ -42,7 +42,12 @@ def verify(url: str) -> tuple[int, list[str]]:
             distrust(folder.url)
         problems += [f"{folder.url}/{name} is {state}." for name, state in found]
     for name in sorted(files.names_under(f"{url}/repeats")):
-        if name.endswith(f"/{INDEX}"):
+        if name.endswith(f"/{INDEX}") and not _withdrawn(f"{url}/repeats/{name}"):
             checked, more = verify(f"{url}/repeats/{name.removesuffix(f'/{INDEX}')}")
             count, problems = count + checked, problems + more
     return count, problems
+
+
+def _withdrawn(index: str) -> bool:
+    """A seed of an earlier input, which is no part of the run that the folder holds."""
+    return (sound_record(index) or {}).get("run", True) is None

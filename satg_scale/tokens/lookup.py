@@ -9,6 +9,7 @@ import numpy as np
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
 from satg_scale.store import Manifest, stored
+from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import store_settings
 from satg_scale.tokens.family import TokenArrays, TokenPart
 from satg_scale.tokens.parts import part_names
@@ -54,5 +55,6 @@ class StoredTokens:
                 f"{self._dataset.ids.take(absent[:1])[0]!r}. Run satg precompute into it again, "
                 "with --score all or a file of their ids: it computes only what is missing."
             )
-        *means, count = self._arrays.take(rows, [*range(len(self.methods) + 2), -1])
+        with distrusting(part.mean.folder.url for part in self._arrays.parts):
+            *means, count = self._arrays.take(rows, [*range(len(self.methods) + 2), -1])
         return np.stack(means, axis=1, dtype=np.float32), count

@@ -9,7 +9,6 @@ import numpy as np
 
 from satg_scale.engine import LocalEngine, Progress, Workspace
 from satg_scale.engine.choose import is_small, start_engine, uses_ray
-from satg_scale.errors import DamageError
 from satg_scale.graph import Dataset, Examples, Workload
 from satg_scale.graph.dataset import PARTS
 from satg_scale.graph.examples import check_score, wanted_nodes
@@ -22,7 +21,7 @@ from satg_scale.kernels.scaling import fit_scaler
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Facts, Source
 from satg_scale.store import Table, files
-from satg_scale.store.manifest import distrust
+from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import claim
 from satg_scale.store.ownership import INDEX
 from satg_scale.tasks import Classification, Task
@@ -138,12 +137,8 @@ def command(
     with claim(url, STORE_STAGES + RUN_STAGES, progress.say) as lease, ExitStack() as stack:
         space = Workspace(url, lease, LocalEngine(settings.resources), progress, store)
         (opened := Command(space, settings, stack)).start()
-        try:
+        with distrusting(space.urls()):
             yield opened
-        except DamageError:
-            for stage in space.used.values():
-                distrust(stage.url)
-            raise
 
 
 def head_rows(space: Workspace, inputs: Inputs, labels: Table) -> Rows:

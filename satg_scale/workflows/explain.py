@@ -13,6 +13,7 @@ from satg_scale.heads.transformer.head import Transformer
 from satg_scale.sources.base import UNLABELLED
 from satg_scale.store import Folder, Table, files, read_index, stored
 from satg_scale.store.folder import damage
+from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import resolved
 from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tokens import TokenArrays, TokenPart
@@ -46,7 +47,8 @@ def explain(url: str, node: str) -> dict[str, Any]:
     chunk, within = divmod(place, sequences.examples.like.chunk_rows)
     told = _told(f"{url}/{PREDICTIONS}", chunk, within, node)
     classes, label = dataset.classes, dataset.labels.take(rows)[0]
-    row = sequences.read(chunk, np.array([within]))
+    with distrusting(part.mean.folder.url for each in sequences.arrays for part in each.parts):
+        row = sequences.read(chunk, np.array([within]))
     ((chunk, places),) = dataset.labels.by_chunk(rows)
     neighbours = dataset.graph.read(chunk).take(places).members
     known = Table.open(stored(url, "model/known")[0], "labels").take(neighbours)

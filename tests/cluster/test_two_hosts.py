@@ -38,7 +38,11 @@ def test_both_hosts_precompute_and_train(hosts, reference, tmp_path):
     work = jobs.result()
 
     for job in ("precompute", "train"):
-        assert all(min(work[job][host].values()) > 0 for host in hosts.addresses)
+        assert all(
+            work[job][host]["read"] and work[job][host]["written"] for host in hosts.addresses
+        )
+    edges = sum(path.stat().st_size for path in tmp_path.glob("store/graph.zarr/neighbours-*/c/0"))
+    assert all(work["precompute"][host]["edges"] <= edges for host in hosts.addresses), "one copy"
     assert any(name.endswith("state.pt") for name in stored), "no checkpoint reached the server"
     assert contents(tmp_path / "store") == contents(reference.store)
     assert verify(str(tmp_path / "run"))[1] == []

@@ -23,10 +23,10 @@ TRAINING = {"epochs": 20, "batch_size": 8, "learning_rate": 0.02, "precision": "
 
 
 def write_tables():
-    """Three kinds of node, which mostly link among themselves."""
+    """Three kinds of node, which mostly link among themselves. The last have no label."""
     rng = np.random.default_rng(0)
     nodes = [
-        f"n{i},{i % 3 + rng.normal():.2f},{rng.choice(['red', 'blue'])},{'abc'[i % 3]}\n"
+        f"n{i},{i % 3 + rng.normal():.2f},{rng.choice(['red', 'blue'])},{'abc'[i % 3] * (i < 48)}\n"
         for i in range(NODES)
     ]
     edges = [f"n{i},n{(i + rng.choice([1, 3, 6, 9, 12])) % NODES}\n" for i in [*range(NODES)] * 2]
@@ -38,9 +38,20 @@ if __name__ == "__main__":
     archive = Path(__file__).resolve().with_name(f"format-{FORMAT}.tar.xz")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_tables()
-        satg_scale.run(
-            edges="edges.csv", nodes="nodes.csv", out="run", **TABLES | TOKENS | MODEL | TRAINING
-        )
+        given = {
+            "edges": "edges.csv",
+            "nodes": "nodes.csv",
+            **TABLES,
+            **TOKENS,
+            **MODEL,
+            **TRAINING,
+        }
+        Path("ids.txt").write_text("".join(f"n{i}\n" for i in range(48, NODES - 2)))
+        for score in (
+            "labelled",
+            "ids.txt",
+        ):  # so that the tokens have two parts, and lack some rows
+            satg_scale.run(out="run", score=score, **given)
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(".")
     print(f"Wrote {archive}, {archive.stat().st_size:,} bytes")

@@ -77,7 +77,8 @@ SAMPLES = {
     "backend": "numba",
     "verbose": True,
     "checkpoint_seconds": 0.0,
-    "score": None,
+    "score": "labelled",
+    "keep_class": ["null"],
 }
 INPUTS = ("edges", "features", "labels", "splits")
 
@@ -108,7 +109,7 @@ def outcome(run, out, changed):
         run(Given(None, ["edges.csv"], ["nodes.csv"]).choose(settings), out, settings)
     except InputError as refusal:
         return {"refusal": str(refusal)}
-    assert [line for line in verify(str(out))[1] if "/repeats/" not in line] == []
+    assert verify(str(out))[1] == []
     found = contents(out)
     for name in ("predictions.parquet", "model/weights.safetensors", "model/model.json"):
         found[name] = (out / name).read_bytes() if (out / name).exists() else None
@@ -160,14 +161,12 @@ def test_so_does_its_store_after_each_change_alone(local, tmp_path, monkeypatch)
         assert outcome(local.precompute, kept, set()) == plain, name
 
 
-@pytest.mark.xfail(reason="the node table's stage is kept when --split is dropped", strict=False)
 def test_a_split_file_and_then_its_column_alone(local, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(SAMPLES, "split_column", "split")  # which the node table lacks
     follow(local, tmp_path, [["split", "split_column"], ["split"]])
 
 
-@pytest.mark.xfail(reason="a withdrawn repeat stays, and verify calls it unfinished", strict=False)
 def test_fewer_repeats_on_other_inputs_verify(local, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for changed in ({"repeats"}, {"labels"}):

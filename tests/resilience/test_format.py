@@ -67,7 +67,7 @@ def test_its_model_gives_the_stored_predictions(local):
     local.predict("run/model", TABLES, "again.parquet", Settings.of(), False)
     again, stored = pd.read_parquet("again.parquet").set_index("id"), stored_predictions()
     assert stored["p_a"].std() > 0.1
-    pd.testing.assert_frame_equal(again[CLASSES], stored[CLASSES], atol=1e-3)
+    pd.testing.assert_frame_equal(again.loc[stored.index, CLASSES], stored[CLASSES], atol=1e-3)
 
 
 def test_a_node_of_it_is_explained(capsys):

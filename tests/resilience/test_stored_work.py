@@ -19,7 +19,6 @@ from satg_scale.cli import main
 from satg_scale.settings import Settings
 from satg_scale.sources.choose import Given
 from satg_scale.store.verify import verify
-from satg_scale.tokens import labels
 
 NODES = 1003
 SMALL = {"shells": "sketch", "pe_rounds": 1, "walk_hops": 1, "epochs": 1, "width": 16}
@@ -208,25 +207,6 @@ def test_a_refused_command_leaves_a_finished_store_as_it_was(graph, original, ru
         local.train(original, run, Settings.of(hops=2))
     assert contents(run) == contents(original)
     assert open_tokens(run).methods == ["exact", "sketch", "sketch"]
-
-
-def test_label_walks_go_on_from_their_last_whole_hop(graph, local, tmp_path, monkeypatch):
-    def interrupt(training_labels, before, *rest):
-        if "walk-1" in repr(before):
-            raise KeyboardInterrupt
-        return walk(training_labels, before, *rest)
-
-    walk, chosen, out = labels._walk, SMALL | {"label_walk_hops": 3}, tmp_path / "broken"
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(labels, "_walk", interrupt)
-        command(local.run, graph, out, **chosen)
-    before = finished_files(out)
-    assert any(name.startswith("label-walks") for name in before)
-
-    for each in (out, tmp_path / "whole"):
-        command(local.run, graph, each, **chosen)
-    assert not rewritten(out, before)
-    assert contents(out) == contents(tmp_path / "whole")
 
 
 def test_a_refused_rerun_keeps_the_work_of_an_interrupted_predict(

@@ -12,6 +12,7 @@ import time
 from contextlib import nullcontext, suppress
 from functools import cached_property
 
+import numpy as np
 from heads import family, kill, start_head, wait_for
 from in_process import InProcess
 from resilience.drivers import finish, satg, titled
@@ -34,20 +35,26 @@ SETTINGS |= {"hops": 3, "pe_dim": 32, "label_walk_hops": 2, "layers": 1, "batch_
 SETTINGS |= {"engine": "ray", "patience": 30}  # every epoch runs
 # Roughly how long each stage lasts once begun, in seconds. A fault falls within that.
 PRECOMPUTE = {"nodes": 3, "graph": 3, "survey": 0.1, "encodings": 1, "shells": 0.5, "walks": 0.1}
+SLICES = {"shells slices": 0.5, "walks slices": 0.5}
 TRAINING = {"label-shells": 1, "label-walks": 0.5}
 TRAINING |= {"scratch/rows": 0.2, "scratch/fit": 1.5, "scratch/scores": 2}
 WEIGHTS = "model/weights.safetensors"
 
 
 class Reference:
-    """A synthetic graph of 24 chunks, and what unbroken runs make of it."""
+    """A synthetic graph of 24 chunks, and what unbroken runs make of it.
 
-    def __init__(self, folder):
+    If `sliced`, its table is wider than the trials' memory, though not than the unbroken run's.
+    """
+
+    def __init__(self, folder, sliced=False):
         self.folder, self.store = folder, folder / "store"
         self.graph, self.config = folder / "graph.npz", folder / "satg.toml"
         if not self.graph.exists():
-            write_graph(self.graph, 6000)
-        self.config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in SETTINGS.items()))
+            widened = {"node_features": lambda values: np.tile(values, 1000)} if sliced else {}
+            write_graph(self.graph, 6000, **widened)
+        chosen = SETTINGS | ({"memory": "128MiB"} if sliced else {})
+        self.config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in chosen.items()))
         command(InProcess().precompute, self.graph, self.store, **SETTINGS)
 
     @cached_property
@@ -63,7 +70,7 @@ class Reference:
         return "train", store or self.store, "--out", out, "--config", self.config
 
     def command_with(self, stage, out):
-        return self.precompute(out) if stage in PRECOMPUTE else self.train(out)
+        return self.precompute(out) if stage in PRECOMPUTE | SLICES else self.train(out)
 
     def check(self, out):
         assert verify(str(out))[1] == []
@@ -209,8 +216,9 @@ def _chunk(name):
 
 def _reach(driver, out, stage, rng, exists=os.path.exists):
     sign = "scratch/progress.json" if stage == "scratch/fit" else "zarr.json"  # past its start-up
-    driver.until(lambda: exists(f"{out}/{stage}.zarr/{sign}"), stage)
-    time.sleep(rng.uniform(0, (PRECOMPUTE | TRAINING)[stage]))
+    sign, group = "scratch/pieces" if stage in SLICES else sign, stage.split()[0]
+    driver.until(lambda: exists(f"{out}/{group}.zarr/{sign}"), stage)
+    time.sleep(rng.uniform(0, (PRECOMPUTE | SLICES | TRAINING)[stage]))
     driver.until(lambda: True, "the fault")
 
 
