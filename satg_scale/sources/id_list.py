@@ -23,7 +23,7 @@ def read_ids(url: str, options: TableOptions) -> pa.Array:
         if ids.dtype.kind not in "iuUS":
             raise InputError(f"{url} holds {ids.dtype}. Save ids as integers or text.")
         return pa.array(ids.ravel()).cast(pa.string())
-    table = InputTable.of("nodes to score", url)
+    table = InputTable.of("ids", url)
     with database(None, _MEMORY, table.name) as db:
         view = table.attach(db, replace(graph.expected_ids(options), headless=True), options)
         ids = graph.IdColumn(view, 0) if len(view.names) == 1 else graph.id_column(view, options)

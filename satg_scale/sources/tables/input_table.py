@@ -30,7 +30,7 @@ MAX_COLUMNS = 10_000
 
 @dataclass(frozen=True)
 class InputTable:
-    role: str  # edges, nodes, labels or splits
+    role: str  # edges, nodes, labels, splits or ids; it also names the view
     urls: list[str] = field(default_factory=list)
     arrow: pa.Table | None = None
     patterns: list[str] = field(default_factory=list)  # one for each of `urls`
