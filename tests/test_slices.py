@@ -71,6 +71,21 @@ def test_a_stopped_run_keeps_its_slices_under_another_budget(local, whole, tmp_p
     assert contents(tmp_path) == whole
 
 
+def test_a_stopped_repair_goes_on_after_further_damage(local, whole, tmp_path, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    narrow(monkeypatch, 32)
+    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    (tmp_path / "walks.zarr/mean/c/1/0/0").unlink()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(slices._Pieces, "join", stop)
+        run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    (tmp_path / "walks.zarr/mean/c/2/0/0").unlink()
+    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    assert contents(tmp_path) == whole
+
+
 @pytest.mark.parametrize("shells", ["exact", "sketch"])
 def test_a_budget_too_small_to_hold_a_table_gives_the_same_bytes(
     local, tmp_path, monkeypatch, shells
@@ -129,7 +144,7 @@ def test_label_walks_are_the_shares_of_a_dense_walk_out_of_fold(local, tmp_path,
     )
     folds = np.where(
         table["split"] == "train",
-        draws(zarr.open(tmp_path / "nodes.zarr/keys")[:], "fold", 0) % 4,
+        draws(zarr.open(tmp_path / "nodes.zarr/keys")[:], "fold", 0).view("i8") % 4,
         -1,
     )
     looped = undirected(matrix).toarray() + np.eye(nodes)
@@ -165,3 +180,6 @@ def test_an_untouched_stage_is_not_read_again_until_a_read_finds_it_damaged(
         open_tokens(tmp_path).shells([300])
     precompute()
     assert contents(tmp_path) == sound
+    hashed.clear()
+    precompute()
+    assert not hashed  # the stages that were found sound are trusted again

@@ -96,6 +96,19 @@ def test_asking_for_more_computes_only_what_is_missing(runs, asked, tmp_path, mo
     assert satg_scale.explain(out, "n2")["tokens"] == satg_scale.explain(everything, "n2")["tokens"]
 
 
+def test_a_stop_while_more_nodes_are_scored_keeps_the_model(runs, tmp_path, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    out = shutil.copytree(runs[1], tmp_path / "run")
+    monkeypatch.setattr("satg_scale.heads.transformer.head.Transformer.fit", None)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("satg_scale.heads.transformer.head.Transformer.score", stop)
+        satg_scale.train(out, score="all")
+    assert satg_scale.train(out, score="all")["training"] == runs[1].metrics["training"]
+    assert_scores(pd.read_parquet(out / "predictions.parquet"), runs[0].predictions, IDS)
+
+
 def test_a_store_of_every_node_serves_a_run_on_fewer(runs, tmp_path):
     satg_scale.train(runs[0], tmp_path, score="labelled")
     assert_scores(pd.read_parquet(tmp_path / "predictions.parquet"), runs[0].predictions, LABELLED)
@@ -115,6 +128,16 @@ def test_the_ids_may_be_a_table_or_an_array(tmp_path, name):
     table.to_parquet(tmp_path / "ids.parquet")
     np.save(tmp_path / "ids.npy", ASKED)
     assert sorted(read_ids(str(tmp_path / name), TableOptions()).to_pylist()) == sorted(ASKED)
+
+
+def test_no_line_of_a_list_is_lost(tmp_path):
+    ids = ["#tag", "Ray, Bob", "a|1", "id", "007"]
+    (tmp_path / "ids.txt").write_text("\r\n".join(["ID", *ids, ""]), encoding="utf-8-sig")
+    assert read_ids(str(tmp_path / "ids.txt"), TableOptions()).to_pylist() == ids
+    for text, message in (("n1\nn2\nid\nn3\n", "skipped lines"), ("id\n", "lists no id")):
+        (tmp_path / "ids.csv").write_text(text)
+        with pytest.raises(InputError, match=message):
+            read_ids(str(tmp_path / "ids.csv"), TableOptions())
 
 
 def test_a_bad_list_is_refused(tmp_path, asked):

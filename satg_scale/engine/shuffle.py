@@ -37,19 +37,16 @@ class Shuffle:
 
     def gather(self, buckets: Iterable[int]) -> Iterator[np.ndarray]:
         """The bytes of each bucket's records."""
-        spills = {
-            name.removesuffix(".index"): np.frombuffer(self.folder.read(name), "u8").reshape(-1, 4)
-            for name in list(self.folder.checksums)
-            if name.startswith(f"{self.name}/") and name.endswith(".index")
-        }
-        for bucket in buckets:
-            runs: list[Any] = [
-                (n, *run)
-                for n, index in spills.items()
-                for run in index[index[:, 0] == bucket].tolist()
-            ]
-            records, at = np.empty(sum(stop - start for _, _, start, stop, _ in runs), np.uint8), 0
-            for name, _, start, stop, checksum in runs:
+        wanted, found = list(buckets), defaultdict[int, list[Any]](list)
+        for name in list(self.folder.checksums):
+            if name.startswith(f"{self.name}/") and name.endswith(".index"):
+                index = np.frombuffer(self.folder.read(name), "u8").reshape(-1, 4)
+                for bucket, *run in index[np.isin(index[:, 0], wanted)].tolist():
+                    found[bucket].append((name.removesuffix(".index"), *run))
+        for bucket in wanted:
+            runs = found.pop(bucket, [])
+            records, at = np.empty(sum(stop - start for _, start, stop, _ in runs), np.uint8), 0
+            for name, start, stop, checksum in runs:
                 data = self._read(f"{self.folder.url}/{name}", start, stop, checksum)
                 records[at : (at := at + len(data))] = np.frombuffer(data, np.uint8)
             yield records

@@ -59,13 +59,13 @@ class Demand:
         most = next((each for each in widths if fits(each, threads)), self.narrowest)
         return Slicing(self.width, most, min(most, line), threads, engine.machines)
 
-    def threads(self, engine: Engine) -> int:
-        """For a task that takes whole rows, and passes over a table that it cannot hold."""
+    def threads(self, engine: Engine, most_passing: int = 2**31) -> int:
+        """For a task that takes whole rows. If it cannot hold the table, each passes over it."""
         budget, bare = engine.whole(1), replace(self, resident=0)
         counts = range(engine.threads, 0, -1)
         holding = (n for n in counts if self.memory(self.width, n, budget) <= budget.memory)
         passing = (n for n in counts if bare.memory(self.width, n, budget) <= budget.memory / 2)
-        return next(holding, 0) or next(passing, 1)
+        return next(holding, 0) or min(next(passing, 1), most_passing)
 
     def room(self, budget: Budget) -> int:
         """What such a task has left for the table."""

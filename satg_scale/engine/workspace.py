@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from satg_scale.engine.base import Engine, Progress
-from satg_scale.engine.stage import SCRATCH, Stage, forget_scratch
+from satg_scale.engine.stage import Stage, forget_scratch
 from satg_scale.errors import DamageError
 from satg_scale.store import Folder, Manifest, files, read_index, stored
 from satg_scale.store.lease import Lease
@@ -106,8 +106,13 @@ class Workspace:
             manifest.complete = False
             for file in found:
                 del manifest.checksums[file]
-            if any(file.startswith(SCRATCH) for file in found):
-                forget_scratch(manifest)  # a shuffle's files are only whole together
+            forget_scratch(manifest)  # it is only whole together, and for the chunks then lacking
+        elif manifest.complete and manifest.stamp != (
+            stamp := Folder(url, manifest.checksums).stamp()
+        ):
+            self.lease.check()
+            manifest.stamp = stamp  # every file was just read, and need not be again
+            manifest.write(url)
         return self._use(name, url, title, manifest)
 
     def borrow(self, name: str, title: str) -> Stage:

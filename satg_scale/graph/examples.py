@@ -131,6 +131,9 @@ def listed_ids(settings: Settings) -> pa.Array:
     return read_ids(settings.train.score, settings.tables)
 
 
-def check_score(settings: Settings) -> None:
+def check_score(settings: Settings, stored: bool = False) -> None:
     if (score := settings.train.score) not in ("all", "labelled") and not exists(absolute(score)):
-        raise InputError(f"--score {score} is not all, labelled, or a file of ids that exists.")
+        kept = " It is kept from the command that made the store, unless you give another."
+        raise InputError(
+            f"--score {score} is not all, labelled, or a file of ids that exists." + kept * stored
+        )

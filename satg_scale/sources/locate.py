@@ -16,7 +16,7 @@ from satg_scale.sources.planetoid import Planetoid
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".mtx", ".feather", ".orc", ".jsonl")
 _CHOICES = (
     "SOURCE is an OGB folder, a Planetoid folder, an .npz file, or one of "
-    f"{', '.join(['demo', *DATA_SETS])}; for tables use --edges."
+    f"{', '.join(['demo', 'papers-like', *DATA_SETS])}; for tables use --edges."
 )
 
 

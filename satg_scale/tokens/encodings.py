@@ -28,6 +28,7 @@ POSITIVES = 8
 NEGATIVES = 256
 STEP = 2  # times the temperature, since the gradient grows as its inverse
 _BATCH_ROWS = 1024
+_PASSING_THREADS = 2  # each further one would multiply the reads of a table that does not fit
 _ROUND_NODE, _SMOOTH_NODE = 2400, 400  # nanoseconds
 
 _Walks = Iterator[tuple[int, np.ndarray]]  # each chunk, with where its nodes' walks have got to
@@ -39,7 +40,7 @@ def encodings(
     """Every node's encoding. Rows of `known` that are not zero are kept as they are."""
     if not (settings := load.settings.tokens).pe_dim:
         return None
-    threads = _demand(load).threads(space.engine)
+    threads = _demand(load).threads(space.engine, _PASSING_THREADS)
     trainer = _Trainer(graph, settings, known, _demand(load).room(space.engine.whole(threads)))
     recipe = [settings.pe_dim, settings.pe_hops, settings.pe_rounds, settings.pe_temperature]
     with space.stage(
@@ -72,7 +73,8 @@ def encodings(
 
 def encodings_cost(load: Workload) -> Cost:
     tokens, demand, engine = load.settings.tokens, _demand(load), load.engine
-    threads, budget, edges = demand.threads(engine), engine.whole(1), 4 * sum(load.entries)
+    threads = demand.threads(engine, _PASSING_THREADS)
+    budget, edges = engine.whole(1), 4 * sum(load.entries)
     table, picks = 2 * load.rows * tokens.pe_dim, 4 * load.rows * POSITIVES
     room = max(demand.room(engine.whole(threads)), 1)
     # A task that cannot hold the tables passes over them for each roomful of its jobs.

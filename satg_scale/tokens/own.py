@@ -107,6 +107,7 @@ def reading_own_cost(load: Workload, demand: Demand) -> Cost:
         seconds=load.seconds(read * _READ_BYTE, slicing.threads),
         least=0,
         most=0,
+        scratch=int(edges * load.share),
         read=read,
         edges=edges,
     )

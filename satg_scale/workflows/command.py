@@ -85,6 +85,9 @@ class Command:
         """`counts` are the labelled nodes by split and class."""
         exact = model.recipe.exact_hops if model else None
         rows = np.zeros(len(SPLITS), int) if counts is None else counts.sum(axis=1)
+        examples, shells = int(np.count_nonzero(wanted)), self.space.finished("shells")
+        if shells and "rows/zarr.json" in shells.checksums:  # the rest are a list too, with scratch
+            examples = min(examples, dataset.graph.nodes - 1)
         load = Workload.of(
             dataset.facts,
             dataset.graph.entries,
@@ -92,7 +95,7 @@ class Command:
             engine=self.space.engine,
             hops=plan_hops(self.space, dataset.graph, self.settings.tokens, exact),
             classes=len(model.recipe.classes if model else dataset.classes),
-            examples=int(np.count_nonzero(wanted)),
+            examples=examples,
             train=int(rows[TRAIN]),
             valid=int(rows[VALID]),
             later=model is not None,
@@ -133,7 +136,7 @@ class Command:
 def command(
     url: str, settings: Settings, progress: Progress, store: str | None = None
 ) -> Iterator[Command]:
-    check_score(settings)
+    check_score(settings, store is not None)
     with claim(url, STORE_STAGES + RUN_STAGES, progress.say) as lease, ExitStack() as stack:
         space = Workspace(url, lease, LocalEngine(settings.resources), progress, store)
         (opened := Command(space, settings, stack)).start()

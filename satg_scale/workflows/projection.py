@@ -28,6 +28,8 @@ class Projection:
 
     def __init__(self, load: Workload) -> None:
         self.load, self.engine, settings = load, load.engine, load.settings
+        if not load.width:
+            raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
         families = [family for family in FAMILIES.values() if family.names(settings)]
         self.costs = [
             reading_cost(load),
@@ -63,8 +65,6 @@ class Projection:
 
     def check(self, out: str | None = None) -> None:
         """Refuse a run that cannot fit."""
-        if not self.load.width:
-            raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
         engine, worst = self.engine, max(self.costs, key=lambda cost: cost.least)
         if worst.least > engine.memory:
             fixes = [f"Raise --memory to {-(-worst.least // 2**20)}MiB"]

@@ -53,19 +53,22 @@ def _run(space: Workspace, inputs: Inputs, others: list[dict[str, Any]]) -> dict
     trained = files.fingerprint([dataset.digest, split.codes.digest, made])  # whichever are scored
 
     def finish(results: Checksums) -> None:
-        record = {"fingerprint": fingerprint, "trained": trained, "checksums": results}
-        space.note(run=record | _origins(space, inputs, rows.sequences))
+        record = {"fingerprint": fingerprint, "checksums": results}
+        saved = {name: each for name, each in results.items() if name.startswith("model/")}
+        space.note(  # the model's record stays while more nodes are scored, which a kill may end
+            run=record | _origins(space, inputs, rows.sequences),
+            model={"fingerprint": trained, "checksums": saved, "fit": _metrics(space)["training"]},
+        )
         space.remove_unlisted(STORE_STAGES + RUN_STAGES + _SCRATCH_STAGES)
 
-    if results := _finished(space, "fingerprint", fingerprint):
+    if results := _finished(space, "run", fingerprint):
         finish(results)  # the store may have moved since
         return _metrics(space)
-    if _finished(space, "trained", trained):
-        head, training = open_model(space.url).head, _metrics(space)["training"]
+    space.withdraw_results()
+    if _finished(space, "model", trained):
+        head, training = open_model(space.url).head, read_index(space.url)["model"]["fit"]
         head = replace(head, task=task.restored(head.task.fitted))
-        space.withdraw_results()
     else:
-        space.withdraw_results()
         head, training = Transformer.fit(space, rows, split, task)
     scores = head.score(space, rows)
     known = {"keys": dataset.graph.keys, "labels": split.training_labels}
@@ -106,12 +109,12 @@ def _metrics(space: Workspace) -> dict[str, Any]:
 
 
 def _finished(space: Workspace, key: str, fingerprint: str) -> Checksums | None:
-    """The results of a run with this fingerprint, if they are there and sound."""
-    run = read_index(space.url).get("run")
-    if not run or run.get(key) != fingerprint:
+    """The files of the "run" or "model" with this fingerprint, if they are there and sound."""
+    record = read_index(space.url).get(key)
+    if not record or record["fingerprint"] != fingerprint:
         return None
-    sound = not Folder(space.url, run["checksums"]).faults()
-    return run["checksums"] if sound and space.is_sound("model/known") else None
+    sound = not Folder(space.url, record["checksums"]).faults()
+    return record["checksums"] if sound and space.is_sound("model/known") else None
 
 
 def _origins(space: Workspace, inputs: Inputs, sequences: Sequences) -> dict[str, Any]:

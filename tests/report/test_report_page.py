@@ -102,9 +102,9 @@ def test_verify_covers_the_page(rare, tmp_path):
 @pytest.mark.parametrize(
     ("split", "expected", "words"),
     [
-        ("0.8,0,0.2", EVALUATED, "Test accuracy"),
+        ("0.8,0,0.2", EVALUATED | {"warnings"}, "Test accuracy"),
         ("0.8,0.2,0", EVALUATED | {"score"}, "Validation accuracy"),
-        ("1,0,0", ALWAYS, "Not evaluated"),
+        ("1,0,0", ALWAYS | {"warnings"}, "Not evaluated"),
     ],
 )
 def test_a_split_may_be_empty(local, tmp_path, split, expected, words):

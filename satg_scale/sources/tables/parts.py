@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from satg_scale.errors import InputError
@@ -12,14 +13,11 @@ _LOGS = {"_delta_log": "a Delta Lake table", ".hoodie": "a Hudi table"}
 
 
 def as_pattern(given: str | os.PathLike[str]) -> str:
-    """An absolute pattern, in which only what the user typed is a wildcard."""
-    text = os.fspath(given)
-    if "://" in text:
-        return absolute(text)
-    first, slash, rest = text.partition("/")
-    if first.startswith("~"):
-        text = glob.escape(os.path.expanduser(first)) + slash + rest
-    return os.path.normpath(os.path.join(glob.escape(os.getcwd()), text))
+    """An absolute pattern, in which no folder that exists is a wildcard."""
+    if "://" in (url := absolute(given)):
+        return url
+    there = next((folder for folder in Path(url).parents if folder.is_dir()), Path(url))
+    return os.path.join(glob.escape(str(there)), Path(url).relative_to(there))
 
 
 def expand(url: str, pattern: str) -> list[str]:

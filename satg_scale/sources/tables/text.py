@@ -36,7 +36,7 @@ class Seen:
 
 def head(url: str, encoding: str | None) -> list[str]:
     """A file's first lines."""
-    with _decoded(url, encoding) as text:
+    with decoded(url, encoding) as text:
         start = next(_blocks(url, text), "")
         if "\0" in start:
             raise UnicodeError
@@ -52,7 +52,7 @@ def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) ->
     cells = len(layout.names)
     doubtful = not layout.hashes and (layout.separator == " " or cells == 1)
     seen = Seen()
-    with _decoded(url, encoding) as text, copy.open("wb") as out:
+    with decoded(url, encoding) as text, copy.open("wb") as out:
         above = layout.start
         for block in _blocks(url, text):
             if above:
@@ -99,7 +99,7 @@ def scan(copies: list[Path], separator: str, escape: str, width: int) -> str:
 
 
 @contextmanager
-def _decoded(url: str, encoding: str | None) -> Iterator[IO[str]]:
+def decoded(url: str, encoding: str | None) -> Iterator[IO[str]]:
     with unpacked(url) as data:
         try:
             yield io.TextIOWrapper(data, encoding or "utf-8")
