@@ -1,6 +1,6 @@
 """`satg run` on papers-like with --score labelled, beside what `satg plan` projects for it.
 
-    python -m bench.papers NAME NODES MEMORY
+    python -m bench.papers NAME NODES MEMORY [EPOCHS]
 
 The synthetic graph is drawn as it is read, so it takes no disk of its own.
 """
@@ -20,8 +20,9 @@ from satg_scale.settings.fields import parse_size
 FIGURES = ("seconds", "memory", "disk", "read")
 
 
-def main(name, nodes, memory):
+def main(name, nodes, memory, epochs=None):
     source, chosen = f"papers-like:{nodes}", {"score": "labelled", "memory": memory}
+    chosen |= {"epochs": int(epochs)} if epochs else {}
     start = time.perf_counter()
     plan = satg_scale.plan(source, engine="ray", **chosen)
     planning, flags = time.perf_counter() - start, [f"--{k}={v}" for k, v in chosen.items()]
@@ -33,6 +34,7 @@ def main(name, nodes, memory):
         "nodes": int(nodes),
         "edges": metrics["graph"]["edges"],
         "budget": parse_size(memory),
+        "epochs": len(metrics["training"]["history"]),
         "plan_seconds": planning,
         "measured": {each: getattr(watch, each) for each in FIGURES},
         "planned": {each: plan["projection"][each] for each in FIGURES},

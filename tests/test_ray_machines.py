@@ -147,7 +147,6 @@ def test_an_autoscaler_at_zero_is_asked_for_nodes_and_their_gpus_are_probed(vers
     options += "--autoscaling-config", tmp_path / "cluster.json"
     with start_head(*options, jobs=False, environment=variables) as head:
         head.environment["RAY_ADDRESS"] = f"127.0.0.1:{port}"
-        del head.environment["_SATG_USER_HOME"]  # it marks a private Ray, which cannot grow
         output = drive(head, GROWING)
     assert "1 task(s) at a time on 1 node(s), the model on CPUs" in output
     assert "ask for more CPUs with --workers or a GPU with --device cuda" in output

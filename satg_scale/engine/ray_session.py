@@ -19,13 +19,18 @@ _OBJECT_STORE_BYTES = 128 * 2**20  # it carries only arguments: the data goes th
 
 
 def is_embedded() -> bool:
-    return _USER_HOME in os.environ
+    """Whether this driver started its own Ray."""
+    return _USER_HOME in os.environ and not _is_pointed()
+
+
+def _is_pointed() -> bool:
+    return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
 
 def has_cluster() -> bool:
     """Whether this process was submitted to a cluster, pointed at one, or has joined one."""
     joined = "ray" in sys.modules and sys.modules["ray"].is_initialized() and not is_embedded()
-    return joined or os.environ.get("RAY_ADDRESS", "") not in ("", "local")
+    return joined or _is_pointed()
 
 
 @contextmanager
@@ -68,7 +73,7 @@ def quiet_environment(home: Path) -> dict[str, str]:
 
 def restore_home() -> None:
     """Give a worker of an embedded Ray the user's own home, and so their credentials."""
-    if is_embedded():
+    if _USER_HOME in os.environ:
         os.environ["HOME"] = os.environ[_USER_HOME]
 
 
