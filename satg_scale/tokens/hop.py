@@ -18,7 +18,7 @@ from satg_scale.tokens.sweep import Pool, block_kind, load_block, sweep
 # Nanoseconds: to pool a cache line from the cache, and from memory; to read and check a byte; to
 # move a value between types and tables.
 _CACHED_LINE, _LINE, _CACHE_BYTES = 4, 13, 2**24
-READ_BYTE, MOVE_VALUE = 0.5, 1.5
+READ_BYTE, MOVE_VALUE = 0.7, 2.5
 
 Emit = Callable[[int, int, np.ndarray], None]
 """Takes a hop's number from 0, a chunk of the examples, and its rows."""

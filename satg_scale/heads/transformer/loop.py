@@ -16,6 +16,7 @@ from torch.optim.swa_utils import AveragedModel
 from satg_scale.engine.session import Session
 from satg_scale.errors import SatgError
 from satg_scale.heads.transformer.network import Architecture, Dropouts, autocast, build
+from satg_scale.heads.transformer.optimiser import AdamW
 from satg_scale.heads.transformer.stream import Packed, Stream
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks import Task
@@ -56,9 +57,7 @@ class Trainer:
         self.average = AveragedModel(self.model, multi_avg_fn=_blend)
         self.averaged = self.average.module if settings.weight_averaging else self.model
         self.parallel = session.parallel(self.model)
-        self.optimiser = torch.optim.AdamW(
-            self.model.parameters(), weight_decay=settings.weight_decay, fused=True
-        )
+        self.optimiser = AdamW(self.model.parameters(), settings.weight_decay)
         self.train = Stream(train, settings.batch_size, session)
         self.valid = Stream(valid, _EVALUATION_BATCH * session.workers, session)
         self.fit = Fit()
@@ -97,10 +96,8 @@ class Trainer:
             votes = self.parallel(rows).votes
         labels, smoothing = labels_of(rows).repeat(len(votes)), self.settings.label_smoothing
         loss = self.task.loss(votes.flatten(0, 1), labels, smoothing) / len(votes)
-        self.optimiser.zero_grad()
         (loss * (self.session.workers / size)).backward()
-        self.optimiser.param_groups[0]["lr"] = rate
-        self.optimiser.step()
+        self.optimiser.step(rate)
         return loss.detach()
 
     def _finished(self) -> bool:
@@ -151,15 +148,15 @@ class Trainer:
     def _state(self) -> bytes:
         """The schedule and the place in the stream both follow from the number of epochs done."""
         buffer = io.BytesIO()
-        parts = self.model, self.average, self.optimiser
-        torch.save([*(each.state_dict() for each in parts), vars(self.fit)], buffer)
+        weights = self.model.state_dict(), self.average.state_dict()
+        torch.save([*weights, self.optimiser.state, vars(self.fit)], buffer)
         return buffer.getvalue()
 
     def _load(self, state: bytes) -> None:
         saved: Any = torch.load(io.BytesIO(state), self.session.device, weights_only=True)
         self.model.load_state_dict(saved[0])
         self.average.load_state_dict(saved[1])
-        self.optimiser.load_state_dict(saved[2])
+        self.optimiser.state = saved[2]
         self.fit = Fit(**saved[3])
 
 
