@@ -1,4 +1,4 @@
-"""The two main tables of docs/performance.md, and its plot, from the recorded results.
+"""The main tables of docs/performance.md, and its plot, from the recorded results.
 
 python -m bench.table
 """
@@ -87,6 +87,20 @@ def whole_table():
         ]
 
 
+def papers_table():
+    yield ["papers-like", "`--memory`", "Minutes", "Peak memory", "Peak disk", "Read"]
+    units = {"seconds": 60, "memory": 2**30, "disk": 2**30, "read": 2**30}
+    for run in (recorded(f"papers-{name}") for name in ("tenth", "quarter", "largest")):
+        yield [
+            f"{run['nodes'] / 1e6:g}M nodes, {run['edges'] / 1e6:,.0f}M edges",
+            f"{run['budget'] / 2**30:.1f}",
+            *(
+                f"{run['measured'][each] / unit:.1f} ({run['planned'][each] / unit:.1f})"
+                for each, unit in units.items()
+            ),
+        ]
+
+
 def plot(rows):
     names = [row.name.replace("`", "") for row in rows]
     figure = Figure(figsize=(8, 4.2), layout="constrained")
@@ -104,6 +118,6 @@ def plot(rows):
 
 
 if __name__ == "__main__":
-    for table in (speed_table(comparisons()), whole_table()):
+    for table in (speed_table(comparisons()), whole_table(), papers_table()):
         rewrite_table(DOCS / "performance.md", *table)
     plot(comparisons())

@@ -27,7 +27,7 @@ from satg_scale.store.formats import FACTS
 
 _CLASSES = f"{SCRATCH}classes.json"
 # Nanoseconds: to read a feature value and an edge; to sort an edge; to hash an id.
-_TEXT, _BINARY, _MERGE_EDGE, _NODE = (90, 180), (18, 80), 90, 100
+_TEXT, _BINARY, _MERGE_EDGE, _NODE = (90, 180), (12, 60), 70, 100
 
 
 def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:

@@ -29,7 +29,7 @@ NEGATIVES = 256
 STEP = 2  # times the temperature, since the gradient grows as its inverse
 _BATCH_ROWS = 1024
 _PASSING_THREADS = 2  # each further one would multiply the reads of a table that does not fit
-_ROUND_NODE, _SMOOTH_NODE = 3000, 500  # nanoseconds
+_ROUND_NODE, _SMOOTH_NODE = 2000, 400  # nanoseconds
 
 _Walks = Iterator[tuple[int, np.ndarray]]  # each chunk, with where its nodes' walks have got to
 

@@ -13,7 +13,7 @@ from satg_scale.settings import TrainSettings
 from satg_scale.settings.groups import NARROW
 from satg_scale.tokens import FAMILIES
 
-_FLOP = 0.016 if "+avx512bf16" in get_host_cpu_features() else 0.04  # nanoseconds
+_FLOP = 0.016 if "+avx512bf16" in get_host_cpu_features() else 0.032  # nanoseconds
 _READ_BYTE = 1.0
 _START_SECONDS = {"local": 3, "ray": 20}
 _HELPER_BYTES, _TRAINER_BYTES = 1000 * 2**20, 480 * 2**20  # Ray Train's; each worker's libraries
