@@ -13,7 +13,7 @@ from satg_scale.sources.papers_like import PapersLike
 from satg_scale.workflows.projection import Projection
 
 SETTINGS = Settings.of(score="labelled", memory="18GiB")  # of a machine that has 24
-CPUS, LINK = 2, 10e9 / 8  # of each machine; its link to the storage, in bytes a second
+CPUS, GIGABITS = 2, (10, 25)  # of each machine; the speeds of its link to the storage
 TOKEN_STAGES = ("encodings", "shell tokens", "walk tokens")
 
 
@@ -35,12 +35,15 @@ def project(graph, sample, machines):
     )
     projection.check()
     tokens = [cost for cost in projection.costs if cost.stage in TOKEN_STAGES]
-    # Of each stage's traffic, as much as its busiest machine may take: a fifth, with five slices.
-    moved = sum((c.read - c.edges + c.kept + c.scratch) / min(machines, 5) for c in tokens)
-    network = (moved + 4 * sum(sample.entries)) / LINK * (machines > 1)
+    # The busiest machine's traffic. All share the encodings, but the others have five slices.
+    moved = 4 * sum(sample.entries) + sum(
+        (c.read - c.edges + c.kept + c.scratch) / (machines if c.stage == "encodings" else 5)
+        for c in tokens
+    )
+    network = {speed: 8 * moved / (speed * 1e9) * (machines > 1) for speed in GIGABITS}
     totals = {name: projection.record()[name] for name in ("seconds", "memory", "disk", "read")}
     computing = sum(cost.seconds for cost in tokens)
-    return totals | {"token_seconds": computing + network, "of_which_network": network}
+    return totals | {"token_computing": computing, "token_network_by_gigabits": network}
 
 
 if __name__ == "__main__":
