@@ -124,7 +124,8 @@ def test_a_later_graph_is_scored_on_just_the_nodes_asked_for(runs, asked):
 @pytest.mark.parametrize("name", ["ids.csv", "ids.parquet", "ids.npy"])
 def test_the_ids_may_be_a_table_or_an_array(tmp_path, name):
     table = pd.DataFrame({"note": "x", "ID": ASKED})
-    table.to_csv(tmp_path / "ids.csv", index=False, sep=";", encoding="utf-8-sig")
+    text = "To review\n" + table.to_csv(index=False, sep=";")
+    (tmp_path / "ids.csv").write_text(text, encoding="utf-8-sig")
     table.to_parquet(tmp_path / "ids.parquet")
     np.save(tmp_path / "ids.npy", ASKED)
     assert sorted(read_ids(str(tmp_path / name), TableOptions()).to_pylist()) == sorted(ASKED)

@@ -47,7 +47,7 @@ def _of_table(url: str, options: TableOptions) -> pa.Array:
     table = InputTable.of("ids", url)
     with database(None, _MEMORY, table.name) as db:
         view = table.attach(db, replace(graph.expected_ids(options), headless=True), options)
-        if view.warnings:  # lines were skipped, and their nodes would go unscored
+        if view.warnings and len(view.names) == 1:  # a skipped title could as well be an id
             raise InputError(f"{view.warnings[0]}. List the ids in a .txt file, one a line.")
         ids = graph.IdColumn(view, 0) if len(view.names) == 1 else graph.id_column(view, options)
         graph.refuse_blank(ids)
