@@ -59,9 +59,13 @@ def test_a_run_that_the_disk_cannot_hold_is_refused(tmp_path, monkeypatch):
 
 
 def test_too_little_memory_is_refused_before_anything_is_stored(local, tmp_path):
-    with pytest.raises(InputError, match="Raise --memory"):
+    with pytest.raises(InputError, match="Raise --memory") as refusal:
         run_on(local, tmp_path, *communities(100), memory="1MiB")
     assert not list(tmp_path.glob("*.zarr"))
+
+    advised = re.search(r"--memory to (\w+)", str(refusal.value))[1]
+    _, tight = run_on(local, tmp_path / "tight", *communities(100), memory=advised)
+    assert tight.equals(run_on(local, tmp_path / "roomy", *communities(100))[1])
 
 
 def test_exact_shells_that_would_take_long_say_how_long(local, monkeypatch):

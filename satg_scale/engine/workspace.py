@@ -67,7 +67,7 @@ class Workspace:
     def is_sound(self, name: str) -> bool:
         try:
             folder, manifest = stored(self.url, name)
-            return not faults(folder.url, manifest, self.engine)
+            return not faults(folder.url, manifest, self.engine)[0]
         except DamageError:
             return False
 
@@ -100,16 +100,15 @@ class Workspace:
         except DamageError:
             manifest = None
         if manifest is None or manifest.fingerprint != fingerprint:
-            manifest = Manifest(fingerprint)
-        elif found := faults(url, manifest, self.engine):
+            return self._use(name, url, title, Manifest(fingerprint))
+        found, stamp = faults(url, manifest, self.engine)
+        if found:
             self.progress.say(f"Rebuilding {_listed(url, found)}")
             manifest.complete = False
             for file in found:
                 del manifest.checksums[file]
             forget_scratch(manifest)  # it is only whole together, and for the chunks then lacking
-        elif manifest.complete and manifest.stamp != (
-            stamp := Folder(url, manifest.checksums).stamp()
-        ):
+        elif stamp != manifest.stamp:
             self.lease.check()
             manifest.stamp = stamp  # every file was just read, and need not be again
             manifest.write(url)
@@ -119,7 +118,7 @@ class Workspace:
         """A finished stage of the store, refused if any file of it is not as it was written."""
         assert self.store is not None
         folder, manifest = stored(self.store, name)
-        if found := faults(folder.url, manifest, self.engine):
+        if found := faults(folder.url, manifest, self.engine)[0]:
             raise DamageError(
                 f"Cannot train on {_listed(folder.url, found)}. Run satg precompute again: it "
                 "rebuilds only what is needed."
@@ -131,14 +130,15 @@ class Workspace:
         return self.used[name]
 
 
-def faults(url: str, manifest: Manifest, engine: Engine) -> dict[str, str]:
-    """A stage's files that are "missing" or "damaged". If none was touched, none is read."""
+def faults(url: str, manifest: Manifest, engine: Engine) -> tuple[dict[str, str], str]:
+    """A stage's "missing" or "damaged" files, and its stamp. If none was touched, none is read."""
     folder = Folder(url, manifest.checksums)
-    if manifest.complete and manifest.stamp and manifest.stamp == folder.stamp():
-        return {}
+    stamp = folder.stamp() if manifest.complete else manifest.stamp
+    if manifest.complete and stamp and stamp == manifest.stamp:
+        return {}, stamp
     names, parts = list(folder.checksums), min(engine.workers, len(folder.checksums))
     found = engine.map([partial(folder.faults, names[i::parts]) for i in range(parts)])
-    return {name: state for part in found for name, state in part.items()}
+    return {name: state for part in found for name, state in part.items()}, stamp
 
 
 def _listed(url: str, found: dict[str, str]) -> str:

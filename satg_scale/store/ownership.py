@@ -80,9 +80,7 @@ def looks_written(url: str) -> bool:
         head = file.read(len(opening))
         if not opening.startswith(head.rstrip(b"\0")):
             return False
-        with suppress(
-            ValueError, OSError, NotImplementedError
-        ):  # one that cannot be read is damaged
+        with suppress(ValueError, OSError, NotImplementedError):  # unreadable, and so damaged
             return name != PREDICTIONS or holds_predictions(file, as_csv=False)
     return True
 

@@ -19,7 +19,8 @@ def test_week_two_is_read_with_the_encoders_of_week_one(read, example):
     names = "payments.csv", "accounts.csv", "labels.csv"
     first = read(*(example / "week1" / name for name in names))
     second = read(*(example / "week2" / name for name in names[:2]), encoders=first.facts.encoders)
-    assert (len(first.ids), len(second.ids), first.warnings) == (10_000, 11_000, "")
+    assert (len(first.ids), len(second.ids)) == (10_000, 11_000)
+    assert first.warnings == "Edge columns not used: 'amount', 'date'"
     assert {e["type"] for e in first.facts.encoders} == {"date", "category", "boolean", "number"}
     assert first.labels.count(None) == pytest.approx(9_500, abs=1)
     assert first.labels.count("fraud") == pytest.approx(10, abs=1)

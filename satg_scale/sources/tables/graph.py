@@ -98,7 +98,7 @@ def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[IdColum
     source, target = (shown(view.names[i]) for i in ends)
     summary.note(f"Edges join {source} and {target}" + ("" if view.headed else " (no header)"))
     if unused := [view.names[i] for i in named if i not in ends]:
-        summary.note(f"Edge columns not used: {listed(unused, 30)}")
+        summary.warn(f"Edge columns not used: {listed(unused, 30)}")
     return IdColumn(view, ends[0]), IdColumn(view, ends[1])
 
 
