@@ -22,6 +22,7 @@ class Workload:
     entries: list[int]  # neighbour-list entries in each chunk
     edge_rows: int
     examples: int
+    task: str = "classify"
     classes: int = 0
     train: int = 0
     valid: int = 0

@@ -75,8 +75,19 @@ class Inputs:
     settings: Settings
     scaler: dict[str, list[float]]
     encodings: Table | None
+    profile: Table | None = None  # further columns of H, which say what a node's edges are like
     labels: Table | None = None  # of the training nodes alone, once there is a split
     arrays: tuple[TokenArrays, ...] = ()  # the families made so far
+
+    @property
+    def extras(self) -> list[Table]:
+        """The float16 columns of H that follow the features."""
+        return [table for table in (self.encodings, self.profile) if table]
+
+    @property
+    def own_digest(self) -> list[str | None]:
+        tables = [self.dataset.features, self.encodings, *([self.profile] if self.profile else [])]
+        return [table.digest if table else None for table in tables]
 
     @property
     def digest(self) -> list[Any]:
@@ -90,7 +101,7 @@ class TokenFamily(ABC):
     of_labels = False  # then it is made for each split, and lies with the run
 
     @abstractmethod
-    def names(self, settings: Settings) -> list[str]:
+    def names(self, load: Workload) -> list[str]:
         """Of the tokens that the model reads. With none, the family is not made."""
 
     @abstractmethod
@@ -105,8 +116,8 @@ class TokenFamily(ABC):
     def cost(self, load: Workload) -> Cost:
         """Of `fill`, less the tokens' own room on disk."""
 
-    def stored(self, settings: Settings) -> int:
-        return len(self.names(settings))
+    def stored(self, load: Workload) -> int:
+        return len(self.names(load))
 
     def width(self, load: Workload) -> int:
         return load.classes if self.of_labels else load.width

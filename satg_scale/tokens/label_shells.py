@@ -10,7 +10,6 @@ import numpy as np
 from satg_scale.engine import Budget, Cost, Demand, Stage, once
 from satg_scale.graph import Workload
 from satg_scale.kernels.tokens import out_of_fold
-from satg_scale.settings import Settings
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.labels import TrainingLabels, shares
 from satg_scale.tokens.shell_sums import ShellSums, listing_time, members_of, sums_demand
@@ -23,8 +22,9 @@ _MEMBER, _CELL = 20, 3  # nanoseconds
 class LabelShells(TokenFamily):
     name, title, counted, of_labels = "label-shells", "label shells", True, True
 
-    def names(self, settings: Settings) -> list[str]:
-        return numbered("label shell", settings.train.label_shells * settings.tokens.hops)
+    def names(self, load: Workload) -> list[str]:
+        wanted = load.settings.train.label_shells and load.task == "classify"
+        return numbered("label shell", wanted * load.settings.tokens.hops)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         settings, exact = inputs.settings.tokens, inputs.load.exact

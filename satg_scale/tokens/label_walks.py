@@ -13,7 +13,6 @@ import numpy as np
 from satg_scale.engine import Budget, Cost, Put, Slicing, Stage, fill_by_slices, in_threads
 from satg_scale.graph import Examples, Relation, Workload
 from satg_scale.kernels.sparse import MOST_COLUMNS, SparseRows
-from satg_scale.settings import Settings
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.hop import weights
 from satg_scale.tokens.labels import TrainingLabels, shares
@@ -24,8 +23,8 @@ _EDGE, _ENTRY, _CELL = 8, 1.5, 3  # nanoseconds
 class LabelWalks(TokenFamily):
     name, title, of_labels = "label-walks", "label walks", True
 
-    def names(self, settings: Settings) -> list[str]:
-        return numbered("label walk", settings.train.label_walk_hops)
+    def names(self, load: Workload) -> list[str]:
+        return numbered("label walk", load.settings.train.label_walk_hops)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         return {

@@ -73,7 +73,7 @@ def store_own(
     totals = stage.array(
         "totals" if whole else f"{SCRATCH}totals", len(keys.chunks), 1, "f8", width
     )
-    task = partial(_own, inputs.dataset.features, inputs.scaler, inputs.encodings, units[0].width)
+    task = partial(_own, inputs.dataset.features, inputs.scaler, inputs.extras, units[0].width)
     stage.fill([*units, totals], task)
     return ColumnRange.of(*units), totals
 
@@ -116,13 +116,13 @@ def reading_own_cost(load: Workload, demand: Demand) -> Cost:
 def _own(
     features: Table | None,
     scaler: dict[str, list[float]],
-    encodings: Table | None,
+    extras: list[Table],
     step: int,
     chunks: Sequence[int],
     _: Budget,
 ) -> Iterator[list[np.ndarray]]:
     for chunk in chunks:
         parts = [to_half(apply_scaler(features.read(chunk), scaler))] if features else []
-        own = np.hstack(parts + ([encodings.read(chunk)] if encodings else []))
+        own = np.hstack(parts + [table.read(chunk) for table in extras])
         units = np.hsplit(own, range(step, own.shape[1], step))
         yield [*units, to_single(own).sum(axis=0, dtype=np.float64, keepdims=True)]

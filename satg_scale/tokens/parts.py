@@ -25,7 +25,7 @@ def make_family(space: Workspace, family: TokenFamily, inputs: Inputs) -> TokenA
         held = missing if held is None else held
         with space.stage(name, family.title, **_for(held, recipe)) as stage:
             examples = Examples.store(stage, inputs.dataset, held)
-            like, tokens = examples.like, family.stored(inputs.settings)
+            like, tokens = examples.like, family.stored(inputs.load)
             mean = stage.table("mean", like, np.float16, family.width(inputs.load), planes=tokens)
             counts = stage.table("count", like, np.float32, tokens) if family.counted else None
             parts.append(TokenPart(examples, mean, counts, tokens))
@@ -40,7 +40,7 @@ def make_family(space: Workspace, family: TokenFamily, inputs: Inputs) -> TokenA
 
 
 def family_cost(family: TokenFamily, load: Workload) -> Cost:
-    tokens = family.stored(load.settings)
+    tokens = family.stored(load)
     kept = load.padded * (tokens * (2 * family.width(load) + 4 * family.counted) + 4)
     return replace(
         family.cost(load), stage=family.title, kept=kept, files=load.example_chunks * (tokens + 2)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from satg_scale.graph import Examples
-from satg_scale.settings import Settings
+from satg_scale.graph import Examples, Workload
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.family import TokenArrays
 from satg_scale.tokens.layout import Layout, Section
@@ -19,12 +18,10 @@ class Sequences:
     examples: Examples
 
     @classmethod
-    def of(
-        cls, arrays: Sequence[TokenArrays], settings: Settings, examples: Examples
-    ) -> "Sequences":
+    def of(cls, arrays: Sequence[TokenArrays], load: Workload, examples: Examples) -> "Sequences":
         def section(tokens: TokenArrays) -> Section:
             family, width = FAMILIES[tokens.name], tokens.parts[0].mean.width
-            return Section(family.name, tuple(family.names(settings)), width, family.counted)
+            return Section(family.name, tuple(family.names(load)), width, family.counted)
 
         return cls(tuple(arrays), Layout(tuple(map(section, arrays))), examples)
 

@@ -11,7 +11,6 @@ from satg_scale.engine import Budget, Cost, Put, Stage, fill_by_slices, run_task
 from satg_scale.graph import Examples, Workload
 from satg_scale.kernels.half import to_half, to_single
 from satg_scale.kernels.tokens import estimated_global_token, exact_global_token, shell_means
-from satg_scale.settings import Settings
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.hop import READ_BYTE, sliced_cost
@@ -28,20 +27,19 @@ _TOKEN_VALUE = 3  # times as long as a value's move
 class Shells(TokenFamily):
     name, title, counted = "shells", "shell tokens", True
 
-    def names(self, settings: Settings) -> list[str]:
+    def names(self, load: Workload) -> list[str]:
+        settings = load.settings
         beyond = ["global"] * settings.train.global_token
         return ["self", *numbered("shell", settings.tokens.hops), *beyond]
 
-    def stored(self, settings: Settings) -> int:
-        return settings.tokens.hops + 2
+    def stored(self, load: Workload) -> int:
+        return load.settings.tokens.hops + 2
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         settings, exact = inputs.settings.tokens, inputs.load.exact
         return {
             "graph": inputs.dataset.graph.digest,
-            "inputs": [
-                each and each.digest for each in (inputs.dataset.features, inputs.encodings)
-            ],
+            "inputs": inputs.own_digest,
             "scaler": inputs.scaler,
             "hops": [exact, settings.hops],
             "sketch": exact < settings.hops and [settings.sketch_size, settings.token_seed],

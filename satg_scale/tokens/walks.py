@@ -8,7 +8,6 @@ import numpy as np
 
 from satg_scale.engine import Budget, Cost, Demand, Put, Stage, fill_by_slices
 from satg_scale.graph import Workload
-from satg_scale.settings import Settings
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.hop import Hops, hops_cost, hops_demand
@@ -18,15 +17,11 @@ from satg_scale.tokens.own import ColumnRange, own_cost, reading_own_cost, store
 class Walks(TokenFamily):
     name, title = "walks", "walk tokens"
 
-    def names(self, settings: Settings) -> list[str]:
-        return numbered("walk", settings.tokens.walk_hops)
+    def names(self, load: Workload) -> list[str]:
+        return numbered("walk", load.settings.tokens.walk_hops)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
-        tables = inputs.dataset.features, inputs.encodings
-        whole, made = (
-            _whole_own(inputs),
-            [inputs.scaler, *(each and each.digest for each in tables)],
-        )
+        whole, made = _whole_own(inputs), [inputs.scaler, *inputs.own_digest]
         hops = inputs.settings.tokens.walk_hops
         return {
             "graph": inputs.dataset.graph.digest,

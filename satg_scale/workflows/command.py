@@ -154,7 +154,7 @@ def head_rows(space: Workspace, inputs: Inputs, labels: Table) -> Rows:
         ) as stage:
             examples = Examples.store(stage, inputs.dataset, inputs.wanted)
     arrays = _with_families(space, replace(inputs, labels=labels), True).arrays
-    return Rows(inputs.dataset, Sequences.of(arrays, inputs.settings, examples), inputs.settings)
+    return Rows(inputs.dataset, Sequences.of(arrays, inputs.load, examples), inputs.settings)
 
 
 def choose_task(name: str, classes: list[Any], counts: np.ndarray, settings: Settings) -> Task:
@@ -164,6 +164,6 @@ def choose_task(name: str, classes: list[Any], counts: np.ndarray, settings: Set
 
 def _with_families(space: Workspace, inputs: Inputs, of_labels: bool) -> Inputs:
     for family in FAMILIES.values():
-        if family.of_labels == of_labels and family.names(inputs.settings):
+        if family.of_labels == of_labels and family.names(inputs.load):
             inputs = replace(inputs, arrays=(*inputs.arrays, make_family(space, family, inputs)))
     return inputs

@@ -33,7 +33,7 @@ def predict(
     check_replaceable(out)
     settings = settings.for_scoring(recipe.settings | {"width": head.architecture.width})
     source = given.choose(settings, recipe.encoders)
-    of_labels = any(each.of_labels and each.names(settings) for each in FAMILIES.values())
+    of_labels = any(FAMILIES[each.name].of_labels for each in head.architecture.layout.sections)
     uses_ids = settings.tokens.pe_dim or of_labels
     with temporary(f"{out}.work") as work, command(work, settings, progress) as job:
 

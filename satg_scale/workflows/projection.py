@@ -30,7 +30,7 @@ class Projection:
         self.load, self.engine, settings = load, load.engine, load.settings
         if not load.width:
             raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
-        families = [family for family in FAMILIES.values() if family.names(settings)]
+        families = [family for family in FAMILIES.values() if family.names(load)]
         self.costs = [
             reading_cost(load),
             *([encodings_cost(load)] if settings.tokens.pe_dim else []),

@@ -36,7 +36,7 @@ def model_costs(load: Workload) -> list[Cost]:
     """Of training and of scoring."""
     train, engine = sized(load.settings.train, load.train), load.engine
     assert train.width and train.epochs and train.batch_size
-    tokens = [(len(each.names(load.settings)), each.width(load)) for each in FAMILIES.values()]
+    tokens = [(len(each.names(load)), each.width(load)) for each in FAMILIES.values()]
     values, length = sum(n * width for n, width in tokens), sum(n for n, _ in tokens)
     flops = 2 * train.members * train.width * (values + length * train.layers * 8 * train.width)
     row = 2 * values + 4 * length + 12
