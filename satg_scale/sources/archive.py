@@ -2,20 +2,29 @@
 
 import math
 import shutil
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
-from zipfile import ZipFile
+from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
+from isal import isal_zlib
 from numpy.lib import format as npy
 
 from satg_scale.errors import InputError
-from satg_scale.sources.base import BATCH_BYTES
+from satg_scale.sources.base import BATCH_BYTES, EdgeStream
 from satg_scale.sources.centring import find_origin, head_rows, to_float32
 from satg_scale.sources.inputs import reading
+
+_STREAM_EDGES, _MOST_STREAMS = 2**24, 64
+_ENTRY_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields that follow
+
+Pairs = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 class Header(NamedTuple):
@@ -51,24 +60,45 @@ class Archive:
             values = _read(stream, dtype, math.prod(shape))
             return values.reshape(shape, order="F" if by_columns else "C")
 
-    def flat(self, name: str, step: int, start: int = 0) -> Iterator[np.ndarray]:
-        """The values in stored order from `start` on, `step` at a time."""
-        with self._values(name) as (stream, (shape, _, dtype)):
+    def flat(
+        self, name: str, step: int, start: int = 0, stop: int | None = None
+    ) -> Iterator[np.ndarray]:
+        """The values in stored order from `start` on, `step` at a time.
+
+        With `stop`, it is a part of an uncompressed array, and nothing else of that is read.
+        """
+        with self._values(name, direct=stop is not None) as (stream, (shape, _, dtype)):
             stream.seek(start * dtype.itemsize, 1)
-            for left in range(math.prod(shape) - start, 0, -step):
+            for left in range((math.prod(shape) if stop is None else stop) - start, 0, -step):
                 yield _read(stream, dtype, min(step, left))
 
-    def pairs(self, name: str, axis: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Both ends of the edges that an array lists along `axis`."""
+    def pairs(self, name: str, axis: int, start: int = 0, stop: int | None = None) -> Pairs:
+        """Both ends of the edges that an array lists along `axis`, or of a part of them."""
         shape, by_columns, _ = self.header(name)
-        step = BATCH_BYTES // 16
+        step, count = BATCH_BYTES // 16, shape[axis]
         if by_columns == (axis == 1):
-            for values in self.flat(name, 2 * step):
+            for values in self.flat(name, 2 * step, 2 * start, stop and 2 * stop):
                 yield values[::2], values[1::2]
         else:
-            targets = self.flat(name, step, start=shape[axis])
-            for target, source in zip(targets, self.flat(name, step), strict=False):
+            targets = self.flat(name, step, count + start, stop and count + stop)
+            for target, source in zip(targets, self.flat(name, step, start, stop), strict=False):
                 yield source[: len(target)], target
+
+    def streams(
+        self, names: Sequence[str], count: int, read: Callable[..., Pairs]
+    ) -> list[EdgeStream]:
+        """`read(start, stop)` for parts of the `count` edges in these arrays, or `read()` for all.
+
+        A compressed array cannot be entered midway. No part can check an array's CRC, so a further
+        stream does, and gives no edges.
+        """
+        parts = min(-(-count // _STREAM_EDGES), _MOST_STREAMS)
+        with reading(self.url) as file, ZipFile(file) as zipped:
+            kinds = {zipped.getinfo(f"{name}.npy").compress_type for name in names}
+        if parts < 2 or kinds != {ZIP_STORED}:
+            return [read]
+        ends = pairwise(count * part // parts for part in range(parts + 1))
+        return [partial(self._check, names), *(partial(read, *each) for each in ends)]
 
     def origin(self, name: str) -> list[float] | None:
         """What a matrix's columns must be centred on before float32 can hold them."""
@@ -103,9 +133,20 @@ class Archive:
                 matrix = np.memmap(copy, dtype, "r", shape=(rows, columns), order="F")
                 yield to_float32(matrix[start : start + step], origin)
 
+    def _check(self, names: Sequence[str]) -> Pairs:
+        with reading(self.url) as file, ZipFile(file) as zipped:
+            for entry in (zipped.getinfo(f"{name}.npy") for name in names):
+                _enter(file, entry)
+                crc = 0
+                for left in range(entry.file_size, 0, -BATCH_BYTES):
+                    crc = isal_zlib.crc32(file.read(min(left, BATCH_BYTES)), crc)
+                if crc != entry.CRC:
+                    raise BadZipFile(f"Bad CRC-32 for file {entry.filename!r}")
+        yield from ()
+
     @contextmanager
-    def _values(self, name: str) -> Iterator[tuple[IO[bytes], Header]]:
-        with self._member(name) as (data, header):
+    def _values(self, name: str, direct: bool = False) -> Iterator[tuple[IO[bytes], Header]]:
+        with self._member(name, direct) as (data, header):
             if header.dtype.hasobject:
                 raise InputError(
                     f"{self.where(name)} is an object array, and loading one could run code. "
@@ -114,7 +155,8 @@ class Archive:
             yield data, header
 
     @contextmanager
-    def _member(self, name: str) -> Iterator[tuple[IO[bytes], Header]]:
+    def _member(self, name: str, direct: bool = False) -> Iterator[tuple[IO[bytes], Header]]:
+        """`direct` gives the file itself: ZipFile's stream seeks by reading all on the way."""
         if name not in self:
             raise InputError(
                 f"{self.url} has no array '{name}'; it holds {', '.join(self.names) or 'none'}. "
@@ -125,7 +167,16 @@ class Archive:
             header = Header(
                 *(npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(data)
             )
-            yield data, header
+            if direct:
+                _enter(file, zipped.getinfo(f"{name}.npy"), data.tell())
+            yield file if direct else data, header
+
+
+def _enter(file: IO[bytes], entry: ZipInfo, offset: int = 0) -> None:
+    """Go to this offset in an uncompressed member."""
+    file.seek(entry.header_offset)
+    fields = _ENTRY_HEADER.unpack(file.read(_ENTRY_HEADER.size))
+    file.seek(sum(fields) + offset, 1)
 
 
 def _read(stream: IO[bytes], dtype: np.dtype, count: int) -> np.ndarray:

@@ -1,7 +1,9 @@
 """A graph in one .npz file: the gnn-benchmark, heterophilous-graphs, PyG or SciPy layout."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,8 @@ from scipy.sparse import csr_array
 
 from satg_scale.errors import InputError
 from satg_scale.sources import checks, splits
-from satg_scale.sources.archive import Archive
-from satg_scale.sources.base import BATCH_BYTES, Facts, Labels, Part, Reader, Source
+from satg_scale.sources.archive import Archive, Pairs
+from satg_scale.sources.base import BATCH_BYTES, EdgeStream, Facts, Labels, Part, Reader, Source
 from satg_scale.sources.inputs import fingerprint_files, reading
 from satg_scale.sources.npz_names import EDGES, Names
 from satg_scale.sources.whole import dense_batches
@@ -81,11 +83,11 @@ class _NpzReader(Reader):
         """The numbers of nodes and of edge rows."""
 
     @abstractmethod
-    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]: ...
+    def _pairs(self, start: int, stop: int | None) -> Pairs: ...
 
-    def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def edges(self, start: int = 0, stop: int | None = None) -> Pairs:
         nodes, url = self.facts.nodes, self._archive.url
-        for sources, targets in self._pairs():
+        for sources, targets in self._pairs(start, stop):
             yield checks.rows_within(sources, nodes, url), checks.rows_within(targets, nodes, url)
 
     def features(self) -> Iterator[np.ndarray]:
@@ -129,8 +131,11 @@ class _EdgeList(_NpzReader):
             )
         return checks.node_count(nodes, archive.url), shape[self._axis]
 
-    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return self._archive.pairs(self._edges, self._axis)
+    def edge_streams(self) -> list[EdgeStream]:
+        return self._archive.streams([self._edges], self.facts.edge_rows, self.edges)
+
+    def _pairs(self, start: int, stop: int | None) -> Pairs:
+        return self._archive.pairs(self._edges, self._axis, start, stop)
 
 
 class _Adjacency(_NpzReader):
@@ -147,23 +152,42 @@ class _Adjacency(_NpzReader):
         nodes = checks.square(archive.load(f"{self._prefix}shape").ravel(), archive.url)
         return nodes, sum(int(np.count_nonzero(weights)) for weights in self._flat("data"))
 
-    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def edge_streams(self) -> list[EdgeStream]:
+        keys = ("data", "row", "col") if self._format == "coo" else ("data", "indices")
+        names = [self._prefix + key for key in keys]
+        shapes = {self._archive.header(name).shape for name in names}
+        if len(shapes) > 1 or len(shape := shapes.pop()) != 1:  # reading them whole finds the fault
+            return [self.edges]
+        return self._archive.streams(names, shape[0], self.edges)
+
+    def _pairs(self, start: int, stop: int | None) -> Pairs:
+        flat = partial(self._flat, start=start, stop=stop)
         if self._format == "coo":
-            rows, columns = self._flat("row"), self._flat("col")
+            rows, columns = flat("row"), flat("col")
         else:
-            rows, columns = self._expanded_rows(), self._flat("indices")
+            rows, columns = self._expanded_rows(start, stop), flat("indices")
         with reading(self._archive.url):  # arrays of unequal length are damage
-            for batch in zip(rows, columns, self._flat("data"), strict=True):
+            for batch in zip(rows, columns, flat("data"), strict=True):
                 sources, targets, weights = np.broadcast_arrays(*batch)
                 yield sources[weights != 0], targets[weights != 0]
 
-    def _expanded_rows(self) -> Iterator[np.ndarray]:
-        starts = self._archive.load(f"{self._prefix}indptr")
-        if starts.shape != (self.facts.nodes + 1,) or starts[0] or (np.diff(starts) < 0).any():
+    def _expanded_rows(self, start: int, stop: int | None) -> Iterator[np.ndarray]:
+        """Of indptr, it holds only the rows that start within these entries."""
+        archive, name = self._archive, f"{self._prefix}indptr"
+        count = math.prod(archive.header(f"{self._prefix}indices").shape)
+        sound = archive.header(name).shape == (self.facts.nodes + 1,)
+        stop, before, last, kept = stop or count, 0, 0, list[np.ndarray]()
+        for batch in archive.flat(name, _STEP):
+            sound &= batch[0] >= last if kept else batch[0] == 0
+            sound &= (batch[1:] >= batch[:-1]).all()
+            before, last = before + int(np.count_nonzero(batch <= start)), batch[-1]
+            kept.append(batch[(batch > start) & (batch < stop)])
+        if not sound or last != count:
             raise ValueError("its indptr does not fit its shape")
-        for first in range(0, starts[-1], _STEP):
-            entries = np.arange(first, min(first + _STEP, starts[-1]), dtype=starts.dtype)
-            yield np.searchsorted(starts, entries, side="right") - 1
+        starts = np.concatenate(kept)
+        for first in range(start, stop, _STEP):
+            entries = np.arange(first, min(first + _STEP, stop), dtype=starts.dtype)
+            yield np.searchsorted(starts, entries, side="right") + (before - 1)
 
-    def _flat(self, key: str) -> Iterator[np.ndarray]:
-        return self._archive.flat(self._prefix + key, _STEP)
+    def _flat(self, key: str, start: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
+        return self._archive.flat(self._prefix + key, _STEP, start, stop)

@@ -7,8 +7,8 @@ import numpy as np
 
 from satg_scale.errors import InputError
 from satg_scale.sources import checks, gzip_csv, splits
-from satg_scale.sources.archive import Archive
-from satg_scale.sources.base import Facts, Labels, Part, Reader, Source
+from satg_scale.sources.archive import Archive, Pairs
+from satg_scale.sources.base import EdgeStream, Facts, Labels, Part, Reader, Source
 from satg_scale.sources.inputs import fingerprint_files, names_in
 
 SYNTHETIC_MARK = "SYNTHETIC.txt"  # in raw/, so that it travels with the data
@@ -147,9 +147,12 @@ class _BinaryReader(Reader):
             checks.one_label_a_node(shape, nodes, self._labels.url)
         self.facts = source.describe(nodes, edge_rows, features)
 
-    def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def edge_streams(self) -> list[EdgeStream]:
+        return self._data.streams(["edge_index"], self.facts.edge_rows, self.edges)
+
+    def edges(self, start: int = 0, stop: int | None = None) -> Pairs:
         nodes, url = self.facts.nodes, self._data.url
-        for sources, targets in self._data.pairs("edge_index", axis=1):
+        for sources, targets in self._data.pairs("edge_index", 1, start, stop):
             yield checks.rows_within(sources, nodes, url), checks.rows_within(targets, nodes, url)
 
     def features(self) -> Iterator[np.ndarray]:
