@@ -34,13 +34,21 @@ def test_pools_equal_numpy(block, dtype, width):
         top = np.iinfo(dtype).max
         table, results = (random.integers(top, size=(n, width), dtype=dtype) for n in (500, 6))
         expected = np.minimum(results, [table[each].min(axis=0, initial=top) for each in rows])
+    held = block(*table.shape, table.dtype)
     for first in (0, 200, 400):
-        part = table[first : first + 200]
-        held = block(*part.shape, part.dtype)
-        held.put(slice(None), part)
-        held.pool(bags.within(first, len(part)), results)
-        np.testing.assert_array_equal(held.take(np.array([7, 3])), part[[7, 3]])
+        held.put(slice(first, first + 200), table[first : first + 200])
+    held.pool(bags, results)
+    np.testing.assert_array_equal(held.take(np.array([7, 3])), table[[7, 3]])
     np.testing.assert_allclose(results, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 8, 12, 32, 100])
+def test_gathered_rows_equal_numpy(width):
+    random = np.random.default_rng(0)
+    table, wanted = random.normal(size=(50, width)).astype("f2"), random.integers(50, size=(9, 8))
+    block = NumbaBlock(*table.shape, table.dtype)
+    block.put(slice(None), table)
+    np.testing.assert_array_equal(block.gather(wanted), table[wanted])
 
 
 def test_half_conversions_equal_numpy():

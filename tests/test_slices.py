@@ -1,9 +1,11 @@
 """Tokens are the same however their columns are cut, and a slice is never computed twice."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 import zarr
@@ -13,12 +15,13 @@ from hypothesis import strategies as st
 from resilience.stores import contents, flip_a_bit
 
 from satg_scale import StoreError, open_tokens
-from satg_scale.engine import Demand, LocalEngine, Slicing, slices
+from satg_scale.engine import Demand, LocalEngine, Slicing, Stage, slices
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Resources, Settings
+from satg_scale.sources.choose import Given
 from satg_scale.sources.locate import locate
-from satg_scale.store import Folder
-from satg_scale.tokens import label_walks, sweep
+from satg_scale.store import Folder, stored
+from satg_scale.tokens import label_walks, picks, whole_rows
 
 GRAPH = communities(1100, classes=5, width=40)
 CHOSEN = {"shells": "sketch", "walk_hops": 3, "pe_hops": 3, "label_walk_hops": 3, "epochs": 1}
@@ -34,7 +37,9 @@ def narrow(monkeypatch, columns):
         done.append((Path(pieces.folder.url).stem, pieces.name, cut.start, cut.stop))
         return written
 
-    monkeypatch.setattr(Demand, "fit", lambda d, _: Slicing(d.width, columns, columns, 3, 1))
+    monkeypatch.setattr(
+        Demand, "fit", lambda d, *_: Slicing(d.width, min(columns, d.width), columns, 3, 1)
+    )
     monkeypatch.setattr(label_walks, "_slicing", lambda _, reach: Slicing(len(reach), 2, 1, 3, 1))
     monkeypatch.setattr(slices._Pieces, "write", noted)
     return done
@@ -94,11 +99,96 @@ def test_a_budget_too_small_to_hold_a_table_gives_the_same_bytes(
     chosen = {"shells": shells, "walk_hops": 1, "pe_rounds": 1, "pe_hops": 3}
     local.precompute(source, tmp_path / "whole", Settings.of(**chosen, workers=1))
 
-    passes, groups = [], sweep._groups
-    monkeypatch.setattr(sweep, "_groups", lambda *given: passes.append(1) or groups(*given))
+    sliced, write = set(), slices._Pieces.write
+    monkeypatch.setattr(
+        slices._Pieces, "write", lambda p, *given: sliced.add(p.folder.url) or write(p, *given)
+    )
     monkeypatch.setattr("satg_scale.workflows.projection.Projection.check", lambda *_: None)
     local.precompute(source, tmp_path / "blocks", Settings.of(**chosen, workers=3, memory="150KiB"))
-    assert passes and contents(tmp_path / "blocks") == contents(tmp_path / "whole")
+    assert str(tmp_path / "blocks/shells.zarr") in sliced
+    assert contents(tmp_path / "blocks") == contents(tmp_path / "whole")
+
+
+def encode(local, out, graph=GRAPH, **chosen):
+    """The encodings' stored bytes, and how many were read to make them."""
+    settings = Settings.of(**{"hops": 0, "walk_hops": 0, "pe_rounds": 2} | chosen)
+    local.precompute(locate(graph[0]), out, settings)
+    hosts = stored(str(out), "encodings")[1].cost["hosts"]
+    return zarr.open(out / "encodings.zarr/values")[:].tobytes(), hosts["driver"]["read"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "chosen"),
+    [(8, {}), (16, {"pe_dim": 21, "pe_hops": 8}), (32, {"pe_dim": 70, "pe_hops": 1})],
+)
+def test_encodings_in_slices_have_the_bytes_of_whole_rows(
+    local, tmp_path, monkeypatch, columns, chosen
+):
+    expected, least = encode(local, tmp_path / "whole", **chosen)
+    narrow(monkeypatch, columns)
+    monkeypatch.setattr(picks, "_FEW_NODES", 0)
+    found, read = encode(local, tmp_path / "sliced", **chosen)
+    assert found == expected and read > least
+
+
+def test_the_reads_of_sliced_encodings_grow_with_the_graph_as_projected(
+    local, tmp_path, monkeypatch
+):
+    narrow(monkeypatch, 8)
+    monkeypatch.setattr(picks, "_FEW_NODES", 0)
+    graphs = [communities(nodes) for nodes in (1024, 8192)]
+    small, large = (encode(local, tmp_path / str(i), each)[1] for i, each in enumerate(graphs))
+    assert large < 8.5 * small
+    plan = local.plan(locate(graphs[1][0]), Settings.of(pe_rounds=2))
+    assert plan["projection"]["stages"][1]["read"] == pytest.approx(large, rel=0.05)
+
+
+@pytest.mark.parametrize("columns", [8, 16, 32])
+def test_encodings_stopped_within_a_wave_go_on_under_any_budget(
+    local, tmp_path, monkeypatch, columns
+):
+    def stop(stage, *names):
+        if names == (whole_rows._FETCHED,):
+            files = list(tmp_path.glob("stopped/encodings.zarr/scratch/fetched/*/c/*/0"))
+            waves.append(sum(file.stat().st_size for file in files))
+            if len(waves) == 4 + 2:  # the first round's second
+                raise KeyboardInterrupt
+        drop(stage, *names)
+
+    graph, waves, drop = communities(1536), [], Stage.drop
+    expected, _ = encode(local, tmp_path / "whole", graph)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        narrow(patch, 8)
+        patch.setattr(Stage, "drop", stop)
+        encode(local, tmp_path / "stopped", graph)
+    assert 0 < max(waves) <= 2 * len(expected)
+
+    written, write = [], Folder.write
+    monkeypatch.setattr(Folder, "write", lambda f, n, d: written.append(n) or write(f, n, d))
+    narrow(monkeypatch, columns)
+    assert encode(local, tmp_path / "stopped", graph)[0] == expected
+    redone = {name for name in written if name.startswith("scratch/values-")}
+    assert redone == {"scratch/values-5/c/4/0", "scratch/values-5/c/5/0"}
+
+
+def test_a_model_s_encodings_reach_a_later_graph_in_slices(local, tmp_path, monkeypatch):
+    def predict(name):
+        later = Given(communities(1300, classes=5)[0], features=features)
+        local.predict(tmp_path / "run", later, tmp_path / name, Settings.of(), True)
+        return pq.read_table(tmp_path / name)
+
+    features = np.vstack([GRAPH[1], GRAPH[1][:200]])
+    run_on(local, tmp_path / "run", *GRAPH, epochs=1, pe_rounds=1, hops=1)
+    expected, done = predict("whole.parquet"), narrow(monkeypatch, 8)
+    assert predict("sliced.parquet").equals(expected)
+    assert "known" in {stage for stage, *_ in done}
+
+
+def test_the_drivers_bytes_count_against_the_budget():
+    engine = LocalEngine(Resources(memory="65MiB", workers=1))
+    demand = Demand(width=32, itemsize=2, resident=2**20)
+    assert demand.fit(engine).most == 32
+    assert replace(demand, nodes=2**20).fit(engine).most == 16
 
 
 @given(st.integers(1, 400), st.sampled_from([2, 4]), st.integers(17, 2000), st.integers(1, 9))

@@ -17,6 +17,7 @@ from satg_scale.engine.stage import SCRATCH, Put, Stage
 from satg_scale.store import Checksums, Folder, Table
 
 _LINE = 64  # bytes that a processor fetches at once: a narrower slice costs as much an edge
+DRIVER_NODE_BYTES = 4  # its masks and split codes, which count against a machine's budget
 
 SliceTask = Callable[[slice, Put, Budget], None]
 
@@ -28,6 +29,7 @@ class Demand:
     width: int
     itemsize: int
     resident: int  # values that it holds of each column
+    nodes: int = 0  # of the graph, for each of which the driver holds a few bytes meanwhile
     shared: int = 0  # whatever the slice
     each: int = 0  # for each thread
     each_column: int = 0  # for each thread and column
@@ -40,17 +42,22 @@ class Demand:
         """On the host. A slice that lies on a GPU takes none."""
         widening = 1 if budget.backend == "numba" else 0 if budget.gpu_bytes else 2
         table = widening * self.resident * self.itemsize * max(columns, self.narrowest)
-        return self.shared + table + threads * (self.each + columns * self.each_column)
+        each = self.each + columns * self.each_column
+        return DRIVER_NODE_BYTES * self.nodes + self.shared + table + threads * each
 
-    def fit(self, engine: Engine) -> "Slicing":
-        """The widest slices that fit, with as many threads as leave room for a cache line."""
+    def fits(self, columns: int, threads: int, budget: Budget) -> bool:
+        on_gpu = 2.5 * self.resident * self.itemsize * columns
+        within = self.memory(columns, threads, budget) <= budget.memory
+        return within and (not budget.gpu_bytes or on_gpu <= budget.gpu_bytes)
+
+    def fit(self, engine: Engine, backend: str = "") -> "Slicing":
+        """The widest slices that fit, with as many threads as leave room for a cache line.
+
+        Name a `backend` for work that stays on the host, whichever one the engine has.
+        """
         budget, line = engine.whole(1), _LINE // self.itemsize
-
-        def fits(columns: int, threads: int) -> bool:
-            on_gpu = 2.5 * self.resident * self.itemsize * columns
-            within = self.memory(columns, threads, budget) <= budget.memory
-            return within and (not budget.gpu_bytes or on_gpu <= budget.gpu_bytes)
-
+        budget = replace(budget, backend=backend, gpu_bytes=0) if backend else budget
+        fits = partial(self.fits, budget=budget)
         widths = [self.width, *range((self.width - 1) // line * line, 0, -line)]
         widths += [each for each in (line // 2, line // 4) if each < self.width]
         widest = next((each for each in widths if fits(min(each, line), 1)), self.narrowest)
@@ -59,17 +66,10 @@ class Demand:
         most = next((each for each in widths if fits(each, threads)), self.narrowest)
         return Slicing(self.width, most, min(most, line), threads, engine.machines)
 
-    def threads(self, engine: Engine, most_passing: int = 2**31) -> int:
-        """For a task that takes whole rows. If it cannot hold the table, each passes over it."""
-        budget, bare = engine.whole(1), replace(self, resident=0)
-        counts = range(engine.threads, 0, -1)
-        holding = (n for n in counts if self.memory(self.width, n, budget) <= budget.memory)
-        passing = (n for n in counts if bare.memory(self.width, n, budget) <= budget.memory / 2)
-        return next(holding, 0) or min(next(passing, 1), most_passing)
-
-    def room(self, budget: Budget) -> int:
-        """What such a task has left for the table."""
-        return budget.memory - replace(self, resident=0).memory(self.width, budget.threads, budget)
+    def threads(self, engine: Engine) -> int:
+        """For a task that holds every column."""
+        budget, counts = engine.whole(1), range(engine.threads, 1, -1)
+        return next((count for count in counts if self.fits(self.width, count, budget)), 1)
 
 
 class Slicing(NamedTuple):

@@ -5,7 +5,7 @@ nothing, some or all of that is stored already, because `fill` runs only the chu
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -108,13 +108,17 @@ class Stage:
         pinned: bool = False,
         uses_model: bool = False,
         threads: int = 0,
+        only: Collection[int] | None = None,
     ) -> list[Shard]:
         """The absent chunks, in runs of about equal `work`. With `per_worker=0`, in one run.
 
-        With `threads`, each machine is one worker, whose threads share what they load.
+        With `threads`, each machine is one worker, whose threads share what they load. With `only`,
+        other chunks are left for another call.
         """
-        chunks, everything = self.lacks(*outputs), len(outputs[0].chunks)
-        self.count(steps * (1 - len(chunks) / everything))
+        everything = len(outputs[0].chunks)
+        only = outputs[0].chunks if only is None else only
+        chunks = [chunk for chunk in self.lacks(*outputs) if chunk in only]
+        self.count(steps * (len(only) - len(chunks)) / everything)
         count = max(per_worker * self.engine.workers, len(chunks) // _MOST_CHUNKS * per_worker, 1)
         count = per_worker * self.engine.machines if threads else count
         budget = self.engine.whole(threads) if threads else self.engine.budget

@@ -2,7 +2,7 @@
 
 A *bag* is a list of table rows in ascending order. Pooling it adds those rows up (a float16 table
 into float32 results) or takes their element-wise minimum (unsigned integers). Rows are pooled
-strictly in order, so passing over the table in blocks gives the same bits as one pass.
+strictly in order, and each column alone, so any slice of the columns gives the same bits.
 """
 
 from collections.abc import Sequence
@@ -51,10 +51,6 @@ class Bags(NamedTuple):
         shifts = np.repeat(self.offsets[bags] - taken.offsets[:-1], sizes)
         return Bags(taken.offsets, self.members[shifts + np.arange(len(shifts))])
 
-    def within(self, first: int, rows: int) -> "Bags":
-        """The members that lie in a block of the table, counted from the block's first row."""
-        return Bags(*_within(self.offsets, self.members, first, rows))
-
     def cut(self, size: int) -> tuple["Bags", np.ndarray]:
         """Pieces of at most `size` members, and each bag's first piece. Every bag has one."""
         pieces = np.maximum(-(-self.sizes // size), 1)
@@ -66,8 +62,6 @@ class Bags(NamedTuple):
 
 class NumbaBlock:
     """Rows of a table, held in memory to be pooled on the CPU."""
-
-    widening = 1  # bytes held for each byte stored
 
     def __init__(self, rows: int, width: int, dtype: np.dtype) -> None:
         self._width, size = width, dtype.itemsize
@@ -92,11 +86,11 @@ class NumbaBlock:
         if padded is not results:
             results[:] = padded[:, : self._width]
 
-    def gather(self, rows: range | None, wanted: np.ndarray, results: np.ndarray) -> None:
-        """Copy those `wanted` rows that lie in this block, which holds `rows` or all."""
-        out = results.view(self._bits.dtype).reshape(wanted.size, self._width)
-        held = rows or range(len(self._bits))
-        _take(self._bits[: len(held)], held.start, wanted.reshape(-1), out, self._lanes)
+    def gather(self, wanted: np.ndarray) -> np.ndarray:
+        """As `take`, and quicker for scattered rows. They may come in an array of any shape."""
+        out = np.empty((wanted.size, self._bits.shape[1]), self._bits.dtype)
+        _gather(self._bits, wanted.reshape(-1), out, self._lanes)
+        return out.view(self._values.dtype).reshape(*wanted.shape, -1)[..., : self._width]
 
 
 def tile_bytes(row: int) -> int:
@@ -129,21 +123,6 @@ def _pool(
 
 
 @njit(cache=True, nogil=True)
-def _within(
-    offsets: np.ndarray, members: np.ndarray, first: int, rows: int
-) -> tuple[np.ndarray, np.ndarray]:
-    kept_offsets, kept = np.zeros_like(offsets), np.empty(len(members) + 1, np.int32)
-    count = 0
-    for bag in range(len(offsets) - 1):
-        for at in range(offsets[bag], offsets[bag + 1]):
-            row = members[at] - first
-            kept[count] = row
-            count += (row >= 0) & (row < rows)
-        kept_offsets[bag + 1] = count
-    return kept_offsets, kept[:count]
-
-
-@njit(cache=True, nogil=True)
 def add_pieces(sums: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     """The float64 sum of each bag that `Bags.cut` took apart."""
     totals = np.zeros((len(firsts), sums.shape[1]))
@@ -156,14 +135,10 @@ def add_pieces(sums: np.ndarray, firsts: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _take(block: np.ndarray, first: int, wanted: np.ndarray, out: np.ndarray, lanes: tuple) -> None:
+def _gather(table: np.ndarray, wanted: np.ndarray, out: np.ndarray, lanes: tuple) -> None:
+    tail = table.shape[1] - len(lanes)
     for at in range(len(wanted)):
-        coming, row = wanted[min(at + _AHEAD, len(wanted) - 1)] - first, wanted[at] - first
-        if 0 <= coming < len(block):
-            prefetch(block, coming, 0)
-        if 0 <= row < len(block):
-            if out.shape[1] == len(lanes):
-                store_tile(out, at, 0, load_tile(block, row, 0, lanes))
-            else:
-                for column in range(out.shape[1]):
-                    out[at, column] = block[row, column]
+        prefetch(table, wanted[min(at + _AHEAD, len(wanted) - 1)], 0)
+        for column in range(0, tail, len(lanes)):
+            store_tile(out, at, column, load_tile(table, wanted[at], column, lanes))
+        store_tile(out, at, tail, load_tile(table, wanted[at], tail, lanes))

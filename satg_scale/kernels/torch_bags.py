@@ -10,8 +10,6 @@ from satg_scale.kernels.bags import Bags
 class TorchBlock:
     """Rows of a table that stay on the GPU, or on the CPU where there is none."""
 
-    widening = 2
-
     def __init__(self, rows: int, width: int, dtype: np.dtype) -> None:
         self._device, self._dtype = "cuda" if torch.cuda.is_available() else "cpu", dtype
         exact = torch.float64 if dtype == np.uint32 else torch.float32

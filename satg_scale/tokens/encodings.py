@@ -1,37 +1,36 @@
 """Position encodings: smoothed random vectors, then rounds of gradient steps on Eq. 3.
 
 In a round every task moves its own rows against the last round's frozen table, so tasks never wait
-for each other. Positives are the ends of short random walks. A walk needs no random access to the
-edges: each round stores a few random neighbours of every node, its *picks*, and walks follow those.
+for each other. Positives are the ends of short random walks.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Workspace
+from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Slicing, Workspace, once
 from satg_scale.graph import Relation, Workload
+from satg_scale.kernels.bags import NumbaBlock
 from satg_scale.kernels.contrastive import contrastive_loss, unit
 from satg_scale.kernels.half import to_half, to_single
 from satg_scale.kernels.hashing import draws, more_draws
 from satg_scale.settings import TokenSettings
 from satg_scale.store import Table
-from satg_scale.tokens.hop import READ_BYTE, hop, pooling_time
+from satg_scale.tokens.hop import BATCH_BYTES, READ_BYTE, load_block, load_columns, pooling_time
 from satg_scale.tokens.own import ColumnRange
-from satg_scale.tokens.sweep import BATCH_BYTES, Take, sweep
+from satg_scale.tokens.picks import POSITIVES, Picks, columns_together, further_steps, pick
+from satg_scale.tokens.whole_rows import fetched_share, fill_by_rows, slices_of, waves_of
 
 SMOOTHINGS = 4
-POSITIVES = 8
 NEGATIVES = 256
 STEP = 2  # times the temperature, since the gradient grows as its inverse
 _BATCH_ROWS = 1024
-_PASSING_THREADS = 2  # each further one would multiply the reads of a table that does not fit
 _ROUND_NODE, _SMOOTH_NODE = 2000, 400  # nanoseconds
 
-_Walks = Iterator[tuple[int, np.ndarray]]  # each chunk, with where its nodes' walks have got to
+_Results = Iterator[list[np.ndarray]]
 
 
 def encodings(
@@ -40,8 +39,7 @@ def encodings(
     """Every node's encoding. Rows of `known` that are not zero are kept as they are."""
     if not (settings := load.settings.tokens).pe_dim:
         return None
-    threads = _demand(load).threads(space.engine, _PASSING_THREADS)
-    trainer = _Trainer(graph, settings, known, _demand(load).room(space.engine.whole(threads)))
+    smoothing, training = _slicings(load)
     recipe = [settings.pe_dim, settings.pe_hops, settings.pe_rounds, settings.pe_temperature]
     with space.stage(
         "encodings",
@@ -51,157 +49,178 @@ def encodings(
         known=known and known.digest,
     ) as stage:
         last = SMOOTHINGS + settings.pe_rounds
-        stage.steps = last + 1
-
-        def outputs(step: int) -> list[Table]:
-            name = "values" if step == last else f"{SCRATCH}values-{step}"
-            tables = [stage.table(name, graph.keys, np.float16, settings.pe_dim)]
-            if SMOOTHINGS <= step < last:
-                tables.append(stage.table(f"{SCRATCH}picks-{step}", graph.keys, "i4", POSITIVES))
-            return tables
-
-        steps = [outputs(step) for step in range(last + 1)]
-        whole = [step for step, tables in enumerate(steps) if not stage.lacks(*tables)]
-        for step in range(max(whole, default=-1) + 1, last + 1):
-            before = steps[step - 1] if step else []
-            work = graph.work if 0 < step <= SMOOTHINGS else None
-            task = partial(trainer.advance, step, before)
-            stage.fill(steps[step], task, work=work, per_worker=1, threads=threads)
-            stage.drop(*(table.name for table in before))
-    return steps[last][0]
+        names = [*(f"{SCRATCH}values-{number}" for number in range(last)), "values"]
+        values = [stage.table(name, graph.keys, np.float16, settings.pe_dim) for name in names]
+        picks = {number: Picks.of(stage, graph.keys, number) for number in range(SMOOTHINGS, last)}
+        outputs = [[t, *(picks[n].tables if n in picks else ())] for n, t in enumerate(values)]
+        whole = [number for number, tables in enumerate(outputs) if not stage.lacks(*tables)]
+        stage.steps, first = last + 1, max(whole, default=-1) + 1
+        stage.count(first)
+        for number in range(first, last + 1):
+            step, before = _Step(graph, settings, known, number), values[number - 1]
+            if number == 0:
+                stage.fill(outputs[0], step.start, per_worker=1, threads=training.threads)
+            elif number <= SMOOTHINGS:
+                work = _Smoothing(step, before)
+                fill_by_rows(stage, outputs[number], work, smoothing, graph.work)
+                stage.drop(before.name)
+            else:
+                ends = picks[number - 1].walk(stage, settings.pe_hops, training.threads)
+                fill_by_rows(stage, outputs[number], _Round(step, before, ends), training)
+                stage.drop(before.name, picks[number - 1].name)
+    return values[last]
 
 
 def encodings_cost(load: Workload) -> Cost:
-    tokens, demand, engine = load.settings.tokens, _demand(load), load.engine
-    threads = demand.threads(engine, _PASSING_THREADS)
-    budget, edges = engine.whole(1), 4 * sum(load.entries)
+    tokens, demand, (smoothing, training) = load.settings.tokens, _demand(load), _slicings(load)
+    budget, edges = replace(load.engine.whole(1), backend="numba"), 4 * sum(load.entries)
     table, picks = 2 * load.rows * tokens.pe_dim, 4 * load.rows * POSITIVES
-    room = max(demand.room(engine.whole(threads)), 1)
-    # A task that cannot hold the tables passes over them for each roomful of its jobs.
-    loads = (
-        engine.machines if table + picks <= room else 1 + 3 * threads * POSITIVES * table // room
-    )
-    smoothing = pooling_time(load.nodes, 2 * tokens.pe_dim, edges / 4) + load.nodes * _SMOOTH_NODE
-    each_round = load.nodes * _ROUND_NODE + edges * READ_BYTE
-    read = SMOOTHINGS * (loads + 1) * table + tokens.pe_rounds * (
-        (loads + 1) * (table + picks) + 12 * load.rows
-    )
-    work = SMOOTHINGS * smoothing + tokens.pe_rounds * each_round + read * READ_BYTE
+
+    def traffic(slicing: Slicing, growth: int, each_slice: int) -> tuple[float, float]:
+        """A step's reads, and its scratch. Each machine loads each slice in each wave."""
+        waves, fetched = waves_of(slicing, growth), growth * fetched_share(slicing) * table
+        loads = waves * load.engine.machines * table
+        return len(slices_of(slicing)) * (loads + each_slice) + fetched, fetched / waves
+
+    smoothed, summed = traffic(smoothing, 2, table)
+    gathered, positives = traffic(training, POSITIVES, picks)
+    steps, together = further_steps(tokens.pe_hops), columns_together(load.nodes)
+    walked = np.count_nonzero(steps) + sum(steps) if together == 1 else POSITIVES * any(steps)
+    each_round = gathered + table + (4 * walked + 12) * load.rows + edges
+    passes = SMOOTHINGS * len(slices_of(smoothing))
+    read = SMOOTHINGS * smoothed + passes * edges + tokens.pe_rounds * each_round
+    work = passes * pooling_time(load.nodes, 2 * smoothing.most, edges / 4)
+    work += load.nodes * (SMOOTHINGS * _SMOOTH_NODE + tokens.pe_rounds * _ROUND_NODE)
+    written = tokens.pe_rounds * POSITIVES * fetched_share(training) * table
+    work += (read - passes * edges + 2 * written) * READ_BYTE
+    walking = 8 * together * load.nodes
     return Cost(
         stage="encodings",
-        seconds=load.seconds(work, threads) + 1,
-        least=replace(demand, resident=3 * load.chunk_rows).memory(demand.width, 1, budget),
-        most=demand.memory(demand.width, threads, budget),
+        seconds=load.seconds(work, training.threads) + 1,
+        least=max(demand.memory(demand.narrowest, 1, budget), walking),
+        most=max(demand.memory(training.most, training.threads, budget), walking),
         kept=table,
-        scratch=table + 2 * picks,
-        read=read + (SMOOTHINGS + tokens.pe_rounds) * edges,
-        edges=(SMOOTHINGS + tokens.pe_rounds) * edges,
+        scratch=int(table + 3 * picks + max(summed, positives)),
+        read=int(read),
+        edges=(passes + tokens.pe_rounds) * edges,
         files=load.chunks,
     )
 
 
 def _demand(load: Workload) -> Demand:
-    """The picks take as much room as twice their number of columns."""
-    width = max(load.settings.tokens.pe_dim, 8) + 2 * POSITIVES
-    each = 4 * max(load.entries) + 8 * BATCH_BYTES
-    return Demand(
-        width=width, itemsize=2, resident=load.rows, each=each, each_column=12 * load.chunk_rows
-    )
+    """Beside the slice: a chunk's lists, values, picks, and positives in float16."""
+    width = load.settings.tokens.pe_dim
+    row = (12 + 2 * POSITIVES) * width + 24 * POSITIVES
+    each = 4 * max(load.entries) + 6 * BATCH_BYTES + load.chunk_rows * row
+    return Demand(width=width, itemsize=2, resident=load.rows, nodes=load.nodes, each=each)
+
+
+def _slicings(load: Workload) -> tuple[Slicing, Slicing]:
+    """For smoothing, and for the rounds, which no other backend runs."""
+    return _demand(load).fit(load.engine), _demand(load).fit(load.engine, "numba")
 
 
 @dataclass(frozen=True)
-class _Trainer:
+class _Step:
+    """Step 0 draws the start, the next ones smooth it, and the rest are rounds of training."""
+
     graph: Relation
     settings: TokenSettings
     known: Table | None
-    room: int  # for the tables
+    number: int
 
-    def advance(
-        self, step: int, before: list[Table], chunks: Sequence[int], budget: Budget
-    ) -> Iterator[list[np.ndarray]]:
-        """Step 0 draws the start, the next ones smooth it, and the rest are rounds of training."""
-        if step == 0:
-            results = (self._start(chunk) for chunk in chunks)
-        elif step <= SMOOTHINGS:
-            results = (unit(sums) for sums in hop(self.graph, before[0], chunks, budget, self.room))
-        else:
-            results = (values for values in self._round(step, before[0], before[1], chunks, budget))
-        for chunk, values in zip(chunks, results, strict=True):
-            values = to_half(values)
-            if self.known is not None:
-                known = self.known.read(chunk)
-                values = np.where(known.any(axis=1, keepdims=True), known, values)
-            walks_follow = SMOOTHINGS <= step < SMOOTHINGS + self.settings.pe_rounds
-            yield [values, self._picks(chunk, step)] if walks_follow else [values]
+    def start(self, chunks: Sequence[int], _: Budget) -> _Results:
+        for chunk in chunks:
+            random = self._draws(chunk, "start", self.settings.pe_dim).view(np.int64)
+            yield self.outputs(chunk, random.astype(np.float32) * np.float32(2.0**-63))
 
-    def _draws(self, chunk: int, purpose: str, step: int, count: int) -> np.ndarray:
+    def outputs(self, chunk: int, values: np.ndarray) -> list[np.ndarray]:
+        """The values at length 1, and the picks of a round that follows."""
+        values = to_half(unit(values))
+        if self.known is not None:
+            known = self.known.read(chunk)
+            values = np.where(known.any(axis=1, keepdims=True), known, values)
+        if not SMOOTHINGS <= self.number < SMOOTHINGS + self.settings.pe_rounds:
+            return [values]
+        picks = pick(self.graph, chunk, self._draws(chunk, "picks", POSITIVES))
+        return [values, *np.hsplit(picks, POSITIVES // columns_together(self.graph.nodes))]
+
+    def _draws(self, chunk: int, purpose: str, count: int) -> np.ndarray:
         keys = self.graph.keys.read(chunk)
-        return more_draws(draws(keys, purpose, self.settings.token_seed, step), count)
+        return more_draws(draws(keys, purpose, self.settings.token_seed, self.number), count)
 
-    def _start(self, chunk: int) -> np.ndarray:
-        random = self._draws(chunk, "start", 0, self.settings.pe_dim)
-        return unit(random.view(np.int64).astype(np.float32) * np.float32(2.0**-63))
 
-    def _picks(self, chunk: int, step: int) -> np.ndarray:
-        """Random neighbours of each node. One that has none picks itself."""
-        lists = self.graph.read(chunk)
-        degree = lists.sizes[:, None]
-        random = (self._draws(chunk, "picks", step, POSITIVES) >> np.uint64(32)).view(np.int64)
-        own = np.r_[self.graph.keys.span(chunk)].astype(np.int32)[:, None]
-        if not len(lists.members):
-            return np.repeat(own, POSITIVES, axis=1)
-        at = lists.offsets[:-1, None] + (random * degree >> 32)
-        return np.where(degree > 0, lists.members.take(at, mode="clip"), own)
+@dataclass(frozen=True)
+class _Smoothing:
+    """Each row becomes the sum of itself and its neighbours' rows."""
 
-    def _round(
-        self, step: int, table: Table, picks: Table, chunks: Sequence[int], budget: Budget
-    ) -> Iterator[np.ndarray]:
-        graph, settings = self.graph, self.settings
-        random = draws(
-            np.arange(NEGATIVES, dtype=np.uint64), "negatives", settings.token_seed, step
-        )
-        budget, room = replace(budget, backend="numba"), self.room
-        for_picks = room * 2 * POSITIVES // (2 * POSITIVES + max(table.width, 8))
-        look_up = partial(sweep, ColumnRange.of(table), budget=budget, room=room - for_picks)
-        follow = partial(
-            sweep, ColumnRange.of(picks), budget=budget, room=for_picks, sharers=settings.pe_hops
-        )
-        drawn = (random % np.uint64(graph.nodes)).astype(np.int32)
-        (found,) = look_up([Take(drawn, np.empty((NEGATIVES, table.width), table.dtype), None)])
-        negatives = to_single(found.results)
+    step: _Step
+    table: Table
+    fetches: tuple[Any, int] = np.float32, 1
 
-        def jobs() -> Iterator[Take]:
-            walks: _Walks = ((chunk, picks.read(chunk)) for chunk in chunks)
-            for taken in range(1, settings.pe_hops):
-                walks = _walk_on(walks, follow, taken, settings.pe_hops)
-            for chunk, ends in walks:
-                for start in range(0, len(ends), _BATCH_ROWS):
-                    wanted = ends[start : start + _BATCH_ROWS]
-                    yield Take(wanted, np.empty((*wanted.shape, table.width), table.dtype), chunk)
+    def fetch(self, columns: slice, chunks: Sequence[int], budget: Budget) -> _Results:
+        block = load_columns(ColumnRange.of(self.table).part(columns), budget)
+        for chunk in chunks:
+            sums = to_single(self.table.read(chunk)[:, columns])
+            block.pool(self.step.graph.read(chunk), sums)
+            yield [sums]
 
-        for chunk, batches in groupby(look_up(jobs()), lambda job: job.tag):
-            values, rows = to_single(table.read(chunk)), np.r_[table.span(chunk)]
-            for index, job in enumerate(batches):
-                batch = slice(index * _BATCH_ROWS, (index + 1) * _BATCH_ROWS)
-                away = job.wanted != rows[batch, None]  # a walk that came back is no positive
+    def finish(
+        self, columns: slice, fetched: list[Table], chunks: Sequence[int], budget: Budget
+    ) -> _Results:
+        for chunk, first in zip(chunks, self.fetch(columns, chunks, budget), strict=True):
+            yield self.step.outputs(chunk, _joined([*first, *(t.read(chunk) for t in fetched)]))
+
+
+@dataclass(frozen=True)
+class _Round:
+    """Each row takes one gradient step."""
+
+    step: _Step
+    table: Table
+    ends: ColumnRange
+    fetches: tuple[Any, int] = np.float16, POSITIVES
+
+    def fetch(self, columns: slice, chunks: Sequence[int], budget: Budget) -> _Results:
+        block, _ = once("slice", partial(self._load, columns, budget))
+        for ends in map(self.ends.read, chunks):
+            yield [block.gather(ends).reshape(len(ends), -1)]
+
+    def finish(
+        self, columns: slice, fetched: list[Table], chunks: Sequence[int], budget: Budget
+    ) -> _Results:
+        block, negatives = once("slice", partial(self._load, columns, budget))
+        tau = self.step.settings.pe_temperature
+        for chunk in chunks:
+            values, ends = to_single(self.table.read(chunk)), self.ends.read(chunk)
+            rest = [table.read(chunk).reshape(*ends.shape, -1) for table in fetched]
+            away = ends != np.r_[self.table.span(chunk)][:, None]  # or it is no positive
+            for start in range(0, len(ends), _BATCH_ROWS):
+                batch = slice(start, start + _BATCH_ROWS)
+                positives = _joined([block.gather(ends[batch]), *(part[batch] for part in rest)])
                 _, gradient = contrastive_loss(
-                    values[batch], to_single(job.results), away, negatives, settings.pe_temperature
+                    values[batch], to_single(positives), away[batch], negatives, tau
                 )
-                values[batch] -= np.float32(STEP * settings.pe_temperature) * gradient
-            yield unit(values)
+                values[batch] -= np.float32(STEP * tau) * gradient
+            del rest
+            yield self.step.outputs(chunk, values)
+
+    def _load(self, columns: slice, budget: Budget) -> tuple[NumbaBlock, np.ndarray]:
+        """The slice, and the negatives' whole rows, which are taken as the table goes by."""
+        table, seed = self.table, self.step.settings.token_seed
+        random = draws(np.arange(NEGATIVES, dtype=np.uint64), "negatives", seed, self.step.number)
+        homes, places = np.divmod((random % np.uint64(table.rows)).astype(int), table.chunk_rows)
+        negatives = np.empty((NEGATIVES, table.width), table.dtype)
+
+        def read(chunk: int) -> np.ndarray:
+            values = table.read(chunk)
+            negatives[homes == chunk] = values[places[homes == chunk]]
+            return values[:, columns]
+
+        width = columns.stop - columns.start
+        block = load_block(table, width, read, replace(budget, backend="numba"))
+        return block, to_single(negatives)
 
 
-def _walk_on(
-    walks: _Walks, follow: Callable[..., Iterator[Take]], taken: int, longest: int
-) -> _Walks:
-    """One more step for the walks that are longer than `taken`. Walk j has 1 + j % longest."""
-    longer = np.flatnonzero(np.arange(POSITIVES) % longest >= taken)
-
-    def job(chunk: int, ends: np.ndarray) -> Take:
-        results = np.empty((len(ends), len(longer), POSITIVES), ends.dtype)
-        return Take(ends.take(longer, axis=1), results, (chunk, ends))
-
-    for done in follow(job(*walk) for walk in walks):
-        chunk, ends = done.tag
-        ends[:, longer] = done.results[:, np.arange(len(longer)), (longer + taken) % POSITIVES]
-        yield chunk, ends
+def _joined(slices: list[np.ndarray]) -> np.ndarray:
+    return slices[0] if len(slices) == 1 else np.concatenate(slices, axis=-1)

@@ -1,35 +1,47 @@
 """Hops: combine each node's row of a table with its neighbours' rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Demand, in_threads
+from satg_scale.engine import Budget, Cost, Demand, in_threads, once
 from satg_scale.graph import Examples, Relation, Workload
-from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.bags import Bags, NumbaBlock
 from satg_scale.kernels.half import scale_rows, to_half, to_single
 from satg_scale.store import Table
 from satg_scale.tokens.own import ColumnRange
-from satg_scale.tokens.sweep import Pool, block_kind, load_block, sweep
 
 # Nanoseconds: to pool a cache line from the cache, and from memory; to read and check a byte; to
 # move a value between types and tables.
 _CACHED_LINE, _LINE, _CACHE_BYTES = 4, 13, 2**24
 READ_BYTE, MOVE_VALUE = 0.7, 2.5
+BATCH_BYTES = 4 * 2**20  # of results that are made at once: few enough to stay in cache
 
 Emit = Callable[[int, int, np.ndarray], None]
 """Takes a hop's number from 0, a chunk of the examples, and its rows."""
 
 
-def hop(
-    graph: Relation, table: Table, chunks: Sequence[int], budget: Budget, room: int
-) -> Iterator[np.ndarray]:
-    """Each chunk's float32 sums of a stored float16 table."""
-    jobs = (Pool(graph.read(chunk), to_single(table.read(chunk)), None) for chunk in chunks)
-    return (job.results for job in sweep(ColumnRange.of(table), jobs, budget, room))
+def load_columns(table: ColumnRange, budget: Budget) -> Any:
+    """These columns of every row, loaded once for all of a task's threads."""
+    return once(table.name, partial(load_block, table.like, table.width, table.read, budget))
+
+
+def load_block(like: Table, width: int, read: Callable[[int], np.ndarray], budget: Budget) -> Any:
+    """Every chunk that `read` gives, with the rows and type of `like`, where the backend pools."""
+    block = block_kind(budget)(like.rows, width, like.dtype)
+    in_threads(lambda chunk: block.put(like.span(chunk), read(chunk)), like.chunks, budget.threads)
+    return block
+
+
+def block_kind(budget: Budget) -> Any:
+    if budget.backend == "numba":
+        return NumbaBlock
+    from satg_scale.kernels.torch_bags import TorchBlock, TorchSparseBlock
+
+    return TorchBlock if budget.backend == "cuda" else TorchSparseBlock
 
 
 @dataclass(frozen=True)
@@ -103,7 +115,12 @@ def hops_demand(load: Workload, width: int, itemsize: int, count: int, stored: i
     each = 4 * max(load.entries) + load.chunk_rows * (stored + 32)
     resident, each_column = load.nodes * min(count, 2), 10 * load.chunk_rows
     return Demand(
-        width=width, itemsize=itemsize, resident=resident, each=each, each_column=each_column
+        width=width,
+        itemsize=itemsize,
+        resident=resident,
+        nodes=load.nodes,
+        each=each,
+        each_column=each_column,
     )
 
 

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.engine import Budget, Workspace
+from satg_scale.engine import Budget, Demand, Put, Workspace, fill_by_slices, run_task
 from satg_scale.sources.base import NONE, TRAIN, UNLABELLED
 from satg_scale.store import Table, stored
+from satg_scale.tokens.hop import load_columns
 from satg_scale.tokens.own import ColumnRange
-from satg_scale.tokens.sweep import Take, sweep
 
 
 def known_nodes(space: Workspace, keys: Table, model: str) -> dict[str, Table]:
@@ -28,9 +28,13 @@ def known_nodes(space: Workspace, keys: Table, model: str) -> dict[str, Table]:
         if "encodings/zarr.json" in folder.checksums:
             saved = Table.open(folder, "encodings")
             tables["encodings"] = stage.table("encodings", keys, saved.dtype, saved.width)
-            stage.fill(
-                [tables["encodings"]], partial(_reorder, saved, origin), per_worker=1, threads=1
+            each = 6 * max(keys.chunk_rows, saved.chunk_rows) * saved.width
+            demand = Demand(
+                width=saved.width, itemsize=2, resident=saved.rows, nodes=keys.rows, each=each
             )
+            slicing = demand.fit(stage.engine, "numba")._replace(machines=1)
+            reorder = partial(_reorder, saved, origin)
+            fill_by_slices(stage, "pieces", [tables["encodings"]], reorder, slicing, 1)
     return tables
 
 
@@ -47,13 +51,12 @@ def _match(
         yield [rows, rows < 0, found, np.where(found == UNLABELLED, NONE, TRAIN)]
 
 
-def _reorder(
-    saved: Table, origin: Table, chunks: Sequence[int], budget: Budget
-) -> Iterator[list[np.ndarray]]:
-    wanted = map(origin.read, chunks)
-    jobs = (Take(rows, np.empty((len(rows), saved.width), saved.dtype), None) for rows in wanted)
-    for job in sweep(
-        ColumnRange.of(saved), jobs, replace(budget, backend="numba"), budget.memory * 3 // 4
-    ):
-        job.results[job.wanted < 0] = 0
-        yield [job.results]
+def _reorder(saved: Table, origin: Table, columns: slice, put: Put, budget: Budget) -> None:
+    def rows(chunks: Sequence[int], budget: Budget) -> Iterator[list[np.ndarray]]:
+        block = load_columns(ColumnRange.of(saved).part(columns), budget)
+        for wanted in map(origin.read, chunks):
+            values = block.gather(np.maximum(wanted, 0))
+            values[wanted < 0] = 0
+            yield [values]
+
+    run_task(rows, origin.chunks, put, replace(budget, backend="numba"))

@@ -9,12 +9,12 @@ import numpy as np
 
 from satg_scale.engine import Budget, Cost, Demand, Stage, once
 from satg_scale.graph import Workload
+from satg_scale.kernels.bags import Bags
 from satg_scale.kernels.tokens import out_of_fold
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.labels import TrainingLabels, shares
 from satg_scale.tokens.shell_sums import ShellSums, listing_time, members_of, sums_demand
 from satg_scale.tokens.sketches import sketches_cost
-from satg_scale.tokens.sweep import Pool
 
 _MEMBER, _CELL = 20, 3  # nanoseconds
 
@@ -80,19 +80,13 @@ def _tokens(
             [labels.columns(everything, c).astype("i4") for c in labels.codes.chunks]
         )
 
-    def count_members(job: Pool) -> Pool:
+    def count_members(bags: Bags, results: np.ndarray) -> None:
         """The labels are one-hot, so their sum is a count."""
-        found, bags = (
-            columns[job.bags.members],
-            np.repeat(np.arange(len(job.results)), job.bags.sizes),
-        )
-        np.add.at(job.results, (bags[found >= 0], found[found >= 0]), 1)
-        return job
+        found, owners = columns[bags.members], np.repeat(np.arange(len(results)), bags.sizes)
+        np.add.at(results, (owners[found >= 0], found[found >= 0]), 1)
 
     columns, folds = once("columns", load), labels.folds
-    for chunk, batches in shells.by_chunk(
-        chunks, folds * labels.classes, partial(map, count_members)
-    ):
+    for chunk, batches in shells.by_chunk(chunks, folds * labels.classes, count_members):
         fold = labels.read(shells.examples, chunk)[1]
         mean = np.empty((shells.hops, len(fold), labels.classes), np.float16)
         count = np.empty((len(fold), shells.hops), np.float32)

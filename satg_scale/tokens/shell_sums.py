@@ -1,7 +1,7 @@
 """Sums of a table's rows over shells: all members of exact ones, and samples of the others."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 import numpy as np
@@ -13,11 +13,15 @@ from satg_scale.kernels.search import Searcher
 from satg_scale.kernels.sketch import sample_shells, share_unreached
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs
+from satg_scale.tokens.hop import BATCH_BYTES
 from satg_scale.tokens.sketches import Sketches, ball_bytes, sketch_balls
-from satg_scale.tokens.sweep import BATCH_BYTES, Pool
 
 _SAMPLE_SLOT, _SEARCH_STEP = 8, 3  # nanoseconds
 _PIECE = 512  # rows added in float32 before the sum moves to float64
+
+
+Pool = Callable[[Bags, np.ndarray], None]
+"""Adds each bag's rows of a table to its row of the results."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Batch:
     summed: np.ndarray  # how many rows went into each sum
     sizes: np.ndarray  # of the shells, or their estimates
     unreached: np.ndarray | None  # with sketches: the share of the graph beyond the ball
-    sums: np.ndarray = None  # type: ignore[assignment]
+    sums: np.ndarray
 
 
 def sums_demand(load: Workload, width: int, resident: int) -> Demand:
@@ -42,7 +46,13 @@ def sums_demand(load: Workload, width: int, resident: int) -> Demand:
     )
     columns = 2 * load.example_rows * (hops + 2)
     return Demand(
-        width=width, itemsize=2, resident=resident, shared=shared, each=each, each_column=columns
+        width=width,
+        itemsize=2,
+        resident=resident,
+        nodes=load.nodes,
+        shared=shared,
+        each=each,
+        each_column=columns,
     )
 
 
@@ -83,14 +93,12 @@ class ShellSums:
         return cls(graph, examples, lists, hops, exact, sketches)
 
     def by_chunk(
-        self, chunks: Sequence[int], width: int, finish: Callable[[Iterator[Pool]], Iterator[Pool]]
+        self, chunks: Sequence[int], width: int, pool: Pool
     ) -> Iterator[tuple[int, Iterator[Batch]]]:
-        """`finish` pools each job's bags from a table so wide."""
-        return groupby(
-            map(self._batch, finish(self._jobs(chunks, width))), lambda batch: batch.chunk
-        )
+        """`pool` adds up the rows of a table so wide."""
+        return groupby(self._batches(chunks, width, pool), lambda batch: batch.chunk)
 
-    def _jobs(self, chunks: Sequence[int], width: int) -> Iterator[Pool]:
+    def _batches(self, chunks: Sequence[int], width: int, pool: Pool) -> Iterator[Batch]:
         searcher = Searcher(once("graph", self.graph.load), self.exact) if self.exact > 1 else None
         dealt = once("deal", self.sketches.deal) if self.sketches else None
         kept = self.sketches.balls if self.sketches else []
@@ -119,22 +127,16 @@ class ShellSums:
                         summed.append(sample.sizes)
                         sizes.append(estimate)
                 shape = self.hops, stop - start
-                batch = Batch(
-                    chunk, rows, np.reshape(summed, shape), np.reshape(sizes, shape), unreached
-                )
-                yield self._job(Bags.join(parts), batch, width)
+                counts = np.reshape(summed, shape), np.reshape(sizes, shape)
+                sums = self._sums(Bags.join(parts), stop - start, width, pool)
+                yield Batch(chunk, rows, *counts, unreached, sums)
 
-    def _job(self, bags: Bags, batch: Batch, width: int) -> Pool:
+    def _sums(self, bags: Bags, rows: int, width: int, pool: Pool) -> np.ndarray:
         # Where the global token is a difference of sums, long sums need more than float32.
         bags, firsts = bags.cut(_PIECE) if self.sketches is None else (bags, None)
-        results = np.zeros((len(bags.offsets) - 1, width), np.float32)
-        return Pool(bags, results, (batch, firsts))
-
-    def _batch(self, job: Pool) -> Batch:
-        (batch, firsts), sums = job.tag, job.results
+        pool(bags, sums := np.zeros((len(bags.offsets) - 1, width), np.float32))
         if firsts is not None:
             sums = add_pieces(sums, firsts)
-        rows, width = batch.rows.stop - batch.rows.start, sums.shape[1]
         listed, sampled = np.split(sums, [rows * self.exact])
         by_hop = listed.reshape(rows, -1, width).swapaxes(0, 1), sampled.reshape(-1, rows, width)
-        return replace(batch, sums=np.concatenate(by_hop))
+        return np.concatenate(by_hop)

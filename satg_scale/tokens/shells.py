@@ -13,11 +13,10 @@ from satg_scale.kernels.half import to_half, to_single
 from satg_scale.kernels.tokens import estimated_global_token, exact_global_token, shell_means
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
-from satg_scale.tokens.hop import READ_BYTE, sliced_cost
+from satg_scale.tokens.hop import READ_BYTE, load_columns, sliced_cost
 from satg_scale.tokens.own import ColumnRange, own_cost, reading_own_cost, store_own
 from satg_scale.tokens.shell_sums import ShellSums, listing_time, members_of, sums_demand
 from satg_scale.tokens.sketches import ball_bytes, sketches_cost
-from satg_scale.tokens.sweep import sweep
 
 _SUMS = 6  # the last step takes about as long as so many of the others
 _SEARCHED_CHUNKS = 8  # by a thread, before its task reports
@@ -58,9 +57,9 @@ class Shells(TokenFamily):
             sums_demand(load, own.width, load.nodes),
         )
         tokens = _Tokens(sums, own, part.mean, totals.load().sum(axis=0))
-        if load.exact > 1:  # each slice would search again, so these tasks take whole rows
+        if _by_rows(load):
             threads = demand.threads(stage.engine)
-            task = partial(tokens.of, slice(0, own.width), demand.room(stage.engine.whole(threads)))
+            task = partial(tokens.of, slice(0, own.width))
             runs = -(-len(part.mean.chunks) // (_SEARCHED_CHUNKS * threads))
             stage.fill(outputs, task, steps=_SUMS, per_worker=runs, threads=threads)
         else:
@@ -79,7 +78,7 @@ class Shells(TokenFamily):
             sliced_cost(load, demand, members_of(load), values, edges, outputs),
             demand.fit(load.engine),
         )
-        lists = len(slicing.slices) if load.exact < 2 else 1
+        lists = 1 if _by_rows(load) else len(slicing.slices)
         again = lists * (load.padded * (2 * load.width + ball_bytes(load)) + 8 * load.nodes)
         seconds = load.seconds(lists * listing_time(load) + again * READ_BYTE, slicing.threads)
         cost = replace(
@@ -88,12 +87,17 @@ class Shells(TokenFamily):
             read=cost.read + again + 2 * load.rows * load.width * (load.share < 1),
         )
         if load.exact > 1:
-            passing = replace(demand, resident=2 * load.chunk_rows)
-            least = passing.memory(load.width, 1, load.engine.whole(1))
-            cost = replace(cost, least=least, scratch=0, fix="use --shells sketch")
+            scratch = 0 if _by_rows(load) else cost.scratch
+            cost = replace(cost, scratch=scratch, fix="use --shells sketch")
         return (
             cost.then(own_cost(load)).then(reading_own_cost(load, demand)).then(sketches_cost(load))
         )
+
+
+def _by_rows(load: Workload) -> bool:
+    """Each slice would search again, so machines take different rows if the whole table fits."""
+    demand = sums_demand(load, load.width, load.nodes)
+    return load.exact > 1 and demand.fits(load.width, 1, load.engine.whole(1))
 
 
 def _own_tokens(
@@ -111,17 +115,17 @@ class _Tokens:
     total: np.ndarray
 
     def of_slice(self, columns: slice, put: Put, budget: Budget) -> None:
-        run_task(partial(self.of, columns, np.inf), self.own.chunks, put, budget)
+        run_task(partial(self.of, columns), self.own.chunks, put, budget)
 
     def of(
-        self, columns: slice, room: float, chunks: Sequence[int], budget: Budget
+        self, columns: slice, chunks: Sequence[int], budget: Budget
     ) -> Iterator[list[np.ndarray]]:
         """The means of these columns. The counts come with the first ones."""
         table, total = self.table.part(columns), self.total[columns]
         nodes, hops = self.shells.graph.nodes, self.shells.hops
         tokens = np.empty((hops + 1, self.own.chunk_rows, table.width), np.float16)
-        finish = partial(sweep, table, budget=budget, room=room)
-        for chunk, batches in self.shells.by_chunk(chunks, table.width, finish):
+        pool = load_columns(table, budget).pool
+        for chunk, batches in self.shells.by_chunk(chunks, table.width, pool):
             own = self.own.read(chunk)[:, columns]
             mean, count = tokens[:, : len(own)], np.ones((len(own), hops + 2), np.float32)
             for batch in batches:

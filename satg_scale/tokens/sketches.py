@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Put, Stage, fill_by_slices
+from satg_scale.engine.slices import DRIVER_NODE_BYTES
 from satg_scale.graph import Examples, Relation, Workload
 from satg_scale.kernels.hashing import draws
 from satg_scale.kernels.sketch import Deal, deal, first_sketches, place_dtype
@@ -61,7 +62,7 @@ def ball_bytes(load: Workload) -> int:
 
 
 def sketches_cost(load: Workload) -> Cost:
-    hops, dealing = load.settings.tokens.hops, _DEAL_BYTES * load.nodes
+    hops, dealing = load.settings.tokens.hops, (_DEAL_BYTES + DRIVER_NODE_BYTES) * load.nodes
     if load.exact == hops:
         return Cost(seconds=0, least=0, most=0)
     scratch = 12 * load.rows + load.padded * ball_bytes(load)
