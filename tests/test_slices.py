@@ -21,7 +21,7 @@ from satg_scale.settings import Resources, Settings
 from satg_scale.sources.choose import Given
 from satg_scale.sources.locate import locate
 from satg_scale.store import Folder, stored
-from satg_scale.tokens import label_walks, picks, whole_rows
+from satg_scale.tokens import label_walks, picks, samples, whole_rows
 
 GRAPH = communities(1100, classes=5, width=40)
 CHOSEN = {"shells": "sketch", "walk_hops": 3, "pe_hops": 3, "label_walk_hops": 3, "epochs": 1}
@@ -73,6 +73,29 @@ def test_a_stopped_run_keeps_its_slices_under_another_budget(local, whole, tmp_p
     done = narrow(monkeypatch, 32)
     run_on(local, tmp_path, *GRAPH, **CHOSEN)
     assert [each[2:] for each in done if each[0] in ("shells", "walks")] == [(24, 56), (56, 72)]
+    assert contents(tmp_path) == whole
+
+
+@pytest.mark.parametrize("columns", [32, 72])
+def test_samples_are_drawn_once_for_all_slices_and_outlast_a_stop(
+    local, whole, tmp_path, monkeypatch, columns
+):
+    def stop(pieces, task, cut, *rest):
+        if pieces.name.endswith("pieces") and cut.start == 16:
+            raise KeyboardInterrupt
+        return write(pieces, task, cut, *rest)
+
+    drawn, draw = [], samples.sample_shells
+    monkeypatch.setattr(samples, "sample_shells", lambda *a: drawn.append(len(a[0])) or draw(*a))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        narrow(patch, 8)
+        write = slices._Pieces.write
+        patch.setattr(slices._Pieces, "write", stop)
+        run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    assert not list(tmp_path.glob("shells.zarr/scratch/ball-*"))
+    narrow(monkeypatch, columns)
+    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    assert sum(drawn) == 1100 * 2 * 2  # two hops, of shells and of label shells
     assert contents(tmp_path) == whole
 
 

@@ -13,7 +13,8 @@ from satg_scale.kernels.bags import Bags
 from satg_scale.kernels.tokens import out_of_fold
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.labels import TrainingLabels, shares
-from satg_scale.tokens.shell_sums import ShellSums, listing_time, members_of, sums_demand
+from satg_scale.tokens.samples import drawing_time
+from satg_scale.tokens.shell_sums import ShellSums, members_of, searching_time, sums_demand
 from satg_scale.tokens.sketches import sketches_cost
 
 _MEMBER, _CELL = 20, 3  # nanoseconds
@@ -55,7 +56,11 @@ class LabelShells(TokenFamily):
         )
         cost = Cost(
             seconds=load.seconds(
-                listing_time(load) + members_of(load) * _MEMBER + cells * _CELL, threads
+                searching_time(load)
+                + drawing_time(load)
+                + members_of(load) * _MEMBER
+                + cells * _CELL,
+                threads,
             ),
             least=demand.memory(load.classes, 1, budget),
             most=demand.memory(load.classes, threads, budget),

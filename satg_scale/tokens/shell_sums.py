@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from satg_scale.engine import Demand, Stage, once
 from satg_scale.graph import Examples, Relation, Workload
 from satg_scale.kernels.bags import Bags, add_pieces
 from satg_scale.kernels.search import Searcher
-from satg_scale.kernels.sketch import sample_shells, share_unreached
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs
 from satg_scale.tokens.hop import BATCH_BYTES
-from satg_scale.tokens.sketches import Sketches, ball_bytes, sketch_balls
+from satg_scale.tokens.samples import Sampled, Sampler, StoredSamples, draw, sample_bytes
+from satg_scale.tokens.sketches import ball_bytes, sketch_balls
 
-_SAMPLE_SLOT, _SEARCH_STEP = 8, 3  # nanoseconds
+_SEARCH_STEP = 3  # nanoseconds
 _PIECE = 512  # rows added in float32 before the sum moves to float64
 
 
@@ -37,13 +38,12 @@ class Batch:
 
 
 def sums_demand(load: Workload, width: int, resident: int) -> Demand:
-    """Beside the table: the deal and the searches; a chunk's lists, sketches and tokens."""
+    """Beside the table: the deal and the searches; a chunk's lists, samples and tokens."""
     hops, entries, searches = load.settings.tokens.hops, load.entries, load.exact > 1
     shared = 8 * load.nodes * (load.exact < hops) + searches * (4 * sum(entries) + 12 * load.nodes)
     each = 12 * load.nodes if searches else 4 * max(entries)
-    each += (
-        load.example_rows * ball_bytes(load) + 2 * load.chunk_rows * load.width + 6 * BATCH_BYTES
-    )
+    each += load.example_rows * max(ball_bytes(load), sample_bytes(load))
+    each += 2 * load.chunk_rows * load.width + 6 * BATCH_BYTES
     columns = 2 * load.example_rows * (hops + 2)
     return Demand(
         width=width,
@@ -64,14 +64,10 @@ def members_of(load: Workload) -> float:
     )
 
 
-def listing_time(load: Workload) -> float:
-    """Nanoseconds to search the exact shells and sample the others."""
-    tokens = load.settings.tokens
+def searching_time(load: Workload) -> float:
+    """Nanoseconds to search the exact shells."""
     steps = load.hops[load.exact - 1].operations * load.share if load.exact > 1 else 0
-    return (
-        steps * _SEARCH_STEP
-        + load.examples * tokens.sketch_size * (tokens.hops - load.exact) * _SAMPLE_SLOT
-    )
+    return steps * _SEARCH_STEP
 
 
 @dataclass(frozen=True)
@@ -81,16 +77,32 @@ class ShellSums:
     lists: Relation  # of the examples
     hops: int
     exact: int  # hops up to this one are exact
-    sketches: Sketches | None
+    sampler: Sampler | None  # of the others
 
     @classmethod
     def of(
-        cls, stage: Stage, inputs: Inputs, examples: Examples, labels: Table | None = None
+        cls,
+        stage: Stage,
+        inputs: Inputs,
+        examples: Examples,
+        labels: Table | None = None,
+        again: bool = False,
     ) -> "ShellSums":
+        """If the shells will be summed `again` and again, their samples are drawn only once."""
         graph, hops, exact = inputs.dataset.graph, inputs.settings.tokens.hops, inputs.load.exact
         lists = examples.lists(stage, graph)
-        sketches = sketch_balls(stage, inputs, examples, lists, labels) if exact < hops else None
-        return cls(graph, examples, lists, hops, exact, sketches)
+        sums = partial(cls, graph, examples, lists, hops, exact)
+        if exact == hops:
+            return sums(None)
+        stored = StoredSamples.of(stage, examples.like, inputs.load)
+        if not stage.lacks(*stored.tables):
+            stage.count(hops + 1)
+            return sums(stored.read)
+        sketches = sketch_balls(stage, inputs, examples, lists, labels)
+        if not again:
+            return sums(partial(draw, sketches))
+        stored.fill(stage, sketches, inputs.load)
+        return sums(stored.read)
 
     def by_chunk(
         self, chunks: Sequence[int], width: int, pool: Pool
@@ -100,13 +112,11 @@ class ShellSums:
 
     def _batches(self, chunks: Sequence[int], width: int, pool: Pool) -> Iterator[Batch]:
         searcher = Searcher(once("graph", self.graph.load), self.exact) if self.exact > 1 else None
-        dealt = once("deal", self.sketches.deal) if self.sketches else None
-        kept = self.sketches.balls if self.sketches else []
         most = max(BATCH_BYTES // (4 * max(self.hops, 1) * max(width, 128)), 1)
         for chunk in chunks:
             sources, size = self.examples.rows(chunk), self.examples.like.size(chunk)
             neighbours = self.lists.read(chunk) if self.exact == 1 else None
-            balls, stop = [sketch.read(chunk) for sketch in kept], 0
+            sample, stop = self.sampler(chunk) if self.sampler else None, 0
             while (start := stop) < size:
                 stop = min(start + most, size)
                 if searcher:
@@ -116,27 +126,27 @@ class ShellSums:
                     listed = neighbours.between(start, stop)
                 else:
                     listed = Bags.of(np.zeros(0, int), np.zeros(0, np.int32))
-                rows, parts, unreached = slice(start, stop), [listed], None
-                summed = [*listed.sizes.reshape(stop - start, self.exact).T]
-                sizes = [*summed]
-                if dealt:
-                    unreached = share_unreached(balls[-1][rows], dealt)
-                    for before, after in pairwise(balls):
-                        sample, estimate = sample_shells(before[rows], after[rows], dealt)
-                        parts.append(sample)
-                        summed.append(sample.sizes)
-                        sizes.append(estimate)
-                shape = self.hops, stop - start
-                counts = np.reshape(summed, shape), np.reshape(sizes, shape)
-                sums = self._sums(Bags.join(parts), stop - start, width, pool)
-                yield Batch(chunk, rows, *counts, unreached, sums)
+                rows = slice(start, stop)
+                yield self._batch(
+                    chunk, rows, listed, sample(rows) if sample else None, width, pool
+                )
+            del sample, neighbours, listed  # before the next chunk's are read
 
-    def _sums(self, bags: Bags, rows: int, width: int, pool: Pool) -> np.ndarray:
+    def _batch(
+        self, chunk: int, rows: slice, listed: Bags, sampled: Sampled | None, width: int, pool: Pool
+    ) -> Batch:
+        size = rows.stop - rows.start
+        exact = listed.sizes.reshape(size, self.exact).T
         # Where the global token is a difference of sums, long sums need more than float32.
-        bags, firsts = bags.cut(_PIECE) if self.sketches is None else (bags, None)
-        pool(bags, sums := np.zeros((len(bags.offsets) - 1, width), np.float32))
-        if firsts is not None:
-            sums = add_pieces(sums, firsts)
-        listed, sampled = np.split(sums, [rows * self.exact])
-        by_hop = listed.reshape(rows, -1, width).swapaxes(0, 1), sampled.reshape(-1, rows, width)
-        return np.concatenate(by_hop)
+        bags, firsts = (listed, None) if sampled else listed.cut(_PIECE)
+        pool(bags, found := np.zeros((len(bags.offsets) - 1, width), np.float32))
+        found = found if firsts is None else add_pieces(found, firsts)
+        sums = np.zeros((self.hops, size, width), found.dtype)
+        sums[: self.exact] = found.reshape(size, self.exact, width).swapaxes(0, 1)
+        if not sampled:
+            return Batch(chunk, rows, exact, exact, None, sums)
+        for members, results in zip(sampled.members, sums[self.exact :], strict=True):
+            pool(members, results)
+        summed = np.array([*exact, *(members.sizes for members in sampled.members)])
+        sizes = np.array([*exact, *sampled.sizes])
+        return Batch(chunk, rows, summed, sizes, sampled.unreached, sums)

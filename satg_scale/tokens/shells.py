@@ -15,7 +15,8 @@ from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.hop import READ_BYTE, load_columns, sliced_cost
 from satg_scale.tokens.own import ColumnRange, own_cost, reading_own_cost, store_own
-from satg_scale.tokens.shell_sums import ShellSums, listing_time, members_of, sums_demand
+from satg_scale.tokens.samples import drawing_time, sample_bytes, storing_cost
+from satg_scale.tokens.shell_sums import ShellSums, members_of, searching_time, sums_demand
 from satg_scale.tokens.sketches import ball_bytes, sketches_cost
 
 _SUMS = 6  # the last step takes about as long as so many of the others
@@ -52,10 +53,8 @@ class Shells(TokenFamily):
         stage.fill([part.mean], partial(_own_tokens, own, examples), steps=0)
         if not stage.lacks(*(outputs := part.tables[1:])):
             return
-        sums, demand = (
-            ShellSums.of(stage, inputs, examples),
-            sums_demand(load, own.width, load.nodes),
-        )
+        demand = sums_demand(load, own.width, load.nodes)
+        sums = ShellSums.of(stage, inputs, examples, again=_passes(load) > 1)
         tokens = _Tokens(sums, own, part.mean, totals.load().sum(axis=0))
         if _by_rows(load):
             threads = demand.threads(stage.engine)
@@ -78,14 +77,19 @@ class Shells(TokenFamily):
             sliced_cost(load, demand, members_of(load), values, edges, outputs),
             demand.fit(load.engine),
         )
-        lists = 1 if _by_rows(load) else len(slicing.slices)
-        again = lists * (load.padded * (2 * load.width + ball_bytes(load)) + 8 * load.nodes)
-        seconds = load.seconds(lists * listing_time(load) + again * READ_BYTE, slicing.threads)
+        passes, balls = _passes(load), load.padded * ball_bytes(load)
+        stores = passes > 1 and balls > 0
+        again = passes * load.padded * (2 * load.width + stores * sample_bytes(load))
+        again += balls + 8 * load.nodes
+        listing = passes * searching_time(load) + drawing_time(load)
+        seconds = load.seconds(listing + again * READ_BYTE, slicing.threads)
         cost = replace(
             cost,
             seconds=cost.seconds + seconds,
             read=cost.read + again + 2 * load.rows * load.width * (load.share < 1),
         )
+        if stores:  # the balls are dropped before the pieces are made
+            cost = replace(cost, scratch=max(cost.scratch - balls, 0)).then(storing_cost(load))
         if load.exact > 1:
             scratch = 0 if _by_rows(load) else cost.scratch
             cost = replace(cost, scratch=scratch, fix="use --shells sketch")
@@ -98,6 +102,12 @@ def _by_rows(load: Workload) -> bool:
     """Each slice would search again, so machines take different rows if the whole table fits."""
     demand = sums_demand(load, load.width, load.nodes)
     return load.exact > 1 and demand.fits(load.width, 1, load.engine.whole(1))
+
+
+def _passes(load: Workload) -> int:
+    """Over the shells' members."""
+    demand = sums_demand(load, load.width, load.nodes)
+    return 1 if _by_rows(load) else len(demand.fit(load.engine).slices)
 
 
 def _own_tokens(
