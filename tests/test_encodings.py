@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 import torch
 from graphs import adjacency, communities, tokens_of, undirected
 
 from satg_scale.kernels.contrastive import contrastive_loss, unit
+from satg_scale.tokens import picks
 
 
 def dense_equation_3(z, others, gamma, counted, tau):
@@ -55,6 +57,28 @@ def test_training_lowers_the_whole_loss_well_below_its_start(local, tmp_path):
         return dense_equation_3(z, z, gamma, torch.tensor(off_diagonal), 0.2).mean()
 
     assert loss(12) < 0.8 * loss(0)
+
+
+@pytest.mark.parametrize("few_nodes", [0, 10**6])
+@pytest.mark.parametrize("hops", [1, 2, 8])
+def test_walks_end_where_their_picks_lead(local, tmp_path, monkeypatch, hops, few_nodes):
+    def noted(self, *given):
+        ends = walk(self, *given)
+        seen.extend(np.hstack([t.load() for t in each]) for each in (self.tables, ends.units))
+        return ends
+
+    seen, walk, matrix = [], picks.Picks.walk, communities(600)[0]
+    monkeypatch.setattr(picks, "_FEW_NODES", few_nodes)
+    monkeypatch.setattr(picks.Picks, "walk", noted)
+    tokens_of(local, tmp_path, matrix, hops=0, pe_rounds=1, pe_hops=hops)
+    picked, ends = seen
+    linked = undirected(matrix).toarray()
+    assert np.take_along_axis(linked, picked, axis=1)[linked.any(axis=1)].all()
+    for column in range(picks.POSITIVES):
+        reached = np.arange(600)
+        for step in range(1 + column % hops):
+            reached = picked[reached, (column + step) % picks.POSITIVES]
+        np.testing.assert_array_equal(ends[:, column], reached)
 
 
 def test_the_token_seed_and_nothing_else_changes_them(local, tmp_path):
