@@ -30,9 +30,10 @@ def precompute(
 ) -> StoredTokens:
     """Store a graph, its encodings and its tokens in the folder `out`.
 
-    `source` is a name, a path or a graph in memory: PyG `Data`, or an edge array, SciPy matrix or
-    torch-sparse tensor with `features` and `labels` arrays. Or leave it out and give the tables
-    `edges`, `nodes` and `labels`, each a path, a pandas frame or an Arrow table.
+    `source` is a name, a path, a dict of tables as in a TOML file, or a graph in memory: PyG's, or
+    an edge array, SciPy matrix or torch-sparse tensor with `features` and `labels` arrays. Or leave
+    it out and give the tables `edges`, `nodes` and `labels`, each a path, a pandas frame or an
+    Arrow table.
     """
     if out is None:
         raise TypeError("missing the argument 'out'")
@@ -89,18 +90,20 @@ def predict(
     *,
     edges: Any = None,
     nodes: Any = None,
+    labels: Any = None,
     features: Any = None,
     match_ids: bool = False,
     **settings: Any,
 ) -> Any:
     """Score a graph with a saved model, into the Parquet or CSV file `out`.
 
+    `labels` is a table of labels that have been learned since training.
     Returns the counts `nodes` and `new_nodes`, the `shifted_columns` and any `warnings`.
     Without `out`, returns a `Result` that holds those and the predictions.
     """
     from satg_scale.workflows.predict import predict
 
-    given, chosen = Given(source, edges, nodes, features=features), Settings.of(**settings)
+    given, chosen = Given(source, edges, nodes, labels, features), Settings.of(**settings)
     if out is not None:
         return predict(model, given, out, chosen, match_ids, Terminal())
     kept = TemporaryDirectory(prefix="satg-predict-")
@@ -108,11 +111,28 @@ def predict(
     return Result(report, kept.name, kept)
 
 
-def explain(run: Location, node: Any) -> dict[str, Any]:
-    """What moved one node's score, as `satg explain --json` prints it."""
-    from satg_scale.workflows.explain import explain
+def explain(
+    run: Location,
+    node: Any,
+    source: Any = None,
+    *,
+    edges: Any = None,
+    nodes: Any = None,
+    labels: Any = None,
+    features: Any = None,
+    match_ids: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """What moved one node's score, as `satg explain --json` prints it.
 
-    return explain(files.absolute(run), str(node))
+    Given a graph as for `predict`, the node is one of that graph, and `run` may be a model.
+    """
+    from satg_scale.workflows.explain import explain, explain_later
+
+    given, chosen = Given(source, edges, nodes, labels, features), Settings.of(**settings)
+    if all(each is None for each in vars(given).values()):
+        return explain(files.absolute(run), str(node), chosen.tables.as_of)
+    return explain_later(files.absolute(run), str(node), given, chosen, match_ids, Terminal())
 
 
 def open_tokens(store: Location) -> StoredTokens:

@@ -13,7 +13,9 @@ from satg_scale.settings.chosen import FIELDS, GROUPS, SCORING
 from satg_scale.settings.fields import kind_of
 from satg_scale.settings.presets import PRESETS
 
-_SOURCE = "demo, a public data set's name, an OGB or Planetoid folder, or an .npz"
+_SOURCE = (
+    "demo, a public data set's name, an OGB or Planetoid folder, an .npz, or a TOML file of tables"
+)
 _FOLDER = "a folder or an fsspec URL"
 
 
@@ -55,7 +57,7 @@ def job(command: str) -> int:
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="satg",
-        description="Node classification on graphs too large for one machine's memory.",
+        description="Predictions on graphs too large for one machine's memory.",
         epilog="Try: satg run demo --out runs/demo",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -83,17 +85,21 @@ def _parser() -> ArgumentParser:
 
     predict = command("predict", "score another graph with a saved model")
     predict.add_argument("model", metavar="MODEL", help="a run's model folder")
-    _add_source(predict, labels=False)
     predict.add_argument("--out", metavar="FILE", required=True, help="a .parquet or .csv file")
-    predict.add_argument(
-        "--match-ids", action="store_true", help="equal row numbers mean the same node"
-    )
-    _add_settings(predict, SCORING)
 
     explain = command("explain", "show what moved one node's score")
-    explain.add_argument("folder", metavar="DIR", help="the --out of satg run or satg train")
+    explain.add_argument("folder", metavar="DIR", help="a run; or with a later graph, a model")
     explain.add_argument("node", metavar="ID", help="a node's id")
     explain.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+    for each, names in (
+        (predict, SCORING),
+        (explain, SCORING - {"embeddings", "reasons", "score", "pairs", "top"}),
+    ):
+        _add_source(each, "labels learned since training")
+        each.add_argument(
+            "--match-ids", action="store_true", help="equal row numbers mean the same node"
+        )
+        _add_settings(each, names)
 
     verify = command("verify", "check every stored file")
     verify.add_argument("folder", metavar="DIR", help="a store, a run or a model")
@@ -110,12 +116,10 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _add_source(parser: ArgumentParser, labels: bool = True) -> None:
+def _add_source(parser: ArgumentParser, labels: str = "labels in a table of their own") -> None:
     parser.add_argument("source", metavar="SOURCE", nargs="?", help=_SOURCE)
     tables = {"edges": "in place of SOURCE: a table of edges", "nodes": "ids, features and labels"}
-    for name, summary in (
-        tables | ({"labels": "labels in a table of their own"} if labels else {})
-    ).items():
+    for name, summary in (tables | {"labels": labels}).items():
         parser.add_argument(f"--{name}", metavar="FILE", action="append", help=summary)
 
 

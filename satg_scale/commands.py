@@ -8,6 +8,7 @@ from typing import Any
 from satg_scale import api
 from satg_scale.errors import InputError
 from satg_scale.report import explanation, summary
+from satg_scale.report.own import own_report
 from satg_scale.sources import papers_like, payments, products_like
 from satg_scale.store import files
 from satg_scale.store import verify as verifying
@@ -24,20 +25,26 @@ def precompute(out: str | None, **arguments: Any) -> None:
 
 def run(out: str | None, **arguments: Any) -> None:
     result = api.run(out=out or _default_out(arguments), **arguments)
-    _print(summary.run(result.metrics, result.folder))
+    _print((own_report(result.metrics) or summary).run(result.metrics, result.folder))
 
 
 def train(store: str, out: str | None, **arguments: Any) -> None:
-    _print(summary.run(api.train(store, out, **arguments), files.absolute(out or store)))
+    metrics = api.train(store, out, **arguments)
+    _print((own_report(metrics) or summary).run(metrics, files.absolute(out or store)))
 
 
 def predict(out: str, **arguments: Any) -> None:
-    _print(summary.prediction(api.predict(out=out, **arguments), files.absolute(out)))
+    report = api.predict(out=out, **arguments)
+    _print((own_report(report) or summary).prediction(report, files.absolute(out)))
 
 
-def explain(folder: str, node: str, as_json: bool) -> None:
-    told = api.explain(folder, node)
-    _print([json.dumps(told, indent=1)] if as_json else explanation.describe(told))
+def explain(folder: str, node: str, as_json: bool, **arguments: Any) -> None:
+    told = api.explain(folder, node, **arguments)
+    _print(
+        [json.dumps(told, indent=1)]
+        if as_json
+        else (own_report(told) or explanation).describe(told)
+    )
 
 
 def verify(folder: str) -> int:

@@ -30,3 +30,7 @@ class Cost:
         return replace(
             self, least=max(self.least, other.least), most=max(self.most, other.most), **sums
         )
+
+    def after(self, other: "Cost") -> "Cost":
+        """This stage and another like it, each of which clears its own scratch."""
+        return replace(self.then(other), scratch=max(self.scratch, other.scratch))

@@ -1,6 +1,5 @@
 """A claimed folder's stages, and how much of each can be trusted."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from satg_scale.engine.stage import Stage, forget_scratch
 from satg_scale.errors import DamageError
 from satg_scale.store import Folder, Manifest, files, read_index, stored
 from satg_scale.store.lease import Lease
-from satg_scale.store.ownership import INDEX, RESULTS
+from satg_scale.store.ownership import INDEX, RESULTS, family_of
 from satg_scale.store.sealed import write_sealed
 
 
@@ -48,9 +47,8 @@ class Workspace:
         """Of these stages and their further parts, remove what neither store nor run lists."""
         index = read_index(self.url)
         parts = filter(None, [index.get("store"), index.get("run")])
-        with files.reaching(self.url) as (filesystem, path):
-            here = (re.search(r"/(([^/]+)-\d+)\.zarr/?$", n) for n in filesystem.ls(path, False))
-        further = [match[1] for match in here if match and match[2] in stages]
+        here = [name[:-5] for name in files.names_in(self.url) if name.endswith(".zarr")]
+        further = [name for name in here if family_of(name) in stages]
         for name in {*stages, *further}.difference(*(part["stages"] for part in parts)):
             files.remove(f"{self.url}/{name}.zarr")
         if not files.names_under(f"{self.url}/scratch"):

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from satg_scale.graph.ids import Ids
+from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.statistics import column_statistics
 from satg_scale.kernels.scaling import UNLIMITED
 from satg_scale.sources.base import Facts
+from satg_scale.sources.records import Packing
 from satg_scale.store import Folder, Manifest, Table, files, stored
 from satg_scale.store.formats import FACTS
 
@@ -21,8 +25,22 @@ PARTS = {
 }  # each stage's name, and its title
 
 
+RECORDS = "records"  # a further stage, where edges have a direction or values
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Where labels have times, the cases are pairs of a node and a time, in that order."""
+
+    keys: Table
+    nodes: Table
+    times: Table
+
+
 @dataclass(frozen=True)
 class Dataset:
+    """Labels and splits have a row for each *case*: a node, unless there is a timeline."""
+
     facts: Facts
     ids: Ids
     graph: Relation
@@ -33,6 +51,10 @@ class Dataset:
     classes: list[Any]
     splits: Table | None  # those that came with the data
     origin: list[float] | None = None  # where float32 could not have held some columns otherwise
+    task: str = "classify"
+    values: Table | None = None  # the labels of other tasks; `labels` then says who has any
+    timeline: Timeline | None = None
+    records: Records | None = None
 
     @classmethod
     def of(cls, stages: Mapping[str, tuple[Folder, Manifest]]) -> "Dataset":
@@ -42,9 +64,21 @@ class Dataset:
 
         facts, edges = FACTS.decode(Facts, stages["nodes"][1].facts), dict(stages["graph"][1].facts)
         keys = Table.open(stages["nodes"][0], "keys")
+        timeline = records = None
+        if table("labels", "times"):
+            timeline = Timeline(
+                *(Table.open(stages["labels"][0], n) for n in ("keys", "nodes", "times"))
+            )
+        if RECORDS in stages:
+            folder, manifest = stages[RECORDS]
+            records = Records(folder, keys, Packing.of(facts.scheme), manifest.facts["entries"])
         return cls(
             facts=facts,
-            ids=Ids(keys, facts.numbered),
+            task=stages["labels"][1].facts.get("task", "classify"),
+            values=table("labels", "values"),
+            timeline=timeline,
+            records=records,
+            ids=Ids.of(keys, facts),
             graph=Relation(keys, Table.open(stages["graph"][0], "degree"), edges.pop("entries")),
             edges=edges,
             features=table("features", "values"),
@@ -57,18 +91,34 @@ class Dataset:
 
     @classmethod
     def open(cls, url: str) -> "Dataset":
-        return cls.of({name: stored(url, name) for name in PARTS})
+        names = [*PARTS, *[RECORDS] * files.exists(f"{url}/{RECORDS}.zarr/zarr.json")]
+        return cls.of({name: stored(url, name) for name in names})
+
+    @property
+    def keys(self) -> Table:
+        """Of the cases."""
+        return self.timeline.keys if self.timeline else self.graph.keys
+
+    @property
+    def targets(self) -> Table:
+        return self.values or self.labels
+
+    def nodes_of(self, cases: np.ndarray) -> np.ndarray:
+        return self.timeline.nodes.take(cases) if self.timeline else cases
 
     @property
     def digest(self) -> list[Any]:
         tables = [table and table.digest for table in (self.features, self.labels, self.splits)]
-        return [files.fingerprint([self.graph.digest, tables, self.classes])]
+        timeline = [self.timeline.nodes, self.timeline.times] if self.timeline else []
+        more = [each.digest for each in filter(None, [self.values, *timeline])]
+        return [files.fingerprint([self.graph.digest, tables, self.classes, *more])]
 
     @property
     def description(self) -> dict[str, Any]:
         facts = self.facts
         sizes = {"nodes": facts.nodes, "features": len(facts.features)}
-        return {"name": facts.name, "synthetic": facts.synthetic, **sizes, **self.edges}
+        types = {"node_types": facts.node_types} if facts.node_types else {}
+        return types | {"name": facts.name, "synthetic": facts.synthetic, **sizes, **self.edges}
 
     @cached_property
     def statistics(self) -> dict[str, list[float]]:

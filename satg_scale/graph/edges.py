@@ -8,7 +8,7 @@ import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Shard, Shuffle, Stage, ahead
 from satg_scale.graph.ids import Ids
-from satg_scale.graph.relation import Neighbours
+from satg_scale.graph.relation import beside
 from satg_scale.kernels.pairs import neighbour_lists, pairs_by_chunk
 from satg_scale.sources.base import EdgeStream, Reader
 from satg_scale.store import Checksums, Table
@@ -39,7 +39,7 @@ def merge_edges(stage: Stage, ids: Ids) -> None:
         [np.frombuffer(stage.folder.read(n), "i8") for n in names], 0
     ).tolist()
     task = partial(_merge, Shuffle(stage.folder, _PAIRS), degree)
-    stage.fill([degree, Neighbours(stage.folder, degree.chunks)], task, work=pairs)
+    stage.fill([degree, beside(degree)], task, work=pairs)
 
     entries, isolated, hubs = [], 0, list[tuple[int, int]]()
     for chunk in degree.chunks:

@@ -1,4 +1,4 @@
-"""The examples: the nodes that get tokens and scores."""
+"""The examples: the nodes, or nodes at times, that get tokens and scores."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,9 +11,7 @@ import pyarrow as pa
 from satg_scale.engine import SCRATCH, Budget, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
-from satg_scale.graph.ids import Ids
-from satg_scale.graph.relation import Neighbours, Relation
-from satg_scale.kernels.bags import Bags
+from satg_scale.graph.relation import Relation, beside
 from satg_scale.settings import Settings
 from satg_scale.sources.base import UNLABELLED
 from satg_scale.sources.inputs import absolute, exists
@@ -29,16 +27,16 @@ class Examples:
     firsts: tuple[int, ...] = ()  # the first of each chunk of those
 
     @classmethod
-    def store(cls, stage: Stage, dataset: Dataset, wanted: np.ndarray) -> "Examples":
-        """`wanted` is a mask of the nodes."""
+    def store(cls, stage: Stage, keys: Table, features: int, wanted: np.ndarray) -> "Examples":
+        """`wanted` is a mask of the rows of `keys`."""
         if wanted.all():
-            return cls(dataset.graph.keys)
+            return cls(keys)
         rows = np.flatnonzero(wanted)
-        chunk_rows = chunk_rows_for(len(rows), len(dataset.facts.features))
+        chunk_rows = chunk_rows_for(len(rows), features)
         listed = stage.array("rows", len(rows), chunk_rows, np.int32)
         if not stage.complete:
             stage.put(listed, rows)
-        return cls(dataset.graph.keys, listed, tuple(rows[::chunk_rows].tolist()))
+        return cls(keys, listed, tuple(rows[::chunk_rows].tolist()))
 
     @classmethod
     def open(cls, folder: Folder, nodes: Table) -> "Examples":
@@ -68,9 +66,6 @@ class Examples:
         """One chunk's rows of what is stored for every node."""
         return table.take(self.rows(chunk)) if self.listed else table.read(chunk)
 
-    def ids(self, ids: Ids, chunk: int) -> pa.Array:
-        return ids.ascending(self.rows(chunk)) if self.listed else ids.read(chunk)
-
     def find(self, rows: np.ndarray) -> np.ndarray:
         """Each node's place among the examples, or -1."""
         if self.listed is None:
@@ -90,7 +85,7 @@ class Examples:
         if self.listed is None:
             return graph
         degree = stage.table(f"{SCRATCH}degree", self.listed, np.int32)
-        outputs: list[Any] = [degree, Neighbours(stage.folder, degree.chunks, SCRATCH)]
+        outputs: list[Any] = [degree, beside(degree)]
         stage.fill(outputs, partial(self._lists, graph), steps=0, per_worker=1)
         return Relation(self.listed, degree, [int(degree.read(c).sum()) for c in degree.chunks])
 
@@ -98,8 +93,7 @@ class Examples:
         self, graph: Relation, chunks: Sequence[int], _: Budget
     ) -> Iterator[list[np.ndarray]]:
         for chunk in chunks:
-            parts = graph.keys.by_chunk(self.rows(chunk))
-            bags = Bags.join([graph.read(part).take(within) for part, within in parts])
+            bags = graph.take(self.rows(chunk))[0]
             yield [bags.sizes, bags.members]
 
 
@@ -107,19 +101,24 @@ def labelled_in(labels: Table) -> np.ndarray:
     return np.concatenate([labels.read(chunk) != UNLABELLED for chunk in labels.chunks])
 
 
-def wanted_nodes(dataset: Dataset, settings: Settings, known: Table | None = None) -> np.ndarray:
-    """A mask of the nodes that --score names, and of the labelled ones, which training needs.
+def wanted_cases(dataset: Dataset, settings: Settings, known: Table | None = None) -> np.ndarray:
+    """A mask of the cases that --score names, and of the labelled ones, which training needs.
 
     A later graph needs none for training, and brings the labels that its model has `known`.
     """
     score = settings.train.score
     if score == "all":
-        return np.ones(dataset.graph.nodes, bool)
+        wanted = np.full(dataset.keys.rows, dataset.timeline is not None)
+        every = settings.train.task in ("link", "cluster")
+        wanted[dataset.facts.rows_of(None if every else dataset.facts.labelled_type)] = True
+        return wanted
     wanted = labelled_in(dataset.labels)
     if known is not None:
         wanted = (wanted | labelled_in(known)) & (score == "labelled")
     if score != "labelled":
-        wanted[dataset.ids.find(listed_ids(settings), score)] = True
+        named = np.zeros(dataset.graph.nodes, bool)
+        named[dataset.ids.find(listed_ids(settings), score)] = True
+        wanted |= named[dataset.timeline.nodes.load()] if dataset.timeline else named
     if not wanted.any():
         raise InputError(f"--score {score} names no node of {dataset.facts.name}. Use --score all.")
     return wanted

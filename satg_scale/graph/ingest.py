@@ -13,24 +13,30 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
-from satg_scale.graph.dataset import PARTS, Dataset
+from satg_scale.graph.dataset import PARTS, RECORDS, Dataset
 from satg_scale.graph.edges import SPILL_BYTES, merge_edges, scatter_edges
 from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
+from satg_scale.graph.records import scatter_records, sort_records
 from satg_scale.graph.workload import Workload
+from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Resources
 from satg_scale.sources.base import Facts, Reader, Source
 from satg_scale.sources.in_memory import InMemory
 from satg_scale.sources.inputs import hashing
+from satg_scale.sources.records import Packing
 from satg_scale.store import Checksums, Folder, Table, chunk_rows_for, files
 from satg_scale.store.formats import FACTS
 
 _CLASSES = f"{SCRATCH}classes.json"
 # Nanoseconds: to read a feature value and an edge; to sort an edge; to hash an id.
 _TEXT, _BINARY, _MERGE_EDGE, _NODE = (90, 180), (12, 60), 70, 100
+_SORT_EDGE, _MOVE_WORD = 150, 10  # of records
 
 
-def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]) -> Dataset:
+def read_source(
+    space: Workspace, source: Source, check: Callable[[Facts], None], directed: bool = False
+) -> Dataset:
     """Store what the folder lacks of a source. `check` may refuse it before anything is written."""
     with hashing(space.progress):
         of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
@@ -45,7 +51,7 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
             return source.open(Path(scratch), space.engine.memory)
 
         def stage(name: str, **recipe: Any) -> Stage:
-            return stack.enter_context(space.stage(name, PARTS[name], **recipe))
+            return stack.enter_context(space.stage(name, PARTS.get(name, "edge records"), **recipe))
 
         known = space.finished("nodes")
         unchanged = known and known.fingerprint == files.fingerprint(of)
@@ -63,19 +69,30 @@ def read_source(space: Workspace, source: Source, check: Callable[[Facts], None]
         with space.stage("labels", PARTS["labels"], source=of["labels"], shape=shape) as labels:
             if not labels.complete:
                 engine.run(_label_shards(labels, reader(), keys))
-                labels.facts["classes"] = json.loads(labels.folder.read(_CLASSES))
+                labels.facts.update(json.loads(labels.folder.read(_CLASSES)))
         graph = stage("graph", source=of["edges"], shape=shape)
         features = stage("features", source=of["features"], shape=shape, names=facts.features)
 
         # Each of these reads one stream from start to end, so they run beside each other.
         streams = [] if features.complete else feature_shards(features, reader(), keys)
         streams += [] if graph.complete else scatter_edges(graph, reader(), keys)
+        records = (
+            stage(RECORDS, source=of["edges"], shape=shape) if directed or facts.scheme else None
+        )
+        streams += (
+            scatter_records(records, reader(), keys) if records and not records.complete else []
+        )
         streams += [] if nodes.complete else _node_shards(nodes, reader(), keys)
         engine.run(streams)
         if not graph.complete:
-            merge_edges(graph, Ids(keys, facts.numbered))
+            merge_edges(graph, Ids.of(keys, facts))
+        if records and not records.complete:
+            sort_records(records, keys, Packing.of(facts.scheme))
     return Dataset.of(
-        {name: (space.used[name].folder, space.used[name].manifest) for name in PARTS}
+        {
+            name: (space.used[name].folder, space.used[name].manifest)
+            for name in [*PARTS, *[RECORDS] * bool(records)]
+        }
     )
 
 
@@ -85,17 +102,20 @@ def reading_cost(load: Workload) -> Cost:
     value, edge = _BINARY if load.binary else _TEXT
     features, edges = values * value / 1e9, load.edge_rows * edge / 1e9
     merging = 14 * max(load.entries) * max(2 * load.edge_rows // max(sum(load.entries), 1), 1)
+    words = 0 if load.relations.plain else Packing.of(load.relations.scheme).words
+    records, merging = 8 * words * load.edge_rows, merging * max(14, 8 * words + 24) // 14
+    sorting = bool(words) * load.edge_rows * (_SORT_EDGE + 2 * words * _MOVE_WORD)
     least = max(merging, 12 * load.chunk_rows * load.features) + 2**25
     spill = min(pairs, engine.budget.memory // 4, SPILL_BYTES)
     streams = max(features, edges, (features + edges) / min(engine.workers, 2))
     return Cost(
         stage="reading",
-        seconds=streams + load.seconds(load.edge_rows * _MERGE_EDGE + load.nodes * _NODE),
+        seconds=streams + load.seconds(load.edge_rows * _MERGE_EDGE + load.nodes * _NODE + sorting),
         least=least * engine.together,
         most=(least + spill) * engine.together,
-        kept=4 * (values + sum(load.entries)) + (20 if load.binary else 64) * load.rows,
-        scratch=pairs,
-        read=pairs,
+        kept=records + 4 * (values + sum(load.entries)) + (20 if load.binary else 64) * load.rows,
+        scratch=pairs + records,
+        read=pairs + records,
         files=load.chunks * 9,
     )
 
@@ -106,11 +126,18 @@ def _label_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
 
 def _store_labels(reader: Reader, folder: Folder, keys: Table) -> Checksums:
     labels = reader.labels()
-    written = folder.write(_CLASSES, json.dumps(labels.classes).encode())
-    for name, values in (("codes", labels.codes), ("splits", labels.splits)):
+    task = {} if labels.task == "classify" else {"task": labels.task}
+    written = folder.write(_CLASSES, json.dumps({"classes": labels.classes, **task}).encode())
+    cases, chunk_rows = len(labels.codes), keys.chunk_rows
+    arrays = {"codes": labels.codes.astype(np.int32, copy=False), "values": labels.values}
+    arrays["splits"] = None if labels.splits is None else labels.splits.astype(np.int8, copy=False)
+    if labels.times is not None:
+        chunk_rows = chunk_rows_for(cases, len(reader.facts.features))
+        arrays |= {"nodes": labels.nodes, "times": labels.times}
+        arrays["keys"] = draws(np.arange(cases, dtype=np.uint64), "case")
+    for name, values in arrays.items():
         if values is not None:
-            dtype = np.dtype(np.int32 if name == "codes" else np.int8)
-            table = Table(folder, name, keys.rows, keys.chunk_rows, dtype, values.shape[1:])
+            table = Table(folder, name, cases, chunk_rows, values.dtype, values.shape[1:])
             written |= table.declare()
             for chunk in table.chunks:
                 if table.key(chunk) not in folder.checksums:
@@ -119,18 +146,17 @@ def _store_labels(reader: Reader, folder: Folder, keys: Table) -> Checksums:
 
 
 def _node_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
-    if reader.facts.numbered:
-        return stage.shards([keys], partial(_number_keys, Ids(keys, True)), per_worker=0)
-    task = partial(_read_ids, reader, keys)
-    return stage.shards([keys, Ids(keys, False)], task, per_worker=0, pinned=True)
+    if (ids := Ids.of(keys, reader.facts)).numbered:
+        return stage.shards([keys], partial(_number_keys, ids), per_worker=0)
+    return stage.shards([keys, ids], partial(_read_ids, reader, ids), per_worker=0, pinned=True)
 
 
 def _number_keys(ids: Ids, chunks: Sequence[int], _: Budget) -> Iterator[list[np.ndarray]]:
-    return ([id_keys(ids.read(chunk))] for chunk in chunks)
+    return ([id_keys(ids.named(chunk, ids.read(chunk)))] for chunk in chunks)
 
 
-def _read_ids(reader: Reader, keys: Table, chunks: Sequence[int], _: Budget) -> Iterator[list[Any]]:
-    for chunk, pieces in enumerate(keys.rechunk(reader.ids())):
+def _read_ids(reader: Reader, ids: Ids, chunks: Sequence[int], _: Budget) -> Iterator[list[Any]]:
+    for chunk, pieces in enumerate(ids.keys.rechunk(reader.ids())):
         if chunk in chunks:
-            ids = pa.concat_arrays(pieces)
-            yield [id_keys(ids), ids]
+            given = pa.concat_arrays(pieces)
+            yield [id_keys(ids.named(chunk, given)), given]

@@ -39,13 +39,13 @@ def _of_classes(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
     """Names or measurements in place of classes. A few examples of each class only warn."""
     classes, nodes = len(dataset.classes), dataset.facts.nodes
     labelled = nodes if counts is None else int(counts.sum())
-    if classes < _MANY or 2 * classes <= labelled:
+    if dataset.values or classes < _MANY or 2 * classes <= labelled:
         return []
     examples = ", ".join(repr(name)[:60] for name in dataset.classes[:3])
     line = (
         f"{dataset.facts.name} has about one class a node: {classes:,} classes for {labelled:,} "
-        f"nodes, such as {examples}. They look like names, or like a number to predict, and "
-        "regression is not supported. In a table, name the classes with --label-column, and "
+        f"nodes, such as {examples}. They look like names, or like a number to predict, which "
+        "takes --task regress. In a table, name the classes with --label-column, and "
         "leave the names out with --exclude."
     )
     if counts is not None and classes > _NEARLY_ALL * labelled and 2 * labelled > nodes:

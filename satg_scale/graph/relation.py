@@ -10,34 +10,49 @@ from satg_scale.store import Checksums, Folder, Table
 
 
 @dataclass(frozen=True)
-class Neighbours:
-    """Each chunk's neighbour lists, end to end. Their lengths vary, so each is an array."""
+class Ragged:
+    """Something of each chunk's edges, end to end. Their numbers vary, so each is an array."""
 
     folder: Folder
     chunks: range
-    below: str = ""
+    stem: str
+
+    @property
+    def digest(self) -> list[str]:
+        return [self.folder.checksums[self.key(chunk)] for chunk in self.chunks]
 
     def key(self, chunk: int) -> str:
-        return f"{self.below}neighbours-{chunk}/c/0"
+        return f"{self.stem}-{chunk}/c/0"
 
     def names(self, chunk: int) -> list[str]:
-        return [self.key(chunk), f"{self.below}neighbours-{chunk}/zarr.json"]
+        return [self.key(chunk), f"{self.stem}-{chunk}/zarr.json"]
 
-    def write(self, chunk: int, members: np.ndarray) -> Checksums:
-        entries = len(members)
+    def write(self, chunk: int, values: np.ndarray) -> Checksums:
         array = Table(
-            self.folder, f"{self.below}neighbours-{chunk}", entries, entries or 1, members.dtype
+            self.folder, f"{self.stem}-{chunk}", len(values), len(values) or 1, values.dtype
         )
-        return array.declare() | array.write(0, members)
+        return array.declare() | array.write(0, values)
+
+    def read_into(self, chunk: int, target: np.ndarray) -> None:
+        if len(target):
+            self.folder.read_edges(self.key(chunk), target)
+
+
+def beside(degree: Table, stem: str = "neighbours") -> Ragged:
+    return Ragged(degree.folder, degree.chunks, degree.name.removesuffix("degree") + stem)
 
 
 @dataclass(frozen=True)
 class Relation:
-    """Symmetric, with no repeats or self-loops, and each node's neighbours in ascending order."""
+    """Each node's neighbours in ascending order, without itself.
+
+    A dataset's `graph` is symmetric and has no repeats. In the others, repeated edges count.
+    """
 
     keys: Table
     degree: Table
-    entries: list[int]  # in each chunk's neighbour lists: twice the edges, in all
+    entries: list[int]  # in each chunk's neighbour lists
+    weighted: bool = False
 
     @property
     def nodes(self) -> int:
@@ -50,27 +65,36 @@ class Relation:
 
     @property
     def digest(self) -> list[Any]:
-        checksums = self.degree.folder.checksums
-        lists = [checksums[self._neighbours.key(chunk)] for chunk in self.keys.chunks]
-        return [self.keys.digest, self.degree.digest, lists]
+        weights = [beside(self.degree, "weights").digest] if self.weighted else []
+        return [self.keys.digest, self.degree.digest, beside(self.degree).digest, *weights]
 
     def read(self, chunk: int) -> Bags:
         members = np.empty(self.entries[chunk], np.int32)
-        self._read_into(chunk, members)
+        beside(self.degree).read_into(chunk, members)
         return Bags.of(self.degree.read(chunk), members)
+
+    def weights(self, chunk: int) -> np.ndarray:
+        """Of the entries of `read`; empty if there are none."""
+        weights = np.empty(self.entries[chunk] * self.weighted, np.float32)
+        beside(self.degree, "weights").read_into(chunk, weights)
+        return weights
+
+    def take(self, rows: np.ndarray) -> tuple[Bags, np.ndarray]:
+        """The lists and weights of some ascending nodes."""
+        lists, weights = [], []
+        for chunk, within in self.keys.by_chunk(rows):
+            bags, weight = self.read(chunk), self.weights(chunk)
+            if len(within) < self.keys.size(chunk):
+                weight = (
+                    Bags(bags.offsets, weight).take(within).members if self.weighted else weight
+                )
+                bags = bags.take(within)
+            lists.append(bags)
+            weights.append(weight)
+        return Bags.join(lists), np.concatenate(weights)
 
     def load(self) -> Bags:
         members, ends = np.empty(sum(self.entries), np.int32), np.cumsum(self.entries)
         for chunk, part in enumerate(np.split(members, ends[:-1])):
-            self._read_into(chunk, part)
+            beside(self.degree).read_into(chunk, part)
         return Bags.of(self.degree.load(), members)
-
-    @property
-    def _neighbours(self) -> Neighbours:
-        return Neighbours(
-            self.degree.folder, self.keys.chunks, self.degree.name.removesuffix("degree")
-        )
-
-    def _read_into(self, chunk: int, target: np.ndarray) -> None:
-        if len(target):
-            self.degree.folder.read_edges(self._neighbours.key(chunk), target)

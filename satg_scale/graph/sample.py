@@ -1,14 +1,15 @@
 """A large graph's sizes, estimated from its labels and its first edges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from satg_scale.graph.split import FRACTIONS, count_labels, fractions_of, stratified
 from satg_scale.graph.survey import Hop, choose_hops
+from satg_scale.graph.timeline import cut_offs, snapshot_sizes, split_by_time
 from satg_scale.settings import Settings
-from satg_scale.sources.base import UNLABELLED, Reader
+from satg_scale.sources.base import UNLABELLED, Facts, Labels, Reader
 from satg_scale.store import chunk_rows_for
 
 SAMPLED_EDGES = 2**22
@@ -21,6 +22,13 @@ class Sample:
     hops: list[Hop]
     classes: list[Any]
     counts: np.ndarray  # labelled nodes by split and class
+    task: str = "classify"
+    snapshots: tuple[tuple[float, int], ...] = ()  # as a Workload's
+
+    def at(self, facts: Facts, moments: np.ndarray, settings: Settings) -> "Sample":
+        """For cases of these times."""
+        cuts = cut_offs(moments, settings.tokens.snapshots)
+        return replace(self, snapshots=snapshot_sizes(facts, moments, cuts))
 
     @classmethod
     def of(cls, reader: Reader, settings: Settings) -> "Sample":
@@ -48,7 +56,28 @@ class Sample:
             "isolated": None,
             "hubs": [],
         }
-        return cls(description, [2 * edges // chunks] * chunks, hops, *_labels(reader, settings))
+        labels, entries = reader.labels(), [2 * edges // chunks] * chunks
+        sample = cls(
+            description,
+            entries,
+            hops,
+            labels.classes,
+            _counts(facts, labels, settings),
+            labels.task,
+        )
+        return sample if labels.times is None else sample.at(facts, labels.times, settings)
+
+
+def one_way_share(reader: Reader) -> float:
+    """Of the first edges, between the nodes that those start from, the share without a reverse."""
+    one, other = _first_edges(reader)
+    within = (one != other) & (np.isin(other, one) | (len(one) == reader.facts.edge_rows))
+    pairs = np.unique(one[within] << 32 | other[within])
+    return (
+        float(1 - np.isin(pairs << 32 >> 32 << 32 | pairs >> 32, pairs).mean())
+        if len(pairs)
+        else 0.0
+    )
 
 
 def _first_edges(reader: Reader) -> np.ndarray:
@@ -60,12 +89,16 @@ def _first_edges(reader: Reader) -> np.ndarray:
     return np.hstack(batches)
 
 
-def _labels(reader: Reader, settings: Settings) -> tuple[list[Any], np.ndarray]:
+def _counts(facts: Facts, labels: Labels, settings: Settings) -> np.ndarray:
     """A split file is not read, and counts as the default fractions."""
-    labels, given = reader.labels(), settings.train.split
+    given = settings.train.split
     rows = np.flatnonzero(labels.codes != UNLABELLED)
-    if given is None and labels.splits is not None:
+    if labels.times is not None and len(rows):
+        codes = split_by_time(facts, labels.times[rows], given)
+    elif given is None and labels.splits is not None:
         codes = labels.splits[rows, settings.train.seed % labels.splits.shape[1]]
     else:
         codes = stratified(labels.codes[rows], rows, fractions_of(given) or FRACTIONS)
-    return labels.classes, count_labels(labels.codes[rows], codes, len(labels.classes))
+    return count_labels(
+        labels.codes[rows], codes, len(labels.classes) if labels.values is None else 1
+    )

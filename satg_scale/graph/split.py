@@ -9,9 +9,12 @@ from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.examples import labelled_in
+from satg_scale.graph.known import Known
+from satg_scale.graph.timeline import split_by_time
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Settings
 from satg_scale.sources.base import NONE, SPLITS, TEST, TRAIN, UNLABELLED, VALID
+from satg_scale.sources.times import BY_TIME
 from satg_scale.store import Table, files
 
 FRACTIONS = (0.6, 0.2, 0.2)
@@ -19,9 +22,9 @@ FRACTIONS = (0.6, 0.2, 0.2)
 
 @dataclass(frozen=True)
 class Split:
-    codes: Table  # an index into SPLITS for each node
-    training_labels: Table  # UNLABELLED outside the training split
-    counts: np.ndarray  # (splits, classes)
+    codes: Table  # an index into SPLITS for each case
+    training: Known  # without the labels outside the training split
+    counts: np.ndarray  # (splits, classes); one column where labels are not classes
 
 
 def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
@@ -29,9 +32,13 @@ def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
     seed, given = settings.train.seed, settings.train.split
     rows, codes = (
         np.flatnonzero(labelled_in(dataset.labels)),
-        np.zeros(dataset.graph.nodes, np.int8),
+        np.zeros(dataset.keys.rows, np.int8),
     )
-    if given is None and dataset.splits is not None:
+    if dataset.timeline and len(rows):
+        codes[rows] = split_by_time(dataset.facts, dataset.timeline.times.take(rows), given)
+    elif given and given.startswith(BY_TIME):
+        raise InputError(f"--split {given} needs each label's time: add --label-time-column.")
+    elif given is None and dataset.splits is not None:
         codes[rows] = dataset.splits.take(rows)[:, seed % dataset.splits.width]
     elif (fractions := fractions_of(given)) is not None:
         random = draws(dataset.graph.keys.take(rows), "split", seed)
@@ -43,7 +50,7 @@ def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
 
 def count_split(dataset: Dataset, codes: np.ndarray) -> np.ndarray:
     """Labelled nodes by split and class."""
-    labels, classes = dataset.labels, len(dataset.classes)
+    labels, classes = dataset.labels, 1 if dataset.values else len(dataset.classes)
     return np.sum(
         [count_labels(labels.read(c), codes[labels.span(c)], classes) for c in labels.chunks], 0
     )
@@ -55,10 +62,12 @@ def count_labels(labels: np.ndarray, codes: np.ndarray, classes: int) -> np.ndar
     return np.bincount(cells, minlength=len(SPLITS) * classes).reshape(len(SPLITS), classes)
 
 
-def check_trainable(name: str, counts: np.ndarray) -> None:
+def check_trainable(name: str, counts: np.ndarray, classes: bool = True) -> None:
     if not counts.any():
         raise InputError(f"{name} has no labels, so there is nothing to train on.")
-    if counts.shape[1] < 2 or not counts[TRAIN].any():
+    if not classes and not counts[TRAIN].any():
+        raise InputError(f"{name} has no labelled training node. Check the labels and --split.")
+    if (classes and counts.shape[1] < 2) or not counts[TRAIN].any():
         raise InputError(
             f"{name} has {counts.shape[1]} class(es) and "
             f"{counts[TRAIN].sum()} labelled training node(s). Training needs two classes and "
@@ -70,19 +79,30 @@ def store_split(space: Workspace, dataset: Dataset, codes: np.ndarray) -> Split:
     def training(chunk: int) -> np.ndarray:
         return np.where(codes[labels.span(chunk)] == TRAIN, labels.read(chunk), UNLABELLED)
 
-    labels, digest = dataset.labels, xxhash.xxh3_64()
+    def training_values(chunk: int) -> np.ndarray:
+        return np.where(
+            codes[labels.span(chunk), None] == TRAIN, dataset.targets.read(chunk), np.nan
+        )
+
+    labels, values, digest = dataset.labels, dataset.values, xxhash.xxh3_64()
     for chunk in labels.chunks:
         digest.update(training(chunk).data)
     recipe = [labels.chunk_rows, files.checksum(codes.data), digest.hexdigest()]
+    recipe += [values.digest] if values else []
     with space.stage("split", "split", recipe=recipe) as stage:
         split = Split(
             stage.table("codes", dataset.labels, np.int8),
-            stage.table("training-labels", dataset.labels, np.int32),
+            Known(
+                stage.table("training-labels", labels, np.int32),
+                values and stage.table("training-values", labels, values.dtype, values.width),
+            ),
             count_split(dataset, codes),
         )
         if not stage.complete:
             stage.put(split.codes, codes)
-            stage.put(split.training_labels, training)
+            stage.put(split.training.codes, training)
+            if split.training.values:
+                stage.put(split.training.values, training_values)
     return split
 
 
@@ -101,9 +121,11 @@ def stratified(labels: np.ndarray, random: np.ndarray, fractions: tuple[float, .
 
 
 def fractions_of(given: str | None) -> tuple[float, ...] | None:
-    """The fractions that --split names, or None if it names a file."""
+    """The fractions that --split names, or None if it names a file or times."""
     if given is None:
         return FRACTIONS
+    if given.startswith(BY_TIME):
+        return None
     try:
         fractions = tuple(map(float, given.replace("/", ",").split(",")))
     except ValueError:
@@ -125,7 +147,7 @@ def _repeated(rows: np.ndarray) -> np.ndarray:
 
 def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     from satg_scale.sources.splits import read_split_file
-    from satg_scale.sources.tables.source import read_split_table
+    from satg_scale.sources.tables.splits import read_split_table
 
     in_folder = (f"{url}/train.csv.gz", f"{url}/split_dict.pt")
     if url.lower().endswith((".npz", ".pt")) or any(map(files.exists, in_folder)):

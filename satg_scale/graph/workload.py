@@ -3,10 +3,12 @@
 Rates are nanoseconds of one core, from runs on papers-like (docs/performance.md).
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from satg_scale.engine import Engine
+from satg_scale.graph.relations import Relations
+from satg_scale.graph.summaries import profile_width
 from satg_scale.graph.survey import Hop, exact_hops
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Facts
@@ -22,8 +24,10 @@ class Workload:
     entries: list[int]  # neighbour-list entries in each chunk
     edge_rows: int
     examples: int
+    relations: Relations = field(default_factory=Relations)
+    snapshots: tuple[tuple[float, int], ...] = ()  # each one's share of the edges, and its examples
     task: str = "classify"
-    classes: int = 0
+    classes: int = 0  # columns of a label token
     train: int = 0
     valid: int = 0
     hops: list[Hop] = field(default_factory=list)
@@ -42,6 +46,7 @@ class Workload:
             entries=entries,
             edge_rows=rows,
             binary=facts.binary,
+            relations=Relations.of(facts, rest["settings"].tokens.directed),
             **rest,
         )
 
@@ -77,11 +82,28 @@ class Workload:
 
     @property
     def width(self) -> int:
-        return self.features + self.settings.tokens.pe_dim
+        return self.features + self.settings.tokens.pe_dim + profile_width(self.relations)
 
     @property
     def exact(self) -> int:
         return exact_hops(self.hops) if self.hops else min(self.settings.tokens.hops, 1)
+
+    @property
+    def timed(self) -> bool:
+        """Whether labels have times. Then a node may see any that is known, its own included."""
+        return self.relations.scheme is not None and self.relations.scheme["delay"] is not None
+
+    def each_snapshot(self) -> list["Workload"]:
+        """The projected work of each. Without snapshots, just this."""
+        return [
+            replace(
+                self,
+                entries=[int(n * share) for n in self.entries],
+                examples=examples,
+                snapshots=(),
+            )
+            for share, examples in self.snapshots
+        ] or [self]
 
     def seconds(self, nanoseconds: float, threads: int = 0) -> float:
         """Of work that the workers share, or else every machine's threads."""

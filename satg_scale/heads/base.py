@@ -24,6 +24,9 @@ class Rows(NamedTuple):
     def examples(self) -> Examples:
         return self.sequences.examples
 
+    def nodes(self, chunk: int) -> np.ndarray:
+        return self.dataset.nodes_of(self.examples.rows(chunk))
+
 
 class Scores(NamedTuple):
     read: Callable[[int, Any], np.ndarray]  # of a chunk's examples, given an index into them

@@ -1,19 +1,18 @@
-"""The baseline: logistic regression on a node's own features, fitted on a bounded sample."""
+"""The baseline: a linear model of a node's own features, fitted on a bounded sample."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, Split
 from satg_scale.heads.base import Rows, Scores
 from satg_scale.kernels.scaling import apply_scaler, fit_scaler
 from satg_scale.sources.base import TRAIN, VALID
-from satg_scale.tasks import Classification, Task
+from satg_scale.tasks import Task
+from satg_scale.tasks.metrics import LOWER_IS_BETTER
 
 _SAMPLE_VALUES = 2**23  # in a sample's features, and in the few arrays that have a column a class
 _MOST_WEIGHTS = 2**18  # past this, the columns that are most often zero are left out
@@ -35,8 +34,10 @@ class Features:
         scaler = fit_scaler(dataset.statistics, standardise=True)
         return cls(chosen, {key: [each[i] for i in chosen] for key, each in scaler.items()})
 
-    def scaled(self, features: np.ndarray) -> np.ndarray:
-        return apply_scaler(features.take(self.chosen, axis=1), self.scaler)
+    def of_nodes(self, dataset: Dataset, nodes: np.ndarray) -> np.ndarray:
+        if dataset.features is None:
+            return np.empty((len(nodes), 0), np.float32)
+        return apply_scaler(dataset.features.take(nodes).take(self.chosen, axis=1), self.scaler)
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,20 @@ class Linear:
     def fit(
         cls, space: Workspace, rows: Rows, split: Split, task: Task
     ) -> tuple["Linear", dict[str, Any]]:
-        assert isinstance(task, Classification)
         return space.engine.map([partial(cls._fit, rows.dataset, split, task)])[0]
 
     @classmethod
-    def _fit(
-        cls, dataset: Dataset, split: Split, task: Classification
-    ) -> tuple["Linear", dict[str, Any]]:
+    def _fit(cls, dataset: Dataset, split: Split, task: Task) -> tuple["Linear", dict[str, Any]]:
         """Validation chooses the penalty and the threshold. Without it, the second is used."""
         columns = Features.of(dataset)
         (inputs, labels), (valid, targets) = _samples(dataset, split, columns)
         weights, path = np.zeros((len(columns.chosen) + 1, task.outputs), np.float32), []
         for penalty in _PENALTIES:
-            path.append(weights := _descend(inputs, labels, task.weights, penalty, weights))
+            path.append(weights := _descend(inputs, labels, task, penalty, weights))
 
         def merit(weights: np.ndarray) -> float:
-            return task.merit(task.judge(task.scores(_logits(valid, weights)), targets))
+            figure = task.merit(task.judge(task.scores(_logits(valid, weights)), targets))
+            return -figure if task.metric in LOWER_IS_BETTER else figure
 
         weights = max(path, key=merit) if len(valid) else path[1]
         head = cls(columns, weights, task.calibrated(_logits(valid, weights), targets))
@@ -72,23 +71,21 @@ class Linear:
 
     def score(self, _: Workspace, rows: Rows) -> Scores:
         def read(chunk: int, index: Any) -> np.ndarray:
-            assert rows.dataset.features is not None
-            features = rows.dataset.features.take(rows.examples.rows(chunk)[index])
-            return self.task.scores(_logits(self.columns.scaled(features), self.weights))
+            inputs = self.columns.of_nodes(rows.dataset, rows.nodes(chunk)[index])
+            return self.task.scores(_logits(inputs, self.weights))
 
         return Scores(read)
 
 
 def _samples(dataset: Dataset, split: Split, columns: Features) -> list[list[np.ndarray]]:
     """The inputs and labels of a uniform sample of the training nodes, and of the validation."""
-    assert dataset.features is not None
     most = _SAMPLE_VALUES // (len(columns.chosen) + 4 * len(dataset.classes))
     random, totals = np.random.default_rng(0), split.counts.sum(axis=1)
     places = {  # among the split's nodes that are still to come
         code: np.sort(random.choice(totals[code], min(totals[code], limit), replace=False))
         for code, limit in ((TRAIN, most), (VALID, most // 2))
     }
-    nothing = np.empty((0, len(columns.chosen)), np.float32), np.empty(0, np.int32)
+    nothing = np.empty((0, len(columns.chosen)), np.float32), dataset.targets.take(np.empty(0, int))
     parts = {code: [nothing] for code in places}
     for chunk in split.codes.chunks:
         codes, wanted = split.codes.read(chunk), {}
@@ -97,30 +94,33 @@ def _samples(dataset: Dataset, split: Split, columns: Features) -> list[list[np.
             here = ahead < len(rows)
             wanted[code], places[code] = rows[ahead[here]], ahead[~here] - len(rows)
         if any(map(len, wanted.values())):
-            features, labels = dataset.features.read(chunk), dataset.labels.read(chunk)
-            for code, rows in wanted.items():
-                parts[code].append((columns.scaled(features[rows]), labels[rows]))
+            cases = np.concatenate(list(wanted.values())) + split.codes.span(chunk).start
+            both = columns.of_nodes(dataset, dataset.nodes_of(cases)), dataset.targets.take(cases)
+            for code, part in (
+                (TRAIN, slice(len(wanted[TRAIN]))),
+                (VALID, slice(len(wanted[TRAIN]), None)),
+            ):
+                parts[code].append((both[0][part], both[1][part]))
     return [list(map(np.concatenate, zip(*each, strict=True))) for each in parts.values()]
 
 
 def _descend(
     inputs: np.ndarray,
     labels: np.ndarray,
-    by_class: Sequence[float],
+    task: Task,
     penalty: float,
     start: np.ndarray,
 ) -> np.ndarray:
+    import torch
     from scipy.optimize import minimize
 
-    own = np.arange(len(labels)), labels
-    importance = np.array(by_class, np.float32)[labels]
+    targets = torch.from_numpy(labels.astype(np.int64) if labels.ndim == 1 else labels)
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape).astype(np.float32)
-        errors = softmax(_logits(inputs, weights), axis=1)
-        loss = -importance @ np.log(np.maximum(errors[own], 1e-30), dtype=np.float64)
-        errors[own] -= 1
-        errors *= importance[:, None]
+        outputs = torch.from_numpy(_logits(inputs, weights)).double().requires_grad_()
+        total = task.loss(outputs, targets, 0.0)
+        loss, errors = total.item(), torch.autograd.grad(total, outputs)[0].float().numpy()
         gradient = np.vstack([inputs.T @ errors + penalty * weights[:-1], errors.sum(axis=0)])
         return loss + penalty * np.square(weights[:-1]).sum() / 2, gradient.ravel().astype(float)
 

@@ -18,6 +18,7 @@ from satg_scale.report.summary import METRIC_NAMES
 MODEL, BASELINE, TRAINING, INK, FAINT = "#2458c5", "#d9822b", "#8792a5", "#3d4657", "#e6e9ef"
 FEW_CLASSES = 12  # up to so many, a cell of the confusion matrix has room for its count
 _NAME_LENGTH = 18
+_BY_DEGREE = {"classify": "accuracy", "regress": "mean absolute error", "multilabel": "mean F1"}
 Diagnostics = dict[str, Any]
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -51,11 +52,14 @@ def draw(metrics: dict[str, Any], diagnostics: Diagnostics | None) -> dict[str, 
         if metrics["valid"]["nodes"]:
             charts["score"] = _learning(training, metric, {"valid_score": ("validation", MODEL)})
         if diagnostics is not None:
+            charts["degree"] = _by_degree(diagnostics, _BY_DEGREE[metrics["task"]])
+        if diagnostics and "fit" in diagnostics:
+            charts["fit"] = _fit(*diagnostics["fit"])
+        if diagnostics and "confusion" in diagnostics:
             classes = metrics[diagnostics["split"]]["classes"]
             positive = metrics["selection"].get("positive_class")
             charts["confusion"] = _confusion(diagnostics, [each["class"] for each in classes])
             charts["calibration"] = _calibration(diagnostics)
-            charts["degree"] = _by_degree(diagnostics)
             if diagnostics["curve"] is not None:
                 chosen = next(each for each in classes if each["class"] == positive)
                 charts["curve"] = _precision_recall(diagnostics, chosen)
@@ -115,8 +119,26 @@ def _calibration(diagnostics: Diagnostics) -> Axes:
     return _with_legend(axes)
 
 
-def _by_degree(diagnostics: Diagnostics) -> Axes:
-    axes, (bins, nodes, _) = _axes("degree", "accuracy"), diagnostics["by_degree"]
+def _fit(truth: np.ndarray, predicted: np.ndarray, covered: np.ndarray, knee: float | None) -> Axes:
+    axes, ends = _axes("prediction", "label"), [predicted.min(), predicted.max()]
+    axes.plot(ends, ends, color=TRAINING, linewidth=0.8, linestyle="--", label="ideal")
+    for shown, label, colour in (
+        (covered, "in its interval", MODEL),
+        (~covered, "outside", BASELINE),
+    ):
+        axes.scatter(
+            predicted[shown], truth[shown], 7, colour, alpha=0.6, linewidths=0, label=label
+        )
+    for axis, scale in (
+        ((axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)) if knee else ()
+    ):
+        scale("symlog", linthresh=10 ** np.floor(np.log10(knee or 1)))
+        axis.set_major_formatter("{x:g}")
+    return _with_legend(axes)
+
+
+def _by_degree(diagnostics: Diagnostics, title: str) -> Axes:
+    axes, (bins, nodes, _) = _axes("degree", title), diagnostics["by_degree"]
     bars = 0.5 * nodes / nodes.max()
     axes.bar(bins, bars, color=FAINT, transform=axes.get_xaxis_transform(), label="nodes")
     for each, label, colour in _compared(diagnostics):
@@ -125,7 +147,8 @@ def _by_degree(diagnostics: Diagnostics) -> Axes:
     ticks = np.arange(bins[0], bins[-1] + 1)[:: (bins[-1] - bins[0]) // 9 + 1]
     names = [f"{2 ** (k - 11)}K" if k > 10 else str(2**k // 2) for k in ticks.tolist()]
     axes.set_xticks(ticks, [name + "+" * (name not in "01") for name in names])
-    axes.set_ylim(max(axes.get_ylim()[0] - 0.02, 0), min(axes.get_ylim()[1], 1))
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low - 0.02, 0), high if "error" in title else min(high, 1))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return _with_legend(axes)
 

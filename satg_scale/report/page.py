@@ -4,15 +4,44 @@ import json
 import math
 from typing import Any
 
-from satg_scale.report.summary import METRIC_NAMES
+from satg_scale.report.summary import METRIC_NAMES, timing
 from satg_scale.report.terminal import duration, size
+
+_LABELS = 47  # in the table, where a node has several
 
 
 def render(metrics: dict[str, Any], diagnostics: dict[str, Any] | None) -> str:
-    """`diagnostics` are absent when no node validates or tests."""
-    import jinja2
-
+    """Of a task with labels. `diagnostics` are absent when no node validates or tests."""
     from satg_scale.report import charts
+
+    split = (diagnostics or {}).get("split")
+    shown = (
+        len(diagnostics["confusion"][0]) if diagnostics and "confusion" in diagnostics else _LABELS
+    )
+    figures = metrics[split] if split else {}
+    classes = [each for each in figures.get("classes", ()) if each["nodes"] or each["predicted"]]
+    listed = [name for name in METRIC_NAMES if name in figures]
+    chosen = next(
+        (n for n in ("r2", metrics["selection"]["metric"], *listed) if n in figures), None
+    )
+    return fill(
+        "page.html",
+        {"baseline": None, "repeats": None, "warnings": None, "periods": None, **metrics},
+        split=split,
+        figures=figures,
+        headline=chosen,
+        listed=listed,
+        timing=timing(metrics),
+        largest=sorted(classes, key=lambda each: -each["nodes"])[:shown],
+        present=len(classes),
+        many=len(classes) > charts.FEW_CLASSES,
+        charts=charts.draw(metrics, diagnostics),
+    )
+
+
+def fill(template: str, metrics: dict[str, Any], **values: Any) -> str:
+    """A page that extends frame.html."""
+    import jinja2
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("satg_scale.report", ""),
@@ -25,24 +54,13 @@ def render(metrics: dict[str, Any], diagnostics: dict[str, Any] | None) -> str:
         "size": size,
         "duration": duration,
         "number": "{:,.0f}".format,
-        "figure": "{:.4f}".format,
+        "figure": lambda value: (
+            f"{value:,.4f}" if not value or 1e-3 <= abs(value) < 1e3 else f"{value:,.4g}"
+        ),
         "percent": "{:.1%}".format,
+        "share": lambda value: f"{min(max(value, 0), 1):.1%}",
         "toml": lambda value: json.dumps(value, ensure_ascii=False),
     }
-    split = (diagnostics or {}).get("split")
-    shown = len(diagnostics["confusion"][0]) if diagnostics else 0
-    figures = metrics[split] if split else {}
-    classes = [each for each in figures.get("classes", ()) if each["nodes"] or each["predicted"]]
-    chosen = metrics["selection"]["metric"]
-    return environment.get_template("page.html").render(
-        {"baseline": None, "repeats": None, "warnings": None, **metrics},
-        split=split,
-        figures=figures,
-        headline=chosen if chosen in figures else "accuracy",
-        names=METRIC_NAMES,
-        log=math.log,
-        largest=sorted(classes, key=lambda each: -each["nodes"])[:shown],
-        present=len(classes),
-        many=len(classes) > charts.FEW_CLASSES,
-        charts=charts.draw(metrics, diagnostics),
+    return environment.get_template(template).render(
+        metrics, log=math.log, names=METRIC_NAMES, **values
     )

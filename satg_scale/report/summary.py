@@ -9,13 +9,23 @@ METRIC_NAMES = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC-AUC",
     "average_precision": "average precision",
+    "micro_f1": "micro-F1",
+    "mae": "mean absolute error",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "coverage": "90% interval's coverage",
 }
+_ALSO_SHOWN = ("accuracy", "r2", "coverage")
 _LISTED = 50
 _SPLITS = ("train", "valid", "test")
 
 
 def plan(plan: dict[str, Any]) -> list[str]:
-    lines = [*_graph(plan["graph"]), *plan["notes"]]
+    lines = [*graph_lines(plan["graph"]), *plan["notes"]]
+    if plan["relations"] not in ([], [""]):
+        lines.append("Relations: " + ", ".join(map(repr, plan["relations"])))
+    if plan["snapshots"]:
+        lines.append(f"The labels' times fall in {plan['snapshots']} snapshots")
     if hubs := plan["graph"]["hubs"]:
         lines.append("Hubs: " + ", ".join(f"{name!r} (degree {count:,})" for name, count in hubs))
     lines += [
@@ -43,7 +53,7 @@ def costs(projection: dict[str, Any]) -> list[str]:
     return [
         f"Projected for {projection['workers']} CPU worker(s) and --memory "
         f"{size(projection['budget'])}, on the engine {projection['engine']}:",
-        *_table(["stage", "time", "disk", "read", "files"], rows),
+        *table(["stage", "time", "disk", "read", "files"], rows),
         f"In all: {duration(projection['seconds'])}, peak memory {size(projection['memory'])}, "
         f"peak disk {size(projection['disk'])}, {projection['files']:,} files "
         f"(token files of {size(projection['file_bytes'])})",
@@ -51,11 +61,11 @@ def costs(projection: dict[str, Any]) -> list[str]:
 
 
 def store(record: dict[str, Any], url: str) -> list[str]:
-    return [*_graph(record["graph"]), *_methods(record["methods"]), f"Tokens are in {url}"]
+    return [*graph_lines(record["graph"]), *_methods(record["methods"]), f"Tokens are in {url}"]
 
 
 def run(metrics: dict[str, Any], url: str) -> list[str]:
-    lines = [*_graph(metrics["graph"]), *_methods([hop["method"] for hop in metrics["hops"]])]
+    lines = [*graph_lines(metrics["graph"]), *_methods([hop["method"] for hop in metrics["hops"]])]
     training, selection = metrics["training"], metrics["selection"]
     lines.append(
         f"Trained on {metrics['train']['nodes']:,} nodes with {training['workers']} "
@@ -65,7 +75,7 @@ def run(metrics: dict[str, Any], url: str) -> list[str]:
     for split in ("valid", "test"):
         figures = metrics[split]
         shown = [
-            name for name in dict.fromkeys([selection["metric"], "accuracy"]) if name in figures
+            name for name in dict.fromkeys([selection["metric"], *_ALSO_SHOWN]) if name in figures
         ]
         for name in shown:
             low, high = figures["intervals"][name]
@@ -76,10 +86,35 @@ def run(metrics: dict[str, Any], url: str) -> list[str]:
                     f"; {len(spread['values'])} seeds: {spread['mean']:.4f} ± {spread['std']:.4f}"
                 )
             lines.append(line)
-    if metrics.get("scored", float("inf")) < metrics["graph"]["nodes"]:
+    lines += [timing(metrics)] if "time" in metrics else []
+    if (
+        metrics["settings"].get("score", "all") != "all"
+        and metrics["scored"] < metrics["graph"]["nodes"]
+    ):
         lines.append(f"Scored {metrics['scored']:,} nodes; --score all gives the others")
     lines += [f"warning: {warning}" for warning in metrics.get("warnings", ())]
     return [*lines, f"Results are in {url}: report.html, metrics.json, predictions.parquet, model/"]
+
+
+def timing(metrics: dict[str, Any]) -> str:
+    time = metrics.get("time", {})
+    if not metrics.get("point_in_time"):
+        if "snapshots" in time:
+            return "Not point-in-time: the labels have times, and the edges have none."
+        edges = f"every edge from before {time['edges_before']}" if time else "every edge"
+        return f"Not point-in-time: the labels have no times, and each sees {edges}."
+    line = f"Point-in-time, in {time['snapshots']} snapshots: "
+    line += "an example sees only earlier edges and labels"
+    line += f", which are known {time['label_delay']} after their time" * bool(time["label_delay"])
+    line += f". Labels known too late for their period: {time['left_out']:,}" * bool(
+        time["left_out"]
+    )
+    return (
+        line
+        + f". Edge tables without times, seen whole: {time['undated_tables']}"
+        * bool(time["undated_tables"])
+        + "."
+    )
 
 
 def prediction(report: dict[str, Any], url: str) -> list[str]:
@@ -90,10 +125,14 @@ def prediction(report: dict[str, Any], url: str) -> list[str]:
     return [*lines, f"Scored {report['nodes']:,} nodes, {report['new_nodes']:,} new, into {url}"]
 
 
-def _graph(graph: dict[str, Any]) -> list[str]:
+def graph_lines(graph: dict[str, Any]) -> list[str]:
     return [
         f"{graph['name']}{' (synthetic)' * graph['synthetic']}: {graph['nodes']:,} nodes, "
         f"{graph['edges']:,} edges, {graph['features']:,} features",
+        *(
+            f"  {count:,} of the type {name!r}"
+            for name, count in graph.get("node_types", {}).items()
+        ),
         f"Merged {graph['merged']:,} repeated or reversed edge(s), dropped "
         f"{graph['self_loops']:,} self-loop(s)"
         + ("" if graph["isolated"] is None else f"; {graph['isolated']:,} isolated node(s)"),
@@ -109,16 +148,16 @@ def _methods(methods: list[str]) -> list[str]:
 def _labels(classes: list[dict[str, Any]]) -> list[str]:
     rows = [[repr(each["class"]), *(f"{each[s]:,}" for s in _SPLITS)] for each in classes[:_LISTED]]
     rows.append([f"all {len(classes):,}", *(f"{sum(c[s] for c in classes):,}" for s in _SPLITS)])
-    return _table(["class", *_SPLITS], rows) if classes else ["No labels"]
+    return table(["class", *_SPLITS], rows) if classes else ["No labels"]
 
 
 def _hops(hops: list[dict[str, Any]]) -> list[str]:
     row = "{hop}|{shell:,.1f}|{method}|{count_error:.0%}|{no_sample:.1%}"
     rows = [row.format(**hop).split("|") for hop in hops]
-    return _table(["hop", "mean shell", "method", "count error", "no sample"], rows)
+    return table(["hop", "mean shell", "method", "count error", "no sample"], rows)
 
 
-def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+def table(header: list[str], rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return [
         "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])

@@ -4,11 +4,12 @@ import difflib
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import Field, asdict, dataclass, fields
+from dataclasses import Field, dataclass, fields, replace
+from datetime import timedelta
 from typing import Any, Literal
 
 from satg_scale.errors import InputError
-from satg_scale.settings.fields import kind_of, validated
+from satg_scale.settings.fields import kind_of, recorded, validated
 from satg_scale.settings.groups import NARROW, Resources, TokenSettings, TrainSettings
 from satg_scale.settings.presets import PRESETS
 from satg_scale.settings.tables import TableOptions
@@ -17,6 +18,9 @@ GROUPS = (TableOptions, TokenSettings, TrainSettings, Resources)
 FIELDS: dict[str, Field[Any]] = {each.name: each for group in GROUPS for each in fields(group)}
 SCORING = {
     "embeddings",
+    "pairs",
+    "reasons",
+    "top",
     "score",
     *(each.name for each in (*fields(TableOptions), *fields(Resources))),
 }
@@ -35,7 +39,7 @@ class Settings:
         """The defaults, overridden by the preset, then by the file `config`, then by the rest."""
         given = {name: value for name, value in given.items() if value is not None}
         chosen = {**_read_toml(given.pop("config", None)), **given}
-        chosen = {name: _checked(name, value) for name, value in chosen.items()}
+        chosen = {name: checked(name, value) for name, value in chosen.items()}
         values = {**PRESETS[chosen.get("preset", "default")], **chosen}
         groups: Any = [
             group(**{each.name: values[each.name] for each in fields(group) if each.name in values})
@@ -55,7 +59,21 @@ class Settings:
         """A model's settings, with these choices of how to read a graph and what to run it on."""
         if fixed := [name for name in self.chosen if name not in SCORING]:
             raise InputError(f"The model fixes the setting {fixed[0]}, so leave it out.")
-        return self.over({**saved, "embeddings": False, "score": "all"})
+        return self.over(
+            {
+                **saved,
+                "embeddings": False,
+                "score": "all",
+                "reasons": 0,
+                "as_of": None,
+                "pairs": None,
+                "top": None,
+            }
+        )
+
+    def defaulting(self, **defaults: Any) -> "Settings":
+        """With other defaults, which the data calls for. What the user chose stands."""
+        return replace(Settings.of(**defaults | self.chosen), chosen=self.chosen)
 
     def kept(self) -> dict[str, Any]:
         """The choices that outlast a command: all but the resources."""
@@ -64,7 +82,7 @@ class Settings:
 
     def everything(self) -> dict[str, Any]:
         preset = {"preset": self.chosen.get("preset", "default")}
-        return preset | self.tables.recorded() | asdict(self.tokens) | asdict(self.train)
+        return preset | recorded(self.tables) | recorded(self.tokens) | recorded(self.train)
 
 
 def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -78,12 +96,14 @@ def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:
     return {name.replace("-", "_"): value for name, value in document.items()}
 
 
-def _checked(name: str, value: Any) -> Any:
+def checked(name: str, value: Any) -> Any:
     if name == "preset":
         return validated(name, value, Literal[tuple(PRESETS)])
     if name not in FIELDS:
         close = difflib.get_close_matches(name, FIELDS, n=1)
         raise InputError(f"There is no setting {name!r}." + "".join(f" Try {c}." for c in close))
-    if name == "split" and isinstance(value, list | tuple):
+    if name in ("split", "label_column") and isinstance(value, list | tuple):
         return ",".join(map(str, value))
+    if name in ("as_of", "label_delay"):
+        return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value)
     return validated(name, value, kind_of(FIELDS[name]), FIELDS[name].metadata.get("bounds"))

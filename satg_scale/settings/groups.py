@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from satg_scale.settings.fields import parse_size, setting
+from satg_scale.settings.fields import later, parse_size, setting
 
 NARROW = 64  # the least width that a model gets by default
 _RATE = (0, 0.99)
@@ -24,23 +24,41 @@ class TokenSettings:
     pe_temperature: float = setting(0.2, (0.02, 10))
     scale_features: bool = True
     token_seed: int = setting(0, _SEED)
+    directed: bool = later(False, flag="keep each edge's direction")
+    snapshots: int = later(24, (3, 1000))  # at most; labels' times are rounded down to them
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
     """The split, the label tokens, the model and its training."""
 
-    split: str | None = setting(None, flag="fractions such as 0.6,0.2,0.2, or a file")
+    task: Literal["auto", "classify", "regress", "multilabel", "link", "cluster"] = later(
+        "auto", flag="what to predict (default: by the labels)"
+    )
+    split: str | None = setting(None, flag="fractions such as 0.6,0.2,0.2; time:T1,T2; or a file")
     score: str = setting("all", flag="the nodes to score: all, labelled, or a file of ids")
+    pairs: str | None = later(None, flag="for links: a table of pairs to score")
+    top: int | None = later(None, (1, 1000), "for links: recommend N new targets for each node")
+    clusters: int | None = later(None, (2, 1000), "for --task cluster: how many")
     seed: int = setting(0, _SEED, "of the split and the weights")
     repeats: int = setting(1, (1, 1000), "train this many seeds, and report mean and spread")
     epochs: int | None = setting(None, (1, 10**6), "at most (default: fewer on larger graphs)")
-    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc", "average_precision"] = setting(
-        "auto", flag="what validation selects on"
-    )
+    metric: Literal[
+        "auto",
+        "accuracy",
+        "macro_f1",
+        "roc_auc",
+        "average_precision",
+        "micro_f1",
+        "mae",
+        "rmse",
+        "r2",
+        "mrr",
+    ] = setting("auto", flag="what validation selects on")
     class_weights: bool = setting(False, flag="weigh rare classes up")
     global_token: bool = setting(True, flag="feed the token for everything beyond K hops")
     embeddings: bool = setting(False, flag="add each node's embedding to the predictions")
+    reasons: int = later(0, (0, 100), "add each node's N strongest reasons to the predictions")
     plain_sums: bool = False
     label_shells: bool = False
     label_walk_hops: int = setting(2, (0, 32), "walk tokens of the training labels")

@@ -1,11 +1,9 @@
 """How to read a user's tables. Each field is also a flag, a TOML key and a Python keyword."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
-from satg_scale.settings.fields import setting
-
-_RECORDED_IF_SET = ("keep_class", "separator")
+from satg_scale.settings.fields import later, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +12,7 @@ class TableOptions:
 
     id_column: str | None = setting(None, flag="the column of node ids (default: id)")
     label_column: str | None = setting(
-        None, flag="the column of classes, blank if unknown (default: label)"
+        None, flag="the column to predict, blank if unknown (default: label)"
     )
     source_column: str | None = setting(
         None, flag="one end of each edge (default: source, src, from or the first column)"
@@ -25,7 +23,7 @@ class TableOptions:
     split_column: str | None = setting(None, flag="a column that says train, valid or test")
     exclude: tuple[str, ...] = setting((), flag="a node column to leave out of the features")
     column_type: tuple[str, ...] = setting(
-        (), flag="NAME=TYPE, where TYPE is number, boolean, category, date or list"
+        (), flag="NAME=TYPE, where TYPE is number, boolean, category, date, list or text"
     )
     unknown_ids: Literal["refuse", "drop", "add"] = setting(
         "refuse", flag="what to do with edges and labels whose id is not in the node table"
@@ -33,13 +31,13 @@ class TableOptions:
     missing_value: tuple[str, ...] = setting(
         (), flag="a further text that means a missing feature or label"
     )
-    keep_class: tuple[str, ...] = setting(
+    keep_class: tuple[str, ...] = later(
         (), flag="a label such as null or none that is a class, and does not mean unlabelled"
     )
     edge_header: Literal["auto", "yes", "no"] = setting(
         "auto", flag="whether a text file of edges starts with column names"
     )
-    separator: str | None = setting(
+    separator: str | None = later(
         None, flag="between the cells of text files: a character, tab or space (default: detected)"
     )
     text_encoding: str | None = setting(
@@ -51,8 +49,15 @@ class TableOptions:
     date_format: str | None = setting(
         None, flag="a strptime pattern for dates not written as 2024-01-31"
     )
-
-    def recorded(self) -> dict[str, Any]:
-        """As a run keeps them. A stored run that lacks an unset option is still the same run."""
-        values = asdict(self).items()
-        return {name: value for name, value in values if value or name not in _RECORDED_IF_SET}
+    text_model: str | None = later(
+        None, flag="a sentence-transformers model, by name or folder, to embed text columns"
+    )
+    edge_column: tuple[str, ...] = later((), flag="a column of the edges to summarise")
+    weight_column: str | None = later(None, flag="each edge's weight, which is not negative")
+    edge_type_column: str | None = later(None, flag="each edge's type; a type is a relation")
+    time_column: str | None = later(None, flag="when each edge happened: dates, or numbers")
+    as_of: str | None = later(None, flag="use only the edges from before this time")
+    label_time_column: str | None = later(None, flag="each label's time; a node may have several")
+    label_delay: str | None = later(
+        None, flag="how long after its time a label becomes known, such as 90d"
+    )

@@ -1,29 +1,43 @@
 """What every outside format is turned into: batches of edges and of node rows.
 
 Nodes are numbered in *id order*: by the length of the id's UTF-8 text, then by its bytes. For
-row numbers that is numeric order, so one graph gets the same rows from every reader.
+row numbers that is numeric order, so one graph gets the same rows from every reader. Several
+types of node are numbered one type after another.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
+from satg_scale.sources.records import Edges, Packing, Scheme
+
 Part = Literal["edges", "features", "labels"]
 EdgeStream = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
+RecordStream = Callable[[], Iterator[np.ndarray]]
 
 BATCH_BYTES = 16 * 2**20  # about the most that one batch may hold
 MAX_NODES = 2**31 - 1
 MAX_FEATURES = 65_536
 MAX_CLASSES = 10_000
+MAX_LABELS = 2_000  # of which a node may have several
 
 UNLABELLED = -1
 SPLITS = ("none", "train", "valid", "test")  # a node's split is stored as its index here
 NONE, TRAIN, VALID, TEST = range(4)
+
+
+class Period(TypedDict):
+    """Times are the user's numbers, or microseconds since 1970."""
+
+    first: float  # of the edges
+    now: float  # every edge that was read is from before this
+    fitted: float  # and so is every edge that the encoders were fitted on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +55,55 @@ class Facts:
     encoders: list[dict[str, Any]] | None = None  # how a table's columns became features
     notes: list[str] = field(default_factory=list)  # what was understood, a line each
     warnings: list[str] = field(default_factory=list)
+    node_types: dict[str, int] | None = None  # each type's nodes; its rows follow the last type's
+    labelled_type: str | None = None
+    scheme: Scheme | None = None  # where an edge is more than its two ends
+    period: Period | None = None  # where edges or labels have times
+
+    @property
+    def timed(self) -> bool:
+        """Whether the labels have times."""
+        return self.scheme is not None and self.scheme["delay"] is not None
+
+    def rows_of(self, node_type: str | None) -> slice:
+        """Of all nodes, if no type is named."""
+        if self.node_types is None or node_type is None:
+            return slice(0, self.nodes)
+        before = list(self.node_types.values())[: list(self.node_types).index(node_type)]
+        return slice(sum(before), sum(before) + self.node_types[node_type])
+
+
+@dataclass(frozen=True)
+class Saved:
+    """How a model's training graph was read, so that a later one is read alike."""
+
+    encoders: list[dict[str, Any]] | None = None
+    scheme: Scheme | None = None
+    labelled_type: str | None = None
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Each node's class, and the splits that came with the data."""
+    """Each case's label, and the splits that came with the data.
+
+    The cases are the nodes; or, where labels have times, pairs of a node and a time in that order.
+    """
 
     codes: np.ndarray  # int32, (nodes,): an index into `classes`, or UNLABELLED
     classes: list[Any]  # as the user wrote them, sorted; plain JSON values of one type
     splits: np.ndarray | None = None  # int8, (nodes, number of splits): indices into SPLITS
+    task: str = "classify"
+    # To regress: (cases, 1) in float64. For several labels: (cases, classes) in float16. NaN is
+    # unknown, and `codes` is then 0 for every labelled case.
+    values: np.ndarray | None = None
+    nodes: np.ndarray | None = None  # int32: each case's node
+    times: np.ndarray | None = None  # float64
+
+    @classmethod
+    def of_values(cls, task: str, values: np.ndarray, names: list[Any]) -> "Labels":
+        codes = np.where(np.isnan(values).all(axis=1), UNLABELLED, 0).astype(np.int32)
+        kind = np.float64 if task == "regress" else np.float16
+        return cls(codes, names, task=task, values=values.astype(kind, copy=False))
 
 
 class Reader(ABC):
@@ -71,6 +125,10 @@ class Reader(ABC):
         """The edges again, as streams that tasks can read beside each other."""
         return [self.edges]
 
+    def record_streams(self) -> list[RecordStream]:
+        """The edges with all that the scheme gives them, packed. Without one, their direction."""
+        return [partial(_directed, stream) for stream in self.edge_streams()]
+
     @abstractmethod
     def features(self) -> Iterator[np.ndarray]:
         """Dense float32 batches of every node's features in id order; none without features."""
@@ -78,6 +136,10 @@ class Reader(ABC):
     @abstractmethod
     def labels(self) -> Labels:
         """All UNLABELLED, with no classes, where the source has no labels."""
+
+
+def _directed(stream: EdgeStream) -> Iterator[np.ndarray]:
+    return (Packing().pack(Edges.of(*ends)) for ends in stream())
 
 
 class Source(ABC):

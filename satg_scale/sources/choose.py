@@ -1,11 +1,18 @@
 """The source that a command's arguments name: one graph, or tables."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from satg_scale.errors import InputError
-from satg_scale.settings import Settings
-from satg_scale.sources.base import Source
+from satg_scale.settings import Settings, TableOptions
+from satg_scale.sources.base import Saved, Source
+
+_OF_TABLES = (
+    *("edge_column", "weight_column", "edge_type_column", "time_column"),
+    *("as_of", "label_time_column", "label_delay"),
+)
 
 
 @dataclass(frozen=True)
@@ -16,22 +23,44 @@ class Given:
     labels: Any = None
     features: Any = None
 
-    def choose(self, settings: Settings, encoders: list[dict[str, Any]] | None = None) -> Source:
-        """`encoders` are those of a saved model."""
+    def choose(self, settings: Settings, saved: Saved | None = None) -> Source:
+        """`saved` is how a model's training graph was read."""
         if (self.source is None) == (self.edges is None):
             raise InputError("Give either a SOURCE, such as demo or a folder, or --edges FILE.")
-        if self.source is None:
-            if self.features is not None:
-                raise InputError("With tables, the features are the columns of the node table.")
-            from satg_scale.sources.tables.source import TableSource
-
-            tables = self.edges, self.nodes, self.labels
-            apart = settings.train.split is not None
-            return TableSource(
-                *tables, options=settings.tables, encoders=encoders, split_apart=apart
-            )
-        if self.nodes is not None:
+        if self.source is not None and self.nodes is not None:
             raise InputError("--nodes goes with --edges, not with a SOURCE.")
+        if self.source is None or _lists_tables(self.source):
+            return self._tables(settings, saved)
+        if named := [
+            n for n in _OF_TABLES if getattr(settings.tables, n) != getattr(TableOptions, n)
+        ]:
+            raise InputError(
+                f"--{named[0].replace('_', '-')} goes with tables: give --edges FILE, or a TOML "
+                "file of tables as SOURCE."
+            )
         from satg_scale.sources.locate import locate
 
-        return locate(self.source, features=self.features, labels=self.labels)
+        labels = None if saved else self.labels
+        return locate(self.source, features=self.features, labels=labels)
+
+    def _tables(self, settings: Settings, saved: Saved | None) -> Source:
+        from satg_scale.sources.tables.schema import OF_NODES, Schema
+        from satg_scale.sources.tables.source import TableSource
+
+        if self.features is not None:
+            raise InputError("With tables, the features are the columns of the node table.")
+        labels = None if saved else self.labels
+        if self.source is None:
+            schema = Schema.of_tables(self.edges, self.nodes, labels, settings.tables)
+        elif labels is not None:
+            raise InputError("Name the labels' table in SOURCE, as `labels` of their node type.")
+        else:
+            unread: Any = {name: getattr(TableOptions, name) for name in OF_NODES if saved}
+            schema = Schema.read(self.source, replace(settings.tables, **unread))
+        return TableSource(schema, settings.train.task, settings.train.split, saved)
+
+
+def _lists_tables(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source).lower().endswith(".toml")
+    return isinstance(source, dict) or (isinstance(source, Mapping) and "edges" in source)

@@ -19,7 +19,9 @@ from satg_scale.store.ownership import RESULTS as RESULTS
 from satg_scale.store.ownership import foreign, is_stage, looks_written, reserved, sound_record
 from satg_scale.store.sealed import read_sealed, write_sealed
 
-_READING = {f"{name}.zarr" for name in ("nodes", "graph", "features", "labels", "survey")}
+_READING = {
+    f"{name}.zarr" for name in ("nodes", "graph", "features", "labels", "records", "survey")
+}
 _WORTH_KEEPING = 60.0  # seconds of reading, which a refusal does not throw away
 _JOB_COPY = "/runtime_resources/working_dir_files/"
 
@@ -72,7 +74,14 @@ def claim(url: str, stages: Iterable[str], say: Callable[[str], None]) -> Iterat
     try:
         fresh = not reserved(url, stages)  # another run may have ended while this one waited
         _refuse(url, list(foreign(url, stages)))
-        for name in (INDEX, LEASE, *RESULTS[:-1], "model/model.json", "model/weights.safetensors"):
+        for name in (
+            INDEX,
+            LEASE,
+            *RESULTS[:-1],
+            "model/model.json",
+            "model/weights.safetensors",
+            "model/typical.bin",
+        ):
             files.remove_partial(f"{url}/{name}")
         if sound_record(f"{url}/{INDEX}") is None:
             write_sealed(f"{url}/{INDEX}", {})

@@ -30,14 +30,19 @@ _PASSING = re.compile(r"scratch/.*|.*\.partial|(.*/)?(\.DS_Store|\._.*|\.nfs\w+|
 _OF_A_STAGE = re.compile(r"[\w-]+/(zarr\.json|c(/\d+)+|\d+\.parquet)")
 
 
+def family_of(stage: str) -> str:
+    """A stage's name, less the numbers of its snapshot and of its part."""
+    return re.sub(r"(\.s\d+)?(-\d+)?$", "", stage, count=1)
+
+
 def reserved(url: str, stages: Iterable[str]) -> list[str]:
-    """The names in a folder that a run may write to. A stage's name may be followed by a number."""
+    """The names in a folder that a run may write to."""
     names = {*RESULTS, *_FOLDERS, INDEX}
-    groups = {f"{stage}.zarr" for stage in stages}
+    stages = set(stages)
     return [
         name
         for name in files.names_in(url)
-        if name in names or name in groups or re.sub(r"-\d+(?=\.zarr$)", "", name) in groups
+        if name in names or (name.endswith(".zarr") and family_of(name[:-5]) in stages)
     ]
 
 

@@ -116,6 +116,9 @@ class Table:
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """Some rows, reading only the chunks that hold them."""
+        if len(rows) and (first := rows.min() // self.chunk_rows) == rows.max() // self.chunk_rows:
+            within, values = rows - first * self.chunk_rows, self.read(int(first))
+            return values if np.array_equal(within, np.arange(len(values))) else values[within]
         result = np.empty((len(rows), *self.row_shape), self.dtype)
         order, at = np.argsort(rows, kind="stable"), 0
         for chunk, within in self.by_chunk(rows[order]):

@@ -1,7 +1,7 @@
 """One class a node."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from satg_scale.errors import InputError
 from satg_scale.settings import TrainSettings
 from satg_scale.store.formats import CALIBRATION
+from satg_scale.tasks.base import chosen_metric
 from satg_scale.tasks.calibration import Calibration, calibrate
 from satg_scale.tasks.diagnostics import diagnose
 from satg_scale.tasks.metrics import Outcomes, evaluate, selection_score
@@ -21,6 +22,8 @@ RARE = 0.1  # a positive class below this share is selected on average precision
 
 @dataclass(frozen=True)
 class Classification:
+    name: ClassVar[str] = "classify"
+
     classes: list[Any]
     metric: str = "accuracy"
     weights: tuple[float, ...] = ()  # of each class in the loss
@@ -31,6 +34,7 @@ class Classification:
         """`counts` are the training nodes of each class."""
         rows, metric = int(counts.sum()), str(settings.metric)
         positive = int(counts[0] >= rows / 3) if len(counts) == 2 else None
+        chosen_metric(cls.name, metric, ("accuracy", "macro_f1", "roc_auc", "average_precision"))
         if metric == "auto":
             rare = positive is not None and counts[positive] < RARE * rows
             metric = "average_precision" if rare else "accuracy"
@@ -46,6 +50,17 @@ class Classification:
     @property
     def outputs(self) -> int:
         return len(self.classes)
+
+    @property
+    def target(self) -> np.dtype:
+        return np.dtype(np.int32)
+
+    @property
+    def label_columns(self) -> list[str]:
+        return list(map(repr, self.classes))
+
+    def label_vectors(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, None] == np.arange(self.outputs)
 
     @property
     def fitted(self) -> dict[str, Any]:
@@ -90,14 +105,12 @@ class Classification:
         return diagnose(outcomes, degree, self.calibration.positive)
 
     def selection(self) -> dict[str, Any]:
-        """What was chosen on validation."""
         chosen = {"metric": self.metric, **self.fitted}
         if (positive := chosen.pop("positive")) is None:
             return {name: chosen[name] for name in ("metric", "temperature")}
         return chosen | {"positive_class": self.classes[positive]}
 
     def explain(self, row: dict[str, Any]) -> tuple[int, dict[str, Any]]:
-        """Which score a row of the predictions rests on, and what to say of it."""
         positive, least = self.calibration.positive, self.calibration.threshold
         called = (
             None if positive is None else {"class": self.classes[positive], "probability": least}
@@ -108,3 +121,13 @@ class Classification:
             "threshold": called,
             "classes": [{"class": name, "probability": row[f"p_{name}"]} for name in self.classes],
         }
+
+    def in_units(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def emphasis(self, outputs: np.ndarray, typical: np.ndarray) -> np.ndarray:
+        """The predicted class against its rivals."""
+        scores = self.scores(outputs)
+        predicted = self.label_vectors(self.calibration.decide(scores))
+        rivals = (scores + 1e-30) * ~predicted
+        return predicted - rivals / rivals.sum(axis=1, keepdims=True)

@@ -12,16 +12,20 @@ _CURVE_POINTS = 200
 
 
 def diagnose(outcomes: Outcomes, degree: np.ndarray, positive: int | None) -> dict[str, Any]:
-    """Degree bin 0 holds degree 0, and bin k the degrees from 2^(k-1) up to 2^k - 1."""
     right = outcomes.label == outcomes.predicted
     happened = right if positive is None else outcomes.label == positive
     ranked = positive is not None and happened.any()
     return {
         "confusion": _confusion(outcomes),  # the classes with a row, and labels by predictions
         "calibration": _calibration(outcomes.score, happened),
-        "by_degree": _shares(np.frexp(degree)[1], right),
+        "by_degree": by_degree(degree, right),
         "curve": _curve(Ranks.of(happened, outcomes.score)) if ranked else None,
     }
+
+
+def by_degree(degree: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Degree bin 0 holds degree 0, and bin k the degrees from 2^(k-1) up to 2^k - 1."""
+    return _shares(np.frexp(degree)[1], values)
 
 
 def _shares(bins: np.ndarray, hits: np.ndarray) -> tuple[np.ndarray, ...]:

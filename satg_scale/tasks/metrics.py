@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+LOWER_IS_BETTER = ("mae", "rmse")
+
 
 class Outcomes(NamedTuple):
-    """What the metrics need of each labelled node."""
+    """What the metrics need of each labelled node. The comments are of classes."""
 
     label: np.ndarray
     predicted: np.ndarray
@@ -37,6 +39,9 @@ class Outcomes(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def where(self, index: np.ndarray) -> "Outcomes":
+        return Outcomes(*(column[index] for column in self))
 
 
 class Ranks(NamedTuple):
@@ -158,10 +163,10 @@ def _ranking(outcomes: Outcomes, positive: int | None) -> dict[str, Estimate]:
     if positive is None or (truth := outcomes.label == positive).all() or not truth.any():
         return {}
     ranks = Ranks.of(truth, outcomes.score)
-    return {"roc_auc": _roc_auc(ranks), "average_precision": _average_precision(ranks)}
+    return {"roc_auc": roc_auc(ranks), "average_precision": _average_precision(ranks)}
 
 
-def _roc_auc(ranks: Ranks) -> Estimate:
+def roc_auc(ranks: Ranks) -> Estimate:
     """The chance that a positive outranks a negative, with DeLong's variance."""
     _, positives, negatives = ranks
     sizes = positives.sum(), negatives.sum()

@@ -2,16 +2,18 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from satg_scale.engine import Cost, Stage
-from satg_scale.graph import Dataset, Examples, Workload
+from satg_scale.graph import Dataset, Examples, Known, Snapshot, Workload
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table
+from satg_scale.tokens.layout import Section
+from satg_scale.tokens.words import Meaning, Words, by_distance
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,9 @@ class TokenArrays:
         """These nodes' rows of each table in turn: a token's means, or at -1 the counts."""
         found = [(part, part.examples.find(rows)) for part in self.parts]
         for index in tables:
+            if not found[1:]:
+                yield self.parts[0].tables[index].take(found[0][1])
+                continue
             like = self.parts[0].tables[index]
             values = np.empty((len(rows), like.width), like.dtype)
             for part, places in found:
@@ -75,9 +80,22 @@ class Inputs:
     settings: Settings
     scaler: dict[str, list[float]]
     encodings: Table | None
-    profile: Table | None = None  # further columns of H, which say what a node's edges are like
-    labels: Table | None = None  # of the training nodes alone, once there is a split
+    snapshot: Snapshot  # whose union is the dataset's graph
+    known: Known | None = None  # the labels that tokens may see, once there is a split
+    vectors: Callable[[np.ndarray], np.ndarray] | None = None  # of labels that are not classes
     arrays: tuple[TokenArrays, ...] = ()  # the families made so far
+
+    @property
+    def profile(self) -> Table | None:
+        return self.snapshot.profile
+
+    @property
+    def tag(self) -> str:
+        return self.snapshot.tag
+
+    @property
+    def labels(self) -> Table | None:
+        return self.known.codes if self.known else None
 
     @property
     def extras(self) -> list[Table]:
@@ -115,6 +133,17 @@ class TokenFamily(ABC):
     @abstractmethod
     def cost(self, load: Workload) -> Cost:
         """Of `fill`, less the tokens' own room on disk."""
+
+    def whom(self, section: Section, words: Words) -> list[str]:
+        """The nodes that each token covers, for reasons."""
+        return list(map(by_distance, section.tokens))
+
+    def meanings(self, section: Section, words: Words) -> list[Meaning]:
+        """Of every column of every token, and then of the counts."""
+        covered = self.whom(section, words)
+        columns = words.of_labels if self.of_labels else words.of_own
+        counts = [words.of_count(whom, self.of_labels) for whom in covered] * self.counted
+        return [meaning for whom in covered for meaning in columns(whom)] + counts
 
     def stored(self, load: Workload) -> int:
         return len(self.names(load))

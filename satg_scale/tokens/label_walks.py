@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Budget, Cost, Put, Slicing, Stage, fill_by_slices, in_threads
+from satg_scale.engine.slices import DRIVER_NODE_BYTES
 from satg_scale.graph import Examples, Relation, Workload
 from satg_scale.kernels.sparse import MOST_COLUMNS, SparseRows
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
@@ -24,7 +25,8 @@ class LabelWalks(TokenFamily):
     name, title, of_labels = "label-walks", "label walks", True
 
     def names(self, load: Workload) -> list[str]:
-        return numbered("label walk", load.settings.train.label_walk_hops)
+        plain = load.relations.plain and load.task == "classify"
+        return numbered("label walk", load.settings.train.label_walk_hops * plain)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         return {
@@ -83,7 +85,11 @@ def _memory(load: Workload, reach: np.ndarray, classes: int, threads: int) -> in
         np.sort(_entries(load.nodes * train.label_folds, reach, hop))[-classes:] for hop in held
     )
     rows = 4 * max(load.entries) + 6 * load.example_rows * classes + 64 * load.chunk_rows
-    return int(sum(8 * load.nodes + 4 * bound.sum() for bound in bounds)) + threads * rows
+    return (
+        int(sum(8 * load.nodes + 4 * bound.sum() for bound in bounds))
+        + threads * rows
+        + DRIVER_NODE_BYTES * load.nodes
+    )
 
 
 def _slicing(load: Workload, reach: np.ndarray) -> Slicing:

@@ -1,7 +1,7 @@
 """A node's whole sequence as one row of bytes, so that a batch is shuffled and moved in one piece.
 
 A row holds the node's class and its place in the training order (int32), then every token's count
-(float32), then every token's mean (float16).
+(float32), then every token's mean (float16). In training, a label that is not a class follows.
 """
 
 from dataclasses import dataclass
@@ -43,6 +43,11 @@ class Layout:
     @property
     def row_bytes(self) -> int:
         return -(-self.means[-1].stop // 4) * 4
+
+
+def value_bytes(size: int) -> int:
+    """That a label of this size takes at the end of a row."""
+    return -(-size // 4) * 4
 
 
 def _slices(start: int, sizes: list[int]) -> list[slice]:

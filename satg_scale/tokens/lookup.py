@@ -8,9 +8,10 @@ import numpy as np
 
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
-from satg_scale.store import Manifest, stored
+from satg_scale.store import Manifest, read_index, stored
 from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import store_settings
+from satg_scale.store.ownership import family_of
 from satg_scale.tokens.family import TokenArrays, TokenPart
 from satg_scale.tokens.parts import part_names
 
@@ -20,8 +21,10 @@ class StoredTokens:
 
     def __init__(self, url: str) -> None:
         store_settings(url)
-        folder, manifest = stored(url, "shells")
+        stages = read_index(url)["store"]["stages"]
+        first = next((name for name in stages if family_of(name) == "shells"), None)
         self._url, self._dataset = url, Dataset.open(url)
+        folder, manifest = stored(url, first or "shells")
         self.methods: list[str] = manifest.facts["methods"]
         """For each hop from 1, "exact" or "sketch"."""
         folders = [folder]
@@ -47,6 +50,11 @@ class StoredTokens:
 
         Token 0 is the node's own H, tokens 1 to K are its shells, and the last is the global one.
         """
+        if self._dataset.timeline:
+            raise InputError(
+                f"The labels of {self._url} have times, so each snapshot has tokens. Read the "
+                "groups shells.sN.zarr, or precompute with --as-of and no --label-time-column."
+            )
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         rows = self._dataset.ids.find([ids] if isinstance(ids, str) else ids, self._url)
         if len(absent := rows[~self._arrays.holds(rows)]):

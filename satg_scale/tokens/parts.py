@@ -1,6 +1,5 @@
 """Making a family's tokens for the wanted nodes, less those that have them already."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,13 +17,13 @@ from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, TokenPart
 
 def make_family(space: Workspace, family: TokenFamily, inputs: Inputs) -> TokenArrays:
     recipe, missing, parts = family.recipe(inputs), inputs.wanted, []
-    for name in part_names(family.name):
+    for name in part_names(family.name + inputs.tag):
         held = _held(space, name, recipe, inputs.dataset.graph.keys)
         if held is None and not missing.any():
             break
         held = missing if held is None else held
         with space.stage(name, family.title, **_for(held, recipe)) as stage:
-            examples = Examples.store(stage, inputs.dataset, held)
+            examples = Examples.store(stage, inputs.dataset.graph.keys, inputs.load.features, held)
             like, tokens = examples.like, family.stored(inputs.load)
             mean = stage.table("mean", like, np.float16, family.width(inputs.load), planes=tokens)
             counts = stage.table("count", like, np.float32, tokens) if family.counted else None
@@ -49,10 +48,6 @@ def family_cost(family: TokenFamily, load: Workload) -> Cost:
 
 def part_names(family: str) -> Iterator[str]:
     return (family if number == 1 else f"{family}-{number}" for number in count(1))
-
-
-def family_of(stage: str) -> str:
-    return re.sub(r"-\d+$", "", stage)
 
 
 def _for(nodes: np.ndarray, recipe: dict[str, Any]) -> dict[str, Any]:

@@ -1,55 +1,99 @@
-"""Each node's sequence: which stored tokens the model reads, packed into rows of bytes."""
+"""Each example's sequence: which stored tokens the model reads, packed into rows of bytes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from satg_scale.graph import Examples, Workload
+from satg_scale.graph.dataset import Timeline
+from satg_scale.graph.timeline import snapshot_of
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.family import TokenArrays
 from satg_scale.tokens.layout import Layout, Section
 
 
+class Sequences(Protocol):
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def examples(self) -> Examples: ...
+
+    @property
+    def arrays(self) -> tuple[TokenArrays, ...]: ...  # all that they are read from
+
+    @property
+    def digest(self) -> list[object]: ...
+
+    def read(self, chunk: int, wanted: np.ndarray | slice = ..., /) -> np.ndarray:
+        """The rows of a chunk's examples, or of the `wanted` ones, with class and place at 0."""
+
+
+def layout_of(arrays: Sequence[TokenArrays], load: Workload) -> Layout:
+    def section(tokens: TokenArrays) -> Section:
+        family, width = FAMILIES[tokens.name], tokens.parts[0].mean.width
+        return Section(family.name, tuple(family.names(load)), width, family.counted)
+
+    return Layout(tuple(map(section, arrays)))
+
+
 @dataclass(frozen=True)
-class Sequences:
+class NodeSequences:
     arrays: tuple[TokenArrays, ...]
     layout: Layout
     examples: Examples
 
-    @classmethod
-    def of(cls, arrays: Sequence[TokenArrays], load: Workload, examples: Examples) -> "Sequences":
-        def section(tokens: TokenArrays) -> Section:
-            family, width = FAMILIES[tokens.name], tokens.parts[0].mean.width
-            return Section(family.name, tuple(family.names(load)), width, family.counted)
+    @property
+    def digest(self) -> list[object]:
+        arrays = [tokens.digest for tokens in self.arrays]
+        return [self.layout.tokens, arrays, *self.examples.digest]
 
-        return cls(tuple(arrays), Layout(tuple(map(section, arrays))), examples)
+    def read(self, chunk: int, wanted: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return rows_of(self.arrays, self.layout, self.examples.rows(chunk)[wanted])
+
+
+@dataclass(frozen=True)
+class TimedSequences:
+    """Each case has its node's tokens in the last snapshot that is not after its time."""
+
+    snapshots: dict[int, tuple[TokenArrays, ...]]
+    cuts: np.ndarray
+    timeline: Timeline
+    layout: Layout
+    examples: Examples
+
+    @property
+    def arrays(self) -> tuple[TokenArrays, ...]:
+        return tuple(each for _, arrays in sorted(self.snapshots.items()) for each in arrays)
 
     @property
     def digest(self) -> list[object]:
-        return [
-            self.layout.tokens,
-            [tokens.digest for tokens in self.arrays],
-            *self.examples.digest,
-        ]
+        cases = [self.cuts.tolist(), self.timeline.nodes.digest, self.timeline.times.digest]
+        return [self.layout.tokens, [t.digest for t in self.arrays], cases, *self.examples.digest]
 
     def read(self, chunk: int, wanted: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The rows of a chunk's examples, or of the `wanted` ones, with class and place at 0."""
-        layout, nodes = self.layout, self.examples.rows(chunk)[wanted]
-        rows = np.zeros((len(nodes), layout.row_bytes), np.uint8)
-        for tokens, section, means, counts in zip(
-            self.arrays, layout.sections, layout.means, layout.counts, strict=True
-        ):
-            used, first = len(section.tokens), tokens.parts[0]
-            tables, targets = [*range(used)], np.hsplit(rows[:, means].view(np.float16), used)
-            if section.counted:
-                tables, targets = [*tables, -1], [*targets, rows[:, counts].view(np.float32)]
-            alike = first.examples.listed is None and self.examples.listed is None
-            found = (
-                (first.tables[i].read(chunk)[wanted] for i in tables)
-                if alike
-                else tokens.take(nodes, tables)
-            )
-            for target, values in zip(targets, found, strict=True):
-                target[:] = values[:, : target.shape[1]]
+        cases = self.examples.rows(chunk)[wanted]
+        nodes = self.timeline.nodes.take(cases)
+        snapshots = snapshot_of(self.timeline.times.take(cases), self.cuts)
+        rows = np.empty((len(cases), self.layout.row_bytes), np.uint8)
+        for snapshot in np.unique(snapshots).tolist():
+            here = snapshots == snapshot
+            rows[here] = rows_of(self.snapshots[snapshot], self.layout, nodes[here])
         return rows
+
+
+def rows_of(arrays: Sequence[TokenArrays], layout: Layout, nodes: np.ndarray) -> np.ndarray:
+    """Of any nodes that have tokens, in any order."""
+    rows = np.zeros((len(nodes), layout.row_bytes), np.uint8)
+    for tokens, section, means, counts in zip(
+        arrays, layout.sections, layout.means, layout.counts, strict=True
+    ):
+        used = len(section.tokens)
+        tables, targets = [*range(used)], np.hsplit(rows[:, means].view(np.float16), used)
+        if section.counted:
+            tables, targets = [*tables, -1], [*targets, rows[:, counts].view(np.float32)]
+        for target, values in zip(targets, tokens.take(nodes, tables), strict=True):
+            target[:] = values[:, : target.shape[1]]
+    return rows

@@ -18,10 +18,10 @@ class Walks(TokenFamily):
     name, title = "walks", "walk tokens"
 
     def names(self, load: Workload) -> list[str]:
-        return numbered("walk", load.settings.tokens.walk_hops)
+        return numbered("walk", load.settings.tokens.walk_hops * load.relations.plain)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
-        whole, made = _whole_own(inputs), [inputs.scaler, *inputs.own_digest]
+        whole, made = whole_own(inputs), [inputs.scaler, *inputs.own_digest]
         hops = inputs.settings.tokens.walk_hops
         return {
             "graph": inputs.dataset.graph.digest,
@@ -31,7 +31,7 @@ class Walks(TokenFamily):
 
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
         if stage.lacks(*part.planes):
-            graph, whole, stage.steps = inputs.dataset.graph, _whole_own(inputs), 3
+            graph, whole, stage.steps = inputs.dataset.graph, whole_own(inputs), 3
             own = ColumnRange.of(whole) if whole else store_own(stage, inputs)[0]
             lists = part.examples.lists(stage, graph)
             hops = Hops(graph, part.examples, lists, part.tokens, np.dtype(np.float16))
@@ -48,7 +48,7 @@ class Walks(TokenFamily):
         )
 
 
-def _whole_own(inputs: Inputs) -> Table | None:
+def whole_own(inputs: Inputs) -> Table | None:
     """H, where the shells hold it for every node."""
     first = inputs.arrays[0].parts[0]
     return None if first.examples.listed else first.mean

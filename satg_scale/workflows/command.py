@@ -9,14 +9,17 @@ import numpy as np
 
 from satg_scale.engine import LocalEngine, Progress, Workspace
 from satg_scale.engine.choose import is_small, start_engine, uses_ray
-from satg_scale.graph import Dataset, Examples, Workload
-from satg_scale.graph.dataset import PARTS
-from satg_scale.graph.examples import check_score, wanted_nodes
+from satg_scale.errors import InputError
+from satg_scale.graph import Dataset, Relation, Relations, Snapshot, Workload
+from satg_scale.graph.dataset import PARTS, RECORDS
+from satg_scale.graph.examples import check_score, wanted_cases
 from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
+from satg_scale.graph.snapshot import take_snapshot
 from satg_scale.graph.split import check_trainable, choose_split, count_split
 from satg_scale.graph.survey import plan_hops
-from satg_scale.heads.base import Rows
+from satg_scale.graph.targets import TARGETS, for_task
+from satg_scale.graph.timeline import cut_offs, snapshot_nodes, snapshot_of, snapshot_sizes
 from satg_scale.kernels.scaling import fit_scaler
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Facts, Source
@@ -24,18 +27,21 @@ from satg_scale.store import Table, files
 from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import claim
 from satg_scale.store.ownership import INDEX
-from satg_scale.tasks import Classification, Task
+from satg_scale.tasks import TASKS, Classification, Task
 from satg_scale.tokens import FAMILIES, Inputs
 from satg_scale.tokens.encodings import encodings
-from satg_scale.tokens.parts import make_family
-from satg_scale.tokens.sequences import Sequences
+from satg_scale.workflows.own import OWN_STAGES
+from satg_scale.workflows.prepared import KNOWN_LABELS, Prepared, each_snapshot, with_families
 from satg_scale.workflows.projection import Projection
 
 if TYPE_CHECKING:
     from satg_scale.workflows.model_folder import Model
 
-STORE_STAGES = (*PARTS, "survey", "encodings", *(n for n, f in FAMILIES.items() if not f.of_labels))
-RUN_STAGES = ("split", "examples", *(name for name, family in FAMILIES.items() if family.of_labels))
+STORE_STAGES: tuple[str, ...] = (*PARTS, RECORDS, "relations", "survey", "encodings")
+STORE_STAGES += tuple(name for name, family in FAMILIES.items() if not family.of_labels)
+RUN_STAGES: tuple[str, ...] = (TARGETS, "split", "examples", KNOWN_LABELS, *OWN_STAGES)
+RUN_STAGES += tuple(name for name, family in FAMILIES.items() if family.of_labels)
+_FITTED_VALUES = 2**24  # of the training labels, at most, that a task is fitted on
 
 
 @dataclass
@@ -64,13 +70,15 @@ class Command:
         def admit(facts: Facts) -> None:
             self.start(facts)
             check(facts)
-            examples = facts.nodes if self.settings.train.score == "all" else 1
+            self.settings, scored = suited(self.settings, facts), facts.rows_of(facts.labelled_type)
+            every = self.settings.train.score == "all" and not facts.timed
+            examples = scored.stop - scored.start if every else 1
             load = Workload.of(
                 facts, settings=self.settings, engine=self.space.engine, examples=examples
             )
             Projection(load).check(self.space.url)
 
-        dataset = read_source(self.space, source, admit)
+        dataset = read_source(self.space, source, admit, self.settings.tokens.directed)
         for note in dataset.facts.notes:
             self.space.progress.say(note)
         return dataset
@@ -78,29 +86,36 @@ class Command:
     def project(
         self,
         dataset: Dataset,
+        graph: Relation,
         wanted: np.ndarray,
         counts: np.ndarray | None = None,
         model: "Model | None" = None,
     ) -> Projection:
-        """`counts` are the labelled nodes by split and class."""
+        """`graph` decides which hops are exact. `counts` are labelled cases by split and class."""
         exact = model.recipe.exact_hops if model else None
         rows = np.zeros(len(SPLITS), int) if counts is None else counts.sum(axis=1)
-        examples, shells = int(np.count_nonzero(wanted)), self.space.finished("shells")
-        if shells and "rows/zarr.json" in shells.checksums:  # the rest are a list too, with scratch
-            examples = min(examples, dataset.graph.nodes - 1)
+        task = model.head.task if model else TASKS[dataset.task](dataset.classes)
+        snapshots: Any = ()
+        if dataset.timeline:
+            moments = dataset.timeline.times.load()
+            cuts = cut_offs(moments, self.settings.tokens.snapshots)
+            snapshots = snapshot_sizes(dataset.facts, moments[wanted], cuts)
+        shells = self.space.finished("shells")
         load = Workload.of(
             dataset.facts,
             dataset.graph.entries,
             settings=self.settings,
             engine=self.space.engine,
-            hops=plan_hops(self.space, dataset.graph, self.settings.tokens, exact),
-            classes=len(model.recipe.classes if model else dataset.classes),
-            examples=examples,
+            hops=plan_hops(self.space, graph, self.settings.tokens, exact),
+            task=task.name,
+            classes=len(task.label_columns),
+            examples=int(np.count_nonzero(wanted)),
+            snapshots=snapshots,
             train=int(rows[TRAIN]),
             valid=int(rows[VALID]),
             later=model is not None,
         )
-        return Projection(load)
+        return Projection(load, listed=bool(shells and "rows/zarr.json" in shells.checksums))
 
     def tokens(
         self,
@@ -108,28 +123,68 @@ class Command:
         trains: bool = False,
         model: "Model | None" = None,
         known: dict[str, Table] | None = None,
-    ) -> Inputs:
+        wanted: np.ndarray | None = None,
+    ) -> Prepared:
         """The families that no label touches. A later graph has a `model` and its `known` rows."""
-        space, settings, counts = self.space, self.settings, None
+        space, counts, known, digest = self.space, None, known or {}, dataset.digest
+        settings = self.settings = suited(self.settings, dataset.facts)
         if trains:  # whatever can refuse the run does so before the long stages
-            counts = count_split(dataset, choose_split(dataset, settings))
-            choose_task(dataset.facts.name, dataset.classes, counts, settings)
-        known = known or {}
-        wanted = wanted_nodes(dataset, settings, known.get("labels"))
-        projection = self.project(dataset, wanted, counts, model)
+            dataset = for_task(space, dataset, settings.train.task)
+            counts = count_split(dataset, codes := choose_split(dataset, settings))
+            choose_task(dataset, codes, counts, settings)
+        if settings.tokens.directed and dataset.records is None:
+            raise InputError(
+                "The stored edges have no direction. Give --directed to satg precompute or run."
+            )
+        if wanted is None:
+            wanted = wanted_cases(dataset, settings, known.get("labels"))
+        cuts, nodes = snapshot_nodes(dataset, wanted, settings.tokens.snapshots)
+        relations = Relations.of(dataset.facts, settings.tokens.directed)
+
+        def snapshot(number: int, space: Workspace = space) -> Snapshot:
+            if cuts is None:
+                return take_snapshot(space, dataset, relations)
+            return take_snapshot(space, dataset, relations, float(cuts[number]), f".s{number}")
+
+        graph = dataset.graph
+        if cuts is not None and dataset.facts.period:
+            graph = snapshot(max(int(snapshot_of(dataset.facts.period["fitted"], cuts)), 0)).graph
+        projection = self.project(dataset, graph, wanted, counts, model)
         projection.check(space.url if space.store in (None, space.url) else None)
         for warning in ([] if model else warnings(dataset, counts)) + projection.warnings():
             space.progress.say(f"warning: {warning}")
-        scaler = fit_scaler(dataset.statistics, settings.tokens.scale_features)
-        inputs = Inputs(
-            dataset=dataset,
-            load=projection.load,
-            wanted=wanted,
-            settings=settings,
-            scaler=model.recipe.scaler if model else scaler,
-            encodings=encodings(space, dataset.graph, projection.load, known.get("encodings")),
+        load, scaler = (
+            projection.load,
+            fit_scaler(dataset.statistics, settings.tokens.scale_features),
         )
-        return _with_families(space, inputs, of_labels=False)
+        earliest = (
+            snapshot(0).graph if cuts is not None and settings.tokens.pe_dim else dataset.graph
+        )
+        shared: dict[str, Any] = {
+            "settings": settings,
+            "scaler": model.recipe.scaler if model else scaler,
+            "encodings": encodings(space, earliest, load, known.get("encodings")),
+        }
+        snapshots = {}
+        for number, mask, within in each_snapshot(space, nodes, "snapshots"):
+            taken = snapshot(number, within)
+            inputs = Inputs(
+                dataset=replace(dataset, graph=taken.graph),
+                load=replace(load, entries=taken.graph.entries),
+                wanted=mask,
+                snapshot=taken,
+                **shared,
+            )
+            snapshots[number] = with_families(within, inputs, of_labels=False)
+        return Prepared(
+            dataset=dataset,
+            load=load,
+            wanted=wanted,
+            snapshots=snapshots,
+            cuts=cuts,
+            stored_digest=digest,
+            **shared,
+        )
 
 
 @contextmanager
@@ -137,6 +192,7 @@ def command(
     url: str, settings: Settings, progress: Progress, store: str | None = None
 ) -> Iterator[Command]:
     check_score(settings, store is not None)
+    check_task(settings)
     with claim(url, STORE_STAGES + RUN_STAGES, progress.say) as lease, ExitStack() as stack:
         space = Workspace(url, lease, LocalEngine(settings.resources), progress, store)
         (opened := Command(space, settings, stack)).start()
@@ -144,26 +200,24 @@ def command(
             yield opened
 
 
-def head_rows(space: Workspace, inputs: Inputs, labels: Table) -> Rows:
-    """Add the families of the training `labels`, and so complete what a head reads."""
-    examples = Examples(inputs.dataset.graph.keys)
-    if not inputs.wanted.all():
-        nodes = files.checksum(np.packbits(inputs.wanted).data)
-        with space.stage(
-            "examples", "examples", nodes=nodes, features=inputs.load.features
-        ) as stage:
-            examples = Examples.store(stage, inputs.dataset, inputs.wanted)
-    arrays = _with_families(space, replace(inputs, labels=labels), True).arrays
-    return Rows(inputs.dataset, Sequences.of(arrays, inputs.load, examples), inputs.settings)
+def check_task(settings: Settings) -> None:
+    for name, task in (("pairs", "link"), ("top", "link"), ("clusters", "cluster")):
+        if getattr(settings.train, name) and settings.train.task != task:
+            raise InputError(f"--{name} goes with --task {task}.")
 
 
-def choose_task(name: str, classes: list[Any], counts: np.ndarray, settings: Settings) -> Task:
-    check_trainable(name, counts)
-    return Classification.of(classes, counts[TRAIN], settings.train)
+def suited(settings: Settings, facts: Facts) -> Settings:
+    """Labels with times may not see the whole graph, as encodings and the global token do."""
+    return settings.defaulting(pe_dim=0, global_token=False) if facts.timed else settings
 
 
-def _with_families(space: Workspace, inputs: Inputs, of_labels: bool) -> Inputs:
-    for family in FAMILIES.values():
-        if family.of_labels == of_labels and family.names(inputs.load):
-            inputs = replace(inputs, arrays=(*inputs.arrays, make_family(space, family, inputs)))
-    return inputs
+def choose_task(
+    dataset: Dataset, codes: np.ndarray, counts: np.ndarray, settings: Settings
+) -> Task:
+    """Fitted on the training labels. `codes` and `counts` are those of the split."""
+    check_trainable(dataset.facts.name, counts, classes=dataset.values is None)
+    if dataset.values is None:
+        return Classification.of(dataset.classes, counts[TRAIN], settings.train)
+    training = np.flatnonzero(codes == TRAIN)
+    sample = training[:: -(-len(training) * dataset.values.width // _FITTED_VALUES)]
+    return TASKS[dataset.task].of(dataset.classes, dataset.values.take(sample), settings.train)

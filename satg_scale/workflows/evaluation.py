@@ -8,23 +8,30 @@ import numpy as np
 from satg_scale.engine import Workspace
 from satg_scale.engine.stage import balanced
 from satg_scale.graph import Split
+from satg_scale.graph.timeline import cut_offs, snapshot_of
 from satg_scale.heads.base import Head, Rows, Scores
 from satg_scale.heads.linear import Linear
-from satg_scale.sources.base import SPLITS, TEST, VALID
+from satg_scale.sources.base import NONE, SPLITS, TEST, VALID
+from satg_scale.sources.times import show_length, show_time
+from satg_scale.store import Table
 from satg_scale.tasks import Task
 from satg_scale.tasks.metrics import Outcomes
+
+_PERIODS = 12  # at most, in each of validation and test
 
 
 def evaluate_run(
     space: Workspace, rows: Rows, split: Split, task: Task, head: Head, scores: Scores
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """The splits' entries in metrics.json, and a closer look at test, or else at validation."""
-    dataset, take = rows.dataset, rows.examples.take
+    dataset, chunks, timing = rows.dataset, rows.examples.like.chunks, _timing(rows, split)
     shown = next((code for code in (TEST, VALID) if split.counts[code].any()), None)
     if shown is None:
-        return {"valid": {"nodes": 0}, "test": {"nodes": 0}}, None
-    chunks, degrees = rows.examples.like.chunks, dataset.graph.degree
-    degree = np.concatenate([take(degrees, c)[take(split.codes, c) == shown] for c in chunks])
+        return {"valid": {"nodes": 0}, "test": {"nodes": 0}, **timing}, None
+
+    def of_split(table: Table, code: int, of_nodes: bool = False) -> np.ndarray:
+        cases = (rows.examples.rows(c)[rows.examples.take(split.codes, c) == code] for c in chunks)
+        return np.concatenate([table.take(dataset.nodes_of(c) if of_nodes else c) for c in cases])
 
     def judge(task: Task, scores: Scores, ogb_name: str | None) -> tuple[dict[str, Any], ...]:
         runs = balanced(chunks, [1] * len(chunks), space.engine.workers)
@@ -32,29 +39,74 @@ def evaluate_run(
             [partial(_outcomes, rows, split, task, scores, run) for run in runs]
         )
         outcomes = {code: Outcomes.join([part[code] for part in parts]) for code in (VALID, TEST)}
-        figures = {SPLITS[code]: task.figures(each, ogb_name) for code, each in outcomes.items()}
+        figures: Any = {
+            SPLITS[code]: task.figures(each, ogb_name) for code, each in outcomes.items()
+        }
+        if dataset.timeline and dataset.facts.scheme:
+            clock = str(dataset.facts.scheme["clock"])
+            figures["periods"] = [
+                {"split": SPLITS[code], **period}
+                for code, each in outcomes.items()
+                for period in _by_period(task, each, of_split(dataset.timeline.times, code), clock)
+            ]
         return figures, {"split": SPLITS[shown], **task.diagnose(outcomes[shown], degree)}
 
+    degree = of_split(dataset.graph.degree, shown, of_nodes=True)
     metrics, diagnostics = judge(head.task, scores, dataset.facts.ogb_name)
-    if dataset.features is not None:
+    if dataset.features is not None or dataset.values is not None:
         baseline, record = Linear.fit(space, rows, split, task)
         figures, diagnostics["baseline"] = judge(baseline.task, baseline.score(space, rows), None)
-        for each in figures.values():
-            each.pop("classes", None)
+        for name in ("valid", "test"):
+            figures[name].pop("classes", None)
         metrics["baseline"] = record | figures
-    return metrics, diagnostics
+    return metrics | timing, diagnostics
+
+
+def _timing(rows: Rows, split: Split) -> dict[str, Any]:
+    """Whether no example saw anything from its own time or later, and how times were handled."""
+    dataset, scheme, period = rows.dataset, rows.dataset.facts.scheme, rows.dataset.facts.period
+    if not (scheme and period):
+        return {"point_in_time": False}
+    clock, dated = (
+        str(scheme["clock"]),
+        [t["uses"]["time_column"] for t in scheme["tables"].values()],
+    )
+    time: dict[str, Any] = {
+        "edges_before": show_time(period["now"], clock),
+        "undated_tables": dated.count(False),
+    }
+    if dataset.timeline:
+        time |= {
+            "snapshots": len(
+                cut_offs(dataset.timeline.times.load(), rows.settings.tokens.snapshots)
+            ),
+            "label_delay": show_length(scheme["delay"], clock) if scheme["delay"] else None,
+            "left_out": int(split.counts[NONE].sum()),
+        }
+    return {"point_in_time": dataset.timeline is not None and any(dated), "time": time}
+
+
+def _by_period(
+    task: Task, outcomes: Outcomes, times: np.ndarray, clock: str
+) -> list[dict[str, Any]]:
+    starts, periods = cut_offs(times, _PERIODS), []
+    for number, start in enumerate(starts.tolist()):
+        figures = task.figures(outcomes.where(snapshot_of(times, starts) == number), None)
+        figures.pop("classes", None)
+        periods.append({"start": show_time(start, clock), **figures})
+    return periods
 
 
 def _outcomes(
     rows: Rows, split: Split, task: Task, scores: Scores, chunks: list[int]
 ) -> dict[int, Outcomes]:
     """By split. One chunk's scores are held at a time."""
-    nothing = task.judge(np.empty((0, task.outputs), "f4"), np.empty(0, int))
+    nothing = task.judge(np.empty((0, task.outputs), "f4"), np.empty(0, task.target))
     parts, take = {VALID: [nothing], TEST: [nothing]}, rows.examples.take
     for chunk in chunks:
         codes = take(split.codes, chunk)
         if len(index := np.flatnonzero((codes == VALID) | (codes == TEST))):
-            both = task.judge(scores.read(chunk, index), take(rows.dataset.labels, chunk)[index])
+            both = task.judge(scores.read(chunk, index), take(rows.dataset.targets, chunk)[index])
             for code, earlier in parts.items():
-                earlier.append(Outcomes(*(column[codes[index] == code] for column in both)))
+                earlier.append(both.where(codes[index] == code))
     return {code: Outcomes.join(parts.pop(code)) for code in (VALID, TEST)}

@@ -1,5 +1,6 @@
 """What moved one node's score, from the few stored chunks that hold the node."""
 
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -7,95 +8,162 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from satg_scale.errors import InputError, StoreError
-from satg_scale.graph import Dataset, Examples
+from satg_scale.engine import Progress
+from satg_scale.errors import InputError
+from satg_scale.graph import Dataset
+from satg_scale.graph.timeline import snapshot_of
 from satg_scale.heads.transformer.head import Transformer
-from satg_scale.sources.base import UNLABELLED
+from satg_scale.settings import Settings
+from satg_scale.sources.base import SPLITS, UNLABELLED
+from satg_scale.sources.choose import Given
+from satg_scale.sources.times import parse_time
 from satg_scale.store import Folder, Table, files, read_index, stored
 from satg_scale.store.folder import damage
 from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import resolved
-from satg_scale.store.ownership import PREDICTIONS
-from satg_scale.tokens import TokenArrays, TokenPart
-from satg_scale.tokens.layout import Layout
-from satg_scale.tokens.parts import family_of
-from satg_scale.tokens.sequences import Sequences
-from satg_scale.workflows.model_folder import RECORD, open_model
+from satg_scale.store.ownership import INDEX, PREDICTIONS
+from satg_scale.tokens.sequences import TimedSequences
+from satg_scale.workflows.model_folder import RECORD, Model, open_model
+from satg_scale.workflows.own import workflow_of_model
+from satg_scale.workflows.predict import later_graph
+from satg_scale.workflows.predictions import case_columns
+from satg_scale.workflows.prepared import KNOWN_LABELS
+from satg_scale.workflows.reasons import Reasoner
+from satg_scale.workflows.stored_run import stored_run, stored_union
 
 _LISTED_IDS = 10  # of a class
+_REASONS = 5
 
 
-def explain(url: str, node: str) -> dict[str, Any]:
-    """The explanation, as plain JSON, of the node whose id has the text `node`."""
+def explain(url: str, node: str, as_of: str | None = None) -> dict[str, Any]:
+    """The explanation, as plain JSON, of the node whose id has the text `node`.
+
+    Where labels have times, it is of the node's last row, or its last up to `as_of`.
+    """
+    if not files.exists(f"{url}/{INDEX}") and files.exists(f"{url}/{RECORD}"):
+        raise InputError(f"{url} is a model. Give the graph too, as for satg predict.")
     if not (run := read_index(url).get("run")):
         raise InputError(f"{url} holds no finished run. Give the --out of satg run or satg train.")
     Folder(url, run["checksums"]).read(f"model/{RECORD}")  # refuses another run's model
-    head = open_model(url).head
-    dataset, sequences = _inputs(url, run, head.architecture.layout)
-    text = pa.array([node.encode(errors="backslashreplace")], pa.string())
-    try:
-        rows = dataset.ids.find(text, url)
-    except InputError:
-        raise InputError(
-            f"{url} has no node {node!r}. Give an id as {PREDICTIONS} spells it."
-        ) from None
-    if (place := int(sequences.examples.find(rows)[0])) < 0:
+    if own := workflow_of_model(url):
+        return own.explain(url, run, node)
+    model = open_model(url)
+    dataset, sequences = stored_run(url, run, model)
+    case = _case(url, dataset, node, as_of)
+    if (place := int(sequences.examples.find(case)[0])) < 0:
         raise InputError(
             f"{url} did not score the node {node!r}. Run the same command again with --score all "
             "or a file of ids: it computes only what is missing."
         )
     chunk, within = divmod(place, sequences.examples.like.chunk_rows)
-    told = _told(f"{url}/{PREDICTIONS}", chunk, within, node)
-    classes, label = dataset.classes, dataset.labels.take(rows)[0]
+    told = _told(
+        f"{url}/{PREDICTIONS}", chunk, within, case_columns(dataset, case)["id"][0].as_py()
+    )
     with distrusting(part.mean.folder.url for each in sequences.arrays for part in each.parts):
         row = sequences.read(chunk, np.array([within]))
-    ((chunk, places),) = dataset.labels.by_chunk(rows)
-    neighbours = dataset.graph.read(chunk).take(places).members
-    known = Table.open(stored(url, "model/known")[0], "labels").take(neighbours)
+    graph, known = dataset.graph, Table.open(stored(url, "model/known")[0], "labels")
+    if isinstance(sequences, TimedSequences):
+        tag = f".s{snapshot_of(sequences.timeline.times.take(case), sequences.cuts)[0]}"
+        graph = stored_union(resolved(url, run["store"]), tag, graph.keys, url)
+        known = Table.open(stored(url, KNOWN_LABELS + tag)[0], "codes")
+    label = _label(dataset, case)
+    return _explanation(
+        model, dataset, told, label, row, graph.take(dataset.nodes_of(case))[0].members, known
+    )
+
+
+def explain_later(
+    url: str, node: str, given: Given, settings: Settings, match_ids: bool, progress: Progress
+) -> dict[str, Any]:
+    """Of a node of another graph, as `predict` would score it. Only its own tokens are made."""
+    if own := workflow_of_model(url):
+        return own.explain_later(url, node, given, settings, match_ids, progress)
+    model = open_model(url)
+    here = Settings.of(**{"engine": "local", **settings.chosen})  # no cluster sees this folder
+    with (
+        TemporaryDirectory(prefix="satg-explain-") as folder,
+        later_graph(model, given, f"{folder}/work", here, match_ids, progress, node) as later,
+    ):
+        dataset, examples, known = later.rows.dataset, later.rows.examples, later.known
+        case, scores = (
+            examples.rows(0),
+            model.head.score(later.space, later.rows).read(0, slice(None)),
+        )
+        told = pa.table(case_columns(dataset, case) | model.head.task.columns(scores)).to_pylist()[
+            0
+        ]
+        told |= {
+            "split": SPLITS[known["split"].take(case)[0]],
+            "new": bool(known["new"].take(case)[0]),
+        }
+        labels = known["labels"]
+        if dataset.facts.timed:
+            labels = Table.open(later.space.used[KNOWN_LABELS].folder, "codes")
+        neighbours, row = dataset.graph.take(case)[0].members, later.rows.sequences.read(0)
+        return _explanation(model, dataset, told, None, row, neighbours, labels)
+
+
+def _explanation(
+    model: Model,
+    dataset: Dataset,
+    told: dict[str, Any],
+    label: Any,
+    row: np.ndarray,
+    neighbours: np.ndarray,
+    known: Table,
+) -> dict[str, Any]:
+    head = model.head
     column, said = head.task.explain(told)
+    (reasons,) = Reasoner(head, model.recipe).reasons(row, _REASONS)
+    classes = model.recipe.classes if head.task.name == "classify" else None
     return {
-        "id": told["id"],
-        "split": told["split"],
-        "label": None if label == UNLABELLED else classes[label],
+        **{name: told[name] for name in ("id", "type", "split", "new") if name in told},
+        **({"time": str(told["time"])} if "time" in told else {}),
+        "task": head.task.name,
+        "label": label,
         **said,
+        "reasons": [{"reason": text, "strength": strength} for text, strength in reasons],
         "tokens": _tokens(head, row, column),
         "degree": len(neighbours),
-        "neighbours": _by_class(dataset, neighbours, known),
+        "neighbours": _by_class(dataset, classes, neighbours, known.take(neighbours))
+        if classes
+        else [],
     }
 
 
-def _inputs(url: str, run: dict[str, Any], layout: Layout) -> tuple[Dataset, Sequences]:
-    """The graph and the tokens, provided that they are those that the run was trained on."""
-
-    def part(place: str) -> TokenPart:
-        parent, _, stage = resolved(url, place).rpartition("/")
-        return TokenPart.open(stored(parent, stage.removesuffix(".zarr"))[0], dataset.graph.keys)
-
-    def family(name: str) -> TokenArrays:
-        places = (place for stage, place in run["tokens"].items() if family_of(stage) == name)
-        return TokenArrays(name, tuple(map(part, places)))
-
-    store = resolved(url, run["store"])
-    if not files.exists(store):
-        raise StoreError(
-            f"{url} was trained on {store}, which is gone. If it has moved, run the same satg "
-            "train command with its new place; nothing is trained again."
+def _case(url: str, dataset: Dataset, node: str, as_of: str | None) -> np.ndarray:
+    rows = dataset.ids.search(pa.array([node.encode(errors="backslashreplace")], pa.string()))
+    if rows[0] < 0:
+        raise InputError(f"{url} has no node {node!r}. Give an id as {PREDICTIONS} spells it.")
+    if not (dataset.timeline and dataset.facts.scheme):
+        if as_of:
+            raise InputError(
+                f"The labels of {url} have no times. With --as-of, give the tables too."
+            )
+        return rows
+    cases = np.flatnonzero(dataset.timeline.nodes.load() == rows[0])
+    if as_of:
+        until = parse_time(as_of, str(dataset.facts.scheme["clock"]), "--as-of")
+        cases = cases[dataset.timeline.times.take(cases) <= until]
+    if not len(cases):
+        raise InputError(
+            f"{url} has no row for the node {node!r}{' by then' * bool(as_of)}. To explain it at "
+            "any time, give the tables too, as for satg predict."
         )
-    dataset = Dataset.open(store)
-    examples = Examples(dataset.graph.keys)
-    if "examples" in run["stages"]:
-        examples = Examples.open(stored(url, "examples")[0], examples.nodes)
-    sequences = Sequences(tuple(family(each.name) for each in layout.sections), layout, examples)
-    found = [*dataset.digest, files.fingerprint(sequences.digest)]
-    if found != [run["inputs"][0], run["sequences"]]:
-        raise StoreError(
-            f"The graph or tokens in {store} have changed since {url} was trained on them. "
-            "Run satg train again."
-        )
-    return dataset, sequences
+    return cases[-1:]
 
 
-def _told(url: str, chunk: int, within: int, node: str) -> dict[str, Any]:
+def _label(dataset: Dataset, case: np.ndarray) -> Any:
+    if (code := dataset.labels.take(case)[0]) == UNLABELLED:
+        return None
+    if dataset.values is None:
+        return dataset.classes[code]
+    (values,) = dataset.values.take(case).tolist()
+    listed = [name for name, value in zip(dataset.classes, values, strict=True) if value == 1]
+    return values[0] if dataset.task == "regress" else listed
+
+
+def _told(url: str, chunk: int, within: int, node: Any) -> dict[str, Any]:
     """The node's row of the predictions, which have a row group a chunk."""
     try:
         with files.reading(url) as file:
@@ -104,7 +172,7 @@ def _told(url: str, chunk: int, within: int, node: str) -> dict[str, Any]:
         raise damage(url, "missing") from None
     except (pa.ArrowException, IndexError):
         raise damage(url, "damaged") from None
-    if str(row.get("id")) != node:
+    if row.get("id") != node:
         raise damage(url, "damaged")
     return row
 
@@ -114,7 +182,9 @@ def _tokens(head: Transformer, row: np.ndarray, predicted: int) -> list[dict[str
     names = head.architecture.layout.tokens
     keep = torch.arange(-1, len(names))[:, None] != torch.arange(len(names))
     output = head.module()(torch.from_numpy(row.repeat(len(keep), axis=0)), keep)
-    whole, *blanked = head.task.scores(output.logits.numpy())[:, predicted].tolist()
+    whole, *blanked = head.task.in_units(head.task.scores(output.logits.numpy()))[
+        :, predicted
+    ].tolist()
     return [
         {"token": name, "weight": weight, "change": without - whole}
         for name, weight, without in zip(
@@ -123,13 +193,15 @@ def _tokens(head: Transformer, row: np.ndarray, predicted: int) -> list[dict[str
     ]
 
 
-def _by_class(dataset: Dataset, neighbours: np.ndarray, labels: np.ndarray) -> list[dict[str, Any]]:
+def _by_class(
+    dataset: Dataset, classes: list[Any], neighbours: np.ndarray, labels: np.ndarray
+) -> list[dict[str, Any]]:
     """The neighbours that have a training label, the commonest class first."""
     codes, counts = np.unique(labels[labels != UNLABELLED], return_counts=True)
     order = np.argsort(-counts, kind="stable")
     listed = [neighbours[labels == code][:_LISTED_IDS] for code in codes[order]]
     ids = iter(dataset.ids.take(np.concatenate([neighbours[:0], *listed])))
     return [
-        {"class": dataset.classes[code], "nodes": int(count), "ids": [next(ids) for _ in rows]}
+        {"class": classes[code], "nodes": int(count), "ids": [next(ids) for _ in rows]}
         for code, count, rows in zip(codes[order], counts[order], listed, strict=True)
     ]

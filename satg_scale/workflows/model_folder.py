@@ -8,13 +8,16 @@ from satg_scale.errors import InputError
 from satg_scale.heads.transformer.head import Transformer
 from satg_scale.heads.transformer.job import WEIGHTS
 from satg_scale.heads.transformer.network import Architecture
+from satg_scale.sources.base import Saved
+from satg_scale.sources.records import Scheme
 from satg_scale.store import Checksums, Folder, Table, files
 from satg_scale.store.formats import RECIPE
 from satg_scale.store.sealed import read_sealed, write_sealed
-from satg_scale.tasks import Classification
-from satg_scale.tokens import Inputs
+from satg_scale.tasks import TASKS
+from satg_scale.workflows.prepared import Prepared
 
-RECORD = "model.json"
+RECORD, _TYPICAL = "model.json", "typical.bin"
+_OF_SCORING = ("score", "reasons")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +33,16 @@ class Recipe:
     settings: dict[str, Any]  # all of them, so that new defaults change nothing
     numbered: bool
     graph: str  # a fingerprint of the training graph
+    task: str | None = None  # unless it is to classify
+    scheme: Scheme | None = None
+    labelled_type: str | None = None
+
+    @property
+    def saved(self) -> Saved:
+        return Saved(self.encoders, self.scheme, self.labelled_type)
 
     @classmethod
-    def of(cls, inputs: Inputs) -> "Recipe":
+    def of(cls, inputs: Prepared) -> "Recipe":
         dataset = inputs.dataset
         return cls(
             classes=dataset.classes,
@@ -41,9 +51,14 @@ class Recipe:
             statistics=dataset.statistics,
             scaler=inputs.scaler,
             exact_hops=inputs.load.exact,
-            settings={k: v for k, v in inputs.settings.everything().items() if k != "score"},
+            settings={
+                k: v for k, v in inputs.settings.everything().items() if k not in _OF_SCORING
+            },
             numbered=dataset.facts.numbered,
             graph=files.fingerprint(dataset.graph.digest),
+            task=None if dataset.task == "classify" else dataset.task,
+            scheme=dataset.facts.scheme,
+            labelled_type=dataset.facts.labelled_type,
         )
 
 
@@ -54,22 +69,25 @@ class Model(NamedTuple):
 
 
 def save_model(
-    space: Workspace, head: Transformer, recipe: Recipe, known: dict[str, Table]
+    space: Workspace, head: Transformer, recipe: Recipe, *known: dict[str, Table]
 ) -> Checksums:
-    """Write `model/`, whose record comes last. `known` has a row for each training-graph node."""
+    """Write `model/`, whose record comes last. The tables in each of `known` have the same rows."""
     folder = Folder(f"{space.url}/model")
     files.remove(f"{folder.url}/{RECORD}")
-    digests = {name: table.digest for name, table in known.items()}
+    digests = {name: table.digest for each in known for name, table in each.items()}
     with space.stage("model/known", "model", **digests) as stage:
-        stage.copy(known)
+        for tables in filter(None, known):
+            stage.copy(tables)
+    written = folder.write(WEIGHTS, head.weights)
+    written |= folder.write(_TYPICAL, head.typical) if head.typical else {}
     record = {
         "architecture": head.architecture.encode(),
         "calibration": head.task.fitted,
         "recipe": RECIPE.encode(recipe),
-        "checksums": folder.write(WEIGHTS, head.weights),
+        "checksums": written,
     }
     write_sealed(f"{folder.url}/{RECORD}", record)
-    return {f"model/{n}": str(files.checksum_of(f"{folder.url}/{n}")) for n in (RECORD, WEIGHTS)}
+    return {f"model/{n}": str(files.checksum_of(f"{folder.url}/{n}")) for n in (RECORD, *written)}
 
 
 def open_model(url: str) -> Model:
@@ -77,8 +95,10 @@ def open_model(url: str) -> Model:
     for folder in (url, f"{url}/model"):
         if record := read_sealed(f"{folder}/{RECORD}"):
             recipe = RECIPE.decode(Recipe, record["recipe"])
-            task = Classification(recipe.classes).restored(record["calibration"])
-            weights = Folder(folder, record["checksums"]).read(WEIGHTS)
-            head = Transformer(Architecture.decode(record["architecture"]), weights, task)
+            task = TASKS[recipe.task or "classify"](recipe.classes).restored(record["calibration"])
+            held = Folder(folder, record["checksums"])
+            typical = held.read(_TYPICAL) if _TYPICAL in held.checksums else None
+            architecture = Architecture.decode(record["architecture"])
+            head = Transformer(architecture, held.read(WEIGHTS), task, typical)
             return Model(folder, head, recipe)
     raise InputError(f"{url} has no {RECORD}. Give the model folder of a finished run.")

@@ -9,18 +9,22 @@ from satg_scale.engine import LocalEngine, Progress
 from satg_scale.engine.choose import is_small, uses_ray
 from satg_scale.errors import InputError
 from satg_scale.graph import Workload
-from satg_scale.graph.examples import check_score, listed_ids, wanted_nodes
+from satg_scale.graph.examples import check_score, listed_ids, wanted_cases
 from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
-from satg_scale.graph.sample import Sample
-from satg_scale.graph.split import choose_split, count_split
+from satg_scale.graph.sample import Sample, one_way_share
+from satg_scale.graph.split import check_trainable, choose_split, count_split
 from satg_scale.graph.survey import plan_hops
+from satg_scale.graph.targets import for_task
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Reader, Source
-from satg_scale.workflows.command import choose_task, command
+from satg_scale.tasks import TASKS, Classification
+from satg_scale.workflows.command import check_task, command, suited
+from satg_scale.workflows.own import own_workflow
 from satg_scale.workflows.projection import Projection
 
 _READ_EDGES, _READ_VALUES = 10_000_000, 100_000_000
+_ONE_WAY = 0.2
 _SAMPLED = (
     "Edges and shells are estimated from the first edges listed. If each is listed both ways, "
     "there may be half as many"
@@ -29,18 +33,22 @@ _SAMPLED = (
 
 def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, Any]:
     check_score(settings)
+    check_task(settings)
     engine = LocalEngine(settings.resources)
     with tempfile.TemporaryDirectory(prefix="satg-plan-") as scratch:
         reader = source.open(Path(scratch), engine.memory)
         facts, features = reader.facts, len(reader.facts.features)
         if uses_ray(settings.resources, is_small(facts.nodes, facts.edge_rows, features)):
             engine.name = "ray"
+        settings, direction = suited(settings, facts), _direction(reader, settings)
         large = facts.edge_rows > _READ_EDGES or facts.nodes * max(features, 32) > _READ_VALUES
         sample, examples, said = (
             _sampled(reader, settings) if large else _read(reader, settings, progress)
         )
     rows = sample.counts.sum(axis=1).tolist()
-    sizes = {"classes": len(sample.classes), "train": rows[TRAIN], "valid": rows[VALID]}
+    columns = TASKS[sample.task](sample.classes).label_columns
+    sizes: dict[str, Any] = {"classes": len(columns), "train": rows[TRAIN], "valid": rows[VALID]}
+    sizes |= {"task": sample.task, "snapshots": sample.snapshots}
     projection = Projection(
         Workload.of(
             facts,
@@ -52,19 +60,33 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
             **sizes,
         )
     )
+    if own := own_workflow(settings.train.task):
+        projection, sample = (
+            own.planned(projection.load),
+            replace(sample, classes=[], task="classify", counts=sample.counts[:, :0]),
+        )
     said += projection.warnings()
     try:
         projection.check()
         if sample.counts.any():
-            choose_task(facts.name, sample.classes, sample.counts, settings)
+            check_trainable(facts.name, sample.counts, classes=sample.task == "classify")
+        if sample.counts.any() and sample.task == "classify":
+            Classification.of(sample.classes, sample.counts[TRAIN], settings.train)
     except InputError as refusal:
         said.append(f"This run would be refused. {refusal}")
     return {
         "graph": sample.description,
-        "notes": facts.notes + [_SAMPLED] * large,
+        "task": settings.train.task if own else sample.task,
+        "relations": [] if projection.load.relations.plain else projection.load.relations.names,
+        "snapshots": len(sample.snapshots),
+        "notes": facts.notes + [_SAMPLED] * large + direction,
         "classes": [
             {"class": name, **dict(zip(SPLITS[1:], column, strict=True))}
-            for name, column in zip(sample.classes, sample.counts[1:].T.tolist(), strict=True)
+            for name, column in zip(
+                sample.classes if sample.task == "classify" else ["labelled"],
+                sample.counts[1:].T.tolist(),
+                strict=True,
+            )
         ],
         "hops": list(map(asdict, sample.hops)),
         "projection": projection.record(),
@@ -72,9 +94,23 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
     }
 
 
+def _direction(reader: Reader, settings: Settings) -> list[str]:
+    if (
+        settings.tokens.directed
+        or reader.facts.node_types
+        or (share := one_way_share(reader)) < _ONE_WAY
+    ):
+        return []
+    return [
+        f"{share:.0%} of the edges have no reverse. If their direction matters, pass --directed"
+    ]
+
+
 def _sampled(reader: Reader, settings: Settings) -> tuple[Sample, int, list[str]]:
     """The sizes, the number of examples, and the warnings."""
-    sample, score, nodes = Sample.of(reader, settings), settings.train.score, reader.facts.nodes
+    sample, score, facts = Sample.of(reader, settings), settings.train.score, reader.facts
+    scored = facts.rows_of(facts.labelled_type)
+    nodes = sum(cases for _, cases in sample.snapshots) or scored.stop - scored.start
     listed = nodes if score == "all" else 0 if score == "labelled" else len(listed_ids(settings))
     return (
         sample,
@@ -90,10 +126,15 @@ def _read(reader: Reader, settings: Settings, progress: Progress) -> tuple[Sampl
         command(out, here, progress) as job,
     ):
         dataset = read_source(job.space, _Opened(reader), lambda facts: None)
+        dataset = for_task(job.space, dataset, settings.train.task)
         counts = count_split(dataset, choose_split(dataset, settings))
         hops = plan_hops(job.space, dataset.graph, settings.tokens)
-        sample = Sample(dataset.description, dataset.graph.entries, hops, dataset.classes, counts)
-        return sample, int(wanted_nodes(dataset, settings).sum()), warnings(dataset, counts)
+        sample = Sample(
+            dataset.description, dataset.graph.entries, hops, dataset.classes, counts, dataset.task
+        )
+        if dataset.timeline:
+            sample = sample.at(dataset.facts, dataset.timeline.times.load(), settings)
+        return sample, int(wanted_cases(dataset, settings).sum()), warnings(dataset, counts)
 
 
 @dataclass

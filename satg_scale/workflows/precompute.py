@@ -3,33 +3,45 @@
 from typing import Any
 
 from satg_scale.engine import Progress, Workspace
+from satg_scale.graph import Dataset
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Source
 from satg_scale.store import files, read_index
 from satg_scale.store.output import output_url
-from satg_scale.store.ownership import INDEX
-from satg_scale.tokens import Inputs
-from satg_scale.tokens.parts import family_of
+from satg_scale.store.ownership import INDEX, family_of
 from satg_scale.workflows.command import STORE_STAGES, Command, command
+from satg_scale.workflows.own import own_workflow
+from satg_scale.workflows.prepared import Prepared
 
 
 def precompute(source: Source, out: Any, settings: Settings, progress: Progress) -> None:
     with command(output_url(out), settings, progress) as job:
-        store_tokens(job, source, trains=False)
+        dataset = job.read(source)
+        if own := own_workflow(settings.train.task):
+            own.precompute(job, dataset)
+        else:
+            store_tokens(job, dataset, trains=False)
 
 
-def store_tokens(job: Command, source: Source, trains: bool) -> Inputs:
-    space, dataset = job.space, job.read(source)
-    _withdraw_if_stale(space, dataset.digest)  # before anything else can stop the command
+def store_tokens(job: Command, dataset: Dataset, trains: bool) -> Prepared:
+    """Make the tokens. Unless they are borrowed from a store, this folder then is one."""
+    if (space := job.space).store is not None:
+        return job.tokens(dataset, trains)
+    withdraw_if_stale(space, dataset.digest)  # before anything else can stop the command
     inputs = job.tokens(dataset, trains)
-    _withdraw_if_stale(space, inputs.digest)
-    stages = [name for name in space.used if family_of(name) in STORE_STAGES]
-    space.note(store={"settings": job.settings.kept(), "stages": stages})
-    space.remove_unlisted(STORE_STAGES)
+    withdraw_if_stale(space, inputs.digest)
+    note_store(job)
     return inputs
 
 
-def _withdraw_if_stale(space: Workspace, inputs: list[Any]) -> None:
+def note_store(job: Command) -> None:
+    space = job.space
+    stages = [name for name in space.used if family_of(name) in STORE_STAGES]
+    space.note(store={"settings": job.settings.kept(), "stages": stages})
+    space.remove_unlisted(STORE_STAGES)
+
+
+def withdraw_if_stale(space: Workspace, inputs: list[Any]) -> None:
     run = read_index(space.url).get("run")
     if run and any(old != new for old, new in zip(run["inputs"], inputs, strict=False)):
         space.progress.say("Removing the metrics, predictions and reports of the earlier input")

@@ -1,82 +1,149 @@
 """`predict`: score a later graph. Ids that the model knows keep their encodings and labels."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from satg_scale.engine import Progress
+from satg_scale.engine import Progress, Workspace
 from satg_scale.errors import InputError
-from satg_scale.graph import Dataset
+from satg_scale.graph import Dataset, History, Known
+from satg_scale.heads.base import Rows
 from satg_scale.kernels.scaling import carry_scaler, origin_shift
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Facts
 from satg_scale.sources.choose import Given
-from satg_scale.store import files
+from satg_scale.store import Table, files
 from satg_scale.store.output import output_url, temporary
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.known import known_nodes
-from satg_scale.workflows.command import command, head_rows
-from satg_scale.workflows.model_folder import RECORD, Recipe, open_model
+from satg_scale.workflows.command import command
+from satg_scale.workflows.known_labels import later_labels
+from satg_scale.workflows.model_folder import RECORD, Model, Recipe, open_model
+from satg_scale.workflows.own import workflow_of_model
 from satg_scale.workflows.predictions import write_predictions
+from satg_scale.workflows.prepared import head_rows
+from satg_scale.workflows.reasons import Reasoner, find_reasons
 from satg_scale.workflows.replaceable import check_replaceable
 
 _SHIFT = 0.5  # of a column's mean, in deviations of the training graph
+
+
+class Later(NamedTuple):
+    """A later graph, as a model reads it."""
+
+    space: Workspace
+    rows: Rows
+    known: dict[str, Table]
+    labels: Known | History
+    warnings: list[str]
 
 
 def predict(
     url: Any, given: Given, out: Any, settings: Settings, match_ids: bool, progress: Progress
 ) -> dict[str, Any]:
     """Write the predictions to `out`, and say what is new or has shifted."""
-    out, model = output_url(out), open_model(files.absolute(url))
-    head, recipe = model.head, model.recipe
+    out, url = output_url(out), files.absolute(url)
     check_replaceable(out)
+    if own := workflow_of_model(url):
+        return own.predict(url, given, out, settings, match_ids, progress)
+    model = open_model(url)
+    with later_graph(model, given, f"{out}.work", settings, match_ids, progress) as later:
+        space, rows, known, head = later.space, later.rows, later.known, model.head
+        scores = head.score(space, rows)
+        reasoner = Reasoner(head, model.recipe)
+        reasons = find_reasons(space, reasoner, rows.sequences, rows.settings.train.reasons)
+        write_predictions(
+            space, out, rows, head.task, scores, known["split"], known["new"], reasons
+        )
+        nodes, chunks = rows.examples.like.rows, rows.examples.like.chunks
+        new = sum(int(rows.examples.take(known["new"], chunk).sum()) for chunk in chunks)
+        shifts, warnings = shifted_columns(model.recipe, rows.dataset), later.warnings
+    if _uses_ids(model) and new == nodes:
+        warnings.append("No id is one that the model knows, so its scores will be poor.")
+    return {"nodes": nodes, "new_nodes": new, "shifted_columns": shifts, "warnings": warnings}
+
+
+@contextmanager
+def later_graph(
+    model: Model,
+    given: Given,
+    work: str,
+    settings: Settings,
+    match_ids: bool,
+    progress: Progress,
+    only: str | None = None,
+) -> Iterator[Later]:
+    """Its tokens, in the temporary folder `work`; with `only`, of the node that has this id."""
+    head, recipe = model.head, model.recipe
     settings = settings.for_scoring(recipe.settings | {"width": head.architecture.width})
-    source = given.choose(settings, recipe.encoders)
-    of_labels = any(FAMILIES[each.name].of_labels for each in head.architecture.layout.sections)
-    uses_ids = settings.tokens.pe_dim or of_labels
-    with temporary(f"{out}.work") as work, command(work, settings, progress) as job:
+    source = given.choose(settings, recipe.saved)
+    with temporary(work), command(work, settings, progress) as job:
 
         def check(facts: Facts) -> None:
             job.space.engine.check_sees(f"{model.url}/{RECORD}")
-            if len(facts.features) != len(recipe.features):
-                raise InputError(
-                    f"{facts.name} has {len(facts.features)} feature columns, and the model was "
-                    f"trained on {len(recipe.features)}. Give it the same features."
-                )
+            check_alike(facts, recipe)
 
         dataset = job.read(source, check)
         same = files.fingerprint(dataset.graph.digest) == recipe.graph
-        if uses_ids and (recipe.numbered or dataset.facts.numbered) and not (same or match_ids):
+        if (
+            _uses_ids(model)
+            and (recipe.numbered or dataset.facts.numbered)
+            and not (same or match_ids)
+        ):
             raise InputError(
                 f"{dataset.facts.name} is not the graph that the model was trained on, and row "
                 "numbers do not say which nodes the two share. If equal numbers mean the same "
                 "node, add --match-ids; otherwise use tables with ids."
             )
-        known = known_nodes(job.space, dataset.graph.keys, model.url)
+        dataset = replace(dataset, facts=replace(dataset.facts, labelled_type=recipe.labelled_type))
+        known, wanted = known_nodes(job.space, dataset.graph.keys, model.url), None
+        labels, warnings = later_labels(job.space, model, dataset, known, given.labels, settings)
+        if isinstance(labels, Known):
+            known["labels"] = labels.codes
+        if only is not None:
+            wanted = np.zeros(dataset.graph.nodes, bool)
+            wanted[dataset.ids.find([only], dataset.facts.name)] = True
         scaler = carry_scaler(recipe.scaler, recipe.statistics, dataset.statistics)
-        model = model._replace(recipe=replace(recipe, scaler=scaler))
-        inputs = job.tokens(dataset, model=model, known=known)
-        rows = head_rows(job.space, inputs, known["labels"])
-        write_predictions(
-            job.space,
-            out,
-            rows,
-            head.task,
-            head.score(job.space, rows),
-            known["split"],
-            known["new"],
+        scaled = model._replace(recipe=replace(recipe, scaler=scaler))
+        prepared = job.tokens(dataset, model=scaled, known=known, wanted=wanted)
+        rows = head_rows(job.space, prepared, head.task, labels)
+        warnings += dataset.facts.warnings + dataset.outlier_warnings
+        yield Later(job.space, rows, known, labels, warnings)
+
+
+def _uses_ids(model: Model) -> bool:
+    sections = model.head.architecture.layout.sections
+    return bool(model.recipe.settings["pe_dim"]) or any(
+        FAMILIES[s.name].of_labels for s in sections
+    )
+
+
+def check_alike(facts: Facts, recipe: Recipe) -> None:
+    types = [name for name in recipe.features if name.startswith("type=")] if recipe.scheme else []
+    if (
+        facts.node_types
+        and (given := [f"type={name}" for name in facts.node_types]) != types[-len(given) :]
+    ):
+        raise InputError(
+            f"{facts.name} has the node types {', '.join(facts.node_types)}, which are not those "
+            "that the model was trained on. Give it the same types."
         )
-        nodes, chunks = rows.examples.like.rows, rows.examples.like.chunks
-        new = sum(int(rows.examples.take(known["new"], chunk).sum()) for chunk in chunks)
-        shifts = _shifts(recipe, dataset)
-        warnings = dataset.facts.warnings + dataset.outlier_warnings
-    if uses_ids and new == nodes:
-        warnings.append("No id is one that the model knows, so its scores will be poor.")
-    return {"nodes": nodes, "new_nodes": new, "shifted_columns": shifts, "warnings": warnings}
+    if len(facts.features) != len(recipe.features):
+        raise InputError(
+            f"{facts.name} has {len(facts.features)} feature columns, and the model was "
+            f"trained on {len(recipe.features)}. Give it the same features."
+        )
+    if facts.scheme != recipe.scheme:
+        raise InputError(
+            f"The edges of {facts.name} do not have the types and columns that the model was "
+            "trained on. Give it a graph of the same kind."
+        )
 
 
-def _shifts(recipe: Recipe, dataset: Dataset) -> dict[str, float]:
+def shifted_columns(recipe: Recipe, dataset: Dataset) -> dict[str, float]:
     """The columns whose mean has moved by more than chance would, largest first."""
     before, after = recipe.statistics, dataset.statistics
     spread = np.where(before["deviation"], before["deviation"], after["deviation"])

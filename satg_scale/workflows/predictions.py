@@ -1,19 +1,22 @@
 """The file of predictions: one row a node, under the user's own ids and class names."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
 from satg_scale.engine import Workspace
+from satg_scale.graph import Dataset
 from satg_scale.heads.base import Rows, Scores
 from satg_scale.sources.base import SPLITS
 from satg_scale.store import Table, files
 from satg_scale.tasks import Task
+from satg_scale.workflows.reasons import StoredReasons
 
 
 def write_predictions(
@@ -24,31 +27,57 @@ def write_predictions(
     scores: Scores,
     split: Table,
     new: Table | None = None,
+    reasons: StoredReasons | None = None,
 ) -> str:
     """In a task, since the driver should not hold scores. Returns the file's checksum."""
-    return space.engine.map([partial(_write, url, rows, task, scores, split, new)])[0]
+    batches = partial(_batches, rows, task, scores, split, new, reasons)
+    return space.engine.map([partial(write_table, url, batches)])[0]
 
 
-def _write(
-    url: str, rows: Rows, task: Task, scores: Scores, split: Table, new: Table | None
-) -> str:
-    """Parquet, or CSV if the name ends so."""
+def case_columns(dataset: Dataset, cases: np.ndarray) -> dict[str, pa.Array]:
+    """What names some ascending cases: `id`, and `type` and `time` where there are any."""
+    nodes, scheme = dataset.nodes_of(cases), dataset.facts.scheme
+    columns = {"id": dataset.ids.ascending(nodes)}
+    if dataset.ids.types:
+        columns["type"] = dataset.ids.types_of(nodes)
+    if dataset.timeline and scheme:
+        times, zone = (
+            dataset.timeline.times.take(cases),
+            "UTC" if scheme["clock"] == "zoned" else None,
+        )
+        dated = scheme["clock"] != "number"
+        columns["time"] = (
+            pa.array(times.astype(np.int64), pa.timestamp("us", zone)) if dated else pa.array(times)
+        )
+    return columns
 
-    def batches() -> Iterator[pa.Table]:
-        for chunk in rows.examples.like.chunks:
-            told = task.columns(scores.read(chunk, slice(None)))
-            columns = {
-                "id": rows.examples.ids(rows.dataset.ids, chunk),
-                "prediction": told.pop("prediction"),
-                "split": pa.array(SPLITS).take(rows.examples.take(split, chunk)),
-                **({"new": rows.examples.take(new, chunk)} if new else {}),
-                **told,
-            }
-            if scores.embeddings is not None:
-                values, width = scores.embeddings.read(chunk), scores.embeddings.width
-                columns["embedding"] = pa.FixedSizeListArray.from_arrays(values.ravel(), width)
-            yield pa.table(columns)
 
+def _batches(
+    rows: Rows,
+    task: Task,
+    scores: Scores,
+    split: Table,
+    new: Table | None,
+    reasons: StoredReasons | None,
+) -> Iterator[pa.Table]:
+    for chunk in rows.examples.like.chunks:
+        told = task.columns(scores.read(chunk, slice(None)))
+        columns = {
+            **case_columns(rows.dataset, rows.examples.rows(chunk)),
+            **{name: told.pop(name) for name in list(told) if not name.startswith("p_")},
+            "split": pa.array(SPLITS).take(rows.examples.take(split, chunk)),
+            **({"new": rows.examples.take(new, chunk)} if new else {}),
+            **told,
+            **({"reasons": reasons.read(chunk)} if reasons else {}),
+        }
+        if scores.embeddings is not None:
+            values, width = scores.embeddings.read(chunk), scores.embeddings.width
+            columns["embedding"] = pa.FixedSizeListArray.from_arrays(values.ravel(), width)
+        yield pa.table(columns)
+
+
+def write_table(url: str, batches: Callable[[], Iterator[pa.Table]]) -> str:
+    """Parquet with a row group a batch, or CSV if the name ends so."""
     as_csv = url.lower().endswith(".csv")
     tables = map(_for_spreadsheets, batches()) if as_csv else batches()
     first = next(tables)
@@ -66,13 +95,18 @@ def _write(
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
-    """An apostrophe goes before text that would run as a formula. Lists become columns."""
+    """An apostrophe goes before text that would run as a formula. An embedding becomes columns."""
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_fixed_size_list(column.type):
             size = column.type.list_size
             columns.update({f"{name}_{i}": pc.list_element(column, i) for i in range(size)})
-        elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            continue
+        if pa.types.is_list(column.type):
+            column = pc.binary_join(
+                column.cast(pa.list_(pa.string())), "; " if name == "reasons" else "|"
+            )
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             number = pc.match_substring_regex(column, r"^-\d+(\.\d+)?$")
             guarded = pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
             columns[name] = pc.if_else(number, column, guarded)

@@ -1,22 +1,26 @@
 """What a run will cost, projected from its sizes; and the refusal of one that cannot fit."""
 
 import shutil
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from satg_scale.engine import Cost
 from satg_scale.errors import InputError
 from satg_scale.graph import Workload
 from satg_scale.graph.ingest import reading_cost
+from satg_scale.graph.snapshot import snapshot_cost
 from satg_scale.heads.transformer.schedule import model_costs
 from satg_scale.report.terminal import duration, size
 from satg_scale.store import files
-from satg_scale.tokens import FAMILIES
+from satg_scale.tokens import FAMILIES, TokenFamily
 from satg_scale.tokens.encodings import encodings_cost
 from satg_scale.tokens.parts import family_cost
 
 _START_SECONDS = {"local": 1, "ray": 8}
 # Bytes beside --memory: Ray and the driver; each process's own libraries.
-_RAY_BYTES, _TASK_BYTES, _DRIVER_NODE_BYTES = 1100 * 2**20, 200 * 2**20, 4
+_RAY_BYTES, _TASK_BYTES = 1100 * 2**20, 200 * 2**20
 _LABEL_BYTES = 64
 _BY_WORKERS = ("reading", "training", "scores")  # their tasks share out a machine's memory
 _POOR_COUNTS, _POOR_SAMPLES = 0.35, 0.1
@@ -26,7 +30,8 @@ _LONG_SECONDS = 600
 class Projection:
     """The sum of what each stage says of itself."""
 
-    def __init__(self, load: Workload) -> None:
+    def __init__(self, load: Workload, listed: bool = False) -> None:
+        """If some nodes were `listed` and have tokens, the others will be a list too."""
         self.load, self.engine, settings = load, load.engine, load.settings
         if not load.width:
             raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
@@ -35,9 +40,18 @@ class Projection:
             reading_cost(load),
             *([encodings_cost(load)] if settings.tokens.pe_dim else []),
         ]
-        self.costs += [family_cost(family, load) for family in families if not family.of_labels]
+        loads = load.each_snapshot()
+        loads = [replace(each, examples=min(each.examples, each.nodes - listed)) for each in loads]
+
+        def cost_of(family: TokenFamily) -> Cost:
+            return reduce(Cost.after, (family_cost(family, each) for each in loads))
+
+        if not load.relations.plain:
+            shares = [share for share, _ in load.snapshots] or [1]
+            self.costs.append(reduce(Cost.after, (snapshot_cost(load, share) for share in shares)))
+        self.costs += [cost_of(family) for family in families if not family.of_labels]
         if load.train or load.later:
-            of_run = [family_cost(family, load) for family in families if family.of_labels]
+            of_run = [cost_of(family) for family in families if family.of_labels]
             runs = 1 if load.later else settings.train.repeats
             self.costs += [cost.times(runs) for cost in of_run + model_costs(load)]
 
@@ -47,12 +61,7 @@ class Projection:
         engine = self.engine
         working = min(max(cost.most for cost in self.costs), engine.memory)
         peak = max(working + engine.together * _TASK_BYTES, *(cost.held for cost in self.costs))
-        return (
-            _RAY_BYTES
-            + _DRIVER_NODE_BYTES * self.load.nodes
-            + _LABEL_BYTES * self.load.train
-            + peak
-        )
+        return _RAY_BYTES + _LABEL_BYTES * self.load.train + peak
 
     @property
     def disk(self) -> int:

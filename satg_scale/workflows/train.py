@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from satg_scale.engine import Progress, Workspace
+from satg_scale.engine import Progress
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
-from satg_scale.graph.dataset import PARTS
+from satg_scale.graph.dataset import PARTS, RECORDS
 from satg_scale.graph.split import fractions_of
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Facts, Source
 from satg_scale.store import files, read_index, stored
 from satg_scale.store.formats import FACTS
 from satg_scale.store.output import output_url, store_settings
-from satg_scale.tokens import Inputs
-from satg_scale.workflows.command import command
+from satg_scale.workflows.command import Command, command
+from satg_scale.workflows.own import own_workflow
 from satg_scale.workflows.precompute import store_tokens
 
 _SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding")
@@ -22,7 +22,7 @@ _SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding")
 def run(source: Source, out: Any, settings: Settings, progress: Progress) -> dict[str, Any]:
     fractions_of(settings.train.split)
     with command(output_url(out), settings, progress) as job:
-        return _train(job.space, store_tokens(job, source, trains=True))
+        return _train(job, job.read(source))
 
 
 def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[str, Any]:
@@ -35,13 +35,18 @@ def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[
         job.start(FACTS.decode(Facts, stored(store, "nodes")[1].facts))
         for name, title in PARTS.items():
             job.space.borrow(name, title)
-        return _train(job.space, job.tokens(Dataset.open(store), trains=True))
+        if job.space.lends(RECORDS):
+            job.space.borrow(RECORDS, "edge records")
+        return _train(job, Dataset.open(store))
 
 
-def _train(space: Workspace, inputs: Inputs) -> dict[str, Any]:
+def _train(job: Command, dataset: Dataset) -> dict[str, Any]:
+    if own := own_workflow(job.settings.train.task):
+        return own.train(job, dataset)
+    prepared = store_tokens(job, dataset, trains=True)
     from satg_scale.workflows.results import train_runs  # torch takes seconds to import
 
-    return train_runs(space, inputs)
+    return train_runs(job.space, prepared)
 
 
 def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:

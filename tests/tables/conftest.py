@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from satg_scale.settings import TableOptions
+from satg_scale.sources.base import Saved
+from satg_scale.sources.tables.schema import Schema
 from satg_scale.sources.tables.source import TableSource
 
 
@@ -23,13 +25,21 @@ def read(tmp_path):
         return folder / f"{role}.csv"
 
     def read(
-        edges="source,target\n", nodes=None, labels=None, *, encoders=None, memory=2**29, **options
+        edges="source,target\n",
+        nodes=None,
+        labels=None,
+        *,
+        encoders=None,
+        task="auto",
+        memory=2**29,
+        **options,
     ):
         folder = tmp_path / f"read{next(serial)}"
         folder.mkdir()
         given = {"edges": edges, "nodes": nodes, "labels": labels}
         tables = [place(folder, role, table) for role, table in given.items()]
-        source = TableSource(*tables, options=TableOptions(**options), encoders=encoders)
+        saved = None if encoders is None else Saved(encoders)
+        source = TableSource(Schema.of_tables(*tables, TableOptions(**options)), task, None, saved)
         reader = pickle.loads(pickle.dumps(source.open(folder / "scratch", memory)))
         facts, found = reader.facts, reader.labels()
         ids = [node for batch in reader.ids() for node in batch.to_pylist()]
@@ -45,6 +55,7 @@ def read(tmp_path):
             classes=found.classes,
             labels=[found.classes[code] if code >= 0 else None for code in found.codes],
             splits=found.splits,
+            values=found.values,
             notes="\n".join(facts.notes),
             warnings="\n".join(facts.warnings),
         )

@@ -13,6 +13,7 @@ from scipy import io, sparse
 import satg_scale
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
+from satg_scale.sources.tables.schema import Schema
 from satg_scale.sources.tables.source import TableSource
 
 EDGES, PAIRS = "source,target\n1,2\n2,3\n", [("1", "2"), ("2", "3")]
@@ -209,7 +210,10 @@ def test_only_what_was_typed_is_a_pattern(read, tmp_path, monkeypatch):
 def test_a_split_column_that_lay_elsewhere_is_not_taken_as_read():
     tables = pa.table({"source": [1], "target": [2]}), pa.table({"id": [1, 2]})
     options = TableOptions(split_column="fold")
-    apart, alone = (TableSource(*tables, options=options, split_apart=a) for a in (True, False))
+    apart, alone = (
+        TableSource(Schema.of_tables(*[*tables, None][:3], options), split=s)
+        for s in ("file", None)
+    )
     assert apart.fingerprint("labels") != alone.fingerprint("labels")
 
 

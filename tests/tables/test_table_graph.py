@@ -9,6 +9,7 @@ import pytest
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
+from satg_scale.sources.tables.schema import Schema
 from satg_scale.sources.tables.source import TableSource
 
 NODES = "id,age\na,1\nb,2\nc,3\n"
@@ -132,7 +133,9 @@ def test_a_fingerprint_changes_with_its_own_part(tmp_path):
     def prints(changes=(), **options):
         for role, text in (files | dict(changes)).items():
             (tmp_path / role).write_text(text)
-        source = TableSource(*(tmp_path / role for role in files), options=TableOptions(**options))
+        source = TableSource(
+            Schema.of_tables(*(tmp_path / role for role in files), TableOptions(**options))
+        )
         return {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
 
     def changed(*changes, **options):
@@ -150,6 +153,6 @@ def test_a_fingerprint_changes_with_its_own_part(tmp_path):
 def test_a_table_in_memory_is_fingerprinted_by_its_cells():
     def of(target):
         edges = pd.DataFrame({"source": ["a"], "target": [target]})
-        return TableSource(edges, options=TableOptions()).fingerprint("edges")
+        return TableSource(Schema.of_tables(edges, None, None, TableOptions())).fingerprint("edges")
 
     assert of("b") == of("b") != of("c")

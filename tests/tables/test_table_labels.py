@@ -8,7 +8,7 @@ import pytest
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 from satg_scale.sources.base import NONE, TEST, TRAIN, VALID
-from satg_scale.sources.tables.source import read_split_table
+from satg_scale.sources.tables.splits import read_split_table
 
 NODES = "id,x,label\na,1,old\nb,2,old\nc,3,old\nd,4,old\n"
 

@@ -12,6 +12,7 @@ from safetensors.torch import load
 from satg_scale.engine import Budget, LocalEngine, Workspace
 from satg_scale.graph import Split
 from satg_scale.heads.base import Rows, Scores
+from satg_scale.heads.transformer.attribution import values_of
 from satg_scale.heads.transformer.job import train_model
 from satg_scale.heads.transformer.network import Architecture, Ensemble, Satg, autocast, build
 from satg_scale.heads.transformer.pack import pack
@@ -43,6 +44,7 @@ class Transformer:
     architecture: Architecture
     weights: bytes  # safetensors
     task: Task
+    typical: bytes | None = None  # float32: the mean values of some training rows, for reasons
 
     @classmethod
     def fit(
@@ -54,7 +56,9 @@ class Transformer:
         weights, record = train_model(
             space, architecture, task, replace(rows.settings, train=train), packed
         )
-        return cls(architecture, weights, task.restored(record.pop("calibration"))), record
+        typical = values_of(packed[0].read(0), architecture.layout).double().mean(dim=0)
+        task = task.restored(record.pop("calibration"))
+        return cls(architecture, weights, task, typical.float().numpy().tobytes()), record
 
     def module(self, device: str = "cpu") -> Satg | Ensemble:
         with torch.random.fork_rng([]):

@@ -20,8 +20,8 @@ from satg_scale.heads.transformer.optimiser import AdamW
 from satg_scale.heads.transformer.stream import Packed, Stream
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks import Task
-from satg_scale.tasks.metrics import Outcomes
-from satg_scale.tokens.layout import LABEL
+from satg_scale.tasks.metrics import LOWER_IS_BETTER, Outcomes
+from satg_scale.tokens.layout import LABEL, value_bytes
 
 _WARM_UP = 0.05  # of the steps
 _RECENCY = 5  # the averaged weights are, on the whole, a sixth of the steps old
@@ -94,7 +94,8 @@ class Trainer:
         """One update from this worker's slice of a batch of `size` rows."""
         with autocast(self.session.device, self.settings.precision):
             votes = self.parallel(rows).votes
-        labels, smoothing = labels_of(rows).repeat(len(votes)), self.settings.label_smoothing
+        labels = torch.cat([labels_of(rows, self.task)] * len(votes))
+        smoothing = self.settings.label_smoothing
         loss = self.task.loss(votes.flatten(0, 1), labels, smoothing) / len(votes)
         (loss * (self.session.workers / size)).backward()
         self.optimiser.step(rate)
@@ -116,7 +117,7 @@ class Trainer:
             entry["valid_loss"] = float(outcomes.loss.mean(dtype=np.float64))
             entry["valid_score"] = self.task.merit(outcomes)
             best = fit.history[fit.best_epoch - 1] if fit.history else None
-            better = best is None or _merit(entry) > _merit(best)
+            better = best is None or self._merit(entry) > self._merit(best)
         fit.history.append(entry)
         if better:
             fit.best_epoch = len(fit.history)
@@ -124,16 +125,16 @@ class Trainer:
 
     def _validate(self) -> Outcomes:
         mine = [
-            self.task.judge(self.task.scores(self._logits(rows)), _labels(rows))
+            self.task.judge(self.task.scores(self._logits(rows)), self._labels(rows))
             for rows, _ in self.valid.batches()
         ]
         return Outcomes.join(self.session.gather(Outcomes.join(mine)))
 
     def _sample_logits(self) -> tuple[np.ndarray, np.ndarray]:
         classes = self.task.outputs
-        mine, seen = [(np.zeros((0, classes), np.float32), np.zeros(0, np.int64))], 0
+        mine, seen = [(np.zeros((0, classes), np.float32), np.zeros(0, self.task.target))], 0
         for rows, size in self.valid.batches():
-            mine.append((self._logits(rows), _labels(rows)))
+            mine.append((self._logits(rows), self._labels(rows)))
             if (seen := seen + size) * classes >= _CALIBRATION_LOGITS:
                 break
         logits, labels = zip(
@@ -144,6 +145,13 @@ class Trainer:
     def _logits(self, rows: Tensor) -> np.ndarray:
         with torch.no_grad(), autocast(self.session.device, self.settings.precision):
             return self.averaged.eval()(rows).logits.cpu().numpy()
+
+    def _labels(self, rows: Tensor) -> np.ndarray:
+        return labels_of(rows, self.task).cpu().numpy()
+
+    def _merit(self, entry: dict[str, float]) -> tuple[float, float]:
+        sign = -1 if self.task.metric in LOWER_IS_BETTER else 1
+        return sign * entry["valid_score"], -entry["valid_loss"]
 
     def _state(self) -> bytes:
         """The schedule and the place in the stream both follow from the number of epochs done."""
@@ -170,13 +178,13 @@ def schedule(progress: float) -> float:
     return min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
 
 
-def labels_of(rows: Tensor) -> Tensor:
-    return rows[:, LABEL].view(torch.int32)[:, 0].long()
-
-
-def _labels(rows: Tensor) -> np.ndarray:
-    return labels_of(rows).cpu().numpy()
-
-
-def _merit(entry: dict[str, float]) -> tuple[float, float]:
-    return entry["valid_score"], -entry["valid_loss"]
+def labels_of(rows: Tensor, task: Task) -> Tensor:
+    if not task.target.shape:
+        return rows[:, LABEL].view(torch.int32)[:, 0].long()
+    values = rows[:, -value_bytes(task.target.itemsize) :][:, : task.target.itemsize]
+    return (
+        values.flatten()
+        .clone()
+        .view(getattr(torch, task.target.base.name))
+        .view(-1, *task.target.shape)
+    )

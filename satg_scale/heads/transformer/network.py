@@ -40,6 +40,16 @@ class Architecture:
         return ARCHITECTURE.encode(self, layout={"families": sections})
 
 
+Parts = list[tuple[Tensor, Tensor]]  # each family's means and counts
+
+
+def parts_of(rows: Tensor, layout: Layout) -> Parts:
+    return [
+        (rows[:, means].view(torch.float16), rows[:, counts].view(torch.float32))
+        for means, counts in zip(layout.means, layout.counts, strict=True)
+    ]
+
+
 class Dropouts(NamedTuple):
     inputs: float = 0.0  # single columns of a token
     tokens: float = 0.0  # whole tokens, but never the node's own
@@ -80,11 +90,13 @@ class Satg(nn.Module):
             self.classifier.extend([nn.Linear(width, width), nn.ReLU()])
         self.classifier.append(nn.Linear(width, architecture.outputs))
 
-    def forward(self, rows: Tensor, keep: Tensor | None = None) -> Output:
-        """`rows` are bytes in the layout. Tokens are blanked where `keep` is false."""
+    def forward(self, rows: Tensor | Parts, keep: Tensor | None = None) -> Output:
+        """`rows` are bytes, or their parts. Tokens are blanked where `keep` is false."""
         layout, rates = self.architecture.layout, self.dropouts if self.training else Dropouts()
-        parts = zip(self.projections, layout.means, layout.counts, strict=True)
-        projected = [project(rows[:, m], rows[:, c], rates.inputs) for project, m, c in parts]
+        parts = parts_of(rows, layout) if isinstance(rows, Tensor) else rows
+        projected = [
+            each(*part, rates.inputs) for each, part in zip(self.projections, parts, strict=True)
+        ]
         x = torch.cat(projected, dim=1) if len(projected) > 1 else projected[0]
         if rates.tokens:
             keep = torch.rand(x.shape[:2], device=x.device) >= rates.tokens
@@ -114,7 +126,7 @@ class Ensemble(nn.Module):
             Satg(architecture, dropouts) for _ in range(architecture.members)
         )
 
-    def forward(self, rows: Tensor, keep: Tensor | None = None) -> Output:
+    def forward(self, rows: Tensor | Parts, keep: Tensor | None = None) -> Output:
         outputs = [member(rows, keep) for member in self.members]
         votes, embeddings, attention = zip(*outputs, strict=True)
         return Output(torch.cat(votes), torch.cat(embeddings, 1), torch.stack(attention).mean(0))
@@ -137,9 +149,9 @@ class Embedder(nn.Module):
     def forward(self, means: Tensor, counts: Tensor, rate: float) -> Tensor:
         device = means.device.type
         dtype = torch.bfloat16 if torch.is_autocast_enabled(device) else torch.float32
-        x = means.view(torch.float16).to(dtype).unflatten(1, (len(self.section.tokens), -1))
+        x = means.to(dtype).unflatten(1, (len(self.section.tokens), -1))
         if self.section.counted:
-            counts = counts.view(torch.float32)[..., None]
+            counts = counts[..., None]
             if self.plain_sums:
                 x = x * counts.to(dtype)
         x = self.linear(dropout(x, rate))

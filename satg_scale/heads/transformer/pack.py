@@ -12,7 +12,7 @@ from satg_scale.graph import Dataset, Examples, Split
 from satg_scale.kernels.hashing import draws
 from satg_scale.sources.base import SPLITS, TRAIN, VALID
 from satg_scale.store import Checksums, Table
-from satg_scale.tokens.layout import LABEL, PLACE
+from satg_scale.tokens.layout import LABEL, PLACE, value_bytes
 from satg_scale.tokens.sequences import Sequences
 
 CHUNK_BYTES = 4 * 2**20
@@ -22,10 +22,12 @@ _PARTS = 8  # scattering tasks; more where that leaves each over 64 chunks of no
 def pack(
     space: Workspace, dataset: Dataset, sequences: Sequences, split: Split, seed: int
 ) -> tuple[Table, Table]:
-    recipe = [sequences.digest, split.codes.digest, dataset.labels.digest, seed, CHUNK_BYTES]
+    recipe = [sequences.digest, split.codes.digest, dataset.targets.digest, seed, CHUNK_BYTES]
     with space.stage("scratch/rows", "training rows", recipe=recipe) as stage:
         stage.steps = 3
         sizes, row_bytes = split.counts.sum(axis=1).tolist(), sequences.layout.row_bytes
+        if values := dataset.values:
+            row_bytes += value_bytes(values.width * values.dtype.itemsize)
         fitting = max(min(CHUNK_BYTES // row_bytes, sizes[TRAIN] + sizes[VALID]), 1)
         train, valid = (
             stage.array(SPLITS[code], sizes[code], fitting, np.uint8, row_bytes)
@@ -35,7 +37,7 @@ def pack(
             shuffle = Shuffle(stage.folder, f"{SCRATCH}spills")
             places = stage.table(f"{SCRATCH}places", sequences.examples.like, np.int32)
             stage.put(places, _places(sequences.examples, split, seed, len(train.chunks) * fitting))
-            _scatter_all(stage, _Scatter(sequences, dataset.labels, places, shuffle, fitting))
+            _scatter_all(stage, _Scatter(sequences, dataset.targets, places, shuffle, fitting))
             stage.fill([train], partial(_gather, shuffle, row_bytes, 0))
             if valid.rows:
                 stage.fill([valid], partial(_gather, shuffle, row_bytes, len(train.chunks)))
@@ -72,7 +74,12 @@ class _Scatter:
         wanted = np.argsort(places)[np.count_nonzero(places < 0) :]
         if len(wanted):
             rows = self.sequences.read(chunk, wanted)
-            _column(rows, LABEL)[:] = self.sequences.examples.take(self.labels, chunk)[wanted]
+            labels = self.sequences.examples.take(self.labels, chunk)[wanted]
+            if labels.ndim == 1:
+                _column(rows, LABEL)[:] = labels
+            else:
+                size = (labels := labels.view(np.uint8)).shape[1]
+                rows = np.hstack([rows, np.pad(labels, [(0, 0), (0, value_bytes(size) - size)])])
             _column(rows, PLACE)[:] = places[wanted]
             buckets, starts = np.unique(places[wanted] // self.chunk_rows, return_index=True)
             yield from zip(buckets.tolist(), np.split(rows, starts[1:]), strict=True)

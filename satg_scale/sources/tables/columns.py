@@ -14,7 +14,6 @@ from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.cells import TYPES, CellError
 from satg_scale.sources.tables.database import parquet, shown
 from satg_scale.sources.tables.graph import IdColumn
-from satg_scale.sources.tables.names import folded
 from satg_scale.sources.tables.view import View
 
 _CELLS = "cells.parquet"
@@ -31,8 +30,8 @@ def chosen_types(view: View, options: TableOptions) -> dict[int, str]:
                 f"--column-type {shown(choice)}: write NAME=TYPE, where TYPE is one of "
                 f"{', '.join(TYPES)}."
             )
-        if view.find(name) is not None or folded(name) != folded(options.label_column or "label"):
-            types[view.require(name, "--column-type")] = kind
+        if (column := view.find(name)) is not None:
+            types[column] = kind
     return types
 
 
@@ -47,7 +46,7 @@ class Columns:
     @classmethod
     def copy(cls, ids: IdColumn, columns: list[int]) -> "Columns":
         view = ids.view
-        cells = ", ".join(_plain(view, column) for column in columns)
+        cells = ", ".join(plain_cell(view, column) for column in columns)
         blanks = ", NULL" * len(columns)
         added = f" UNION ALL SELECT id{blanks} FROM added" if view.db.count("added") else ""
         path = view.db.folder / _CELLS
@@ -103,7 +102,7 @@ class Columns:
         return cells["id"][row].as_py(), cells[f"c{column}"][row].as_py()
 
 
-def _plain(view: View, column: int) -> str:
+def plain_cell(view: View, column: int) -> str:
     """The SQL for a column, with rarer types turned into numbers or text."""
     kind, cell = view.types[column], f"c{column}"
     if kind in ("INTERVAL", "TIME", "TIME_NS"):

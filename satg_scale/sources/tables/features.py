@@ -64,7 +64,7 @@ def write_features(
         return [], None
 
     cells, columns = Cells(view.db, options), Columns.copy(ids, places)
-    encoders = saved or _fit_all(cells, columns, {i: types.get(i) for i in places})
+    encoders = saved or fit_encoders(cells, columns, {i: types.get(i) for i in places})
     matrix = Matrix(path, sum(map(width, encoders)), view.db.block_bytes)
     by_place = dict(zip(places, encoders, strict=True))
     if saved is None:
@@ -76,7 +76,7 @@ def write_features(
     return encoders, matrix
 
 
-def _fit_all(cells: Cells, columns: Columns, types: dict[int, str | None]) -> list[Encoder]:
+def fit_encoders(cells: Cells, columns: Columns, types: dict[int, str | None]) -> list[Encoder]:
     schema, nodes = columns.file.schema_arrow, columns.file.metadata.num_rows
     encoders, total = [], 0
     for column, kind in types.items():

@@ -18,10 +18,7 @@ from satg_scale.sources.inputs import reading
 
 EMPTY, TEXT, PARQUET = "empty", "text", "Parquet"
 MATRIX_MARKET, _NUMPY, _ARROW, _ORC, _JSON = "Matrix Market", "NumPy", "Arrow", "ORC", "JSON lines"
-TWO_TYPES = (
-    "Several node types are not supported. To treat them as one, give each type's ids a prefix "
-    "of their own"
-)
+TWO_TYPES = "Name the types in a TOML file of tables, and give that as SOURCE"
 
 _PACKED = r"\.(gz|bz2|xz|zst|zip)$"
 _EXPORT = "Export it as CSV or Parquet."
@@ -135,7 +132,7 @@ def _matrix_market(url: str, data: pa.BufferReader) -> pa.Table:
     if rows != columns:
         raise InputError(
             f"{url} is a {rows:,} by {columns:,} matrix, so its rows and columns are two node "
-            f"types. {TWO_TYPES}, in a list of edges."
+            f"types. {TWO_TYPES}, with the edges as a list."
         )
     matrix = sparse.coo_array(mmread(io.BytesIO(text), spmatrix=False))
     if symmetry != "general":  # SciPy adds the mirror image

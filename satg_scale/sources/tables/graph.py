@@ -1,16 +1,16 @@
-"""Numbering the nodes in id order, and joining the edges to those numbers."""
+"""Finding the columns of ids, and numbering the nodes in id order."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 from satg_scale.sources.base import MAX_NODES
-from satg_scale.sources.tables.database import Database, literal, parquet, shown
-from satg_scale.sources.tables.ids import likely_cause, refuse_rounded
+from satg_scale.sources.tables.database import Database, literal, shown
+from satg_scale.sources.tables.formats import TWO_TYPES
+from satg_scale.sources.tables.ids import refuse_rounded
 from satg_scale.sources.tables.layout import Expected
-from satg_scale.sources.tables.names import listed, position
-from satg_scale.sources.tables.shapes import refuse_matrix, refuse_two_types
+from satg_scale.sources.tables.names import position
+from satg_scale.sources.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
 from satg_scale.sources.tables.summary import Summary
 from satg_scale.sources.tables.view import View
 
@@ -31,6 +31,7 @@ class IdColumn:
 
     view: View
     column: int
+    cases = "node"  # the table that gives each key a row
 
     @property
     def key(self) -> str:
@@ -72,7 +73,9 @@ def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
     )
 
 
-def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[IdColumn, IdColumn]:
+def endpoints(
+    view: View, expected: Expected, one_type: bool, summary: Summary
+) -> tuple[IdColumn, IdColumn]:
     named = [i for i, name in enumerate(view.names) if name]
     pairs = ([view.find(name) for name in pair] for pair in expected.names)
     ends = next(([a, b] for a, b in pairs if a is not None and b is not None), None)
@@ -94,11 +97,15 @@ def endpoints(view: View, expected: Expected, summary: Summary) -> tuple[IdColum
             )
     if ends[0] == ends[1]:
         raise InputError(f"{_ENDPOINT_FLAGS} name the same column. An edge needs two.")
-    refuse_two_types(view, ends)
     source, target = (shown(view.names[i]) for i in ends)
+    if one_type:
+        refuse_two_types(view, ends)
+    if one_type and two_kinds(view.names[ends[0]], view.names[ends[1]]):
+        summary.warn(
+            f"{view.name}: {source} and {target} look like different kinds of node, but equal ids "
+            f"in them are taken for one node. Are they two types? {TWO_TYPES}."
+        )
     summary.note(f"Edges join {source} and {target}" + ("" if view.headed else " (no header)"))
-    if unused := [view.names[i] for i in named if i not in ends]:
-        summary.warn(f"Edge columns not used: {listed(unused, 30)}")
     return IdColumn(view, ends[0]), IdColumn(view, ends[1])
 
 
@@ -119,17 +126,17 @@ def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
         summary.warn(f"{nodes.view.name} has a node {examples}. If it is a row of sums, remove it.")
 
 
-def refuse_repeats(view: View, rows: str, fault: str = "on more than one row") -> None:
+def refuse_repeats(
+    view: View, rows: str, fault: str = "on more than one row", fix: str = "Keep one row for each."
+) -> None:
     count, examples = view.db.sample(f"SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1")
     if count:
         refuse_rounded(view.db, view.name, rows)
-        raise InputError(
-            f"{view.name}: ids {fault}: {count:,}, such as {examples}. Keep one row for each."
-        )
+        raise InputError(f"{view.name}: ids {fault}: {count:,}, such as {examples}. {fix}")
 
 
-def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn], path: Path) -> int:
-    """Make the tables `node` (id, row) and `added` (id), save the ids, and count them.
+def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn]) -> str:
+    """Make the tables `node` (id, row) and `added` (id), and return the SQL type of the ids.
 
     The nodes are those of the node table, and any further ids in `others`.
     """
@@ -161,58 +168,7 @@ def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn], p
     )
     if nodes and not db.count("added"):
         columns = [nodes]
-    db.save(f"SELECT id::{_id_type(columns)} AS id FROM node ORDER BY row", path)
-    return count
-
-
-def join_edges(
-    ends: tuple[IdColumn, IdColumn],
-    nodes: IdColumn | None,
-    options: TableOptions,
-    path: Path,
-    summary: Summary,
-) -> int:
-    """Save each edge's two rows, null where an end is unknown, and count the whole edges."""
-    view = ends[0].view
-    given = f"(SELECT {ends[0].key} AS a, {ends[1].key} AS b FROM {view.sql})"
-    rows = view.db.save(
-        f"SELECT s.row AS source, t.row AS target FROM {given} "
-        "LEFT JOIN node s ON a = s.id LEFT JOIN node t ON b = t.id",
-        path,
-    )
-    broken = view.db.count(f"{parquet(path)} WHERE source IS NULL OR target IS NULL")
-    if not broken:
-        return rows
-    view.db.run(
-        f"CREATE TABLE stray AS SELECT DISTINCT id FROM {mentioned(ends)} "
-        "ANTI JOIN node USING (id) WHERE id IS NOT NULL"
-    )
-    refuse_rounded(view.db, view.name, "stray")
-    strays, unknown = view.db.sample("FROM stray")
-    cause = ""
-    if nodes and strays:
-        cause = likely_cause(nodes.view, nodes.column, mentioned(ends), "stray")
-    blank, partners = view.db.sample(
-        f"SELECT coalesce(a, b, '') FROM {given} WHERE a IS NULL OR b IS NULL"
-    )
-    faults = []
-    if broken > blank:
-        faults.append(f"{broken - blank:,} with an id that is not a node, such as {unknown}")
-    if blank:
-        faults.append(f"{blank:,} with a blank end, such as at {partners}")
-    report = f"of {rows:,} edges, {' and '.join(faults)}"
-    if options.unknown_ids == "refuse":
-        add = ", or --unknown-ids add to make those ids nodes" if broken > blank else ""
-        raise InputError(
-            f"{view.name} has, {report}.{cause} {'Or pass' if cause else 'Pass'} "
-            f"--unknown-ids drop to drop them{add}."
-        )
-    summary.warn(f"{view.name}: dropped, {report}.{cause}")
-    return rows - broken
-
-
-def mentioned(ends: tuple[IdColumn, IdColumn]) -> str:
-    return f"({ends[0].query} UNION ALL {ends[1].query})"
+    return _id_type(columns)
 
 
 def _id_type(columns: list[IdColumn]) -> str:

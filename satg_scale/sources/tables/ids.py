@@ -31,7 +31,9 @@ def refuse_rounded(db: Database, name: str, rows: str) -> None:
 
 def check_twins(db: Database, name: str) -> str | None:
     """Refuse ids such as 1 and 1.0, unless the node table lists both: then return a warning."""
-    db.run(f"CREATE TABLE twin AS SELECT id, {_WHOLE} AS whole FROM node WHERE {_REWRITTEN}")
+    db.run(
+        f"CREATE OR REPLACE TABLE twin AS SELECT id, {_WHOLE} AS whole FROM node WHERE {_REWRITTEN}"
+    )
     if not db.count("twin"):
         return None
     pairs = (

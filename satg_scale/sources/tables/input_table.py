@@ -2,10 +2,12 @@
 
 import io
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from string import digits
 from typing import Any
 from urllib.parse import unquote
 
@@ -30,10 +32,11 @@ MAX_COLUMNS = 10_000
 
 @dataclass(frozen=True)
 class InputTable:
-    role: str  # edges, nodes, labels, splits or ids; it also names the view
+    role: str  # edges, nodes, labels, splits or ids, perhaps numbered; it names the view
     urls: list[str] = field(default_factory=list)
     arrow: pa.Table | None = None
     patterns: list[str] = field(default_factory=list)  # one for each of `urls`
+    title: str = ""  # of a table in memory, among several
 
     @classmethod
     def of(cls, role: str, given: Any) -> "InputTable":
@@ -54,7 +57,7 @@ class InputTable:
     @property
     def name(self) -> str:
         if not self.urls:
-            return f"the table of {self.role}"
+            return f"the table of {self.title or self.role}"
         return self.urls[0] + (f" (and {len(self.urls) - 1} more)" if self.urls[1:] else "")
 
     def fingerprint(self) -> str:
@@ -76,7 +79,15 @@ class InputTable:
             return _schema(files[0]).names
         if kind == formats.TEXT:
             return self._layouts(files, expected, options)[files[0]].names
-        return formats.load(files[0], kind, self.role).column_names
+        return formats.load(files[0], kind, self.role.rstrip(digits)).column_names
+
+    def is_bipartite(self, options: TableOptions) -> bool:
+        """Whether KONECT's first line says so."""
+        if self.arrow is not None:
+            return False
+        kind, files = self._parts()
+        lines = text.head(files[0], options.text_encoding) if kind == formats.TEXT else []
+        return bool(lines and re.match(r"% *bip\b", lines[0]))
 
     def attach(self, db: Database, expected: Expected, options: TableOptions) -> View:
         if self.arrow is not None:
@@ -86,7 +97,9 @@ class InputTable:
             return self._parquet(db, files)
         if kind == formats.TEXT:
             return self._text(db, self._layouts(files, expected, options), options.text_encoding)
-        view = self._arrow(db, {url: formats.load(url, kind, self.role) for url in files})
+        view = self._arrow(
+            db, {url: formats.load(url, kind, self.role.rstrip(digits)) for url in files}
+        )
         if kind == formats.MATRIX_MARKET:
             view.notes.append(f"{self.name}: ids count from 1, and the values are not used")
         return view

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
-from satg_scale.sources.base import MAX_CLASSES, UNLABELLED
+from satg_scale.sources.base import MAX_CLASSES, UNLABELLED, Labels
 from satg_scale.sources.tables.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.sources.tables.database import literal, shown
 from satg_scale.sources.tables.graph import IdColumn, refuse_blank, refuse_repeats
@@ -22,7 +22,8 @@ _WHOLE = re.compile(r"(-?[1-9][0-9]{0,17}|0)(\.0+)?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[.,]\d*[1-9]|[eE]-")
 _FEW_FRACTIONS = 20  # such as ratings by half stars
-_REGRESSION = "Regression is not supported: group the values into classes"
+_MANY_WHOLE = 30  # classes that are whole numbers, from which they may be counts
+_TAGGED = 0.2  # the share of classes with a separator in them, from which they may be lists
 
 
 def check_label_ids(ids: IdColumn, options: TableOptions, summary: Summary) -> None:
@@ -40,9 +41,9 @@ def check_label_ids(ids: IdColumn, options: TableOptions, summary: Summary) -> N
 
 
 def read_classes(
-    ids: IdColumn, column: int, options: TableOptions, summary: Summary
-) -> tuple[np.ndarray, list[Any]]:
-    """Each node's class code, and the classes."""
+    ids: IdColumn, column: int, options: TableOptions, stated: bool, summary: Summary
+) -> Labels | None:
+    """Unless it is `stated` that they are classes, None if they are numbers to predict."""
     view = ids.view
     where = f"{view.name}: the label column {shown(view.names[column])}"
     if re.search(r"\]$|^STRUCT|^MAP|^BLOB", view.types[column]):
@@ -50,24 +51,31 @@ def read_classes(
     texts = gather(ids, view.text(column), most=2 * MAX_CLASSES)
     meanings = _classes(texts, view.types[column], options)
     classes = sorted(set(meanings.values()))
-    _check_fractions(where, classes, view.types[column], is_category(options), summary)
+    if not stated and _are_amounts(where, classes, view.types[column], summary):
+        return None
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"{where} has more than {MAX_CLASSES:,} classes, such as {listed(classes[:3])}. "
-            "Check --label-column, or merge rare classes."
+            "Check --label-column, merge rare classes, or pass --task regress or multilabel."
         )
     if view.types[column] == "VARCHAR" or view.types[column].startswith("ENUM"):
-        stated = set(map(_plain, options.missing_value))
-        for word in [text for text in texts if text not in meanings and _plain(text) not in stated]:
+        named = set(map(_plain, options.missing_value))
+        for word in [text for text in texts if text not in meanings and _plain(text) not in named]:
             count = view.db.count(f"answer WHERE value = {literal(word)}")
             summary.warn(
                 f"{where} has {shown(word)} on {count:,} rows, which count as unlabelled. If it is "
                 f"a class, pass --keep-class={shlex.quote(word)}"
             )
     _warn_of_doubtful(where, classes, options, summary)
+    if not stated:
+        _warn_of_other_tasks(where, classes, summary)
     place = {name: code for code, name in enumerate(classes)}
     codes = {text: place[name] for text, name in meanings.items()}
-    return spread(ids, codes, np.int32(UNLABELLED), "with two labels"), classes
+    clash = (
+        "with two labels",
+        "Keep one row for each, or pass --task multilabel or --label-time-column.",
+    )
+    return Labels(spread(ids, codes, np.int32(UNLABELLED), *clash), classes)
 
 
 def is_category(options: TableOptions) -> bool:
@@ -81,20 +89,20 @@ def gather(ids: IdColumn, value: str, most: int) -> list[str]:
     given = f"SELECT {ids.key} AS id, {value} AS value FROM {view.sql}"
     view.db.run(
         f"CREATE OR REPLACE TABLE answer AS SELECT id, row, value FROM ({given}) "
-        "JOIN node USING (id) WHERE value IS NOT NULL"
+        f"JOIN {ids.cases} USING (id) WHERE value IS NOT NULL"
     )
     values = view.db.run(f"SELECT DISTINCT value FROM answer ORDER BY value LIMIT {most}")
     return [value for (value,) in values]
 
 
-def spread(ids: IdColumn, codes: dict[str, int], blank: np.integer, clash: str) -> np.ndarray:
+def spread(ids: IdColumn, codes: dict[str, int], blank: np.integer, *clash: str) -> np.ndarray:
     """The code of each node's value in `answer`."""
     db = ids.view.db
     values, numbers = pa.array(list(codes), pa.string()), pa.array(codes.values(), pa.int32())
     db.connection.register("meaning", pa.table({"value": values, "code": numbers}))
     coded = "answer JOIN meaning USING (value)"
-    refuse_repeats(ids.view, f"(SELECT DISTINCT id, code FROM {coded})", clash)
-    found = np.full(db.count("node"), blank)
+    refuse_repeats(ids.view, f"(SELECT DISTINCT id, code FROM {coded})", *clash)
+    found = np.full(db.count(ids.cases), blank)
     for batch in db.connection.sql(f"SELECT row, code FROM {coded}").to_arrow_reader(2**18):
         found[batch["row"].to_numpy()] = batch["code"].to_numpy()
     return found
@@ -113,19 +121,33 @@ def _classes(texts: list[str], kind: str, options: TableOptions) -> dict[str, An
     return {text: text for text in (sure if set(map(folded, sure)) <= BOOLEANS.keys() else texts)}
 
 
-def _check_fractions(
-    where: str, classes: list[Any], kind: str, stated: bool, summary: Summary
-) -> None:
+def _are_amounts(where: str, classes: list[Any], kind: str, summary: Summary) -> bool:
     texts = [c for c in classes if isinstance(c, str) and folded(c) not in MAYBE_MISSING]
-    report = f"{where} holds fractions, among {listed(texts)}, like a number to predict."
     if texts and re.match("FLOAT|DOUBLE", kind):
-        raise InputError(f"{report} {_REGRESSION}, and store them as integers or text.")
-    if stated or not all(map(_NUMBER.fullmatch, texts)) or not any(map(_FRACTION.search, texts)):
-        return
-    advice = "If they are classes already, pass --column-type C=category for that column."
-    if len(texts) > _FEW_FRACTIONS:
-        raise InputError(f"{report} {_REGRESSION}. {advice}")
-    summary.warn(f"{report} Each value was taken for a class. {advice}")
+        return True
+    numbers = [text for text in texts if _NUMBER.fullmatch(text)]
+    if len(numbers) < 0.9 * len(texts) or not any(map(_FRACTION.search, numbers)):
+        return False
+    if len(numbers) <= _FEW_FRACTIONS:
+        summary.warn(
+            f"{where} holds fractions, among {listed(texts)}, like a number to predict. Each value "
+            "was taken for a class. Say which is meant with --task regress or --task classify."
+        )
+    return len(numbers) > _FEW_FRACTIONS
+
+
+def _warn_of_other_tasks(where: str, classes: list[Any], summary: Summary) -> None:
+    if len(classes) >= _MANY_WHOLE and all(isinstance(name, int) for name in classes):
+        summary.warn(
+            f"{where} has {len(classes):,} distinct whole numbers, and each was taken for a class. "
+            "If they are counts or amounts, pass --task regress; if not, --task classify."
+        )
+    tagged = [name for name in map(str, classes) if re.search(r"\S ?[|;,] ?\S", name)]
+    if len(tagged) > max(_TAGGED * len(classes), 1):
+        summary.warn(
+            f"{where} has cells such as {listed(tagged[:3])}, and each was taken for one class. If "
+            "they list several labels, pass --task multilabel; if not, --task classify."
+        )
 
 
 def _plain(text: str) -> str:

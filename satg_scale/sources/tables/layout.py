@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from satg_scale.errors import InputError
 from satg_scale.sources.tables.database import shown
-from satg_scale.sources.tables.formats import TWO_TYPES
 from satg_scale.sources.tables.names import by_position, folded, listed, places
 
 SEPARATORS = "\t;|, "  # the likelier a mark is to stand inside a cell, the later it is tried
@@ -98,11 +97,6 @@ def find_layouts(
 def _find_layout(
     url: str, lines: list[str], expected: Expected, given: str | None, lent: TextLayout | None
 ) -> TextLayout:
-    if lines and re.match(r"% *bip\b", lines[0]):
-        raise InputError(
-            f"{url} starts with {shown(lines[0])}: it joins two node types, each numbered from 1. "
-            f"{TWO_TYPES}, and remove that line."
-        )
     readings = _readings(lines, given)
     if layout := _named(lines, readings, expected):
         return layout

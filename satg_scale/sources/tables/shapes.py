@@ -1,5 +1,7 @@
 """Tables given as edges that are not a list of edges between nodes of one type."""
 
+import re
+
 from satg_scale.errors import InputError
 from satg_scale.sources.tables.formats import TWO_TYPES
 from satg_scale.sources.tables.names import listed, node_type
@@ -8,6 +10,14 @@ from satg_scale.sources.tables.view import View
 ONE_A_ROW = "Write one edge a row, as with edge_index.T or numpy.argwhere(adjacency)"
 _LONG = 6  # columns, from which two rows are likelier two lists of ends than two edges
 _WIDE = 10  # and from which a square table is no accident
+
+# Words that say which end a column is, or that it holds ids, and not what they are the ids of.
+_ROLE = re.compile(
+    "ids?|key|no|number|name|idx|index|source|target|src|dst|dest|destination|from|to|start|end|"
+    "origin|orig|head|tail|left|right|in|out|first|second|parent|child|sender|receiver|recipient|"
+    "paye[re]|buyer|seller|calle[re]|follow.*|citing|cited|friend|neighbou?r|trust(or|ee)|rate[re]|"
+    "creditor|debtor|beneficiary"
+)
 
 
 def refuse_matrix(view: View, columns: list[int]) -> None:
@@ -33,7 +43,15 @@ def refuse_matrix(view: View, columns: list[int]) -> None:
 def refuse_two_types(view: View, ends: list[int]) -> None:
     names = [view.names[i] for i in ends]
     if len(set(filter(None, map(node_type, names)))) > 1:
-        raise InputError(
-            f"{view.name} joins two node types: {listed(names)}. {TWO_TYPES}, and take the types "
-            "out of the header."
-        )
+        raise InputError(f"{view.name} joins two node types: {listed(names)}. {TWO_TYPES}.")
+
+
+def two_kinds(source: str, target: str) -> bool:
+    """Whether two column names, such as user_id and item_id, are of different things."""
+
+    def thing(name: str) -> str:
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
+        return "".join(word for word in map(str.lower, words) if not _ROLE.fullmatch(word))
+
+    one, other = thing(source), thing(target)
+    return len(one) > 2 and len(other) > 2 and one[:3] not in other and other[:3] not in one

@@ -16,6 +16,7 @@ _DAYS = [
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%Y.%m.%d"),
 ]
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+DATE_FORMATS = ["\n".join(day + time for time in _TIMES) for day in _DAYS]  # patterns, one a line
 
 
 def read_scalars(cells: Cells, chunks: Chunks, kind: str) -> tuple[np.ndarray, Spelling]:
@@ -55,5 +56,5 @@ def _candidates(cells: Cells, kind: str) -> list[Spelling]:
     if kind == "number" and cells.options.decimal == "plain":
         return [{"decimal": "point"}, {"decimal": "comma"}]
     if kind == "date" and not cells.options.date_format:
-        return [{"date_format": "\n".join(day + time for time in _TIMES)} for day in _DAYS]
+        return [{"date_format": patterns} for patterns in DATE_FORMATS]
     return []

@@ -1,18 +1,25 @@
 """A split in a table: one column of words, or a mask column for each part."""
 
+from typing import Any
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 from satg_scale.sources.base import NONE, TEST, TRAIN, VALID
+from satg_scale.sources.tables import graph
 from satg_scale.sources.tables.cells import BOOLEANS, MAYBE_MISSING, MISSING
-from satg_scale.sources.tables.database import literal, shown
+from satg_scale.sources.tables.database import database, literal, shown
 from satg_scale.sources.tables.graph import IdColumn
+from satg_scale.sources.tables.input_table import InputTable
 from satg_scale.sources.tables.labels import gather, spread
-from satg_scale.sources.tables.names import folded, listed
+from satg_scale.sources.tables.names import by_position, folded, listed
 from satg_scale.sources.tables.view import View
 
 MASKS = {"train_mask": "train", "val_mask": "valid", "test_mask": "test"}
+_MEMORY = 2**30
 _MOST_WORDS = 10_000
 _WORDS = {
     **dict.fromkeys(MISSING | MAYBE_MISSING, NONE),
@@ -62,3 +69,27 @@ def split_codes(table: str, texts: list[str]) -> dict[str, int]:
             "Write train, valid or test, or leave the cell blank."
         )
     return {text: _WORDS[folded(text)] for text in texts}
+
+
+def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndarray]:
+    """The ids of a split table as text, in id order, and their int8 indices into SPLITS."""
+    table = InputTable.of("splits", url)
+    with database(None, _MEMORY, table.name) as db:
+        view = table.attach(db, graph.expected_ids(options), options)
+        ids = graph.id_column(view, options)
+        name = options.split_column or "split"
+        if view.find(name) is None and view.find("train_mask") is not None:
+            split = mask_words(view)
+        elif view.find(name) is None and list(view.names) == [*by_position(2)]:
+            split = view.text(1 - ids.column)
+        else:
+            split = view.text(view.require(name, "--split-column"))
+        graph.refuse_blank(ids)
+        graph.refuse_repeats(view, f"({ids.query})")
+        rows = db.connection.sql(
+            f"FROM (SELECT {ids.key} AS id, coalesce({split}, '') AS split "
+            f"FROM {view.sql}) ORDER BY {graph.ID_ORDER}"
+        ).to_arrow_table()
+    words = rows["split"].unique()
+    codes = np.array([*split_codes(table.name, words.to_pylist()).values()], np.int8)
+    return rows["id"].combine_chunks(), codes[pc.index_in(rows["split"], words).to_numpy()]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from satg_scale.sources.tables.view import View
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -13,3 +15,7 @@ class Summary:
 
     def warn(self, line: str) -> None:
         self.warnings.append(line)
+
+    def take(self, view: View) -> None:
+        self.notes.extend(view.notes)
+        self.warnings.extend(view.warnings)

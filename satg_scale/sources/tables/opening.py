@@ -1,0 +1,312 @@
+"""Reading tables, in order: times, then each type's nodes, labels and features, then the edges."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from satg_scale.errors import InputError
+from satg_scale.sources import times
+from satg_scale.sources.base import (
+    MAX_FEATURES,
+    MAX_NODES,
+    UNLABELLED,
+    Facts,
+    Labels,
+    Period,
+    Saved,
+)
+from satg_scale.sources.records import Scheme
+from satg_scale.sources.tables import graph
+from satg_scale.sources.tables.database import Database, shown
+from satg_scale.sources.tables.edge_records import RecordWriter
+from satg_scale.sources.tables.edge_scheme import fit_scheme
+from satg_scale.sources.tables.edges import EdgeView
+from satg_scale.sources.tables.encoders import Encoder, feature_names
+from satg_scale.sources.tables.features import write_features
+from satg_scale.sources.tables.graph import IdColumn
+from satg_scale.sources.tables.ids import check_twins, likely_cause
+from satg_scale.sources.tables.input_table import InputTable
+from satg_scale.sources.tables.join import Join, Numbered, mentioned
+from satg_scale.sources.tables.labelling import Labelling, reserved_columns
+from satg_scale.sources.tables.labels import check_label_ids
+from satg_scale.sources.tables.leaks import telling_columns
+from satg_scale.sources.tables.matrix import Matrix
+from satg_scale.sources.tables.names import folded, listed
+from satg_scale.sources.tables.reader import IDS, RECORDS, TableReader
+from satg_scale.sources.tables.schema import NodeTable, Schema
+from satg_scale.sources.tables.summary import Summary
+from satg_scale.sources.tables.times import common_clock
+from satg_scale.sources.typed import feature_names_of, placed
+
+
+@dataclass
+class Opening:
+    db: Database
+    scratch: Path
+    schema: Schema
+    task: str
+    split: str | None
+    saved: Saved | None
+    summary: Summary = field(default_factory=Summary)
+    numbered: dict[str | None, Numbered] = field(default_factory=dict)
+    encoders: list[Encoder] = field(default_factory=list)
+    matrices: list[Matrix | None] = field(default_factory=list)
+    labels: Labels | None = None
+
+    def read(self) -> TableReader:
+        schema, summary = self.schema, self.summary
+        ids = {each.name: self._attach(each.table, each) for each in schema.nodes}
+        labelled, labelling = None if self.saved else schema.labelled(), None
+        if labelled:
+            apart = self._attach(labelled.labels, labelled)
+            labelling = Labelling(ids[labelled.name], apart, labelled.options)
+        edges = [EdgeView.attach(self.db, e, ids[e.source], summary) for e in schema.edges]
+        self._check_stated_types(
+            [*filter(None, ids.values()), *(labelling.holders if labelling else ())], edges
+        )
+
+        dated = [each.time for each in edges if each.time]
+        clock = common_clock(dated + ([labelling.time] if labelling and labelling.time else []))
+        end = self._end(bool(dated), clock, labelling)
+        edges = [each.before(end) for each in edges]
+        for each in schema.nodes:
+            self._number(each, ids[each.name], edges, labelling if each is labelled else None)
+        count = self._save_ids()
+
+        labelled_type = (
+            self.saved.labelled_type if self.saved else labelled.name if labelled else None
+        )
+        labels = self.labels or Labels(np.full(count, UNLABELLED, np.int32), [])
+        if self.labels and schema.typed:
+            labels = placed(labels, self.numbered[labelled_type].first, count)
+        scheme, period = self._scheme(edges, clock, end, labels, labelling)
+        types = {str(name): each.count for name, each in self.numbered.items()}
+        names = [(each.get("node_type"), n) for each in self.encoders for n in feature_names(each)]
+        facts = Facts(
+            name=schema.name,
+            nodes=count,
+            edge_rows=self._write_edges(edges, scheme),
+            features=feature_names_of(names, list(types) if schema.typed else []),
+            numbered=False,
+            encoders=self.encoders,
+            notes=summary.notes,
+            warnings=summary.warnings,
+            node_types=types if schema.typed else None,
+            labelled_type=labelled_type,
+            scheme=scheme,
+            period=period,
+        )
+        if len(facts.features) > MAX_FEATURES:
+            raise InputError(f"The node tables make over {MAX_FEATURES:,} features. Use exclude.")
+        return TableReader.of(facts, self.scratch, self.matrices, labels)
+
+    def _attach(self, table: InputTable | None, nodes: NodeTable) -> IdColumn | None:
+        if table is None:
+            return None
+        view = table.attach(self.db, graph.expected_ids(nodes.options), nodes.options)
+        self.summary.take(view)
+        return graph.id_column(view, nodes.options)
+
+    def _check_stated_types(self, ids: list[IdColumn], edges: list[EdgeView]) -> None:
+        views = [each.view for each in ids] + [each.view for each in edges]
+        options = [each.options for each in self.schema.nodes] + [e.table.options for e in edges]
+        for each in () if self.saved else options:
+            for name in (choice.rpartition("=")[0] for choice in each.column_type):
+                if name and folded(name) != "label" and all(v.find(name) is None for v in views):
+                    views[0].require(name, "--column-type")
+
+    def _end(self, dated: bool, clock: str | None, labelling: Labelling | None) -> float:
+        """No edge from then on is read: no case could see it."""
+        end = math.inf
+        if as_of := self.schema.as_of:
+            if not (dated and clock):
+                raise InputError(
+                    "--as-of needs the edges' times: name their column with --time-column."
+                )
+            end = times.parse_time(as_of, clock, "--as-of")
+        if labelling and (time := labelling.time):
+            if not dated:
+                self.summary.warn(
+                    "The labels have times and the edges have none, so every label sees every "
+                    "edge. Name the edges' times with --time-column."
+                )
+            last = self.db.run(f"SELECT max({time.sql}) FROM {time.view.sql}")[0][0]
+            end = min(end, math.inf if last is None else last)
+        return end
+
+    def _number(
+        self,
+        nodes: NodeTable,
+        ids: IdColumn | None,
+        edges: list[EdgeView],
+        labelling: Labelling | None,
+    ) -> None:
+        """One type's nodes, and their labels and features."""
+        db, summary, options = self.db, self.summary, nodes.options
+        ends = [
+            (end, each.table.options)
+            for each in edges
+            for end, name in zip(each.ends, (each.table.source, each.table.target), strict=True)
+            if name == nodes.name
+        ]
+        named = [
+            end for end, own in ends if not ids or "add" in (own.unknown_ids, options.unknown_ids)
+        ]
+        apart = labelling.apart if labelling else None
+        cut = not ids and labelling and (labelling.time or self.schema.as_of)
+        others = named + ([apart] if apart and (cut or options.unknown_ids == "add") else [])
+        if not (ids or others):
+            raise InputError(
+                f"The node type {nodes.name!r} has no file, and no edge table names it."
+            )
+        id_type = graph.number_nodes(db, ids, others)
+        if twins := check_twins(db, next(filter(None, [*others, ids])).view.name):
+            summary.warn(twins)
+        if ids and db.count("added"):
+            added, examples = db.sample("FROM added")
+            cause = likely_cause(ids.view, ids.column, mentioned(others), "added")
+            summary.warn(
+                f"Nodes added with every value missing: {added:,}, such as {examples}.{cause}"
+            )
+        if ids:
+            graph.warn_of_totals(ids, summary)
+        if apart and cut and named:
+            lone, examples = db.sample(
+                f"SELECT id FROM node ANTI JOIN {mentioned(named)} USING (id)"
+            )
+            if lone:
+                summary.warn(
+                    f"Labelled nodes with no edge early enough: {lone:,}, such as {examples}"
+                )
+        if apart:
+            check_label_ids(apart, options, summary)
+        count, sql = db.count("node"), f"node{len(self.numbered)}"
+        if labelling:
+            self.labels = labelling.read(count, self.task, self.split is not None, summary)
+        self.matrices.append(self._features(nodes, ids, bool(labelling)) if ids else None)
+        db.run(f"ALTER TABLE node RENAME TO {sql}; DROP TABLE added")
+        first = sum(each.count for each in self.numbered.values())
+        self.numbered[nodes.name] = Numbered(nodes.name, sql, first, count, ids, id_type)
+
+    def _features(self, nodes: NodeTable, ids: IdColumn, labelled: bool) -> Matrix | None:
+        saved = self.saved.encoders if self.saved else None
+        saved = saved and [each for each in saved if each.get("node_type") == nodes.name]
+        reserved = reserved_columns(ids.view.names, nodes.options, nodes.labels is not None)
+        path = self.scratch / f"features{len(self.matrices)}.bin"
+        encoders, matrix = write_features(ids, nodes.options, reserved, saved, path, self.summary)
+        self.encoders += [
+            each | {"node_type": nodes.name} if nodes.name else each for each in encoders
+        ]
+        labels = self.labels
+        if not (matrix and labelled and labels and labels.values is labels.nodes is None):
+            return matrix
+        if telling := telling_columns(encoders, matrix.read(), labels.codes):
+            self.summary.warn(
+                f"Columns that give the label away: {listed(telling)}. Unless they are known "
+                "before the label is, leave them out with --exclude."
+            )
+        return matrix
+
+    def _save_ids(self) -> int:
+        kinds = {each.id_type for each in self.numbered.values()}
+        kind = kinds.pop() if len(kinds) == 1 else "VARCHAR"
+        for place, each in enumerate(self.numbered.values()):
+            query = f"SELECT id::{kind} AS id FROM {each.sql} ORDER BY row"
+            self.db.save(query, self.scratch / IDS.format(place))
+        if (count := sum(each.count for each in self.numbered.values())) > MAX_NODES:
+            raise InputError(f"The tables have {count:,} nodes, and the limit is {MAX_NODES:,}.")
+        return count
+
+    def _scheme(
+        self,
+        edges: list[EdgeView],
+        clock: str | None,
+        end: float,
+        labels: Labels,
+        labelling: Labelling | None,
+    ) -> tuple[Scheme | None, Period | None]:
+        """Fitted on what came before validation begins, unless a model has saved it."""
+        scheme = self.saved.scheme if self.saved else None
+        if self.saved:
+            clock = _check_later(self.saved, self.schema, edges, clock)
+        elif self.schema.typed or clock or not edges[0].is_bare:
+            fitted = end
+            if labels.times is not None and clock and (labels.codes >= 0).any():
+                fitted = times.boundaries(self.split, labels.times[labels.codes >= 0], clock)[0]
+            early = [each.before(fitted) for each in edges]
+            scheme = fit_scheme(early, self.summary)
+            scheme["clock"] = clock
+            for name in ("id_column", "label_column", "label_time_column") if labelling else ():
+                scheme["labels"] |= (
+                    {name: v} if (v := getattr(labelling and labelling.options, name)) else {}
+                )
+            if clock:
+                first, last = self._span(early)
+                scheme["windows"] = times.windows_for(max(last - first, 0), clock)
+            if clock and labelling and labelling.time:
+                scheme["delay"] = times.parse_delay(labelling.options.label_delay, clock)
+        if not clock:
+            return scheme, None
+        first, last = self._span(edges)
+        if self.schema.as_of and first > last:
+            raise InputError(f"--as-of {self.schema.as_of} leaves no edge. Give a later time.")
+        now = end if end < math.inf else math.nextafter(last, math.inf) if first <= last else 0.0
+        fitted = now if self.saved else min(fitted, now)
+        return scheme, Period(first=min(first, now), now=now, fitted=fitted)
+
+    def _span(self, edges: list[EdgeView]) -> tuple[float, float]:
+        """The first and last time of these edges; out of order if they have none."""
+        queries = [f"SELECT {e.time.sql} AS time FROM {e.view.sql}" for e in edges if e.time]
+        if not queries:
+            return math.inf, -math.inf
+        [(first, last)] = self.db.run(
+            f"SELECT min(time), max(time) FROM ({' UNION ALL '.join(queries)})"
+        )
+        return (math.inf, -math.inf) if first is None else (first, last)
+
+    def _write_edges(self, edges: list[EdgeView], scheme: Scheme | None) -> int:
+        total = 0
+        with (self.scratch / RECORDS).open("wb") as file:
+            for each in edges:
+                table = each.table
+                join = Join(each.ends, (self.numbered[table.source], self.numbered[table.target]))
+                rows, broken = RecordWriter(each, scheme).write(join, file, self.summary)
+                join.report(rows, broken, list(self.numbered.values()), table.options, self.summary)
+                total += rows - broken
+        return total
+
+
+def _check_later(
+    saved: Saved, schema: Schema, edges: list[EdgeView], clock: str | None
+) -> str | None:
+    """A later graph's edge tables must be like the model's. Returns their clock."""
+    scheme = saved.scheme
+    if scheme is None:
+        if schema.typed or not edges[0].is_bare:
+            raise InputError(
+                "The model was trained on edges without types, weights, times or columns. Give it "
+                "one table of edges, and leave out the options that name such columns."
+            )
+        return None
+    if (given := {each.table.name for each in edges}) != (known := set(scheme["tables"])):
+        raise InputError(
+            f"The model was trained on the edge tables {listed(sorted(known))}, and these are "
+            f"{listed(sorted(given))}. Give it tables of the same names, even if some are empty."
+        )
+    for each in edges:
+        fit = scheme["tables"][each.table.name]
+        if (uses := each.uses) != fit["uses"]:
+            option = next(name for name in uses if uses[name] != fit["uses"][name])
+            how = "with" if fit["uses"][option] else "without"
+            raise InputError(
+                f"{each.view.name}: the model was trained {how} {shown(option)} for this table. "
+                "Read it in the same way."
+            )
+    if clock and clock != scheme["clock"]:
+        raise InputError(
+            f"The edges' times are {times.CLOCKS[clock]}, and the model was trained on "
+            f"{times.CLOCKS[str(scheme['clock'])]}. Write them as they were then."
+        )
+    return scheme["clock"]

@@ -1,0 +1,77 @@
+"""Streaming what the tables were turned into, from a scratch folder."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from satg_scale.sources.base import BATCH_BYTES, EdgeStream, Facts, Labels, Reader, RecordStream
+from satg_scale.sources.records import Packing
+from satg_scale.sources.tables.matrix import Matrix
+from satg_scale.sources.typed import side_by_side
+
+IDS, RECORDS, _LABELS = "ids{}.parquet", "records.bin", "labels.npz"
+STREAM_EDGES = 2**23  # about, in each of the streams that tasks read beside each other
+
+
+@dataclass
+class TableReader(Reader):
+    facts: Facts
+    folder: Path
+    matrices: list[Matrix | None]  # one for each type of node
+    classes: list[Any]
+    task: str
+
+    @classmethod
+    def of(
+        cls, facts: Facts, folder: Path, matrices: list[Matrix | None], labels: Labels
+    ) -> "TableReader":
+        parts = {each.name: getattr(labels, each.name) for each in fields(labels)}
+        arrays: Any = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+        np.savez(folder / _LABELS, allow_pickle=False, **arrays)
+        return cls(facts, folder, matrices, labels.classes, labels.task)
+
+    def ids(self) -> Iterator[pa.Array]:
+        for place in range(len(self.matrices)):
+            path = self.folder / IDS.format(place)
+            with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+                yield from (batch["id"] for batch in file.iter_batches(use_threads=False))
+
+    def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return self._ends(0, self.facts.edge_rows)
+
+    def edge_streams(self) -> list[EdgeStream]:
+        return [partial(self._ends, *span) for span in self._spans()]
+
+    def record_streams(self) -> list[RecordStream]:
+        return [partial(self._records, *span) for span in self._spans()]
+
+    def features(self) -> Iterator[np.ndarray]:
+        if (types := self.facts.node_types) is None:
+            return self.matrices[0].read() if self.matrices[0] else iter(())
+        each = zip(types.values(), self.matrices, strict=True)
+        return side_by_side([(n, m.width, m.read()) if m else (n, 0, ()) for n, m in each])
+
+    def labels(self) -> Labels:
+        with np.load(self.folder / _LABELS) as saved:
+            return Labels(classes=self.classes, task=self.task, **saved)
+
+    def _spans(self) -> list[tuple[int, int]]:
+        rows = self.facts.edge_rows
+        return [(at, min(at + STREAM_EDGES, rows)) for at in range(0, rows or 1, STREAM_EDGES)]
+
+    def _ends(self, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((words[:, 0], words[:, 1]) for words in self._records(start, stop))
+
+    def _records(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        words = Packing.of(self.facts.scheme).words
+        step = BATCH_BYTES // (4 * words)
+        for first in range(start, stop, step):
+            count = min(step, stop - first) * words
+            found = np.fromfile(self.folder / RECORDS, np.int32, count, offset=4 * words * first)
+            yield found.reshape(-1, words)

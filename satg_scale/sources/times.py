@@ -1,0 +1,114 @@
+"""Times as the settings give them, and the periods of a split by time.
+
+A time is a float64: the user's own number, or microseconds since 1970, which it holds exactly.
+"""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from satg_scale.errors import InputError
+
+SECOND, DAY = 1e6, 86_400e6
+BY_TIME = "time:"
+_UNITS = {"s": SECOND, "min": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+_WINDOWS = (60 * SECOND, 3600 * SECOND, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+CLOCKS = {
+    "number": "numbers",
+    "date": "dates without a time zone",
+    "zoned": "dates with a time zone",
+}
+
+
+def parse_time(text: str, clock: str, flag: str) -> float:
+    """Where the data has time zones, a time without one is in UTC."""
+    try:
+        if clock == "number":
+            return _finite(text)
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        example = "1700000000" if clock == "number" else "2024-01-31 or 2024-01-31T12:00"
+        raise InputError(
+            f"{flag}: cannot read the time {text!r}. The data's times are {CLOCKS[clock]}, so "
+            f"write it as in {example}."
+        ) from None
+    if moment.tzinfo and clock == "date":
+        raise InputError(f"{flag}: {text!r} has a time zone and the data has none. Leave it out.")
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return float(since // timedelta(microseconds=1))
+
+
+def parse_delay(text: str | None, clock: str) -> float:
+    pattern = r"(\d+(?:\.\d+)?) *()" if clock == "number" else r"(\d+(?:\.\d+)?) *(s|min|h|d|w)"
+    if text in (None, "0"):
+        return 0.0
+    if not (match := re.fullmatch(pattern, str(text).strip().lower())):
+        how = "as a number too" if clock == "number" else "as in 90d, with s, min, h, d or w"
+        raise InputError(
+            f"Cannot read --label-delay {text}. The times are {CLOCKS[clock]}, so write it {how}."
+        )
+    return float(match[1]) * _UNITS.get(match[2], 1)
+
+
+def show_time(time: float, clock: str) -> str:
+    if clock == "number":
+        return f"{time:.15g}"
+    moment = (_EPOCH + timedelta(microseconds=time)).replace(tzinfo=None)
+    return moment.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+
+
+def show_length(length: float, clock: str) -> str:
+    if clock == "number":
+        return f"{length:,.4g}"
+    names = {"day": DAY, "hour": 3600 * SECOND, "minute": 60 * SECOND}
+    name, unit = next(((n, u) for n, u in names.items() if length >= u), ("second", SECOND))
+    count = round(length / unit)
+    return f"{count:,} {name}" + "s" * (count != 1)
+
+
+def windows_for(span: float, clock: str) -> list[float]:
+    """Three recent periods that suit data of this length."""
+    if clock == "number":
+        return [float(f"{(span or 1) / parts:.2g}") for parts in (64, 16, 4)]
+    fitting = max(sum(window <= span / 2 for window in _WINDOWS), 3)
+    return list(_WINDOWS[fitting - 3 : fitting])
+
+
+def is_known(times: np.ndarray, delay: float, by: float) -> np.ndarray:
+    """Whether labels of these times are known by then. Without a delay, they are just after."""
+    return (times < by) & (times + delay <= by)
+
+
+def boundaries(split: str | None, times: np.ndarray, clock: str) -> tuple[float, float]:
+    """When validation and test begin. Fractions cut the labelled cases' `times` in order."""
+    if split and split.startswith(BY_TIME):
+        given = split.removeprefix(BY_TIME).split(",")
+        ends = [parse_time(each, clock, f"--split {split}") for each in given]
+        if len(ends) != 2 or ends[0] >= ends[1]:
+            raise InputError(
+                f"--split {split}: give two times, the earlier first. Validation begins at the "
+                "first and test at the second."
+            )
+        return ends[0], ends[1]
+    try:
+        train, valid, test = map(_finite, (split or "0.6,0.2,0.2").replace("/", ",").split(","))
+    except ValueError:
+        raise InputError(
+            f"--split {split}: labels that have times are split by time. Give time:T1,T2, or "
+            "fractions such as 0.6,0.2,0.2."
+        ) from None
+    distinct, counts = np.unique(times, return_counts=True)
+    starts, before = np.append(distinct, math.inf), np.append(0, counts.cumsum()) / counts.sum()
+    first, second = (int(abs(before - share).argmin()) for share in (train, train + valid))
+    second = min(second, len(distinct) - (test > 0))
+    first = max(min(first, second - (valid > 0)), 1)
+    return float(starts[first]), float(starts[min(max(second, first + (valid > 0)), len(distinct))])
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number

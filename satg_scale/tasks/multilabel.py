@@ -1,0 +1,184 @@
+"""Several labels a node: a sigmoid and a threshold each. An unknown label is NaN."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import expit
+
+from satg_scale.settings import TrainSettings
+from satg_scale.tasks.base import chosen_metric
+from satg_scale.tasks.calibration import best_threshold
+from satg_scale.tasks.diagnostics import by_degree
+from satg_scale.tasks.jackknife import with_intervals
+from satg_scale.tasks.metrics import Outcomes, Ranks, roc_auc
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_ENOUGH = 30  # positives in validation for a label's own threshold; rarer ones share one
+_BEST_POSSIBLE = 1e-7
+
+
+@dataclass(frozen=True)
+class Multilabel:
+    name: ClassVar[str] = "multilabel"
+
+    classes: list[Any]
+    metric: str = "micro_f1"
+    priors: tuple[float, ...] = ()  # each label's log odds in training, which the outputs add to
+    thresholds: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, classes: list[Any], targets: np.ndarray, settings: TrainSettings) -> Self:
+        """`targets` are those of the training nodes, or of a sample of them."""
+        metric = chosen_metric(cls.name, settings.metric, ("micro_f1", "macro_f1", "roc_auc"))
+        odds = ((targets == 1).sum(axis=0) + 0.5) / ((targets == 0).sum(axis=0) + 0.5)
+        return cls(classes, metric, tuple(np.log(odds).tolist()))
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    @property
+    def target(self) -> np.dtype:
+        return np.dtype((np.float16, (self.outputs,)))
+
+    @property
+    def label_columns(self) -> list[str]:
+        return list(map(repr, self.classes))
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        return {"priors": list(self.priors), "thresholds": list(self.thresholds)}
+
+    def restored(self, fitted: dict[str, Any]) -> Self:
+        return replace(self, priors=tuple(fitted["priors"]), thresholds=tuple(fitted["thresholds"]))
+
+    def label_vectors(self, targets: np.ndarray) -> np.ndarray:
+        """An unknown label counts as its share in training."""
+        return np.where(np.isnan(targets), expit(self.priors), targets)
+
+    def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+        from torch.nn.functional import binary_cross_entropy_with_logits as entropy
+
+        logits, known = outputs + outputs.new_tensor(self.priors), ~targets.isnan()
+        return entropy(logits, targets.to(logits).nan_to_num(), known.to(logits), reduction="sum")
+
+    def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
+        scores, known, positive = self.scores(outputs), ~np.isnan(targets), targets == 1
+        if not positive.any():
+            return self
+        shared = best_threshold(scores[known], positive[known])
+        thresholds = [
+            best_threshold(score[seen], truth[seen]) if truth.sum() >= _ENOUGH else shared
+            for score, seen, truth in zip(scores.T, known.T, positive.T, strict=True)
+        ]
+        return replace(self, thresholds=tuple(thresholds))
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        return expit(outputs + np.array(self.priors, np.float32))
+
+    def in_units(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def columns(self, scores: np.ndarray) -> dict[str, Any]:
+        called = self._decide(scores)
+        ends = np.r_[0, called.sum(axis=1).cumsum()].astype(np.int32)
+        lists = pa.ListArray.from_arrays(ends, pa.array(self.classes).take(called.nonzero()[1]))
+        by_label = zip(self.classes, np.ascontiguousarray(scores.T), strict=True)
+        return {"prediction": lists, **{f"p_{name}": column for name, column in by_label}}
+
+    def judge(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
+        chances = np.where(targets == 1, scores, np.where(targets == 0, 1 - scores, 1))
+        loss = -np.log(np.maximum(chances, _BEST_POSSIBLE)).sum(axis=1)
+        return Outcomes(targets, self._decide(scores), scores, loss)
+
+    def merit(self, outcomes: Outcomes) -> float:
+        """Before there are thresholds, as if the best shared one had been chosen."""
+        known, positive = ~np.isnan(outcomes.label), outcomes.label == 1
+        if self.metric == "roc_auc" or not positive.any():
+            return _figures(outcomes).get(self.metric, 0.0)
+        if not self.thresholds:
+            cut = best_threshold(outcomes.score[known], positive[known])
+            outcomes = outcomes._replace(predicted=outcomes.score >= cut)
+        return _decisions(outcomes)[self.metric]
+
+    def figures(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:
+        if not len(outcomes.loss):
+            return {"nodes": 0}
+        labels = [
+            {
+                "class": name,
+                "nodes": nodes,
+                "predicted": called,
+                "precision": right / max(called, 1),
+                "recall": right / max(nodes, 1),
+                "f1": 2 * right / max(nodes + called, 1),
+            }
+            for name, (right, nodes, called) in zip(
+                self.classes, _counts(outcomes, 0).T.tolist(), strict=True
+            )
+        ]
+        return with_intervals(_figures, outcomes) | {"classes": labels}
+
+    def diagnose(self, outcomes: Outcomes, degree: np.ndarray) -> dict[str, Any]:
+        right, has, called = _counts(outcomes, 1)
+        f1 = np.where(has + called, 2 * right / np.maximum(has + called, 1), 1)
+        return {"by_degree": by_degree(degree, f1)}
+
+    def selection(self) -> dict[str, Any]:
+        names = map(str, self.classes)
+        return {
+            "metric": self.metric,
+            "thresholds": dict(zip(names, self.thresholds, strict=False)),
+        }
+
+    def explain(self, row: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+        chances = [row[f"p_{name}"] for name in self.classes]
+        likeliest = int(np.argmax(chances))
+        return likeliest, {
+            "prediction": row["prediction"],
+            "probability": chances[likeliest],
+            "classes": [
+                {"class": n, "probability": p} for n, p in zip(self.classes, chances, strict=True)
+            ],
+        }
+
+    def emphasis(self, outputs: np.ndarray, typical: np.ndarray) -> np.ndarray:
+        """The predicted labels, and the likeliest."""
+        scores = self.scores(outputs)
+        return 1.0 * (self._decide(scores) | (scores == scores.max(axis=1, keepdims=True)))
+
+    def _decide(self, scores: np.ndarray) -> np.ndarray:
+        return scores >= (np.array(self.thresholds) if self.thresholds else 0.5)
+
+
+def _counts(outcomes: Outcomes, axis: int) -> np.ndarray:
+    """Of the known labels: those rightly called, those that are true, and those called."""
+    true, called = outcomes.label == 1, outcomes.predicted & ~np.isnan(outcomes.label)
+    return np.array([each.sum(axis=axis) for each in (true & called, true, called)])
+
+
+def _decisions(outcomes: Outcomes) -> dict[str, float]:
+    """Macro-F1 is over the labels that some node has or is given."""
+    right, true, called = _counts(outcomes, 0)
+    mentions = true + called
+    each = 2 * right[mentions > 0] / mentions[mentions > 0]
+    return {
+        "micro_f1": float(2 * right.sum() / max(mentions.sum(), 1)),
+        "macro_f1": float(each.mean()) if len(each) else 0.0,
+    }
+
+
+def _figures(outcomes: Outcomes) -> dict[str, float]:
+    """ROC-AUC is the mean over the labels that some nodes have and some lack, as OGB takes it."""
+    areas = [
+        roc_auc(Ranks.of(truth[known] == 1, scores[known])).value
+        for truth, scores, known in zip(
+            outcomes.label.T, outcomes.score.T, ~np.isnan(outcomes.label.T), strict=True
+        )
+        if (truth == 1).any() and (truth == 0).any()
+    ]
+    return _decisions(outcomes) | ({"roc_auc": float(np.mean(areas))} if areas else {})

@@ -1,0 +1,171 @@
+"""A number a node, with a 90% interval.
+
+The outputs are the number and its 5% and 95% quantiles, on a scale where the training targets have
+a deviation of 1. Validation then widens or narrows the interval until it covers 90% there.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from satg_scale.errors import InputError
+from satg_scale.settings import TrainSettings
+from satg_scale.store.formats import SCALE
+from satg_scale.tasks.base import chosen_metric
+from satg_scale.tasks.diagnostics import by_degree
+from satg_scale.tasks.jackknife import with_intervals
+from satg_scale.tasks.metrics import Outcomes
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+COVERAGE = 0.9
+_HEAVY_TAIL = 20  # a target this many typical distances from the median has all compressed
+_BINS = 7  # of equal shares of the training targets, in a label token
+_BEYOND = (0.5, 3, 3)  # how far each score may lie outside the training targets
+_POINTS = 1000  # in the report's scatter plot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    centre: float = 0.0
+    knee: float | None = None  # where asinh turns from linear to logarithmic, if it is used
+    deviation: float = 1.0
+    edges: tuple[float, ...] = ()  # scaled: the least training target, between bins, the greatest
+    widening: float = 0.0  # of the interval at each end, scaled
+
+    def scaled(self, targets: Any, asinh: Any = np.arcsinh) -> Any:
+        offsets = targets - self.centre
+        return (asinh(offsets / self.knee) if self.knee else offsets) / self.deviation
+
+    def undone(self, scaled: np.ndarray) -> np.ndarray:
+        offsets = scaled.astype(np.float64) * self.deviation
+        return self.centre + (self.knee * np.sinh(offsets) if self.knee else offsets)
+
+
+@dataclass(frozen=True)
+class Regression:
+    name: ClassVar[str] = "regress"
+    outputs: ClassVar[int] = 3
+    target: ClassVar[np.dtype] = np.dtype((np.float64, (1,)))
+
+    classes: list[Any]  # the name of the label column
+    metric: str = "rmse"
+    scale: Scale = Scale()
+
+    @classmethod
+    def of(cls, classes: list[Any], targets: np.ndarray, settings: TrainSettings) -> Self:
+        """`targets` are those of the training nodes."""
+        centre = float(np.median(targets))
+        distances = abs(targets - centre)
+        if not distances.any():
+            raise InputError(f"Every training label is {centre:g}, so there is nothing to learn.")
+        typical = float(np.median(distances[distances > 0]))
+        heavy = distances.max() > _HEAVY_TAIL * typical
+        scale = Scale(centre=centre, knee=typical if heavy else None)
+        scale = replace(scale, deviation=float(scale.scaled(targets).std()))
+        edges = np.quantile(scale.scaled(targets), np.linspace(0, 1, _BINS + 1))
+        metrics = ("mae", "rmse", "r2") if heavy else ("rmse", "mae", "r2")
+        metric = chosen_metric(cls.name, settings.metric, metrics)
+        return cls(classes, metric, replace(scale, edges=tuple(edges.tolist())))
+
+    @property
+    def label_columns(self) -> list[str]:
+        return ["their mean", *(f"share in band {n} of {_BINS}" for n in range(1, _BINS + 1))]
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        return SCALE.encode(self.scale)
+
+    def restored(self, fitted: dict[str, Any]) -> Self:
+        return replace(self, scale=SCALE.decode(Scale, fitted, edges=tuple(fitted["edges"])))
+
+    def label_vectors(self, targets: np.ndarray) -> np.ndarray:
+        scaled, edges = self.scale.scaled(targets), self.scale.edges
+        bins = np.searchsorted(edges[1:-1], scaled) == np.arange(_BINS)
+        return np.hstack([np.clip(scaled, edges[0] - 1, edges[-1] + 1), bins])
+
+    def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+        import torch
+
+        errors = self.scale.scaled(targets, torch.asinh).float() - outputs
+        huber = torch.nn.functional.huber_loss(
+            errors[:, 0], 0 * errors[:, 0].detach(), reduction="sum"
+        )
+        levels = outputs.new_tensor([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+        return huber + torch.maximum(levels * errors[:, 1:], (levels - 1) * errors[:, 1:]).sum()
+
+    def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
+        if not len(targets):
+            return self
+        truth, (middle, low, high) = self.scale.scaled(targets[:, 0]), outputs.T
+        outside = np.maximum(np.minimum(low, middle) - truth, truth - np.maximum(high, middle))
+        share = min(COVERAGE * (1 + 1 / len(truth)), 1)
+        widening = float(np.quantile(outside, share, method="higher"))
+        return replace(self, scale=replace(self.scale, widening=widening))
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        """Still scaled, since float32 may not hold the user's units."""
+        (middle, low, high), scale = outputs.T, self.scale
+        low, high = (
+            np.minimum(low, middle) - scale.widening,
+            np.maximum(high, middle) + scale.widening,
+        )
+        beyond = np.array(_BEYOND)
+        scores = np.clip(
+            np.c_[middle, low, high], scale.edges[0] - beyond, scale.edges[-1] + beyond
+        )
+        scores[:, 1], scores[:, 2] = scores[:, :2].min(axis=1), scores[:, ::2].max(axis=1)
+        return scores.astype(np.float32)
+
+    def in_units(self, scores: np.ndarray) -> np.ndarray:
+        return self.scale.undone(scores)
+
+    def columns(self, scores: np.ndarray) -> dict[str, Any]:
+        values = np.ascontiguousarray(self.in_units(scores).T)
+        return dict(zip(("prediction", "lower", "upper"), values, strict=True))
+
+    def judge(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
+        """The outcomes' scores are the interval."""
+        values, errors = self.in_units(scores), abs(self.scale.scaled(targets[:, 0]) - scores[:, 0])
+        huber = np.where(errors < 1, errors**2 / 2, errors - 0.5)
+        return Outcomes(targets[:, 0], values[:, 0], values[:, 1:], huber)
+
+    def merit(self, outcomes: Outcomes) -> float:
+        return _figures(outcomes)[self.metric]
+
+    def figures(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:
+        return with_intervals(_figures, outcomes)
+
+    def diagnose(self, outcomes: Outcomes, degree: np.ndarray) -> dict[str, Any]:
+        some = outcomes.where(np.random.default_rng(0).permutation(len(degree))[:_POINTS])
+        return {
+            "by_degree": by_degree(degree, abs(outcomes.label - outcomes.predicted)),
+            "fit": (some.label, some.predicted, _covered(some), self.scale.knee),
+        }
+
+    def selection(self) -> dict[str, Any]:
+        return {"metric": self.metric, "compressed": self.scale.knee is not None}
+
+    def explain(self, row: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+        return 0, {name: row[name] for name in ("prediction", "lower", "upper")}
+
+    def emphasis(self, outputs: np.ndarray, typical: np.ndarray) -> np.ndarray:
+        """Away from what a typical node gets."""
+        return np.where(outputs[:, :1] < typical[0], -1, 1) * np.eye(self.outputs)[0]
+
+
+def _covered(outcomes: Outcomes) -> np.ndarray:
+    return (outcomes.score[:, 0] <= outcomes.label) & (outcomes.label <= outcomes.score[:, 1])
+
+
+def _figures(outcomes: Outcomes) -> dict[str, float]:
+    errors, variance = outcomes.label - outcomes.predicted, outcomes.label.var()
+    squared = float(np.mean(errors**2))
+    return {
+        "mae": float(abs(errors).mean()),
+        "rmse": squared**0.5,
+        "r2": float(1 - squared / variance) if variance else 0.0,
+        "coverage": float(_covered(outcomes).mean()),
+    }

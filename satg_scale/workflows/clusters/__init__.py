@@ -1,0 +1,3 @@
+"""Finding clusters."""
+
+STAGES: tuple[str, ...] = ()

@@ -1,0 +1,115 @@
+"""The labels that a model keeps, and those that a later graph's tokens see."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from satg_scale.engine import Workspace
+from satg_scale.errors import InputError
+from satg_scale.graph import Dataset, History, Known, Split
+from satg_scale.graph.known import store_known
+from satg_scale.settings import Settings
+from satg_scale.sources.base import Labels
+from satg_scale.store import Table, stored
+from satg_scale.workflows.model_folder import Model
+from satg_scale.workflows.prepared import KNOWN_LABELS, Prepared, history_of
+
+_HISTORY = ("history-nodes", "history-times", "history-codes", "history-values")
+
+
+def to_keep(space: Workspace, prepared: Prepared, split: Split) -> list[dict[str, Table]]:
+    """Tables with a row for each node; and where labels have times, those of all its cases."""
+    dataset, known, history = prepared.dataset, split.training, {}
+    if timeline := dataset.timeline:
+        known = store_known(space, KNOWN_LABELS, dataset.graph.keys, history_of(dataset).latest())
+        tables = timeline.nodes, timeline.times, dataset.labels, dataset.values
+        history = {name: table for name, table in zip(_HISTORY, tables, strict=True) if table}
+    nodes = {"keys": dataset.graph.keys, "labels": known.codes, "encodings": prepared.encodings}
+    nodes["values"] = None if timeline else known.values
+    return [{name: table for name, table in nodes.items() if table}, history]
+
+
+def later_labels(
+    space: Workspace,
+    model: Model,
+    dataset: Dataset,
+    known: dict[str, Table],
+    given: Any,
+    settings: Settings,
+) -> tuple[Known | History, list[str]]:
+    """The model's own, under those `given` in a table; and any warnings."""
+    folder, keys = stored(model.url, "known")[0], dataset.graph.keys
+    origin = Table.open(known["new"].folder, "origin")  # each node's row in the model, or -1
+
+    def saved(name: str) -> Table | None:
+        return Table.open(folder, name) if f"{name}/zarr.json" in folder.checksums else None
+
+    since, warnings = (None, []) if given is None else _read(model, dataset, given, settings)
+    if dataset.facts.timed:
+        nodes, times, codes = (Table.open(folder, name) for name in _HISTORY[:3])
+        history, rows = History.stored(nodes, times, codes, saved(_HISTORY[3])), origin.load()
+        now = np.full(Table.open(folder, "keys").rows, -1)
+        now[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+        history = history._replace(nodes=now[history.nodes]).where(now[history.nodes] >= 0)
+        return history.then(since) if since else history, warnings
+    labels = Known(known["labels"])
+    if values := saved("values"):
+        with space.stage(
+            f"{KNOWN_LABELS}-2", "known labels", of=[values.digest, origin.digest]
+        ) as stage:
+            labels = replace(labels, values=stage.table("values", keys, values.dtype, values.width))
+            stage.fill([labels.values], partial(_reordered, values, origin))  # type: ignore[list-item]
+    return store_known(
+        space, KNOWN_LABELS, keys, since.latest(), labels
+    ) if since else labels, warnings
+
+
+def _reordered(values: Table, origin: Table, chunks: Any, _: Any) -> Any:
+    return ([values.take(np.maximum(origin.read(chunk), 0))] for chunk in chunks)
+
+
+def _read(
+    model: Model, dataset: Dataset, given: Any, settings: Settings
+) -> tuple[History, list[str]]:
+    from satg_scale.sources.tables.later_labels import read_later_labels
+
+    scheme, task = dataset.facts.scheme, model.head.task.name
+    own: Any = scheme["labels"] if scheme else {}  # what a TOML file said of their columns
+    options = replace(
+        settings.tables, **{k: v for k, v in own.items() if not getattr(settings.tables, k)}
+    )
+    ids, labels, where, warnings = read_later_labels(given, options, task, scheme)
+    rows = dataset.ids.search(ids)
+    if len(unknown := np.flatnonzero(rows < 0)):
+        examples = ", ".join(map(repr, ids.take(unknown[:3]).to_pylist()))
+        report = f"{len(unknown):,} id(s) that are not nodes, such as {examples}"
+        if (
+            options.unknown_ids == "refuse" and not dataset.facts.period
+        ):  # or their edges came later
+            raise InputError(f"{where} has {report}. Pass --unknown-ids drop to drop them.")
+        warnings.append(f"{where}: dropped {report}")
+    return History.of(_as_trained(labels, model.recipe.classes, where), rows), warnings
+
+
+def _as_trained(labels: Labels, classes: list[Any], where: str) -> Labels:
+    """With the model's classes or labels, in its order."""
+    if labels.task == "regress":
+        return labels
+    places = {
+        str(name).lower() if isinstance(name, bool) else str(name): i
+        for i, name in enumerate(classes)
+    }
+    names = [str(name).lower() if isinstance(name, bool) else str(name) for name in labels.classes]
+    if unknown := [name for name in names if name not in places]:
+        raise InputError(
+            f"{where} has labels that the model was not trained on, such as {unknown[0]!r}. Leave "
+            "those rows out, or train again."
+        )
+    order = [places[name] for name in names]
+    if labels.values is None:
+        return replace(labels, codes=np.array([*order, -1], np.int32)[labels.codes])
+    values = np.zeros((len(labels.codes), len(classes)), np.float16)
+    values[:, order] = labels.values
+    return replace(labels, values=values)

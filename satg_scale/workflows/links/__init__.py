@@ -1,0 +1,3 @@
+"""Predicting links."""
+
+STAGES: tuple[str, ...] = ()
