@@ -13,7 +13,8 @@ from heads import ROOT, free_port, start_head
 from satg_scale.engine import Budget
 from satg_scale.engine.gpu import share_gpu
 from satg_scale.heads.transformer.head import batch_rows
-from satg_scale.heads.transformer.network import Architecture, build
+from satg_scale.heads.transformer.network import Architecture
+from satg_scale.heads.transformer.panel import build
 from satg_scale.tokens.layout import Layout, Section
 
 GIB = 2**30

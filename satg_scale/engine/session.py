@@ -26,7 +26,9 @@ class Session:
         """The model, with its gradients averaged over the workers."""
         if self.workers == 1:
             return model
-        return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+        return nn.parallel.DistributedDataParallel(
+            model, gradient_as_bucket_view=True, broadcast_buffers=False
+        )
 
     def gather(self, value: T) -> list[T]:
         """Every worker's value, by rank."""

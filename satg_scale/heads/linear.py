@@ -8,8 +8,8 @@ import numpy as np
 
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, Split
+from satg_scale.graph.statistics import scaled, scaler_for
 from satg_scale.heads.base import Rows, Scores
-from satg_scale.kernels.scaling import apply_scaler, fit_scaler
 from satg_scale.sources.base import TRAIN, VALID
 from satg_scale.tasks import Task
 from satg_scale.tasks.metrics import LOWER_IS_BETTER
@@ -31,13 +31,12 @@ class Features:
     def of(cls, dataset: Dataset) -> "Features":
         fullest = np.argsort(np.negative(dataset.statistics["density"]), kind="stable")
         chosen = np.sort(fullest[: _MOST_WEIGHTS // len(dataset.classes)])
-        scaler = fit_scaler(dataset.statistics, standardise=True)
-        return cls(chosen, {key: [each[i] for i in chosen] for key, each in scaler.items()})
+        return cls(chosen, scaler_for(dataset.statistics, standardise=True))
 
     def of_nodes(self, dataset: Dataset, nodes: np.ndarray) -> np.ndarray:
         if dataset.features is None:
             return np.empty((len(nodes), 0), np.float32)
-        return apply_scaler(dataset.features.take(nodes).take(self.chosen, axis=1), self.scaler)
+        return scaled(dataset.features.take(nodes), self.scaler).take(self.chosen, axis=1)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def refit(
     """Each column that wild values flatten, with its statistics without them and its limits."""
     for column in range(sample.shape[1]):
         values = sample[:, column].astype(np.float64)
-        values = values[values != 0] if sparse[column] else values
+        values = values[values != 0] if sparse[column] else values[~np.isnan(values)]
         if len(values) < _FEWEST:
             continue
         rest = _tame_sparse(values) if sparse[column] else _tame_dense(values)

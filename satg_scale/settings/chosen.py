@@ -72,7 +72,8 @@ class Settings:
         )
 
     def defaulting(self, **defaults: Any) -> "Settings":
-        """With other defaults, which the data calls for. What the user chose stands."""
+        """With other defaults, which the data calls for. What the user or a preset chose stands."""
+        defaults |= PRESETS[self.chosen.get("preset", "default")]
         return replace(Settings.of(**defaults | self.chosen), chosen=self.chosen)
 
     def kept(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Literal
 from satg_scale.settings.fields import later, parse_size, setting
 
 NARROW = 64  # the least width that a model gets by default
+FEW_COLUMNS = 64  # a group of more is read as one vector, and not as single numbers
 _RATE = (0, 0.99)
 _SEED = (0, 2**31)
 
@@ -67,6 +68,7 @@ class TrainSettings:
     layers: int = setting(1, (1, 48))
     heads: int = setting(8, (1, 128))
     classifier_layers: int = setting(1, (1, 8))
+    panel: bool = later(False)
     members: int = setting(1, (1, 32))
     dropout: float = setting(0.1, _RATE)
     input_dropout: float = setting(0.25, _RATE)

@@ -35,7 +35,7 @@ FACTS = Record(
 )
 SECTION = Record("name tokens width counted")
 ARCHITECTURE = Record(
-    "layout classes:outputs width layers heads classifier_layers members plain_sums"
+    "layout classes:outputs width layers heads classifier_layers members plain_sums", "numeric"
 )
 CALIBRATION = Record("temperature positive bias threshold")
 SCALE = Record("centre knee deviation edges widening")

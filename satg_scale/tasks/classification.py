@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 RARE = 0.1  # a positive class below this share is selected on average precision
+RARE_IN_TIME = 1 / 3  # likewise in a backtest, where the share drifts and accuracy with it
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,16 @@ class Classification:
     calibration: Calibration = field(default_factory=Calibration)
 
     @classmethod
-    def of(cls, classes: list[Any], counts: np.ndarray, settings: TrainSettings) -> Self:
+    def of(
+        cls, classes: list[Any], counts: np.ndarray, settings: TrainSettings, rare: float = RARE
+    ) -> Self:
         """`counts` are the training nodes of each class."""
         rows, metric = int(counts.sum()), str(settings.metric)
         positive = int(counts[0] >= rows / 3) if len(counts) == 2 else None
         chosen_metric(cls.name, metric, ("accuracy", "macro_f1", "roc_auc", "average_precision"))
         if metric == "auto":
-            rare = positive is not None and counts[positive] < RARE * rows
-            metric = "average_precision" if rare else "accuracy"
+            scarce = positive is not None and counts[positive] < rare * rows
+            metric = "average_precision" if scarce else "accuracy"
         elif metric in ("roc_auc", "average_precision") and positive is None:
             raise InputError(
                 f"--metric {metric} needs two classes, and there are {len(counts)}. "

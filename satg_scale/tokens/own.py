@@ -9,8 +9,8 @@ import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Stage
 from satg_scale.graph import Workload
+from satg_scale.graph.statistics import scaled
 from satg_scale.kernels.half import to_half, to_single
-from satg_scale.kernels.scaling import apply_scaler
 from satg_scale.store import Table
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def _own(
     _: Budget,
 ) -> Iterator[list[np.ndarray]]:
     for chunk in chunks:
-        parts = [to_half(apply_scaler(features.read(chunk), scaler))] if features else []
+        parts = [to_half(scaled(features.read(chunk), scaler))] if features else []
         own = np.hstack(parts + [table.read(chunk) for table in extras])
         units = np.hsplit(own, range(step, own.shape[1], step))
         yield [*units, to_single(own).sum(axis=0, dtype=np.float64, keepdims=True)]

@@ -17,10 +17,10 @@ from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.snapshot import take_snapshot
 from satg_scale.graph.split import check_trainable, choose_split, count_split
+from satg_scale.graph.statistics import scaler_for
 from satg_scale.graph.survey import plan_hops
 from satg_scale.graph.targets import TARGETS, for_task
 from satg_scale.graph.timeline import cut_offs, snapshot_nodes, snapshot_of, snapshot_sizes
-from satg_scale.kernels.scaling import fit_scaler
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Facts, Source
 from satg_scale.store import Table, files
@@ -28,11 +28,13 @@ from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import claim
 from satg_scale.store.ownership import INDEX
 from satg_scale.tasks import TASKS, Classification, Task
+from satg_scale.tasks.classification import RARE, RARE_IN_TIME
 from satg_scale.tokens import FAMILIES, Inputs
 from satg_scale.tokens.encodings import encodings
 from satg_scale.workflows.own import OWN_STAGES
 from satg_scale.workflows.prepared import KNOWN_LABELS, Prepared, each_snapshot, with_families
 from satg_scale.workflows.projection import Projection
+from satg_scale.workflows.suited import suited
 
 if TYPE_CHECKING:
     from satg_scale.workflows.model_folder import Model
@@ -127,7 +129,10 @@ class Command:
     ) -> Prepared:
         """The families that no label touches. A later graph has a `model` and its `known` rows."""
         space, counts, known, digest = self.space, None, known or {}, dataset.digest
-        settings = self.settings = suited(self.settings, dataset.facts)
+        task = self.settings.train.task if self.settings.train.task in TASKS else dataset.task
+        settings = self.settings = (
+            self.settings if model else suited(self.settings, dataset.facts, task)
+        )
         if trains:  # whatever can refuse the run does so before the long stages
             dataset = for_task(space, dataset, settings.train.task)
             counts = count_split(dataset, codes := choose_split(dataset, settings))
@@ -155,7 +160,7 @@ class Command:
             space.progress.say(f"warning: {warning}")
         load, scaler = (
             projection.load,
-            fit_scaler(dataset.statistics, settings.tokens.scale_features),
+            scaler_for(dataset.statistics, settings.tokens.scale_features),
         )
         earliest = (
             snapshot(0).graph if cuts is not None and settings.tokens.pe_dim else dataset.graph
@@ -206,18 +211,18 @@ def check_task(settings: Settings) -> None:
             raise InputError(f"--{name} goes with --task {task}.")
 
 
-def suited(settings: Settings, facts: Facts) -> Settings:
-    """Labels with times may not see the whole graph, as encodings and the global token do."""
-    return settings.defaulting(pe_dim=0, global_token=False) if facts.timed else settings
-
-
 def choose_task(
     dataset: Dataset, codes: np.ndarray, counts: np.ndarray, settings: Settings
 ) -> Task:
     """Fitted on the training labels. `codes` and `counts` are those of the split."""
     check_trainable(dataset.facts.name, counts, classes=dataset.values is None)
     if dataset.values is None:
-        return Classification.of(dataset.classes, counts[TRAIN], settings.train)
+        return Classification.of(
+            dataset.classes,
+            counts[TRAIN],
+            settings.train,
+            RARE_IN_TIME if dataset.timeline else RARE,
+        )
     training = np.flatnonzero(codes == TRAIN)
     sample = training[:: -(-len(training) * dataset.values.width // _FITTED_VALUES)]
     return TASKS[dataset.task].of(dataset.classes, dataset.values.take(sample), settings.train)

@@ -19,9 +19,10 @@ from satg_scale.graph.targets import for_task
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Reader, Source
 from satg_scale.tasks import TASKS, Classification
-from satg_scale.workflows.command import check_task, command, suited
+from satg_scale.workflows.command import check_task, command
 from satg_scale.workflows.own import own_workflow
 from satg_scale.workflows.projection import Projection
+from satg_scale.workflows.suited import suited
 
 _READ_EDGES, _READ_VALUES = 10_000_000, 100_000_000
 _ONE_WAY = 0.2
@@ -45,7 +46,7 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
         sample, examples, said = (
             _sampled(reader, settings) if large else _read(reader, settings, progress)
         )
-    rows = sample.counts.sum(axis=1).tolist()
+    settings, rows = suited(settings, facts, sample.task), sample.counts.sum(axis=1).tolist()
     columns = TASKS[sample.task](sample.classes).label_columns
     sizes: dict[str, Any] = {"classes": len(columns), "train": rows[TRAIN], "valid": rows[VALID]}
     sizes |= {"task": sample.task, "snapshots": sample.snapshots}

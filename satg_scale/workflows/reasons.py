@@ -12,8 +12,9 @@ import torch
 
 from satg_scale.engine import Budget, Workspace
 from satg_scale.graph import Relations
-from satg_scale.heads.transformer.attribution import as_stored, attribute, values_of
+from satg_scale.heads.transformer.attribution import attribute
 from satg_scale.heads.transformer.head import Transformer
+from satg_scale.heads.transformer.values import as_parts, values_of
 from satg_scale.settings import Settings
 from satg_scale.store import Checksums, Folder, files
 from satg_scale.tokens import FAMILIES
@@ -52,7 +53,7 @@ class Reasoner:
 
         def plain(values: torch.Tensor) -> np.ndarray:
             return torch.cat(
-                [each for part in as_stored(values, layout) for each in part], 1
+                [each for part in as_parts(values, layout) for each in part], 1
             ).numpy()
 
         usual = plain(typical[None])[0]

@@ -12,11 +12,12 @@ from safetensors.torch import load
 from satg_scale.engine import Budget, LocalEngine, Workspace
 from satg_scale.graph import Split
 from satg_scale.heads.base import Rows, Scores
-from satg_scale.heads.transformer.attribution import values_of
 from satg_scale.heads.transformer.job import train_model
-from satg_scale.heads.transformer.network import Architecture, Ensemble, Satg, autocast, build
+from satg_scale.heads.transformer.network import Architecture, Ensemble, Satg, autocast
 from satg_scale.heads.transformer.pack import pack
-from satg_scale.heads.transformer.schedule import sized
+from satg_scale.heads.transformer.panel import Panel, build, numeric_values
+from satg_scale.heads.transformer.schedule import HIDDEN, RAMPS, sized
+from satg_scale.heads.transformer.values import values_of
 from satg_scale.settings import Resources, TrainSettings
 from satg_scale.sources.base import TRAIN
 from satg_scale.store import files
@@ -34,6 +35,11 @@ def batch_rows(architecture: Architecture, device: str, budget: Budget) -> int:
     tokens, width = len(architecture.layout.tokens), architecture.width
     floats = tokens * (12 * width + 3 * tokens * architecture.heads)
     floats += 2 * architecture.members * (width + tokens + architecture.outputs)
+    if architecture.numeric is not None:
+        floats += (
+            4 * RAMPS * len(architecture.numeric) + 2 * tokens * architecture.outputs + 2 * HIDDEN
+        )
+        floats += 4 * architecture.layout.row_bytes
     row = 5 * architecture.layout.row_bytes + 4 * floats
     # Half is left for the weights, a chunk's results and the gaps between blocks.
     return min(max(budget.gpu_bytes // 2 // row, 64), _BATCH_ROWS[device])
@@ -50,8 +56,14 @@ class Transformer:
     def fit(
         cls, space: Workspace, rows: Rows, split: Split, task: Task
     ) -> tuple["Transformer", dict[str, Any]]:
+        dataset, layout = rows.dataset, rows.sequences.layout
         train = sized(rows.settings.train, int(split.counts[TRAIN].sum()))
-        architecture = Architecture.of(rows.sequences.layout, task.outputs, train)
+        architecture = Architecture.of(layout, task.outputs, train)
+        if train.panel:
+            numeric = numeric_values(
+                layout, dataset, rows.settings.tokens.pe_dim, layout.sections[0].width
+            )
+            architecture = replace(architecture, numeric=numeric)
         packed = pack(space, rows.dataset, rows.sequences, split, train.seed)
         weights, record = train_model(
             space, architecture, task, replace(rows.settings, train=train), packed
@@ -60,7 +72,7 @@ class Transformer:
         task = task.restored(record.pop("calibration"))
         return cls(architecture, weights, task, typical.float().numpy().tobytes()), record
 
-    def module(self, device: str = "cpu") -> Satg | Ensemble:
+    def module(self, device: str = "cpu") -> Satg | Ensemble | Panel:
         with torch.random.fork_rng([]):
             model = build(self.architecture)
         model.load_state_dict(load(self.weights))

@@ -15,8 +15,10 @@ from torch.optim.swa_utils import AveragedModel
 
 from satg_scale.engine.session import Session
 from satg_scale.errors import SatgError
-from satg_scale.heads.transformer.network import Architecture, Dropouts, autocast, build
+from satg_scale.heads.transformer.network import Architecture, Dropouts, Output, autocast
 from satg_scale.heads.transformer.optimiser import AdamW
+from satg_scale.heads.transformer.order import BUFFER_CHUNKS
+from satg_scale.heads.transformer.panel import Panel, build
 from satg_scale.heads.transformer.stream import Packed, Stream
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks import Task
@@ -26,6 +28,7 @@ from satg_scale.tokens.layout import LABEL, value_bytes
 _WARM_UP = 0.05  # of the steps
 _RECENCY = 5  # the averaged weights are, on the whole, a sixth of the steps old
 _EVALUATION_BATCH = 2048
+_SAMPLE_ROWS, _BLEND_VOTES = 4096, 2**19  # that a panel is calibrated on, and blended on
 _CALIBRATION_LOGITS = 2**22  # validation rows are in random order, so the first are a sample
 
 
@@ -54,6 +57,9 @@ class Trainer:
         torch.manual_seed(settings.seed)
         dropouts = Dropouts(settings.input_dropout, settings.token_dropout, settings.dropout)
         self.model = build(architecture, dropouts).to(session.device)
+        if isinstance(self.model, Panel):
+            chunks = min(-(-min(train.rows, _SAMPLE_ROWS) // train.chunk_rows), BUFFER_CHUNKS)
+            self.model.calibrate(train.read_many([*range(chunks)])[:_SAMPLE_ROWS])
         self.average = AveragedModel(self.model, multi_avg_fn=_blend)
         self.averaged = self.average.module if settings.weight_averaging else self.model
         self.parallel = session.parallel(self.model)
@@ -73,7 +79,9 @@ class Trainer:
                 self.session.save(self._state() if self.session.rank == 0 else None)
                 saved = time.monotonic()
         self.averaged.load_state_dict(self.fit.weights)
-        return self.task.calibrated(*self._sample_logits())
+        return self.task.calibrated(
+            *self._sample(self._logits, self.task.outputs, _CALIBRATION_LOGITS)
+        )
 
     def train_epoch(self, epoch: int, watch: Callable[[float, Fit], None]) -> float:
         """One pass over the training rows. Returns the mean loss."""
@@ -113,6 +121,8 @@ class Trainer:
             raise SatgError("Training diverged. Lower the setting learning_rate.")
         better = True
         if self.valid.rows:
+            if isinstance(self.model, Panel):
+                self._blend_votes(self.model)
             outcomes = self._validate()
             entry["valid_loss"] = float(outcomes.loss.mean(dtype=np.float64))
             entry["valid_score"] = self.task.merit(outcomes)
@@ -130,21 +140,40 @@ class Trainer:
         ]
         return Outcomes.join(self.session.gather(Outcomes.join(mine)))
 
-    def _sample_logits(self) -> tuple[np.ndarray, np.ndarray]:
-        classes = self.task.outputs
-        mine, seen = [(np.zeros((0, classes), np.float32), np.zeros(0, self.task.target))], 0
+    def _blend_votes(self, panel: Panel) -> None:
+        def votes(rows: Tensor) -> np.ndarray:
+            return self._output(rows).votes.transpose(0, 1).flatten(1).cpu().numpy()
+
+        shape = len(panel.blend), self.task.outputs
+        sample, labels = map(torch.from_numpy, self._sample(votes, math.prod(shape), _BLEND_VOTES))
+        targets = labels if self.task.target.shape else labels.long()
+        blend = panel.best_blend(
+            sample.unflatten(1, shape).transpose(0, 1),
+            lambda out: self.task.loss(out, targets, 0.0),
+        )
+        for model in (panel, self.averaged):
+            model.get_buffer("blend")[:] = blend
+
+    def _sample(
+        self, read: Callable[[Tensor], np.ndarray], width: int, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What is `read` of the first validation rows, up to `most` values; and their labels."""
+        mine, seen = [(np.zeros((0, width), np.float32), np.zeros(0, self.task.target))], 0
         for rows, size in self.valid.batches():
-            mine.append((self._logits(rows), self._labels(rows)))
-            if (seen := seen + size) * classes >= _CALIBRATION_LOGITS:
+            mine.append((read(rows), self._labels(rows)))
+            if (seen := seen + size) * width >= most:
                 break
-        logits, labels = zip(
+        found, labels = zip(
             *(each for part in self.session.gather(mine) for each in part), strict=True
         )
-        return np.concatenate(logits), np.concatenate(labels)
+        return np.concatenate(found), np.concatenate(labels)
+
+    def _output(self, rows: Tensor) -> Output:
+        with torch.no_grad(), autocast(self.session.device, self.settings.precision):
+            return self.averaged.eval()(rows)
 
     def _logits(self, rows: Tensor) -> np.ndarray:
-        with torch.no_grad(), autocast(self.session.device, self.settings.precision):
-            return self.averaged.eval()(rows).logits.cpu().numpy()
+        return self._output(rows).logits.cpu().numpy()
 
     def _labels(self, rows: Tensor) -> np.ndarray:
         return labels_of(rows, self.task).cpu().numpy()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from satg_scale.heads.transformer.attention import attend
+from satg_scale.heads.transformer.values import Parts, parts_of
 from satg_scale.settings import TrainSettings
 from satg_scale.store.formats import ARCHITECTURE, SECTION
 from satg_scale.tokens.layout import Layout, Section
@@ -23,6 +24,7 @@ class Architecture:
     classifier_layers: int
     members: int  # of the ensemble
     plain_sums: bool  # feed mean x count and nothing else, as the paper does
+    numeric: list[int] | None = None  # for a panel: the values that are read as single numbers
 
     @classmethod
     def of(cls, layout: Layout, outputs: int, train: TrainSettings) -> "Architecture":
@@ -40,16 +42,6 @@ class Architecture:
         return ARCHITECTURE.encode(self, layout={"families": sections})
 
 
-Parts = list[tuple[Tensor, Tensor]]  # each family's means and counts
-
-
-def parts_of(rows: Tensor, layout: Layout) -> Parts:
-    return [
-        (rows[:, means].view(torch.float16), rows[:, counts].view(torch.float32))
-        for means, counts in zip(layout.means, layout.counts, strict=True)
-    ]
-
-
 class Dropouts(NamedTuple):
     inputs: float = 0.0  # single columns of a token
     tokens: float = 0.0  # whole tokens, but never the node's own
@@ -60,10 +52,13 @@ class Output(NamedTuple):
     votes: Tensor  # each member's logits: (members, nodes, classes)
     embedding: Tensor
     attention: Tensor  # the readout's weight on each token after the node's own
+    blend: Tensor | None = None  # the votes' weights, unless they are equal
 
     @property
     def logits(self) -> Tensor:
-        return self.votes.mean(dim=0)
+        if self.blend is None:
+            return self.votes.mean(dim=0)
+        return (self.blend[:, None, None] * self.votes).sum(dim=0)
 
 
 class Satg(nn.Module):
@@ -93,7 +88,7 @@ class Satg(nn.Module):
     def forward(self, rows: Tensor | Parts, keep: Tensor | None = None) -> Output:
         """`rows` are bytes, or their parts. Tokens are blanked where `keep` is false."""
         layout, rates = self.architecture.layout, self.dropouts if self.training else Dropouts()
-        parts = parts_of(rows, layout) if isinstance(rows, Tensor) else rows
+        parts = parts_of(rows, layout)
         projected = [
             each(*part, rates.inputs) for each, part in zip(self.projections, parts, strict=True)
         ]
@@ -132,7 +127,7 @@ class Ensemble(nn.Module):
         return Output(torch.cat(votes), torch.cat(embeddings, 1), torch.stack(attention).mean(0))
 
 
-def build(architecture: Architecture, dropouts: Dropouts | None = None) -> Satg | Ensemble:
+def transformers(architecture: Architecture, dropouts: Dropouts | None = None) -> Satg | Ensemble:
     return (Satg if architecture.members == 1 else Ensemble)(architecture, dropouts)
 
 

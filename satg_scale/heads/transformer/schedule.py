@@ -15,6 +15,7 @@ from satg_scale.tokens import FAMILIES
 
 _FLOP = 0.016 if "+avx512bf16" in get_host_cpu_features() else 0.032  # nanoseconds
 _READ_BYTE = 1.0
+RAMPS, HIDDEN, MOST_NUMERIC = 24, 256, 384  # of a panel: for each number; units; numbers
 _START_SECONDS = {"local": 3, "ray": 20}
 _HELPER_BYTES, _TRAINER_BYTES = 1000 * 2**20, 480 * 2**20  # Ray Train's; each worker's libraries
 
@@ -27,18 +28,24 @@ def sized(settings: TrainSettings, rows: int) -> TrainSettings:
         epochs=settings.epochs or min(max(seen // max(rows, 1), 10), 60),
         # With few labels a narrow model is as accurate as a wide one, and quicker.
         width=settings.width or (NARROW if rows < 50_000 else 2 * NARROW),
-        # 32 to 64 steps an epoch, where that gives 256 to 2,048 rows.
-        batch_size=settings.batch_size or 2 ** min(max(rows.bit_length() - 6, 8), 11),
+        # 32 to 64 steps an epoch, where that gives 256 (for a panel, 64) to 2,048 rows.
+        batch_size=settings.batch_size
+        or 2 ** min(max(rows.bit_length() - 6, 6 if settings.panel else 8), 11),
     )
 
 
 def model_costs(load: Workload) -> list[Cost]:
     """Of training and of scoring."""
-    train, engine = sized(load.settings.train, load.train), load.engine
+    train, engine = (
+        sized(load.settings.train, load.train),
+        load.engine,
+    )
     assert train.width and train.epochs and train.batch_size
     tokens = [(len(each.names(load)), each.width(load)) for each in FAMILIES.values()]
     values, length = sum(n * width for n, width in tokens), sum(n for n, _ in tokens)
     flops = 2 * train.members * train.width * (values + length * train.layers * 8 * train.width)
+    ramps = train.panel * RAMPS * min(values // 2, MOST_NUMERIC)
+    flops += 2 * ramps * HIDDEN + train.panel * 2 * values * load.classes
     row = 2 * values + 4 * length + 12
     packed = row * (load.train + load.valid)
     buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
@@ -47,7 +54,9 @@ def model_costs(load: Workload) -> list[Cost]:
     outputs = 4 * (load.classes + train.embeddings * train.members * train.width)
     scoring = load.example_rows * (row + 4 * load.width + 4 * outputs)
     activations = (
-        train.members * train.batch_size * (10 * values + 60 * length * train.layers * train.width)
+        train.members
+        * train.batch_size
+        * (10 * values + 24 * ramps + 60 * length * train.layers * train.width)
     )
     training = Cost(
         stage="training",

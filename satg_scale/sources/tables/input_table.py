@@ -81,13 +81,15 @@ class InputTable:
             return self._layouts(files, expected, options)[files[0]].names
         return formats.load(files[0], kind, self.role.rstrip(digits)).column_names
 
-    def is_bipartite(self, options: TableOptions) -> bool:
+    def is_bipartite(self) -> bool:
         """Whether KONECT's first line says so."""
         if self.arrow is not None:
             return False
         kind, files = self._parts()
-        lines = text.head(files[0], options.text_encoding) if kind == formats.TEXT else []
-        return bool(lines and re.match(r"% *bip\b", lines[0]))
+        with formats.unpacked(files[0]) as file:
+            return kind == formats.TEXT and bool(
+                re.match(rb"(\xef\xbb\xbf)?% *bip\b", file.read(64))
+            )
 
     def attach(self, db: Database, expected: Expected, options: TableOptions) -> View:
         if self.arrow is not None:

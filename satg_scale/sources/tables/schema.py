@@ -68,7 +68,7 @@ class Schema:
     def of_tables(cls, edges: Any, nodes: Any, labels: Any, options: TableOptions) -> "Schema":
         """KONECT's bipartite files have two types, and the other tables are of the left one."""
         table = InputTable.of("edges", edges)
-        left, right = ("left", "right") if table.is_bipartite(options) else (None, None)
+        left, right = ("left", "right") if table.is_bipartite() else (None, None)
         kinds = [NodeTable(left, _table("nodes", nodes), _table("labels", labels), options)]
         kinds += [NodeTable(right, None, None, TableOptions())] if right else []
         name = PurePosixPath(table.urls[0]).name if table.urls else "tables"
