@@ -95,8 +95,8 @@ def unpacked(url: str) -> Iterator[IO[bytes]]:
             raise OSError(error) from error  # which `reading` reports as damage
 
 
-def load(url: str, kind: str, role: str) -> pa.Table:
-    """A whole file, in memory."""
+def load(url: str, kind: str, role: str, both_ways: bool = False) -> pa.Table:
+    """A whole file, in memory. With `both_ways`, a symmetric matrix keeps both triangles."""
     if kind in (MATRIX_MARKET, _NUMPY) and role != "edges":
         raise InputError(
             f"{url} is a {kind} file, which has no ids and is read only as --edges. {_ARRAYS}"
@@ -104,13 +104,19 @@ def load(url: str, kind: str, role: str) -> pa.Table:
     with unpacked(url) as file:
         data = pa.BufferReader(file.read())
         if kind == MATRIX_MARKET:
-            return _matrix_market(url, data)
+            return _matrix_market(url, data, both_ways)
         if kind == _NUMPY:
             return _edge_array(url, np.load(data, allow_pickle=False))
         from pyarrow import json, orc
 
         readers = {_JSON: json.read_json, _ORC: orc.read_table}
         return readers[kind](data) if kind in readers else pa.ipc.open_file(data).read_all()
+
+
+def is_symmetric(url: str) -> bool:
+    """Whether it is a Matrix Market file that lists only one triangle."""
+    with unpacked(url) as file:
+        return bool(re.match(rb"(?i)%%?MatrixMarket.*(symmetric|hermitian)", file.read(512)))
 
 
 def _only_member(url: str, archive: zipfile.ZipFile) -> IO[bytes]:
@@ -122,7 +128,7 @@ def _only_member(url: str, archive: zipfile.ZipFile) -> IO[bytes]:
     return archive.open(names[0])
 
 
-def _matrix_market(url: str, data: pa.BufferReader) -> pa.Table:
+def _matrix_market(url: str, data: pa.BufferReader, both_ways: bool) -> pa.Table:
     """The ids are the file's own, which count from 1."""
     from scipy import sparse
     from scipy.io import mminfo, mmread
@@ -135,7 +141,7 @@ def _matrix_market(url: str, data: pa.BufferReader) -> pa.Table:
             f"types. {TWO_TYPES}, with the edges as a list."
         )
     matrix = sparse.coo_array(mmread(io.BytesIO(text), spmatrix=False))
-    if symmetry != "general":  # SciPy adds the mirror image
+    if symmetry != "general" and not both_ways:  # SciPy adds the mirror image
         matrix = sparse.tril(matrix)
     return pa.table({"source": matrix.row + 1, "target": matrix.col + 1})
 
