@@ -37,6 +37,7 @@ class InputTable:
     arrow: pa.Table | None = None
     patterns: list[str] = field(default_factory=list)  # one for each of `urls`
     title: str = ""  # of a table in memory, among several
+    directed: bool = False  # then a symmetric matrix gives each edge both ways
 
     @classmethod
     def of(cls, role: str, given: Any) -> "InputTable":
@@ -64,6 +65,7 @@ class InputTable:
         if self.arrow is None:
             files = self._files()
             steps = [step for url in files for step in partitions(url)]
+            steps += ["both ways"] * (self.directed and any(map(formats.is_symmetric, files)))
             return " ".join([fingerprint_files(files), *steps])
         digest = _Digest()
         with pa.ipc.new_stream(digest, self.arrow.schema) as stream:
@@ -100,7 +102,11 @@ class InputTable:
         if kind == formats.TEXT:
             return self._text(db, self._layouts(files, expected, options), options.text_encoding)
         view = self._arrow(
-            db, {url: formats.load(url, kind, self.role.rstrip(digits)) for url in files}
+            db,
+            {
+                url: formats.load(url, kind, self.role.rstrip(digits), self.directed)
+                for url in files
+            },
         )
         if kind == formats.MATRIX_MARKET:
             view.notes.append(f"{self.name}: ids count from 1, and the values are not used")
