@@ -1,13 +1,11 @@
 """The checks that every numbered source applies. `where` names the input in their messages."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from satg_scale.errors import InputError
-from satg_scale.sources.base import MAX_CLASSES, MAX_FEATURES, MAX_NODES, UNLABELLED
+from satg_scale.sources.base import MAX_FEATURES, MAX_NODES
 
 
 def node_count(nodes: int, where: str) -> int:
@@ -47,13 +45,14 @@ def edge_axis(shape: tuple[int, ...], dtype: np.dtype, where: str) -> int:
     return 1 if shape[0] == 2 else 0
 
 
-def rows_within(rows: np.ndarray, nodes: int, where: str) -> np.ndarray:
-    """Row numbers as int64, once it is sure that each is a node."""
+def rows_within(rows: np.ndarray, nodes: int, where: str, kind: str | None = None) -> np.ndarray:
+    """Row numbers as int64, once it is sure that each is a node, or one of this `kind`."""
     if rows.size and (rows.min() < 0 or rows.max() >= nodes):
+        holder = "The graph" if kind is None else f"The type {kind!r}"
         raise InputError(
             f"{where} names nodes that do not exist, such as "
             f"{examples(rows[(rows < 0) | (rows >= nodes)])}. "
-            f"The graph has {nodes:,} nodes: number them from 0 to {nodes - 1}."
+            f"{holder} has {nodes:,} nodes: number them from 0 to {nodes - 1}."
         )
     return rows.astype(np.int64, copy=False)
 
@@ -89,68 +88,23 @@ def feature_names(shape: tuple[int, ...], dtype: np.dtype, nodes: int, where: st
     return [f"x{column}" for column in range(shape[1])]
 
 
-def one_label_a_node(shape: tuple[int, ...], nodes: int, where: str) -> None:
-    if len(shape) > 1 and shape[0] == nodes and shape[1:] != (1,):
+def only_count(counts: np.ndarray, where: str) -> int:
+    """Of OGB's counts, which have an entry for each graph."""
+    if counts.size != 1:
         raise InputError(
-            f"{where} is a label matrix of shape {shape}: multi-label and multi-task data are "
-            "not supported. Give one column, or its argmax if the rows are one-hot."
+            f"{where} describes {counts.size:,} graphs, but a run takes one. "
+            "Use an ogbn data set, or export a single graph."
         )
-    if shape not in ((nodes,), (nodes, 1)):
+    return int(counts.item())
+
+
+def declared_edges(shape: tuple[int, ...], dtype: np.dtype, rows: int, where: str) -> None:
+    edge_axis(shape, dtype, where)
+    if shape != (2, rows):
         raise InputError(
-            f"{where} has shape {shape}, but the graph has {nodes:,} nodes. "
-            "Give one label for each node, with -1 or NaN where it is unknown."
+            f"{where} has shape {shape} where (2, {rows}) is declared. "
+            "Download or export the graph again."
         )
-
-
-def class_codes(labels: np.ndarray | None, nodes: int, where: str) -> tuple[np.ndarray, list[Any]]:
-    """Each node's index into the sorted classes. NaN, None, -1 and empty text are unlabelled."""
-    codes = np.full(nodes, UNLABELLED, np.int32)
-    if labels is None:
-        return codes, []
-    one_label_a_node(labels.shape, nodes, where)
-    values, known = _known_labels(labels.reshape(nodes), where)
-    classes = np.unique(values)
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"{where} has {len(classes):,} distinct labels and the limit is {MAX_CLASSES:,}. "
-            "Check that they are classes, not ids or amounts."
-        )
-    codes[known] = np.searchsorted(classes, values)
-    return codes, [int(c) for c in classes] if classes.dtype.kind == "f" else classes.tolist()
-
-
-def _known_labels(labels: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarray]:
-    """The labels that are not missing, and a mask of whose they are."""
-    known = np.ones(len(labels), bool)
-    if labels.dtype.kind in "OST":
-        labels, known = _without_nulls(labels, where)
-    if labels.dtype.kind not in "biufU":
-        raise InputError(f"{where} holds {labels.dtype} values. Give whole numbers or text.")
-    given = labels != "" if labels.dtype.kind == "U" else (labels != -1) & ~np.isnan(labels)
-    known[known.copy()] = given
-    values = labels[given]
-    if values.dtype.kind == "f" and (odd := np.isinf(values) | (values != values.round())).any():
-        raise InputError(
-            f"{where} holds values such as {examples(values[odd])}, which are not classes: "
-            "regression is not supported. Give whole numbers or text."
-        )
-    return values, known
-
-
-def _without_nulls(labels: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarray]:
-    """Python objects as an array of one type, less None and NaN, and a mask of those kept."""
-    try:
-        column = pa.array(labels, from_pandas=True)
-        kept = column.drop_null()
-        if kept.type in (pa.string(), pa.binary(), pa.null()):
-            values = kept.cast(pa.string()).to_numpy(zero_copy_only=False).astype(str)
-        else:
-            values = kept.to_numpy(zero_copy_only=False)
-    except pa.ArrowException as error:
-        raise InputError(
-            f"{where} cannot be read as labels ({error}). Give all whole numbers or all text."
-        ) from error
-    return values, column.is_valid().to_numpy(zero_copy_only=False)
 
 
 def examples(values: np.ndarray) -> str:

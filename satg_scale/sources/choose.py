@@ -7,6 +7,7 @@ from typing import Any
 
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings, TableOptions
+from satg_scale.sources.asked import Asked, NumberedSource
 from satg_scale.sources.base import Saved, Source
 
 _OF_TABLES = (
@@ -41,7 +42,10 @@ class Given:
         from satg_scale.sources.locate import locate
 
         labels = None if saved else self.labels
-        return locate(self.source, features=self.features, labels=labels)
+        source = locate(self.source, features=self.features, labels=labels)
+        if isinstance(source, NumberedSource):
+            source.asked = Asked(settings.train.task, settings.tokens.directed, saved)
+        return source
 
     def _tables(self, settings: Settings, saved: Saved | None) -> Source:
         from satg_scale.sources.tables.schema import OF_NODES, Schema
@@ -57,6 +61,9 @@ class Given:
         else:
             unread: Any = {name: getattr(TableOptions, name) for name in OF_NODES if saved}
             schema = Schema.read(self.source, replace(settings.tables, **unread))
+        if settings.tokens.directed:
+            edges = [replace(e, table=replace(e.table, directed=True)) for e in schema.edges]
+            schema = replace(schema, edges=edges)
         return TableSource(schema, settings.train.task, settings.train.split, saved)
 
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from csv import reader as split_cells
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,20 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
         yield from (each.result() for each in parsing)
 
 
+def read_all(url: str, dtype: type[np.number], columns: int) -> np.ndarray:
+    return np.concatenate([np.empty((0, columns), dtype), *read_batches(url, dtype, columns)])
+
+
 def read_column(url: str, dtype: type[np.number]) -> np.ndarray:
     """A whole file of one number a line."""
-    return np.concatenate([np.empty((0, 1), dtype), *read_batches(url, dtype, 1)])[:, 0]
+    return read_all(url, dtype, 1)[:, 0]
+
+
+def read_words(url: str) -> list[list[str]]:
+    """The cells of a small file of text, such as a list of types."""
+    with _unzipped(url) as text:
+        lines = text.read().decode("utf-8-sig").splitlines()
+    return [row for row in split_cells(lines, skipinitialspace=True) if row]
 
 
 def count_columns(url: str) -> int:

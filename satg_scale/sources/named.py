@@ -12,7 +12,8 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 import platformdirs
 
 from satg_scale.errors import InputError
-from satg_scale.sources.base import Part, Reader, Source
+from satg_scale.sources.asked import NumberedSource
+from satg_scale.sources.base import Part, Reader
 from satg_scale.sources.npz import Npz
 from satg_scale.sources.ogb import OgbFolder
 from satg_scale.sources.planetoid import SUFFIXES, Planetoid
@@ -45,7 +46,7 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser().absolute()
 
 
-class Named(Source):
+class Named(NumberedSource):
     def __init__(self, name: str) -> None:
         self._name = name
         self._data_set = DATA_SETS[name]
@@ -57,7 +58,12 @@ class Named(Source):
     def open(self, scratch: Path, memory: int) -> Reader:
         return self._cached().open(scratch, memory)
 
-    def _cached(self) -> Source:
+    def _cached(self) -> NumberedSource:
+        source = self._on_disk()
+        source.asked = self.asked
+        return source
+
+    def _on_disk(self) -> NumberedSource:
         first = self._folder / self._data_set.files[0]
         if first.suffix == ".zip":
             unpacked = first.with_suffix("")

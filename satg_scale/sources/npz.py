@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from scipy.sparse import csr_array
 from satg_scale.errors import InputError
 from satg_scale.sources import checks, splits
 from satg_scale.sources.archive import Archive, Pairs
-from satg_scale.sources.base import BATCH_BYTES, EdgeStream, Facts, Labels, Part, Reader, Source
+from satg_scale.sources.asked import Asked, NumberedSource
+from satg_scale.sources.base import BATCH_BYTES, EdgeStream, Facts, Labels, Part, Reader
 from satg_scale.sources.inputs import fingerprint_files, reading
+from satg_scale.sources.label_arrays import LabelArray, read_labels, remarks_on
 from satg_scale.sources.npz_names import EDGES, Names
 from satg_scale.sources.whole import dense_batches
 from satg_scale.store import files
@@ -25,7 +28,7 @@ def holds_graph(url: str) -> bool:
     return not {*EDGES, "adj_indptr", "format"}.isdisjoint(Archive(url).names)
 
 
-class Npz(Source):
+class Npz(NumberedSource):
     def __init__(self, url: str, name: str | None = None) -> None:
         self._url = url
         self._name = name or url.rpartition("/")[2].partition(".npz")[0]
@@ -35,7 +38,7 @@ class Npz(Source):
         names = Names.of(archive)
         origin = part == "features" and names.features and archive.origin(names.features)
         how = [names.informal, origin]  # the same file, read otherwise, is another input
-        return files.fingerprint([content, *how]) if any(how) else content
+        return self.asked.mark(part, files.fingerprint([content, *how]) if any(how) else content)
 
     def open(self, scratch: Path, memory: int) -> Reader:
         if not holds_graph(self._url):
@@ -46,13 +49,28 @@ class Npz(Source):
             )
         archive = Archive(self._url)
         names = Names.of(archive)
-        return (_EdgeList if names.edges else _Adjacency)(archive, names, self._name, scratch)
+        layout = _EdgeList if names.edges else _Adjacency
+        return layout(archive, names, self._name, scratch, self.asked)
+
+
+def _sparse(archive: Archive, prefix: str, shape: tuple[int, ...]) -> csr_array:
+    parts = tuple(archive.load(f"{prefix}_{key}") for key in ("data", "indices", "indptr"))
+    with reading(archive.url):
+        matrix = csr_array(parts, shape)
+        matrix.check_format()
+    return matrix
+
+
+def _dense_labels(archive: Archive, shape: tuple[int, ...]) -> np.ndarray:
+    return _sparse(archive, "labels", shape).toarray()
 
 
 class _NpzReader(Reader):
-    def __init__(self, archive: Archive, names: Names, name: str, scratch: Path) -> None:
+    def __init__(
+        self, archive: Archive, names: Names, name: str, scratch: Path, asked: Asked
+    ) -> None:
         self._archive, self._names, self._scratch = archive, names, scratch
-        self._dense, self._labels = names.features, names.labels
+        self._dense, self._asked = names.features, asked
         nodes, edge_rows = self._size()
         features = []
         if key := self._dense:
@@ -65,17 +83,19 @@ class _NpzReader(Reader):
                 archive.header("attr_data")[2],
             )
             features = checks.feature_names(shape, dtype, nodes, archive.where("attr_data"))
-        if "labels_shape" in archive:  # gnn-benchmark's sparse label matrix
+        self._labels = LabelArray.archived(archive, names.labels) if names.labels else None
+        if not names.labels and "labels_data" in archive:  # gnn-benchmark's sparse label matrix
             shape = tuple(archive.load("labels_shape").tolist())
-            checks.one_label_a_node(shape, nodes, archive.where("labels_data"))
-        if key := self._labels:
-            checks.one_label_a_node(archive.header(key).shape, nodes, archive.where(key))
+            load = partial(_dense_labels, archive, shape)
+            self._labels = LabelArray(archive.where("labels_data"), shape, load)
+        notes, warnings = remarks_on(self._labels, nodes, asked)
         self.facts = Facts(
             name=name,
             nodes=nodes,
             edge_rows=edge_rows,
             features=features,
-            warnings=names.warnings(archive.url),
+            notes=notes,
+            warnings=names.warnings(archive.url) + warnings,
         )
 
     @abstractmethod
@@ -94,20 +114,14 @@ class _NpzReader(Reader):
         if self._dense:
             yield from self._archive.rows(self._dense, self._scratch, self.origin)
         elif self.facts.features:
-            parts = (self._archive.load(f"attr_{key}") for key in ("data", "indices", "indptr"))
-            with reading(self._archive.url):
-                matrix = csr_array(tuple(parts), (self.facts.nodes, len(self.facts.features)))
-                matrix.check_format()
-            yield from dense_batches(matrix)
+            shape = self.facts.nodes, len(self.facts.features)
+            yield from dense_batches(_sparse(self._archive, "attr", shape))
 
     def labels(self) -> Labels:
         archive, nodes = self._archive, self.facts.nodes
-        values = archive.load(self._labels) if self._labels else None
         masks = [self._mask(key) if key else None for key in self._names.masks]
-        return Labels(
-            *checks.class_codes(values, nodes, archive.where(self._labels or "labels")),
-            splits.from_masks(masks, nodes, archive.url),
-        )
+        labels = read_labels(self._labels, nodes, self._asked)
+        return replace(labels, splits=splits.from_masks(masks, nodes, archive.url))
 
     def _mask(self, key: str) -> np.ndarray:
         """A row for each node. PyG's masks have that; heterophilous-graphs' have one a split."""
@@ -122,7 +136,7 @@ class _EdgeList(_NpzReader):
         self._axis = checks.edge_axis(shape, dtype, archive.where(self._edges))
         if shape == (2, 2) and self._edges != "edge_index":
             self._axis = 0  # this layout's own way round
-        key = self._dense or self._labels
+        key = self._dense or self._names.labels
         if key and archive.header(key).shape:
             nodes = archive.header(key).shape[0]
         else:
@@ -166,6 +180,8 @@ class _Adjacency(_NpzReader):
             rows, columns = flat("row"), flat("col")
         else:
             rows, columns = self._expanded_rows(start, stop), flat("indices")
+        if self._format == "csc":
+            rows, columns = columns, rows
         with reading(self._archive.url):  # arrays of unequal length are damage
             for batch in zip(rows, columns, flat("data"), strict=True):
                 sources, targets, weights = np.broadcast_arrays(*batch)

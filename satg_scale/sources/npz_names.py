@@ -50,6 +50,8 @@ class Names:
             used.update([f"adj_{key}" for key in _CSR] if "adj_indptr" in archive else _SCIPY)
         if not features and "attr_data" in archive:
             used.update(f"attr_{key}" for key in _CSR)
+        if not labels and "labels_data" in archive:
+            used.update(f"labels_{key}" for key in _CSR)
         unused = [name for name in archive.names if name not in used]
         return cls(edges, features, labels, masks, informal, unused)
 

@@ -1,28 +1,35 @@
 """OGB node-property folders, streamed from their raw files. `processed/` is never touched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from satg_scale.errors import InputError
-from satg_scale.sources import checks, gzip_csv, splits
+from satg_scale.sources import checks, gzip_csv, ogb_typed, splits
 from satg_scale.sources.archive import Archive, Pairs
-from satg_scale.sources.base import EdgeStream, Facts, Labels, Part, Reader, Source
+from satg_scale.sources.asked import NumberedSource
+from satg_scale.sources.base import EdgeStream, Facts, Labels, Part, Reader
 from satg_scale.sources.inputs import fingerprint_files, names_in
+from satg_scale.sources.label_arrays import LabelArray, read_labels, remarks_on
+from satg_scale.store import files
 
 SYNTHETIC_MARK = "SYNTHETIC.txt"  # in raw/, so that it travels with the data
 EDGES, FEATURES, LABELS = "edge.csv.gz", "node-feat.csv.gz", "node-label.csv.gz"
 NODE_COUNT, EDGE_COUNT = "num-node-list.csv.gz", "num-edge-list.csv.gz"
 BINARY, BINARY_LABELS = "data.npz", "node-label.npz"
-HETEROGENEOUS = {"triplet-type-list.csv.gz", "edge_index_dict.npz", "num-node-dict.csv.gz"}
+HETEROGENEOUS = ogb_typed.SIGNS
 SIGNS = {EDGES, NODE_COUNT, BINARY_LABELS, SYNTHETIC_MARK, *HETEROGENEOUS}  # found only in OGB
 
 _PUBLISHED = {  # by nodes, edge rows and split
     (169_343, 1_166_243, "time"): "ogbn-arxiv",
     (2_449_029, 61_859_140, "sales_ranking"): "ogbn-products",
     (111_059_956, 1_615_685_872, "time"): "ogbn-papers100M",
+    (132_534, 39_561_252, "species"): "ogbn-proteins",
+    (1_939_743, 21_111_007, "time"): "ogbn-mag",
 }
+_UNDIRECTED = ("ogbn-products", "ogbn-proteins")  # each edge is listed once, and ogb mirrors it
 _PARTS = {
     "edges": (EDGES, EDGE_COUNT),
     "features": (FEATURES,),
@@ -30,7 +37,7 @@ _PARTS = {
 }
 
 
-class OgbFolder(Source):
+class OgbFolder(NumberedSource):
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.files = names_in(f"{folder}/raw")
@@ -39,11 +46,6 @@ class OgbFolder(Source):
             for name in names_in(f"{folder}/split")
             if names_in(f"{folder}/split/{name}")
         ]
-        if not HETEROGENEOUS.isdisjoint(self.files):
-            raise InputError(
-                f"{folder} is a heterogeneous graph, and several node types are not supported. "
-                "Export one node type and the edges within it."
-            )
         if SYNTHETIC_MARK in self.files and NODE_COUNT not in self.files:
             raise InputError(f"{folder} is unfinished. Run the same `satg generate` again.")
 
@@ -51,63 +53,120 @@ class OgbFolder(Source):
         return f"{self.folder}/raw/{name}"
 
     def fingerprint(self, part: Part) -> str:
+        if typed := self._typed():
+            return self.asked.mark(part, typed.fingerprint(part))
         wanted = (SYNTHETIC_MARK, NODE_COUNT, BINARY, *_PARTS[part])
         urls = [self.raw(name) for name in wanted if name in self.files]
         if part == "labels":
             urls += [url for split in self.split_folders for url in splits.ogb_split_files(split)]
-        return fingerprint_files(urls)
+        content = self.asked.mark(part, fingerprint_files(urls))
+        return (
+            files.fingerprint([content, "both ways"])
+            if part == "edges" and self.mirrored()
+            else content
+        )
 
     def open(self, scratch: Path, memory: int) -> Reader:
-        return _BinaryReader(self, scratch) if BINARY in self.files else _CsvReader(self)
+        if not (typed := self._typed()):
+            return _BinaryReader(self, scratch) if BINARY in self.files else _CsvReader(self)
+        reader = typed.open(self.folder.rpartition("/")[2], scratch)
+        reader.facts = self._completed(replace(reader.facts, binary=typed.binary), typed.unused())
+        return reader
 
-    def describe(self, nodes: int, edge_rows: int, features: list[str]) -> Facts:
-        synthetic = SYNTHETIC_MARK in self.files
-        split_names = ", ".join(split.rpartition("/")[2] for split in self.split_folders)
-        published = None if synthetic else _PUBLISHED.get((nodes, edge_rows, split_names))
-        warnings = []
+    def counts(self) -> tuple[int, int]:
+        """Of nodes and of edge rows, in the CSV layout."""
+        nodes, edge_rows = (
+            checks.only_count(gzip_csv.read_column(url, np.int64), url)
+            for url in map(self.raw, (NODE_COUNT, EDGE_COUNT))
+        )
+        return checks.node_count(nodes, self.raw(NODE_COUNT)), edge_rows
+
+    def mirrored(self) -> bool:
+        """Whether each edge counts both ways: an undirected graph must not be given a direction."""
+        if not self.asked.directed or BINARY in self.files:
+            return False
+        return self._published(*self.counts()) in _UNDIRECTED
+
+    def describe(
+        self,
+        nodes: int,
+        edge_rows: int,
+        features: list[str],
+        labels: LabelArray | None = None,
+        unused: Sequence[str] = (),
+    ) -> Facts:
+        notes, warnings = remarks_on(labels, nodes, self.asked)
+        synthetic, published = SYNTHETIC_MARK in self.files, self._published(nodes, edge_rows)
+        if synthetic or published:  # their labels are not in doubt
+            warnings = []
         if published and not features:
             warnings = [f"This copy of {published} has no features: results are structure-only."]
-        return Facts(
-            name=published or self.folder.rpartition("/")[2],
+        facts = Facts(
+            name=self.folder.rpartition("/")[2],
             nodes=nodes,
             edge_rows=edge_rows,
             features=features,
             synthetic=synthetic,
             binary=BINARY in self.files,
-            ogb_name=published,
+            notes=notes,
             warnings=warnings,
         )
+        return self._completed(facts, unused)
 
-    def with_splits(self, labels: np.ndarray | None, nodes: int, where: str) -> Labels:
-        columns = [splits.from_ogb_folder(split, nodes) for split in self.split_folders]
-        codes, classes = checks.class_codes(labels, nodes, where)
-        return Labels(codes, classes, np.stack(columns, axis=1) if columns else None)
+    def with_splits(self, labels: LabelArray | None, nodes: int) -> Labels:
+        split = splits.from_ogb_folders(self.split_folders, nodes)
+        return replace(read_labels(labels, nodes, self.asked), splits=split)
+
+    def _typed(self) -> ogb_typed.TypedFolder | None:
+        if HETEROGENEOUS.isdisjoint(self.files):
+            return None
+        return ogb_typed.TypedFolder.of(self.folder, self.split_folders, self.asked)
+
+    def _published(self, nodes: int, edge_rows: int) -> str | None:
+        names = ", ".join(split.rpartition("/")[2] for split in self.split_folders)
+        return None if SYNTHETIC_MARK in self.files else _PUBLISHED.get((nodes, edge_rows, names))
+
+    def _completed(self, facts: Facts, unused: Sequence[str]) -> Facts:
+        """With a published data set's name, and what is said of the `unused` files or arrays."""
+        published = self._published(facts.nodes, facts.edge_rows)
+        notes, warnings = [*facts.notes], [*facts.warnings]
+        if published in _UNDIRECTED:
+            notes.append(f"{published} is undirected: under --directed each edge counts both ways")
+        if of_nodes := [name for name in unused if name.startswith("node")]:
+            notes.append(f"Node values that are not used: {', '.join(of_nodes)}")
+        if of_edges := [name for name in unused if name.startswith("edge")]:
+            warnings.append(
+                f"{self.folder} has edge values that are not used: {', '.join(of_edges)}. Edge "
+                "values and times are read from tables: see --edge-column and --time-column."
+            )
+        name = published or facts.name
+        return replace(facts, name=name, ogb_name=published, notes=notes, warnings=warnings)
 
 
 class _CsvReader(Reader):
     def __init__(self, source: OgbFolder) -> None:
-        self._source = source
-        nodes, edge_rows = (
-            _only_count(gzip_csv.read_column(url, np.int64), url)
-            for url in map(source.raw, (NODE_COUNT, EDGE_COUNT))
-        )
-        checks.node_count(nodes, source.raw(NODE_COUNT))
+        self._source, self._mirrored = source, source.mirrored()
+        nodes, self._rows = source.counts()
         features = []
         if FEATURES in source.files:
             url = source.raw(FEATURES)
             shape = (nodes, gzip_csv.count_columns(url))
             features = checks.feature_names(shape, np.dtype(np.float32), nodes, url)
-        if LABELS in source.files:
-            url = source.raw(LABELS)
-            checks.one_label_a_node((nodes, gzip_csv.count_columns(url)), nodes, url)
-        self.facts = source.describe(nodes, edge_rows, features)
+        self._labels = (
+            LabelArray.in_csv(source.raw(LABELS), nodes) if LABELS in source.files else None
+        )
+        unused = [name for name in source.files if name not in (EDGES, FEATURES, LABELS)]
+        facts = source.describe(nodes, self._rows, features, self._labels, unused)
+        self.facts = replace(facts, edge_rows=self._rows * (1 + self._mirrored))
 
     def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         url = self._source.raw(EDGES)
         batches = gzip_csv.read_batches(url, np.int64, 2)
-        for batch in checks.counted(batches, self.facts.edge_rows, url):
+        for batch in checks.counted(batches, self._rows, url):
             sources, targets = checks.rows_within(batch, self.facts.nodes, url).T
             yield sources, targets
+            if self._mirrored:
+                yield targets, sources
 
     def features(self) -> Iterator[np.ndarray]:
         if self.facts.features:
@@ -116,9 +175,7 @@ class _CsvReader(Reader):
             yield from checks.counted(batches, self.facts.nodes, url)
 
     def labels(self) -> Labels:
-        url = self._source.raw(LABELS)
-        values = gzip_csv.read_column(url, np.float64) if LABELS in self._source.files else None
-        return self._source.with_splits(values, self.facts.nodes, url)
+        return self._source.with_splits(self._labels, self.facts.nodes)
 
 
 class _BinaryReader(Reader):
@@ -126,26 +183,21 @@ class _BinaryReader(Reader):
         self._source, self._scratch = source, scratch
         self._data = data = Archive(source.raw(BINARY))
         nodes, edge_rows = (
-            _only_count(data.load(key), data.where(key))
+            checks.only_count(data.load(key), data.where(key))
             for key in ("num_nodes_list", "num_edges_list")
         )
         checks.node_count(nodes, data.url)
         shape, _, dtype = data.header("edge_index")
-        checks.edge_axis(shape, dtype, data.where("edge_index"))
-        if shape != (2, edge_rows):
-            raise InputError(
-                f"{data.where('edge_index')} has shape {shape} where (2, {edge_rows}) is declared. "
-                "Download or export the graph again."
-            )
+        checks.declared_edges(shape, dtype, edge_rows, data.where("edge_index"))
         features = []
         if "node_feat" in data:
             shape, _, dtype = data.header("node_feat")
             features = checks.feature_names(shape, dtype, nodes, data.where("node_feat"))
-        self._labels = Archive(source.raw(BINARY_LABELS)) if BINARY_LABELS in source.files else None
-        if self._labels is not None:
-            shape = self._labels.header("node_label").shape
-            checks.one_label_a_node(shape, nodes, self._labels.url)
-        self.facts = source.describe(nodes, edge_rows, features)
+        self._labels = None
+        if BINARY_LABELS in source.files:
+            self._labels = LabelArray.archived(Archive(source.raw(BINARY_LABELS)), "node_label")
+        unused = [name for name in data.names if name not in ("edge_index", "node_feat")]
+        self.facts = source.describe(nodes, edge_rows, features, self._labels, unused)
 
     def edge_streams(self) -> list[EdgeStream]:
         return self._data.streams(["edge_index"], self.facts.edge_rows, self.edges)
@@ -160,14 +212,4 @@ class _BinaryReader(Reader):
             yield from self._data.rows("node_feat", self._scratch)
 
     def labels(self) -> Labels:
-        values = None if self._labels is None else self._labels.load("node_label")
-        return self._source.with_splits(values, self.facts.nodes, self._source.raw(BINARY_LABELS))
-
-
-def _only_count(counts: np.ndarray, where: str) -> int:
-    if counts.size != 1:
-        raise InputError(
-            f"{where} describes {counts.size:,} graphs, but node classification takes one. "
-            "Use an ogbn data set, or export a single graph."
-        )
-    return int(counts.item())
+        return self._source.with_splits(self._labels, self.facts.nodes)

@@ -11,8 +11,10 @@ from scipy.sparse import csr_array, vstack
 
 from satg_scale.errors import InputError
 from satg_scale.sources import checks
-from satg_scale.sources.base import Labels, Part
+from satg_scale.sources.asked import NumberedSource
+from satg_scale.sources.base import Part
 from satg_scale.sources.inputs import fingerprint_files, reading
+from satg_scale.sources.label_arrays import LabelArray
 from satg_scale.sources.whole import Arrays, WholeSource
 
 SUFFIXES = ("allx", "tx", "ally", "ty", "graph", "test.index")
@@ -43,7 +45,7 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it names {module}.{name}, which could run code")
 
 
-class Planetoid(WholeSource):
+class Planetoid(WholeSource, NumberedSource):
     def __init__(self, folder: str, name: str) -> None:
         self._name = name
         self._stem = f"{folder}/ind.{name}"
@@ -51,23 +53,27 @@ class Planetoid(WholeSource):
     def fingerprint(self, part: Part) -> str:
         # The graph lists every node, and test.index places the rows of tx and ty.
         suffixes = ("graph", "test.index", *_PARTS[part])
-        return fingerprint_files(f"{self._stem}.{suffix}" for suffix in suffixes)
+        content = fingerprint_files(f"{self._stem}.{suffix}" for suffix in suffixes)
+        return self.asked.mark(part, content)
 
     def load(self) -> Arrays:
         with reading(f"{self._stem}.test.index") as file:
             tested = np.array(file.read().split(), np.int64)
         edges, listed = self._edges()
         nodes = checks.node_count(max(listed, tested.max(initial=-1) + 1), f"{self._stem}.graph")
-        one_hot = self._placed("ally", "ty", tested, nodes).toarray() != 0
-        if (one_hot.sum(axis=1) > 1).any():
-            checks.one_label_a_node(one_hot.shape, nodes, f"{self._stem}.ally")
-        labels = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), -1)
+        flags = self._placed("ally", "ty", tested, nodes).toarray() != 0
+        values = flags if (flags.sum(axis=1) > 1).any() else flags.argmax(axis=1)[:, None]
+        values = np.where(flags.any(axis=1, keepdims=True), values, np.nan)
+        labels = LabelArray.held(values, f"{self._stem}.ally")
+        notes, warnings = labels.remarks(nodes, self.asked)
         return Arrays(
             name=self._name,
             nodes=nodes,
             edges=checks.rows_within(edges, nodes, f"{self._stem}.graph"),
             features=self._placed("allx", "tx", tested, nodes),
-            labels=Labels(*checks.class_codes(labels, nodes, f"{self._stem}.ally")),
+            labels=labels.read(nodes, self.asked),
+            notes=notes,
+            warnings=warnings,
         )
 
     def _edges(self) -> tuple[np.ndarray, int]:

@@ -37,15 +37,25 @@ def from_masks(masks: Sequence[np.ndarray | None], nodes: int, where: str) -> np
     return codes
 
 
-def ogb_split_files(folder: str) -> list[str]:
+def ogb_split_files(folder: str, node_type: str | None = None) -> list[str]:
     if SPLIT_DICT in names_in(folder):  # ogb's own loader prefers it too
         return [f"{folder}/{SPLIT_DICT}"]
-    return [f"{folder}/{SPLITS[code]}.csv.gz" for code in CODES]
+    within = f"{folder}/{node_type}" if node_type else folder
+    return [f"{within}/{SPLITS[code]}.csv.gz" for code in CODES]
 
 
-def from_ogb_folder(folder: str, nodes: int) -> np.ndarray:
+def from_ogb_folders(
+    folders: Sequence[str], nodes: int, node_type: str | None = None
+) -> np.ndarray | None:
+    """A column of split codes for each folder."""
+    columns = [from_ogb_folder(folder, nodes, node_type) for folder in folders]
+    return np.stack(columns, axis=1) if columns else None
+
+
+def from_ogb_folder(folder: str, nodes: int, node_type: str | None = None) -> np.ndarray:
     """One column of split codes, from a folder such as split/time."""
-    parts = [checks.rows_within(ids, nodes, url) for url, ids in _ogb_lists(folder)]
+    lists = _ogb_lists(folder, node_type)
+    parts = [checks.rows_within(ids, nodes, url, node_type) for url, ids in lists]
     rows = np.concatenate(parts)
     _refuse_repeats(np.flatnonzero(np.bincount(rows) > 1), folder)
     codes = np.zeros(nodes, np.int8)
@@ -68,15 +78,15 @@ def read_split_file(url: str) -> tuple[pa.Array, np.ndarray]:
     return ids, np.repeat(CODES, [len(part) for part in parts])
 
 
-def _ogb_lists(folder: str) -> list[tuple[str, np.ndarray]]:
+def _ogb_lists(folder: str, node_type: str | None = None) -> list[tuple[str, np.ndarray]]:
     """The train, valid and test ids, each beside the file that lists them."""
-    urls = ogb_split_files(folder)
+    urls = ogb_split_files(folder, node_type)
     if len(urls) == 1:
-        return [(urls[0], ids) for ids in _saved_lists(urls[0])]
+        return [(urls[0], ids) for ids in _saved_lists(urls[0], node_type)]
     return [(url, read_column(url, np.int64)) for url in urls]
 
 
-def _saved_lists(url: str) -> list[np.ndarray]:
+def _saved_lists(url: str, node_type: str | None = None) -> list[np.ndarray]:
     """From a pickle of torch's, which may build tensors and arrays of numbers and nothing else."""
     import torch
 
@@ -99,7 +109,15 @@ def _saved_lists(url: str) -> list[np.ndarray]:
     for code in CODES:
         if not isinstance(saved, dict) or SPLITS[code] not in saved:
             raise InputError(f"{url} has no '{SPLITS[code]}'. {fix}")
-        ids = np.asarray(saved[SPLITS[code]])
+        ids = saved[SPLITS[code]]
+        if isinstance(ids, dict):  # by node type
+            if (kind := node_type or (next(iter(ids)) if len(ids) == 1 else None)) not in ids:
+                raise InputError(
+                    f"'{SPLITS[code]}' in {url} lists the node types {list(ids)}. Save a split of "
+                    "the labelled type alone."
+                )
+            ids = ids[kind]
+        ids = np.asarray(ids)
         if ids.size and (ids.dtype.kind not in "iu" or ids.shape[1:] not in ((), (1,))):
             raise InputError(
                 f"'{SPLITS[code]}' in {url} holds {ids.dtype} in shape {ids.shape}. {fix}"

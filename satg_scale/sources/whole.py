@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ class Arrays:
     features: Any  # (nodes, columns), as a NumPy array or a SciPy CSR matrix
     labels: Labels
     synthetic: bool = False
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class WholeSource(Source):
@@ -29,24 +31,22 @@ class WholeSource(Source):
     def load(self) -> Arrays: ...
 
     def fingerprint(self, part: Part) -> str:
-        graph = self.load()
-        digest = xxhash.xxh3_128(str(graph.nodes).encode())
-        if part == "edges":
-            for sources, targets in _edge_batches(graph.edges):
-                digest.update(sources.tobytes() + targets.tobytes())
-        elif part == "features":
-            if origin := _origin(graph.features):
-                digest.update(np.array(origin).data)
-            for batch in dense_batches(graph.features, origin):
-                digest.update(batch.data)
-        else:
-            splits = graph.labels.splits
-            digest.update(repr(graph.labels.classes).encode() + graph.labels.codes.tobytes())
-            digest.update(b"" if splits is None else splits.tobytes())
-        return digest.hexdigest()
+        return _fingerprint(self.load(), part)
 
     def open(self, scratch: Path, memory: int) -> Reader:
         return _WholeReader(self)
+
+
+@dataclass(frozen=True)
+class Held(WholeSource):
+    arrays: Arrays
+    known_as: Arrays | None = None  # the same graph in the form that is fingerprinted
+
+    def load(self) -> Arrays:
+        return self.arrays
+
+    def fingerprint(self, part: Part) -> str:
+        return _fingerprint(self.known_as or self.arrays, part)
 
 
 class _WholeReader(Reader):
@@ -55,7 +55,7 @@ class _WholeReader(Reader):
     def __init__(self, source: WholeSource) -> None:
         self._source = source
         graph = source.load()
-        self.origin = _origin(graph.features)
+        self.origin = origin_of(graph.features)
         self.facts = Facts(
             name=graph.name,
             nodes=graph.nodes,
@@ -67,10 +67,12 @@ class _WholeReader(Reader):
                 f"The feature matrix of {graph.name}",
             ),
             synthetic=graph.synthetic,
+            notes=graph.notes,
+            warnings=graph.warnings,
         )
 
     def edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return _edge_batches(self._source.load().edges)
+        return edge_batches(self._source.load().edges)
 
     def features(self) -> Iterator[np.ndarray]:
         return dense_batches(self._source.load().features, self.origin)
@@ -79,7 +81,39 @@ class _WholeReader(Reader):
         return self._source.load().labels
 
 
-def _origin(matrix: Any) -> list[float] | None:
+def _fingerprint(graph: Arrays, part: Part) -> str:
+    nodes = str(graph.nodes).encode()
+    if part == "edges":
+        return edges_digest(graph.edges, nodes)
+    if part == "features":
+        return features_digest(graph.features, nodes)
+    return labels_digest(graph.labels, nodes)
+
+
+def edges_digest(edges: np.ndarray, start: bytes = b"") -> str:
+    digest = xxhash.xxh3_128(start)
+    for sources, targets in edge_batches(edges):
+        digest.update(sources.tobytes() + targets.tobytes())
+    return digest.hexdigest()
+
+
+def features_digest(matrix: Any, start: bytes = b"") -> str:
+    digest = xxhash.xxh3_128(start)
+    if origin := origin_of(matrix):
+        digest.update(np.array(origin).data)
+    for batch in dense_batches(matrix, origin):
+        digest.update(batch.data)
+    return digest.hexdigest()
+
+
+def labels_digest(labels: Labels, start: bytes = b"") -> str:
+    digest = xxhash.xxh3_128(start + repr(labels.classes).encode())
+    for values in (labels.codes, labels.splits, labels.values):
+        digest.update(b"" if values is None else values.tobytes())
+    return digest.hexdigest()
+
+
+def origin_of(matrix: Any) -> list[float] | None:
     head = matrix[: head_rows(matrix.shape[1], matrix.dtype)]
     return find_origin(head) if isinstance(head, np.ndarray) else None
 
@@ -98,7 +132,7 @@ def dense_batches(matrix: Any, origin: list[float] | None = None) -> Iterator[np
             yield np.ascontiguousarray(batch.astype(np.float32).toarray())
 
 
-def _edge_batches(edges: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def edge_batches(edges: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     step = BATCH_BYTES // 16
     for start in range(0, edges.shape[1], step):
         sources, targets = edges[:, start : start + step].astype(np.int64, order="C")

@@ -9,18 +9,24 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import sparse
 
-from satg_scale.sources.locate import locate
+from satg_scale.settings import Settings
+from satg_scale.sources.choose import Given
 
 PARTS = ("edges", "features", "labels")
 
 
-def read(source, **arrays):
+def chosen(source, features=None, labels=None, saved=None, **settings):
+    return Given(source, features=features, labels=labels).choose(Settings.of(**settings), saved)
+
+
+def read(source, **given):
     """Everything a source yields, from a reader that has been through pickle as in a task."""
     with TemporaryDirectory() as scratch:
-        reader = pickle.loads(pickle.dumps(locate(source, **arrays).open(Path(scratch), 2**30)))
+        reader = pickle.loads(pickle.dumps(chosen(source, **given).open(Path(scratch), 2**30)))
         edges = [np.stack(pair) for pair in reader.edges()]
         features = list(reader.features())
         labels = reader.labels()
+        records = [words for stream in reader.record_streams() for words in stream()]
     assert all(batch.dtype == np.float32 for batch in features)
     assert labels.codes.dtype == np.int32
     edges = np.hstack([np.empty((2, 0), np.int64), *edges])
@@ -32,6 +38,9 @@ def read(source, **arrays):
         labels=[None if code < 0 else labels.classes[code] for code in labels.codes],
         classes=labels.classes,
         splits=labels.splits,
+        task=labels.task,
+        values=labels.values,
+        records=sorted(tuple(row) for words in records for row in words.tolist()),
     )
 
 
@@ -39,8 +48,8 @@ def pairs(edges):
     return {(min(a, b), max(a, b)) for a, b in np.asarray(edges).T.tolist() if a != b}
 
 
-def fingerprints(source, **arrays):
-    located = locate(source, **arrays)
+def fingerprints(source, **given):
+    located = chosen(source, **given)
     return {part: located.fingerprint(part) for part in PARTS}
 
 
@@ -67,6 +76,7 @@ PATH = np.array([[0, 1, 2], [1, 2, 3]])
 def assert_is_the_graph(got):
     assert got.facts.nodes == G.nodes
     assert pairs(got.edges) == pairs(G.edges)
+    assert {row[:2] for row in got.records} == set(zip(*G.edges.tolist(), strict=True))
     np.testing.assert_array_equal(got.features, G.features)
     assert got.labels == G.labels.tolist()
 
@@ -100,7 +110,7 @@ def write_ogb(folder, graph, binary=False, order="C"):
     return folder
 
 
-def ogb_loader(name, root):
+def ogb_loader(name, root, version=1):
     """ogb's own loader, with its check for updates kept from starting."""
     import sys
 
@@ -108,5 +118,5 @@ def ogb_loader(name, root):
     from ogb.nodeproppred import NodePropPredDataset
 
     folder = root / name.replace("-", "_")
-    assert (folder / "RELEASE_v1.txt").exists() and any((folder / "raw").iterdir())
+    assert (folder / f"RELEASE_v{version}.txt").exists() and any((folder / "raw").iterdir())
     return NodePropPredDataset(name, root=str(root))

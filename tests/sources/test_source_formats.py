@@ -179,7 +179,7 @@ def test_any_file_cut_in_half_or_emptied_is_named(layout, tmp_path):
     [
         ({"weights": [1]}, "holds no graph.*weights"),
         ({"edges": PATH, "node_labels": [0, 1, 0]}, "such as 3"),
-        ({"edges": PATH, "node_labels": np.eye(4)}, "label matrix"),
+        ({"edges": PATH, "node_labels": 2 * np.eye(4)}, "label matrix"),
         ({"edges": PATH, "train_masks": [0, 1, 2, 3]}, "train mask"),
         ({**csr_parts("adj", ADJACENCY), "adj_indices": ADJACENCY.indices[:-1]}, "damaged"),
         ({**csr_parts("adj", ADJACENCY), "adj_indptr": ADJACENCY.indptr[::-1]}, "indptr"),
