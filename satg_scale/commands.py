@@ -9,7 +9,7 @@ from satg_scale import api
 from satg_scale.errors import InputError
 from satg_scale.report import explanation, summary
 from satg_scale.report.own import own_report
-from satg_scale.sources import papers_like, payments, products_like
+from satg_scale.sources import bank, papers_like, payments, products_like
 from satg_scale.store import files
 from satg_scale.store import verify as verifying
 
@@ -55,6 +55,7 @@ def verify(folder: str) -> int:
 
 def generate(name: str, out: str, nodes: int | None) -> None:
     writers: dict[str, Any] = {
+        "bank": bank,
         "payments": payments,
         "products-like": products_like,
         "papers-like": papers_like,

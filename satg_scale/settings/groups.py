@@ -68,7 +68,7 @@ class TrainSettings:
     layers: int = setting(1, (1, 48))
     heads: int = setting(8, (1, 128))
     classifier_layers: int = setting(1, (1, 8))
-    panel: bool = later(False)
+    panel: bool | None = later(None)
     members: int = setting(1, (1, 32))
     dropout: float = setting(0.1, _RATE)
     input_dropout: float = setting(0.25, _RATE)

@@ -38,7 +38,7 @@ ARCHITECTURE = Record(
     "layout classes:outputs width layers heads classifier_layers members plain_sums", "numeric"
 )
 CALIBRATION = Record("temperature positive bias threshold")
-SCALE = Record("centre knee deviation edges widening")
+SCALE = Record("centre knee middle deviation edges widening")
 RECIPE = Record(
     "classes features encoders statistics scaler exact_hops settings numbered graph",
     "task scheme labelled_type",

@@ -31,16 +31,19 @@ _POINTS = 1000  # in the report's scatter plot
 class Scale:
     centre: float = 0.0
     knee: float | None = None  # where asinh turns from linear to logarithmic, if it is used
+    middle: float = 0.0  # the median after that
     deviation: float = 1.0
     edges: tuple[float, ...] = ()  # scaled: the least training target, between bins, the greatest
     widening: float = 0.0  # of the interval at each end, scaled
 
     def scaled(self, targets: Any, asinh: Any = np.arcsinh) -> Any:
         offsets = targets - self.centre
-        return (asinh(offsets / self.knee) if self.knee else offsets) / self.deviation
+        return (
+            (asinh(offsets / self.knee) if self.knee else offsets) - self.middle
+        ) / self.deviation
 
     def undone(self, scaled: np.ndarray) -> np.ndarray:
-        offsets = scaled.astype(np.float64) * self.deviation
+        offsets = scaled.astype(np.float64) * self.deviation + self.middle
         return self.centre + (self.knee * np.sinh(offsets) if self.knee else offsets)
 
 
@@ -63,8 +66,11 @@ class Regression:
             raise InputError(f"Every training label is {centre:g}, so there is nothing to learn.")
         typical = float(np.median(distances[distances > 0]))
         heavy = distances.max() > _HEAVY_TAIL * typical
-        scale = Scale(centre=centre, knee=typical if heavy else None)
-        scale = replace(scale, deviation=float(scale.scaled(targets).std()))
+        scale, sizes = Scale(centre=centre, knee=typical if heavy else None), abs(targets)
+        if heavy and targets.min() * targets.max() >= 0 and sizes.min() < typical:
+            scale = Scale(knee=float(np.quantile(sizes[sizes > 0], 0.1)))  # amounts become logs
+        bent = scale.scaled(targets)
+        scale = replace(scale, middle=float(np.median(bent)), deviation=float(bent.std()))
         edges = np.quantile(scale.scaled(targets), np.linspace(0, 1, _BINS + 1))
         metrics = ("mae", "rmse", "r2") if heavy else ("rmse", "mae", "r2")
         metric = chosen_metric(cls.name, settings.metric, metrics)

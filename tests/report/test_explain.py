@@ -47,7 +47,7 @@ def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile, monkeypatch)
 
     monkeypatch.setattr(Transformer, "module", watched)
     explain(str(hostile.out), "n700")
-    trained, row = seen[0]
+    trained, row = seen[-1]
     changes, predicted = [], sorted(HOSTILE).index(found["prediction"])
     for index, family in enumerate(trained.architecture.layout.sections):
         for token in torch.arange(len(family.tokens)):

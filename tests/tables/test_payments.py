@@ -20,7 +20,8 @@ def test_week_two_is_read_with_the_encoders_of_week_one(read, example):
     first = read(*(example / "week1" / name for name in names))
     second = read(*(example / "week2" / name for name in names[:2]), encoders=first.facts.encoders)
     assert (len(first.ids), len(second.ids)) == (10_000, 11_000)
-    assert first.warnings == "Edge columns not used: 'amount', 'date'"
+    assert "Edge columns not used: 'amount', 'date'" in first.warnings
+    assert "The edges have times, in 'date', and this run ignores them" in first.warnings
     assert {e["type"] for e in first.facts.encoders} == {"date", "category", "boolean", "number"}
     assert first.labels.count(None) == pytest.approx(9_500, abs=1)
     assert first.labels.count("fraud") == pytest.approx(10, abs=1)

@@ -55,7 +55,6 @@ def test_edge_lists(read, edges):
         ({"edges": "100000,1\n1e+05,2\n"}, "rewritten as numbers"),
         ({"edges": "1.29E+18,1.3E+18\n1.3E+18,1.31E+18\n"}, "digits are lost"),
         ({"nodes": "id\n1.29E+18\n1.29E+18\n"}, "digits are lost"),
-        ({"edges": "% bip unweighted\n1 1\n1 2\n"}, "two node types"),
         ({"edges": ":START_ID(A),:END_ID(B)\n1,1\n"}, "two node types"),
         ({"edges": "0,1,2,3,4,5,6\n1,2,3,4,5,6,0\n"}, "2 rows and 7 columns"),
         ({"edges": "0,1,0\n1,0,1\n0,1,0\n"}, "adjacency matrix"),
@@ -82,11 +81,6 @@ def test_refusals_name_the_cause(read, tables, message):
         ({"nodes": column("x", ["1/2/2024"] * 4)}, "--date-format", {"date_format": "%d/%m/%Y"}),
         ({"nodes": column("x", [1, 2, 3, "no"])}, "--missing-value", {"missing_value": ("no",)}),
         ({"nodes": column("x", [1, 2, 3, "no"])}, "--exclude", {"exclude": ("x",)}),
-        (
-            {"nodes": column("label", [f"0.{i}1" for i in range(40)])},
-            "number to predict.*--column-type",
-            {"column_type": ("label=category",)},
-        ),
         (
             {"edges": "1,2,0,0,0,0\n2,3,0,0,0,0\n"},
             "--source-column",

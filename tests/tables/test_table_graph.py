@@ -87,7 +87,7 @@ def test_bad_tables_are_refused_by_name(read, tables, message):
 def test_endpoint_columns_are_chosen_by_name_and_a_guess_is_said(read):
     edges = "ref,payee,payer\n1,a,b\n"
     named = read(edges, source_column="Payer", target_column="payee")
-    assert (named.edges, named.warnings) == ([("b", "a")], "Edge columns not used: 'ref'")
+    assert named.edges == [("b", "a")] and "Edge columns not used: 'ref'." in named.warnings
     assert "first two columns" in read(edges, edge_header="yes").warnings
 
 

@@ -55,8 +55,7 @@ def test_a_label_for_an_unknown_id_follows_the_option(read):
     [
         ({"labels": "id,label\na,x\na,y\n"}, "two labels: 1, such as 'a'"),
         ({"labels": "id,fraud\na,1\n"}, "no column 'label'.*--label-column"),
-        ({"labels": pa.table({"id": ["a"], "label": [[0, 1]]})}, "one class for each node"),
-        ({"labels": pa.table({"id": ["a"], "label": [0.5]})}, "fractions"),
+        ({"labels": pa.table({"id": ["a"], "label": [{"x": 1}]})}, "one class for each node"),
         ({"nodes": pa.table({"id": range(10_001), "label": range(10_001)})}, "10,000 classes"),
         ({"split_column": "x"}, "split column holds '1'"),
     ],

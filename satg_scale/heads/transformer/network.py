@@ -123,7 +123,7 @@ class Ensemble(nn.Module):
 
     def forward(self, rows: Tensor | Parts, keep: Tensor | None = None) -> Output:
         outputs = [member(rows, keep) for member in self.members]
-        votes, embeddings, attention = zip(*outputs, strict=True)
+        votes, embeddings, attention, _ = zip(*outputs, strict=True)
         return Output(torch.cat(votes), torch.cat(embeddings, 1), torch.stack(attention).mean(0))
 
 

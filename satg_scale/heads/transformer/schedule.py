@@ -44,8 +44,8 @@ def model_costs(load: Workload) -> list[Cost]:
     tokens = [(len(each.names(load)), each.width(load)) for each in FAMILIES.values()]
     values, length = sum(n * width for n, width in tokens), sum(n for n, _ in tokens)
     flops = 2 * train.members * train.width * (values + length * train.layers * 8 * train.width)
-    ramps = train.panel * RAMPS * min(values // 2, MOST_NUMERIC)
-    flops += 2 * ramps * HIDDEN + train.panel * 2 * values * load.classes
+    ramps = bool(train.panel) * RAMPS * min(values // 2, MOST_NUMERIC)
+    flops += 2 * ramps * HIDDEN + bool(train.panel) * 2 * values * load.classes
     row = 2 * values + 4 * length + 12
     packed = row * (load.train + load.valid)
     buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
