@@ -57,19 +57,36 @@ def fit_scaler(statistics: dict[str, list[float]], standardise: bool) -> dict[st
 
     A dense column gets mean 0 and deviation 1. One that is mostly zeros keeps its zeros, and its
     other values get a root mean square of 1. One that never varies has taught the model nothing,
-    so it stays 0 in later graphs too. Without `standardise`, a column is only halved until it fits
-    float16.
+    so it stays 0 in later graphs too. The columns of one `group` share a scale, and so keep their
+    weights. Without `standardise`, a column is only halved until it fits float16.
     """
     mean, largest = np.array(statistics["mean"]), np.array(statistics["largest"])
     if standardise:
         centre = np.where(is_sparse(statistics), 0, mean)
-        scale = spread(statistics).astype(np.float32)
+        scale = _shared(spread(statistics), statistics).astype(np.float32)
         scale[scale < np.finfo(np.float32).tiny] = np.finfo(np.float32).max
     else:
         centre = np.zeros_like(mean)
         scale = 2 ** np.ceil(np.log2(np.maximum(largest / LARGEST, 1)))
     limits = {name: each for name, each in statistics.items() if name in ("low", "high")}
     return {"centre": centre.astype(np.float32).tolist(), "scale": scale.tolist(), **limits}
+
+
+def groups(width: int, spans: list[tuple[int, int]]) -> dict[str, list[float]]:
+    """The statistic `group`: 0, or the number of the (first, width) span that holds a column."""
+    group = np.zeros(width)
+    for number, (first, columns) in enumerate(spans, 1):
+        group[first : first + columns] = number
+    return {"group": group.tolist()} if spans else {}
+
+
+def _shared(scale: np.ndarray, statistics: dict[str, list[float]]) -> np.ndarray:
+    """Each group's columns that vary get the root mean square of their scales."""
+    group, density = np.array(statistics.get("group", ())), np.array(statistics["density"])
+    for number in np.unique(group[group > 0]):
+        if (own := (group == number) & (scale > 0)).any():
+            scale[own] = np.sqrt(np.average(scale[own] ** 2, weights=density[own]))
+    return scale
 
 
 def origin_shift(before: dict[str, list[float]], after: dict[str, list[float]]) -> np.ndarray:

@@ -1,0 +1,156 @@
+"""Embedding a text column, in two stages: its cells, and then their vectors.
+
+The second depends on the checksums of the first and on the model, and so outlasts any other change
+to the tables. It has the rows of one type of node, in chunks that no other column affects.
+"""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from satg_scale.engine import Budget, Cost, Workspace
+from satg_scale.graph.workload import Workload
+from satg_scale.sources.base import Facts, Reader
+from satg_scale.sources.text_model import BATCH_TOKENS, TextColumn, TextModel, embed, load_same
+from satg_scale.store import Checksums, Table, chunk_rows_for, files
+
+TEXT_STAGES = ("text", "embedded")
+_MOST_ROWS = 4096  # in a chunk
+_SHARDS_A_WORKER = 32  # so that an interruption loses a chunk or two of each
+_NANOSECONDS = 1 / 30  # of one core, for each weight that a token passes through
+_IMPORT_SECONDS, _LIBRARY_BYTES = 8, 600 * 2**20
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A text column's vectors, and their place among all nodes' features."""
+
+    vectors: Table
+    first_row: int
+    first_column: int
+
+    def copy_into(self, values: np.ndarray, span: slice) -> None:
+        """`values` are the features of the nodes in `span`."""
+        start = max(span.start, self.first_row)
+        rows = np.arange(start, min(span.stop, self.first_row + self.vectors.rows))
+        columns = slice(self.first_column, self.first_column + self.vectors.width)
+        values[rows - span.start, columns] = self.vectors.take(rows - self.first_row)
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """A column's cells as Parquet, a file for each chunk of `like`."""
+
+    like: Table
+
+    @property
+    def chunks(self) -> range:
+        return self.like.chunks
+
+    @property
+    def digest(self) -> str:
+        checksums = self.like.folder.checksums
+        return files.fingerprint([checksums[self.names(chunk)[0]] for chunk in self.chunks])
+
+    def names(self, chunk: int) -> list[str]:
+        return [f"cells/{chunk}.parquet"]
+
+    def write(self, chunk: int, texts: pa.Array) -> Checksums:
+        buffer = io.BytesIO()
+        pq.write_table(pa.table({"text": texts}), buffer, use_dictionary=False)
+        return self.like.folder.write(self.names(chunk)[0], buffer.getvalue())
+
+    def read(self, chunk: int) -> list[str | None]:
+        data = pa.BufferReader(self.like.folder.read(self.names(chunk)[0]))
+        return pq.ParquetFile(data).read()["text"].to_pylist()
+
+
+def embed_texts(
+    space: Workspace, facts: Facts, reader: Callable[[], Reader], source: str
+) -> list[Embedded]:
+    """`source` is the fingerprint of the source's features."""
+    found = []
+    for text in facts.texts or ():
+        if model := text["model"]:
+            rows, name = facts.rows_of(text["node_type"]), [text["node_type"], text["column"]]
+            shape = rows.stop - rows.start, _chunk_rows(rows.stop - rows.start)
+            number, title = int(files.fingerprint(name)[:8], 16), text["column"]
+            recipe = {"source": source, "shape": shape, "tokens": model["most_tokens"]}
+            with space.stage(f"text-{number}", f"text of {title}", **recipe) as stage:
+                cells = _Texts(Table(stage.folder, "cells", *shape, np.dtype(object)))
+                if not stage.complete:
+                    task = partial(_read_texts, reader(), text, cells.like)
+                    stage.fill([cells], task, per_worker=0, pinned=True)
+            vectors = _embed(space, f"embedded-{number}", f"embedding {title}", cells, model)
+            found.append(Embedded(vectors, rows.start, text["first"]))
+    return found
+
+
+def embedding_costs(load: Workload) -> list[Cost]:
+    """One for each column that is embedded, at the speed of CPUs."""
+    costs, engine = [], load.engine
+    for text, nodes in load.texts:
+        if model := text["model"]:
+            chunks, tokens = -(-nodes // _chunk_rows(nodes)), nodes * text["tokens"]
+            seconds = tokens * model["multiplied"] * _NANOSECONDS / 1e9
+            task = 4 * model["parameters"] + 48 * BATCH_TOKENS * model["width"]
+            vectors, cells = 2 * chunks * _chunk_rows(nodes) * text["width"], 5 * tokens
+            costs.append(
+                Cost(
+                    stage=f"embedding {text['column']}",
+                    seconds=_IMPORT_SECONDS + seconds / min(engine.workers, chunks),
+                    least=task * engine.together,
+                    most=task * engine.together,
+                    held=(task + _LIBRARY_BYTES) * engine.together + _LIBRARY_BYTES,
+                    kept=vectors + cells,
+                    read=vectors + cells,
+                    files=2 * chunks,
+                    fix="lower --workers" if engine.together > 1 else "use a smaller --text-model",
+                )
+            )
+    return costs
+
+
+def _chunk_rows(nodes: int) -> int:
+    return min(chunk_rows_for(nodes, 0), _MOST_ROWS)
+
+
+def _embed(space: Workspace, name: str, title: str, cells: _Texts, model: TextModel) -> Table:
+    same = [model["weights"], model["most_tokens"], [round(x, 2) + 0.0 for x in model["probe"]]]
+    with space.stage(name, title, cells=cells.digest, model=same) as stage:
+        vectors = stage.table("vectors", cells.like, np.float16, model["width"])
+        if not stage.complete:
+            from satg_scale.engine.session import one_thread  # torch takes seconds to import
+
+            task = partial(_vectors, cells, model, space.engine.device)
+            with one_thread():
+                stage.fill([vectors], task, per_worker=_SHARDS_A_WORKER, uses_model=True)
+    return vectors
+
+
+def _read_texts(
+    reader: Reader, text: TextColumn, like: Table, chunks: Sequence[int], _: Budget
+) -> Iterator[list[Any]]:
+    for chunk, pieces in enumerate(like.rechunk(reader.texts(text))):
+        if chunk in chunks:
+            yield [pa.concat_arrays(pieces)]
+
+
+def _vectors(
+    cells: _Texts, model: TextModel, device: str, chunks: Sequence[int], _: Budget
+) -> Iterator[list[np.ndarray]]:
+    """A missing text gets zeros, and one that a chunk repeats is embedded once."""
+    loaded = load_same(model)
+    for chunk in chunks:
+        texts = cells.read(chunk)
+        places = {text: i for i, text in enumerate(sorted({text for text in texts if text}))}
+        vectors = np.zeros((len(places) + 1, model["width"]), np.float16)
+        if places:
+            vectors[:-1] = embed(loaded, list(places), device)
+        yield [vectors[[places[text] if text else -1 for text in texts]]]
