@@ -11,7 +11,7 @@ from satg_scale.graph.ids import Ids
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.statistics import column_statistics, owners_of
-from satg_scale.kernels.scaling import UNLIMITED
+from satg_scale.kernels.scaling import UNLIMITED, groups
 from satg_scale.sources.base import Facts
 from satg_scale.sources.records import Packing
 from satg_scale.store import Folder, Manifest, Table, files, stored
@@ -126,7 +126,9 @@ class Dataset:
         if self.features is None or self.moments is None:
             return {"mean": [], "deviation": [], "density": [], "largest": []}
         origin = {"origin": self.origin} if self.origin else {}
-        return column_statistics(self.features, self.moments, owners_of(self.facts)) | origin
+        texts = [(each["first"], each["width"]) for each in self.facts.texts or ()]
+        found = column_statistics(self.features, self.moments, owners_of(self.facts))
+        return found | origin | groups(self.features.width, texts)
 
     @property
     def outlier_warnings(self) -> list[str]:

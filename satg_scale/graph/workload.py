@@ -12,6 +12,7 @@ from satg_scale.graph.summaries import profile_width
 from satg_scale.graph.survey import Hop, exact_hops
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Facts
+from satg_scale.sources.text_model import TextColumn
 from satg_scale.store import chunk_rows_for
 
 
@@ -33,6 +34,7 @@ class Workload:
     hops: list[Hop] = field(default_factory=list)
     binary: bool = False  # the source needs no parsing
     later: bool = False  # a saved model scores the graph, and fixes the settings
+    texts: tuple[tuple[TextColumn, int], ...] = ()  # each text column, and its nodes
 
     @classmethod
     def of(cls, facts: Facts, entries: list[int] | None = None, **rest: Any) -> "Workload":
@@ -40,7 +42,9 @@ class Workload:
         features, rows = len(facts.features), facts.edge_rows
         chunks = -(-facts.nodes // chunk_rows_for(facts.nodes, features))
         entries = entries or [rows // chunks] * chunks
+        spans = ((each, facts.rows_of(each["node_type"])) for each in facts.texts or ())
         return cls(
+            texts=tuple((each, span.stop - span.start) for each, span in spans),
             nodes=facts.nodes,
             features=features,
             entries=entries,

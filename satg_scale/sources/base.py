@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.sources.records import Edges, Packing, Scheme
+from satg_scale.sources.text_model import TextColumn
 
 Part = Literal["edges", "features", "labels"]
 EdgeStream = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
@@ -59,6 +60,7 @@ class Facts:
     labelled_type: str | None = None
     scheme: Scheme | None = None  # where an edge is more than its two ends
     period: Period | None = None  # where edges or labels have times
+    texts: list[TextColumn] | None = None  # where some features are made from free text
 
     @property
     def timed(self) -> bool:
@@ -132,6 +134,10 @@ class Reader(ABC):
     @abstractmethod
     def features(self) -> Iterator[np.ndarray]:
         """Dense float32 batches of every node's features in id order; none without features."""
+
+    def texts(self, text: TextColumn) -> Iterator[pa.Array]:
+        """The cells of a column that a model embeds, in id order. Its `features` are zeros."""
+        return iter(())
 
     @abstractmethod
     def labels(self) -> Labels:

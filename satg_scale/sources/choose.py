@@ -12,7 +12,7 @@ from satg_scale.sources.base import Saved, Source
 
 _OF_TABLES = (
     *("edge_column", "weight_column", "edge_type_column", "time_column"),
-    *("as_of", "label_time_column", "label_delay"),
+    *("as_of", "label_time_column", "label_delay", "text_model"),
 )
 
 

@@ -20,6 +20,7 @@ from satg_scale.graph.split import check_trainable, choose_split, count_split
 from satg_scale.graph.statistics import scaler_for
 from satg_scale.graph.survey import plan_hops
 from satg_scale.graph.targets import TARGETS, for_task
+from satg_scale.graph.texts import TEXT_STAGES
 from satg_scale.graph.timeline import cut_offs, snapshot_nodes, snapshot_of, snapshot_sizes
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Facts, Source
@@ -39,7 +40,7 @@ from satg_scale.workflows.suited import suited
 if TYPE_CHECKING:
     from satg_scale.workflows.model_folder import Model
 
-STORE_STAGES: tuple[str, ...] = (*PARTS, RECORDS, "relations", "survey", "encodings")
+STORE_STAGES: tuple[str, ...] = (*PARTS, *TEXT_STAGES, RECORDS, "relations", "survey", "encodings")
 STORE_STAGES += tuple(name for name, family in FAMILIES.items() if not family.of_labels)
 RUN_STAGES: tuple[str, ...] = (TARGETS, "split", "examples", KNOWN_LABELS, *OWN_STAGES)
 RUN_STAGES += tuple(name for name, family in FAMILIES.items() if family.of_labels)

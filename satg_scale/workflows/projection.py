@@ -11,6 +11,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Workload
 from satg_scale.graph.ingest import reading_cost
 from satg_scale.graph.snapshot import snapshot_cost
+from satg_scale.graph.texts import embedding_costs
 from satg_scale.heads.transformer.schedule import model_costs
 from satg_scale.report.terminal import duration, size
 from satg_scale.store import files
@@ -37,6 +38,7 @@ class Projection:
             raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
         families = [family for family in FAMILIES.values() if family.names(load)]
         self.costs = [
+            *embedding_costs(load),
             reading_cost(load),
             *([encodings_cost(load)] if settings.tokens.pe_dim else []),
         ]

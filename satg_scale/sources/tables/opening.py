@@ -25,6 +25,7 @@ from satg_scale.sources.tables.edge_scheme import fit_scheme
 from satg_scale.sources.tables.edges import EdgeView
 from satg_scale.sources.tables.encoders import Encoder, feature_names
 from satg_scale.sources.tables.features import write_features
+from satg_scale.sources.tables.free_text import check_model_used
 from satg_scale.sources.tables.graph import IdColumn
 from satg_scale.sources.tables.ids import check_twins, likely_cause
 from satg_scale.sources.tables.input_table import InputTable
@@ -73,6 +74,8 @@ class Opening:
         edges = [each.before(end) for each in edges]
         for each in schema.nodes:
             self._number(each, ids[each.name], edges, labelling if each is labelled else None)
+        models = (each.options.text_model for each in schema.nodes)
+        check_model_used(models, self.encoders, self.saved is not None, summary)
         count = self._save_ids()
 
         labelled_type = (

@@ -165,6 +165,9 @@ class _Section:
                 f"{self.where} has the key {odd[0]!r}. It takes {', '.join(others)}, and the table "
                 "options, such as id_column or edge_column."
             )
+        if (model := own.get("text_model")) and self.folder:
+            beside = os.path.join(self.folder, str(model))
+            own["text_model"] = beside if os.path.isdir(beside) else model
         return replace(options, **{key: checked(key, value) for key, value in own.items()})
 
     def edges(self, role: str, types: list[str], options: TableOptions) -> EdgeTable:

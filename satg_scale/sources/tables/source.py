@@ -19,6 +19,7 @@ from satg_scale.sources.tables.names import folded, listed
 from satg_scale.sources.tables.opening import Opening
 from satg_scale.sources.tables.schema import NodeTable, Schema
 from satg_scale.sources.tables.splits import follows_masks
+from satg_scale.sources.text_model import folder_stamp
 
 _OF_EDGES = ("edge_column", "weight_column", "edge_type_column", "time_column", "as_of")
 _OF_CELLS = ("column_type", "missing_value", "decimal", "date_format")
@@ -58,8 +59,9 @@ class TableSource(Source):
 
     def fingerprint(self, part: Part) -> str:
         schema = self.schema
+        models = [folder_stamp(m) for each in schema.nodes if (m := each.options.text_model)]
         if schema.typed or schema.nodes[0].options.label_time_column:
-            return _digest([part, *self._everything()])
+            return _digest([part, *self._everything(), *models])
         nodes, options = schema.nodes[0], schema.nodes[0].options
         adding = options.unknown_ids == "add"
         cut = schema.as_of and not nodes.table  # a labelled node may have only later edges
@@ -88,7 +90,7 @@ class TableSource(Source):
             settings += [sorted(folded(columns[i]) for i in reserved)]
             settings += [self.saved and self.saved.encoders]
             settings += [options.exclude, options.column_type, options.missing_value]
-            settings += [options.decimal, options.date_format]
+            settings += [options.decimal, options.date_format, *models]
         return _digest([part, [table and table.fingerprint() for table in tables], settings])
 
     def _tables(self) -> list[InputTable]:
