@@ -8,29 +8,39 @@ import pyarrow as pa
 
 from satg_scale.engine import Budget, Shard, Stage
 from satg_scale.errors import InputError
+from satg_scale.graph.texts import Embedded
 from satg_scale.kernels.scaling import MOMENTS, moments
 from satg_scale.sources.base import Reader
 from satg_scale.store import Table
 
 
-def feature_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
+def feature_shards(
+    stage: Stage, reader: Reader, keys: Table, embedded: list[Embedded]
+) -> list[Shard]:
     if not (width := len(reader.facts.features)):
         return []
     if reader.origin:
         stage.facts["origin"] = reader.origin
     values = stage.table("values", keys, np.float32, width)
     summary = stage.array("moments", len(keys.chunks), 1, np.float64, MOMENTS * width)
-    task = partial(_read_features, reader, values, stage.engine.workers)
+    task = partial(_read_features, reader, embedded, values, stage.engine.workers)
     return stage.shards([values, summary], task, per_worker=0, pinned=True)
 
 
 def _read_features(
-    reader: Reader, table: Table, threads: int, chunks: Sequence[int], _: Budget
+    reader: Reader,
+    embedded: list[Embedded],
+    table: Table,
+    threads: int,
+    chunks: Sequence[int],
+    _: Budget,
 ) -> Iterator[list[np.ndarray]]:
     pa.set_cpu_count(threads)  # this stream outlasts the others, and takes over their cores
     for chunk, pieces in enumerate(table.rechunk(reader.features())):
         if chunk in chunks:
             values = np.concatenate(pieces, dtype=np.float32)
+            for each in embedded:
+                each.copy_into(values, table.span(chunk))
             if not np.isfinite(values).all():
                 row, column = np.argwhere(~np.isfinite(values))[0]
                 raise InputError(

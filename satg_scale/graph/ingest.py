@@ -18,6 +18,7 @@ from satg_scale.graph.edges import SPILL_BYTES, merge_edges, scatter_edges
 from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
 from satg_scale.graph.records import scatter_records, sort_records
+from satg_scale.graph.texts import embed_texts
 from satg_scale.graph.workload import Workload
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Resources
@@ -35,11 +36,20 @@ _SORT_EDGE, _MOVE_WORD = 150, 10  # of records
 
 
 def read_source(
-    space: Workspace, source: Source, check: Callable[[Facts], None], directed: bool = False
+    space: Workspace,
+    source: Source,
+    check: Callable[[Facts], None],
+    directed: bool = False,
+    embeds: bool = True,
 ) -> Dataset:
-    """Store what the folder lacks of a source. `check` may refuse it before anything is written."""
+    """Store what the folder lacks of a source. `check` may refuse it before anything is written.
+
+    Unless it `embeds`, the features that a text model would make are zeros.
+    """
     with hashing(space.progress):
-        of = {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
+        of: dict[str, str] = {
+            part: source.fingerprint(part) for part in ("edges", "features", "labels")
+        }
     with ExitStack() as stack:
 
         @cache
@@ -53,11 +63,9 @@ def read_source(
         def stage(name: str, **recipe: Any) -> Stage:
             return stack.enter_context(space.stage(name, PARTS.get(name, "edge records"), **recipe))
 
-        known = space.finished("nodes")
-        unchanged = known and known.fingerprint == files.fingerprint(of)
-        facts = FACTS.decode(Facts, known.facts) if known and unchanged else reader().facts
+        facts = _stored_facts(space, of) or reader().facts
         check(facts)
-        nodes, engine = stage("nodes", **of), space.engine
+        nodes, engine = stage("nodes", **of, **_of_texts(facts)), space.engine
         if isinstance(source, InMemory):  # read where it lies, and not copied into each task
             engine = LocalEngine(Resources(workers=engine.together))
         if not nodes.complete:
@@ -71,10 +79,14 @@ def read_source(
                 engine.run(_label_shards(labels, reader(), keys))
                 labels.facts.update(json.loads(labels.folder.read(_CLASSES)))
         graph = stage("graph", source=of["edges"], shape=shape)
-        features = stage("features", source=of["features"], shape=shape, names=facts.features)
+        embedded = embed_texts(space, facts, reader, of["features"]) if embeds else []
+        vectors = {"embedded": [each.vectors.digest for each in embedded]} if embedded else {}
+        features = stage(
+            "features", source=of["features"], shape=shape, names=facts.features, **vectors
+        )
 
         # Each of these reads one stream from start to end, so they run beside each other.
-        streams = [] if features.complete else feature_shards(features, reader(), keys)
+        streams = [] if features.complete else feature_shards(features, reader(), keys, embedded)
         streams += [] if graph.complete else scatter_edges(graph, reader(), keys)
         records = (
             stage(RECORDS, source=of["edges"], shape=shape) if directed or facts.scheme else None
@@ -94,6 +106,20 @@ def read_source(
             for name in [*PARTS, *[RECORDS] * bool(records)]
         }
     )
+
+
+def _stored_facts(space: Workspace, of: dict[str, str]) -> Facts | None:
+    """Those of an unchanged source. Encoders are fitted anew whenever the features are made."""
+    if not (known := space.finished("nodes")):
+        return None
+    facts = FACTS.decode(Facts, known.facts)
+    unchanged = known.fingerprint == files.fingerprint(of | _of_texts(facts))
+    return facts if unchanged and (not facts.encoders or space.is_sound("features")) else None
+
+
+def _of_texts(facts: Facts) -> dict[str, Any]:
+    """The same table may have been stored with its text as a category, or by another model."""
+    return {"texts": facts.texts} if facts.texts else {}
 
 
 def reading_cost(load: Workload) -> Cost:

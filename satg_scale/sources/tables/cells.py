@@ -17,7 +17,7 @@ from satg_scale.sources.base import MAX_FEATURES
 from satg_scale.sources.tables.database import Database, literal, shown
 from satg_scale.sources.tables.names import folded
 
-TYPES = ("number", "boolean", "category", "date", "list")
+TYPES = ("number", "boolean", "category", "date", "list", "text")
 MAX_CELL_BYTES = 2**20
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}

@@ -67,6 +67,11 @@ class Columns:
             yield rows[self._start : self._start + len(batch)], batch
             self._start += len(batch)
 
+    def in_order(self, cell: str) -> str:
+        """The query for one value of every node, in id order."""
+        cells = f"SELECT id, {cell} AS cell FROM {parquet(self.view.db.folder / _CELLS)}"
+        return f"SELECT cell FROM ({cells}) JOIN node USING (id) ORDER BY row"
+
     def chunks(self, column: int) -> Iterator[pa.Array]:
         """One column, a row group at a time: their bytes are bounded."""
         self._start = 0

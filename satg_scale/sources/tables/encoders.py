@@ -10,6 +10,10 @@ the value is missing. The rest depends on the type:
 - category: one feature for each of `values`, then one for any other value. `other_share` is the
   share of nodes that had another value when the encoder was fitted.
 - list: `length` features, with 0 for a missing number, less `centres` if that is there.
+- text: `length` features. Each of a text's words adds (1 + ln of its count) times its entry in
+  `weights`, or `rare_weight`, to the feature that it hashes to; the row is then scaled to length 1.
+  With a key `model`, the features are that model's embedding instead, which a later stage fills
+  in; `tokens` is then about how many it reads for a node.
 """
 
 from collections.abc import Iterable
@@ -20,6 +24,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.sources.tables.cells import Cells
+from satg_scale.sources.tables.spill import spilled
+from satg_scale.sources.tables.words import hash_words, word_names
 
 Encoder = dict[str, Any]
 
@@ -58,15 +64,10 @@ def _is_lost_in_float32(values: np.ndarray) -> bool:
 
 def fit_category(cells: Cells, chunks: Iterable[pa.Array], nodes: int) -> Encoder:
     """Keep the commonest values. Where not all fit, one that a single node has says nothing."""
-    schema = pa.schema({"value": pa.string()})
-    path = cells.db.folder / "values.arrow"
-    with pa.ipc.new_stream(str(path), schema) as file:
-        for chunk in chunks:
-            file.write(pa.record_batch([cells.text(chunk)], schema))
-    with pa.OSFile(str(path)) as file:
-        cells.db.connection.register("category", pa.ipc.open_stream(file))
+    batches = ([cells.text(chunk)] for chunk in chunks)
+    with spilled(cells.db, {"value": pa.string()}, batches) as rows:
         counts = cells.db.run(
-            "SELECT value, count(*) AS n, sum(count(*)) OVER () FROM category "
+            f"SELECT value, count(*) AS n, sum(count(*)) OVER () FROM {rows} "
             "WHERE value IS NOT NULL GROUP BY value "
             f"ORDER BY n DESC, value LIMIT {MAX_CATEGORIES + 1}"
         )
@@ -100,7 +101,9 @@ def feature_names(encoder: Encoder) -> list[str]:
     column = encoder["column"]
     if encoder["type"] == "category":
         names = [*(f"{column}={value}" for value in encoder["values"]), f"{column} (other)"]
-    elif encoder["type"] == "list":
+    elif "weights" in encoder:
+        names = word_names(encoder)
+    elif encoder["type"] in ("list", "text"):
         names = [f"{column}[{i}]" for i in range(encoder["length"])]
     else:
         names = [column]
@@ -119,6 +122,11 @@ def encode(encoder: Encoder, cells: Cells, chunk: pa.Array, out: np.ndarray) -> 
         missing = text.is_null().to_numpy(zero_copy_only=False)
         places = pc.index_in(text, known).fill_null(len(known)).to_numpy()
         out[np.arange(len(out)), places] = ~missing
+    elif encoder["type"] == "text":
+        text = cells.text(chunk)
+        missing = text.is_null().to_numpy(zero_copy_only=False)
+        if "model" not in encoder:
+            hash_words(encoder, text, out)
     elif encoder["type"] == "list":
         rows = cells.vectors(chunk, encoder["length"], "centres" in encoder)
         if "centres" in encoder:
@@ -143,6 +151,9 @@ def describe(encoder: Encoder) -> str:
         if share:
             return f"category, one-hot for its {count} commonest values, {share:.0%} in 'other'"
         return f"category, one-hot for its {count} values and 'other'"
+    if encoder["type"] == "text":
+        how = f"embedded by {encoder['model']['name']}" if "model" in encoder else "words hashed"
+        return f"text, {how} into {encoder['length']:,} features"
     if encoder["type"] == "list":
         return f"list of {encoder['length']:,} numbers, " + (
             "centred" if "centres" in encoder else "as they are"

@@ -25,6 +25,12 @@ from satg_scale.sources.tables.encoders import (
     fit_scalars,
     width,
 )
+from satg_scale.sources.tables.free_text import (
+    fit_text,
+    is_free_text,
+    with_model_found,
+    write_texts,
+)
 from satg_scale.sources.tables.graph import IdColumn
 from satg_scale.sources.tables.matrix import Matrix
 from satg_scale.sources.tables.names import listed
@@ -64,27 +70,46 @@ def write_features(
         return [], None
 
     cells, columns = Cells(view.db, options), Columns.copy(ids, places)
-    encoders = saved or fit_encoders(cells, columns, {i: types.get(i) for i in places})
+    if saved:
+        encoders = [with_model_found(encoder, options.text_model) for encoder in saved]
+    else:
+        encoders = fit_encoders(cells, columns, {i: types.get(i) for i in places}, of_nodes=True)
     matrix = Matrix(path, sum(map(width, encoders)), view.db.block_bytes)
     by_place = dict(zip(places, encoders, strict=True))
     if saved is None:
         _warn_of_numbers([by_place[i] for i in places if i not in types], summary)
     missing, unseen = _encode(cells, columns, by_place, saved is not None, matrix)
     _report(encoders, [missing[i] for i in places], columns.file.metadata.num_rows, saved, summary)
+    for place, encoder in by_place.items():
+        if "model" in encoder:
+            write_texts(cells, columns, place, encoder, matrix)
     for place, values in unseen.items():
         values.report(by_place[place], summary)
     return encoders, matrix
 
 
-def fit_encoders(cells: Cells, columns: Columns, types: dict[int, str | None]) -> list[Encoder]:
+def fit_encoders(
+    cells: Cells, columns: Columns, types: dict[int, str | None], of_nodes: bool = False
+) -> list[Encoder]:
+    """Only columns `of_nodes` may be text."""
     schema, nodes = columns.file.schema_arrow, columns.file.metadata.num_rows
     encoders, total = [], 0
     for column, kind in types.items():
         with columns.blaming(column, fitted=False):
-            kind = kind or cells.infer(schema.field(f"c{column}").type, columns.chunks(column))
+            if kind is None:
+                kind = cells.infer(schema.field(f"c{column}").type, columns.chunks(column))
+                if kind == "category" and of_nodes and is_free_text(cells, columns.chunks(column)):
+                    kind = "text"
             chunks = columns.chunks(column)
             if kind == "category":
                 fit = fit_category(cells, chunks, nodes)
+            elif kind == "text" and of_nodes:
+                fit = fit_text(cells, chunks, nodes)
+            elif kind == "text":
+                raise InputError(
+                    f"{columns.view.name}: {shown(columns.view.names[column])} is an edge column, "
+                    "and only node columns can be text. Make it a category, or leave it out."
+                )
             elif kind == "list":
                 fit = fit_list(cells, chunks)
             else:
@@ -194,5 +219,6 @@ def _report(
     if scattered and saved is None:
         summary.warn(
             f"Columns whose values are nearly all distinct, so that they add little: "
-            f"{listed(scattered)}. Leave them out with --exclude, or give text as embeddings."
+            f"{listed(scattered)}. Leave them out with --exclude, or read their words with "
+            "--column-type C=text."
         )

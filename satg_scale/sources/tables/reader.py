@@ -1,7 +1,7 @@
 """Streaming what the tables were turned into, from a scratch folder."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 
 from satg_scale.sources.base import BATCH_BYTES, EdgeStream, Facts, Labels, Reader, RecordStream
 from satg_scale.sources.records import Packing
+from satg_scale.sources.tables.free_text import read_texts, text_columns
 from satg_scale.sources.tables.matrix import Matrix
+from satg_scale.sources.text_model import TextColumn
 from satg_scale.sources.typed import side_by_side
 
 IDS, RECORDS, _LABELS = "ids{}.parquet", "records.bin", "labels.npz"
@@ -34,6 +36,7 @@ class TableReader(Reader):
         parts = {each.name: getattr(labels, each.name) for each in fields(labels)}
         arrays: Any = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
         np.savez(folder / _LABELS, allow_pickle=False, **arrays)
+        facts = replace(facts, texts=text_columns(facts.encoders or []) or None)
         return cls(facts, folder, matrices, labels.classes, labels.task)
 
     def ids(self) -> Iterator[pa.Array]:
@@ -56,6 +59,12 @@ class TableReader(Reader):
             return self.matrices[0].read() if self.matrices[0] else iter(())
         each = zip(types.values(), self.matrices, strict=True)
         return side_by_side([(n, m.width, m.read()) if m else (n, 0, ()) for n, m in each])
+
+    def texts(self, text: TextColumn) -> Iterator[pa.Array]:
+        kinds: list[str | None] = [*self.facts.node_types] if self.facts.node_types else [None]
+        matrix = self.matrices[kinds.index(text["node_type"])]
+        assert matrix is not None
+        return read_texts(matrix, text["column"])
 
     def labels(self) -> Labels:
         with np.load(self.folder / _LABELS) as saved:
