@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from in_process import InProcess
 from satg_scale.engine.ray_session import ray_session
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads would spin against Ray's workers
+# Read on import, which torch_geometric causes. `make text-model` fills this; no test downloads.
+os.environ |= {"HF_HUB_CACHE": f"{sys.prefix}/models", "HF_HUB_OFFLINE": "1"}
 
 DATA = Path(os.environ.get("SATG_DATA") or Path(__file__).parents[2] / "shared" / "data")
 

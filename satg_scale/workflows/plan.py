@@ -126,7 +126,7 @@ def _read(reader: Reader, settings: Settings, progress: Progress) -> tuple[Sampl
         tempfile.TemporaryDirectory(prefix="satg-plan-") as out,
         command(out, here, progress) as job,
     ):
-        dataset = read_source(job.space, _Opened(reader), lambda facts: None)
+        dataset = read_source(job.space, _Opened(reader), lambda facts: None, embeds=False)
         dataset = for_task(job.space, dataset, settings.train.task)
         counts = count_split(dataset, choose_split(dataset, settings))
         hops = plan_hops(job.space, dataset.graph, settings.tokens)
