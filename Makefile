@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without it, the commands run as they are: see docs/architecture.md.
 ISOLATED ?= $(wildcard ../shared/isolated)
 
-.PHONY: install demo test test-cluster lint
+.PHONY: install text-model demo test test-cluster lint
 
 install: .venv/installed
 
@@ -12,6 +12,12 @@ install: .venv/installed
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# The optional extra and a small model, without which the tests of --text-model skip.
+text-model: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[text]'
+	HF_HUB_CACHE=.venv/models $(BIN)/python -c \
+		'from satg_scale.sources.text_model import load; load("sentence-transformers/all-MiniLM-L6-v2")'
 
 demo: install
 	$(ISOLATED) $(BIN)/satg run demo --out runs/demo
