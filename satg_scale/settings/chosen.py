@@ -24,6 +24,7 @@ SCORING = {
     "score",
     *(each.name for each in (*fields(TableOptions), *fields(Resources))),
 }
+_OF_ONE_TASK = ("clusters", "pairs", "top")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Settings:
 
     def over(self, earlier: Mapping[str, Any]) -> "Settings":
         """These choices on top of those that an earlier command `kept`."""
+        if self.chosen.get("task", task := earlier.get("task")) != task:
+            earlier = {name: each for name, each in earlier.items() if name not in _OF_ONE_TASK}
         return Settings.of(**{**earlier, **self.chosen})
 
     def for_scoring(self, saved: Mapping[str, Any]) -> "Settings":
