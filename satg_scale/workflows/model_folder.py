@@ -71,34 +71,44 @@ class Model(NamedTuple):
 def save_model(
     space: Workspace, head: Transformer, recipe: Recipe, *known: dict[str, Table]
 ) -> Checksums:
+    record = {"architecture": head.architecture.encode(), "calibration": head.task.fitted}
+    held = {WEIGHTS: head.weights} | ({_TYPICAL: head.typical} if head.typical else {})
+    return write_model(space, record, held, recipe, *known)
+
+
+def write_model(
+    space: Workspace,
+    record: dict[str, Any],
+    held: dict[str, bytes],
+    recipe: Recipe,
+    *known: dict[str, Table],
+) -> Checksums:
     """Write `model/`, whose record comes last. The tables in each of `known` have the same rows."""
     folder = Folder(f"{space.url}/model")
-    files.remove(f"{folder.url}/{RECORD}")
+    for name in (RECORD, _TYPICAL):
+        files.remove(f"{folder.url}/{name}")
     digests = {name: table.digest for each in known for name, table in each.items()}
     with space.stage("model/known", "model", **digests) as stage:
         for tables in filter(None, known):
             stage.copy(tables)
-    written = folder.write(WEIGHTS, head.weights)
-    written |= folder.write(_TYPICAL, head.typical) if head.typical else {}
-    record = {
-        "architecture": head.architecture.encode(),
-        "calibration": head.task.fitted,
-        "recipe": RECIPE.encode(recipe),
-        "checksums": written,
-    }
+    written = {name: folder.write(name, data)[name] for name, data in held.items()}
+    record = record | {"recipe": RECIPE.encode(recipe), "checksums": written}
     write_sealed(f"{folder.url}/{RECORD}", record)
     return {f"model/{n}": str(files.checksum_of(f"{folder.url}/{n}")) for n in (RECORD, *written)}
 
 
 def open_model(url: str) -> Model:
-    """A model folder, or that of a run."""
+    held, record, recipe = read_model(url)
+    task = TASKS[recipe.task or "classify"](recipe.classes).restored(record["calibration"])
+    typical = held.read(_TYPICAL) if _TYPICAL in held.checksums else None
+    architecture = Architecture.decode(record["architecture"])
+    return Model(held.url, Transformer(architecture, held.read(WEIGHTS), task, typical), recipe)
+
+
+def read_model(url: str) -> tuple[Folder, dict[str, Any], Recipe]:
+    """The files, record and recipe of a model folder, or of that of a run."""
     for folder in (url, f"{url}/model"):
         if record := read_sealed(f"{folder}/{RECORD}"):
             recipe = RECIPE.decode(Recipe, record["recipe"])
-            task = TASKS[recipe.task or "classify"](recipe.classes).restored(record["calibration"])
-            held = Folder(folder, record["checksums"])
-            typical = held.read(_TYPICAL) if _TYPICAL in held.checksums else None
-            architecture = Architecture.decode(record["architecture"])
-            head = Transformer(architecture, held.read(WEIGHTS), task, typical)
-            return Model(folder, head, recipe)
+            return Folder(folder, record["checksums"]), record, recipe
     raise InputError(f"{url} has no {RECORD}. Give the model folder of a finished run.")

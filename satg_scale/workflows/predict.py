@@ -19,12 +19,12 @@ from satg_scale.store import Table, files
 from satg_scale.store.output import output_url, temporary
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.known import known_nodes
-from satg_scale.workflows.command import command
+from satg_scale.workflows.command import Command, command
 from satg_scale.workflows.known_labels import later_labels
 from satg_scale.workflows.model_folder import RECORD, Model, Recipe, open_model
 from satg_scale.workflows.own import workflow_of_model
 from satg_scale.workflows.predictions import write_predictions
-from satg_scale.workflows.prepared import head_rows
+from satg_scale.workflows.prepared import Prepared, head_rows
 from satg_scale.workflows.reasons import Reasoner, find_reasons
 from satg_scale.workflows.replaceable import check_replaceable
 
@@ -79,6 +79,23 @@ def later_graph(
     """Its tokens, in the temporary folder `work`; with `only`, of the node that has this id."""
     head, recipe = model.head, model.recipe
     settings = settings.for_scoring(recipe.settings | {"width": head.architecture.width})
+    sure = match_ids or not _uses_ids(model)
+    with read_later(model, given, work, settings, sure, progress) as (job, dataset, known):
+        labels, warnings = later_labels(job.space, model, dataset, known, given.labels, settings)
+        if isinstance(labels, Known):
+            known["labels"] = labels.codes
+        prepared = later_tokens(job, model, dataset, known, only)
+        rows = head_rows(job.space, prepared, head.task, labels)
+        warnings += dataset.facts.warnings + dataset.outlier_warnings
+        yield Later(job.space, rows, known, labels, warnings)
+
+
+@contextmanager
+def read_later(
+    model: Any, given: Given, work: str, settings: Settings, match_ids: bool, progress: Progress
+) -> Iterator[tuple[Command, Dataset, dict[str, Table]]]:
+    """The graph, read as that of a `Model` of any head was, and what it knows of the nodes."""
+    recipe: Recipe = model.recipe
     source = given.choose(settings, recipe.saved)
     with temporary(work), command(work, settings, progress) as job:
 
@@ -88,30 +105,26 @@ def later_graph(
 
         dataset = job.read(source, check)
         same = files.fingerprint(dataset.graph.digest) == recipe.graph
-        if (
-            _uses_ids(model)
-            and (recipe.numbered or dataset.facts.numbered)
-            and not (same or match_ids)
-        ):
+        if (recipe.numbered or dataset.facts.numbered) and not (same or match_ids):
             raise InputError(
                 f"{dataset.facts.name} is not the graph that the model was trained on, and row "
                 "numbers do not say which nodes the two share. If equal numbers mean the same "
                 "node, add --match-ids; otherwise use tables with ids."
             )
         dataset = replace(dataset, facts=replace(dataset.facts, labelled_type=recipe.labelled_type))
-        known, wanted = known_nodes(job.space, dataset.graph.keys, model.url), None
-        labels, warnings = later_labels(job.space, model, dataset, known, given.labels, settings)
-        if isinstance(labels, Known):
-            known["labels"] = labels.codes
-        if only is not None:
-            wanted = np.zeros(dataset.graph.nodes, bool)
-            wanted[dataset.ids.find([only], dataset.facts.name)] = True
-        scaler = carry_scaler(recipe.scaler, recipe.statistics, dataset.statistics)
-        scaled = model._replace(recipe=replace(recipe, scaler=scaler))
-        prepared = job.tokens(dataset, model=scaled, known=known, wanted=wanted)
-        rows = head_rows(job.space, prepared, head.task, labels)
-        warnings += dataset.facts.warnings + dataset.outlier_warnings
-        yield Later(job.space, rows, known, labels, warnings)
+        yield job, dataset, known_nodes(job.space, dataset.graph.keys, model.url)
+
+
+def later_tokens(
+    job: Command, model: Any, dataset: Dataset, known: dict[str, Table], only: str | None
+) -> Prepared:
+    recipe, wanted = model.recipe, None
+    if only is not None:
+        wanted = np.zeros(dataset.graph.nodes, bool)
+        wanted[dataset.ids.find([only], dataset.facts.name)] = True
+    scaler = carry_scaler(recipe.scaler, recipe.statistics, dataset.statistics)
+    scaled = model._replace(recipe=replace(recipe, scaler=scaler))
+    return job.tokens(dataset, model=scaled, known=known, wanted=wanted)
 
 
 def _uses_ids(model: Model) -> bool:

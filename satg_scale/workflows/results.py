@@ -1,6 +1,7 @@
 """From tokens to a run's results: the model, predictions, metrics and report."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -23,19 +24,26 @@ from satg_scale.workflows.prepared import Prepared, head_rows, history_of
 from satg_scale.workflows.reasons import Reasoner, find_reasons
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
 
-_SCRATCH_STAGES = ("scratch/rows", "scratch/fit", "scratch/scores", "scratch/reasons")
+_SCRATCH_STAGES = tuple(f"scratch/{n}" for n in ("rows", "fit", "scores", "baseline", "reasons"))
+
+Run = Callable[[Workspace, Prepared, list[dict[str, Any]]], dict[str, Any]]
+"""Makes one seed's results, given the metrics of any further seeds, and returns its own."""
 
 
 def train_runs(space: Workspace, inputs: Prepared) -> dict[str, Any]:
+    return each_seed(space, inputs, _run)
+
+
+def each_seed(space: Workspace, inputs: Prepared, run: Run) -> dict[str, Any]:
     """The first seed's run, in the workspace itself. Further seeds go below `repeats/`."""
     settings, others = inputs.settings, []
     for seed in range(settings.train.seed + 1, settings.train.seed + settings.train.repeats):
         space.progress.say(f"Seed {seed}")
         alone = replace(settings, train=replace(settings.train, seed=seed, repeats=1))
-        others.append(_run(space.below(f"repeats/{seed}"), replace(inputs, settings=alone), []))
+        others.append(run(space.below(f"repeats/{seed}"), replace(inputs, settings=alone), []))
     if others:
         space.progress.say(f"Seed {settings.train.seed}")
-    return _run(space, inputs, others)
+    return run(space, inputs, others)
 
 
 def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> dict[str, Any]:
@@ -53,17 +61,14 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
     trained = files.fingerprint([dataset.digest, split.codes.digest, made])  # whichever are scored
 
     def finish(results: Checksums) -> None:
-        record = {"fingerprint": fingerprint, "checksums": results}
         saved = {name: each for name, each in results.items() if name.startswith("model/")}
-        space.note(  # the model's record stays while more nodes are scored, which a kill may end
-            run=record | _origins(space, inputs, rows.sequences),
-            model={
-                "fingerprint": trained,
-                "checksums": saved,
-                "fit": stored_metrics(space)["training"],
-            },
-        )
-        space.remove_unlisted(STORE_STAGES + RUN_STAGES + _SCRATCH_STAGES)
+        # The model's record stays while more nodes are scored, which a kill may end.
+        model = {
+            "fingerprint": trained,
+            "checksums": saved,
+            "fit": stored_metrics(space)["training"],
+        }
+        note_run(space, inputs, rows.sequences, fingerprint, results, model)
 
     if results := finished(space, "run", fingerprint):
         finish(results)  # the store may have moved since
@@ -104,10 +109,27 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
         report = render(metrics, diagnostics)
     finally:
         bar.close(bool(report))
-    results |= Folder(space.url).write(REPORT, report.encode())
-    text = json.dumps(metrics, indent=1, allow_nan=False).encode() + b"\n"
-    finish(results | Folder(space.url).write(METRICS, text))
+    finish(results | write_figures(space, metrics, report))
     return metrics
+
+
+def write_figures(space: Workspace, metrics: dict[str, Any], report: str) -> Checksums:
+    folder, text = Folder(space.url), json.dumps(metrics, indent=1, allow_nan=False) + "\n"
+    return folder.write(REPORT, report.encode()) | folder.write(METRICS, text.encode())
+
+
+def note_run(
+    space: Workspace,
+    inputs: Prepared,
+    sequences: Sequences,
+    fingerprint: str,
+    results: Checksums,
+    model: dict[str, Any] | None = None,
+) -> None:
+    """List a finished run in its folder's index, and remove what it no longer needs."""
+    record = {"fingerprint": fingerprint, "checksums": results}
+    space.note(run=record | _origins(space, inputs, sequences), model=model)
+    space.remove_unlisted(STORE_STAGES + RUN_STAGES + _SCRATCH_STAGES)
 
 
 def _origins(space: Workspace, inputs: Prepared, sequences: Sequences) -> dict[str, Any]:

@@ -65,13 +65,15 @@ def _stage_costs(space: Workspace) -> dict[str, Any]:
 
 
 def over_seeds(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    splits = {split: spread([run[split] for run in runs]) for split in ("valid", "test")}
+    return {"seeds": [run["settings"]["seed"] for run in runs], **splits}
+
+
+def spread(figures: list[dict[str, Any]]) -> dict[str, Any]:
     """The mean and the sample standard deviation of each figure over the seeds."""
-    spread: dict[str, Any] = {"seeds": [run["settings"]["seed"] for run in runs]}
-    for split in ("valid", "test"):
-        names = [n for n in runs[0][split].get("intervals", ()) if all(n in r[split] for r in runs)]
-        values = {name: [run[split][name] for run in runs] for name in names}
-        spread[split] = {
-            name: {"mean": float(np.mean(v)), "std": float(np.std(v, ddof=1)), "values": v}
-            for name, v in values.items()
-        }
-    return spread
+    names = [n for n in figures[0].get("intervals", ()) if all(n in each for each in figures)]
+    values = {name: [each[name] for each in figures] for name in names}
+    return {
+        name: {"mean": float(np.mean(v)), "std": float(np.std(v, ddof=1)), "values": v}
+        for name, v in values.items()
+    }

@@ -11,12 +11,19 @@ from satg_scale.settings import Settings
 from satg_scale.store import Table, files, stored
 from satg_scale.store.output import resolved
 from satg_scale.tokens import TokenArrays, TokenPart
+from satg_scale.tokens.layout import Layout
 from satg_scale.tokens.parts import part_names
 from satg_scale.tokens.sequences import NodeSequences, Sequences, TimedSequences
-from satg_scale.workflows.model_folder import Model
+from satg_scale.workflows.model_folder import Model, Recipe
 
 
 def stored_run(url: str, run: dict[str, Any], model: Model) -> tuple[Dataset, Sequences]:
+    return stored_inputs(url, run, model.head.architecture.layout, model.recipe)
+
+
+def stored_inputs(
+    url: str, run: dict[str, Any], layout: Layout, recipe: Recipe
+) -> tuple[Dataset, Sequences]:
     """The graph and the tokens, provided that they are those that the run was trained on."""
 
     def family(name: str, tag: str) -> TokenArrays:
@@ -31,7 +38,7 @@ def stored_run(url: str, run: dict[str, Any], model: Model) -> tuple[Dataset, Se
     def arrays(tag: str = "") -> tuple[TokenArrays, ...]:
         return tuple(family(each.name, tag) for each in layout.sections)
 
-    store, layout = resolved(url, run["store"]), model.head.architecture.layout
+    store = resolved(url, run["store"])
     if not files.exists(store):
         raise StoreError(
             f"{url} was trained on {store}, which is gone. If it has moved, run the same satg "
@@ -43,7 +50,7 @@ def stored_run(url: str, run: dict[str, Any], model: Model) -> tuple[Dataset, Se
         examples = Examples.open(stored(url, "examples")[0], dataset.keys)
     sequences: Sequences = NodeSequences(arrays(), layout, examples)
     if dataset.timeline:
-        most = Settings.of(**model.recipe.settings).tokens.snapshots
+        most = Settings.of(**recipe.settings).tokens.snapshots
         cuts = cut_offs(dataset.timeline.times.load(), most)
         used = [number for number in range(len(cuts)) if f"shells.s{number}" in run["tokens"]]
         snapshots = {number: arrays(f".s{number}") for number in used}
