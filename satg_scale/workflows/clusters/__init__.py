@@ -1,3 +1,3 @@
-"""Finding clusters."""
+"""Finding clusters. Its stages are scratch: the model folder keeps each node's cluster."""
 
 STAGES: tuple[str, ...] = ()
