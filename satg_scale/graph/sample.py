@@ -62,7 +62,7 @@ class Sample:
             entries,
             hops,
             labels.classes,
-            _counts(facts, labels, settings),
+            np.round(_counts(facts, labels, settings) / (reader.labels_read or 1)).astype(int),
             labels.task,
         )
         return sample if labels.times is None else sample.at(facts, labels.times, settings)

@@ -68,8 +68,8 @@ def split_by_time(facts: Facts, moments: np.ndarray, given: str | None) -> np.nd
             first, last = (times.show_time(each, clock) for each in (moments.min(), moments.max()))
             late = " that is known before the next period begins" * bool(delay and code != TEST)
             raise InputError(
-                f"The {SPLITS[code]} period of --split {given or '0.6,0.2,0.2'} is empty: it has no "
-                f"label{late}. The labels run from {first} to {last}. Choose times between "
-                "those, with --split time:T1,T2."
+                f"The {SPLITS[code]} period of the split is empty: it has no label{late}. The "
+                f"labels run from {first} to {last}. Choose times between those, with --split "
+                "time:T1,T2."
             )
     return codes

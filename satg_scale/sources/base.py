@@ -112,6 +112,7 @@ class Reader(ABC):
     """An opened source. It is pickled to tasks on the machine that opened it."""
 
     facts: Facts
+    labels_read: float | None = None  # if it is of a sample: their share of all labels
     pinned = True  # or any machine can read it
     origin: list[float] | None = None  # what `features` has subtracted from each column
 
@@ -158,3 +159,7 @@ class Source(ABC):
     @abstractmethod
     def open(self, scratch: Path, memory: int) -> Reader:
         """Check the input, using the local folder `scratch` and about `memory` bytes."""
+
+    def glance(self, scratch: Path, memory: int) -> Reader:
+        """As `open`, but quickly: the reader's facts may be estimates from a sample."""
+        return self.open(scratch, memory)

@@ -33,6 +33,11 @@ def exists(url: str) -> bool:
         return fs.exists(path)
 
 
+def size_of(url: str) -> int:
+    with file_system(url) as (fs, path):
+        return fs.size(path)
+
+
 def names_in(folder: str) -> list[str]:
     """The sorted names in a folder, hidden ones aside; none if it is not a folder."""
     with file_system(folder) as (fs, path):

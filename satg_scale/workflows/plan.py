@@ -37,12 +37,13 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
     check_task(settings)
     engine = LocalEngine(settings.resources)
     with tempfile.TemporaryDirectory(prefix="satg-plan-") as scratch:
-        reader = source.open(Path(scratch), engine.memory)
+        reader = source.glance(Path(scratch), engine.memory)
         facts, features = reader.facts, len(reader.facts.features)
         if uses_ray(settings.resources, is_small(facts.nodes, facts.edge_rows, features)):
             engine.name = "ray"
         settings, direction = suited(settings, facts), _direction(reader, settings)
         large = facts.edge_rows > _READ_EDGES or facts.nodes * max(features, 32) > _READ_VALUES
+        large |= reader.labels_read is not None
         sample, examples, said = (
             _sampled(reader, settings) if large else _read(reader, settings, progress)
         )

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import satg_scale
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.schema import Schema
@@ -156,3 +157,26 @@ def test_a_table_in_memory_is_fingerprinted_by_its_cells():
         return TableSource(Schema.of_tables(edges, None, None, TableOptions())).fingerprint("edges")
 
     assert of("b") == of("b") != of("c")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet"])
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_plan_estimates_large_tables_from_their_first_rows(tmp_path, monkeypatch, suffix, listed):
+    random, count = np.random.default_rng(0), 60_000
+    edges = pd.DataFrame(random.integers(count, size=(10 * count, 2)), columns=["source", "target"])
+    nodes = pd.DataFrame({"id": random.permutation(count), "label": random.integers(3, size=count)})
+    nodes[["x", "y"]] = random.normal(size=(count, 2))
+    edges.loc[len(edges)] = [count + 1, 0]  # a fault that reading every row would find
+    for name, table in (("edges", edges), ("nodes", nodes)):
+        save = table.to_parquet if suffix == "parquet" else table.to_csv
+        save(tmp_path / f"{name}.{suffix}", index=False)
+    monkeypatch.setattr("satg_scale.sources.tables.input_table.HEAD_BYTES", 2**18)
+    given = {"nodes": tmp_path / f"nodes.{suffix}"} if listed else {}
+    plan = satg_scale.plan(edges=tmp_path / f"edges.{suffix}", **given)
+    assert "Only the first rows" in "".join(plan["notes"]) and not plan["warnings"]
+    assert plan["graph"]["nodes"] == pytest.approx(count, rel=0.15)
+    assert plan["graph"]["edges"] == pytest.approx(len(edges), rel=0.15)
+    assert plan["graph"]["features"] == 2 * listed
+    assert sum(each["train"] for each in plan["classes"]) == pytest.approx(
+        0.6 * count * listed, rel=0.15
+    )

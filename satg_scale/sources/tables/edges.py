@@ -63,15 +63,18 @@ class EdgeView:
             )
         if not time and (dated := [view.names[i] for i in unused[:30] if looks_dated(view, i)]):
             summary.warn(
-                f"The edges have times, in {listed(dated)}, and this run ignores them: a node sees "
-                "edges from after its label, which can flatter the results. Pass --time-column, "
-                "with --label-time-column or --as-of."
+                f"The edges have times, in {listed(dated)}, and this run ignores them. Edges from "
+                "after what is predicted can flatter the results: pass --time-column."
             )
         return cls(table, view, ends[0], ends[1], time, kind, weight, columns)
 
     @property
     def ends(self) -> tuple[IdColumn, IdColumn]:
         return IdColumn(self.view, self.source), IdColumn(self.view, self.target)
+
+    def ends_of(self, node_type: str | None) -> list[IdColumn]:
+        types = self.table.source, self.table.target
+        return [end for end, name in zip(self.ends, types, strict=True) if name == node_type]
 
     @property
     def uses(self) -> dict[str, bool]:

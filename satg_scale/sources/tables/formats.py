@@ -7,7 +7,7 @@ import lzma
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import IO, Any
 
 import numpy as np
@@ -78,8 +78,8 @@ def format_of(url: str) -> str:
 
 
 @contextmanager
-def unpacked(url: str) -> Iterator[IO[bytes]]:
-    """A file's bytes, decompressed as its suffix says."""
+def unpacked(url: str, stored: IO[bytes] | None = None) -> Iterator[IO[bytes]]:
+    """A file's bytes, decompressed as its suffix says. It may be open already, as `stored`."""
     openers: dict[str, Any] = {
         "gz": gzip.open,
         "bz2": bz2.open,
@@ -88,7 +88,7 @@ def unpacked(url: str) -> Iterator[IO[bytes]]:
         "zip": lambda file: _only_member(url, zipfile.ZipFile(file)),
     }
     packed = re.search(_PACKED, url.lower())
-    with reading(url) as file:
+    with nullcontext(stored) if stored else reading(url) as file:
         try:
             yield openers[packed[1]](file) if packed else file
         except lzma.LZMAError as error:

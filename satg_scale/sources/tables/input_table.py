@@ -1,6 +1,7 @@
 """One of the user's tables, wherever it lies, as a view in DuckDB."""
 
 import io
+import math
 import os
 import re
 from collections import Counter, defaultdict
@@ -18,7 +19,7 @@ import xxhash
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
-from satg_scale.sources.inputs import absolute, fingerprint_files, reading
+from satg_scale.sources.inputs import absolute, fingerprint_files, reading, size_of
 from satg_scale.sources.tables import formats, text
 from satg_scale.sources.tables.database import Database, literal, pattern, shown
 from satg_scale.sources.tables.layout import Expected, TextLayout, find_layouts, separator_of
@@ -28,6 +29,8 @@ from satg_scale.sources.tables.shapes import ONE_A_ROW
 from satg_scale.sources.tables.view import View
 
 MAX_COLUMNS = 10_000
+HEAD_BYTES = 2**25  # about, in the first rows of a large table
+_LARGE = 4  # times that, on disk
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class InputTable:
     patterns: list[str] = field(default_factory=list)  # one for each of `urls`
     title: str = ""  # of a table in memory, among several
     directed: bool = False  # then a symmetric matrix gives each edge both ways
+    head_only: bool = False
 
     @classmethod
     def of(cls, role: str, given: Any) -> "InputTable":
@@ -83,6 +87,9 @@ class InputTable:
             return self._layouts(files, expected, options)[files[0]].names
         return formats.load(files[0], kind, self.role.rstrip(digits)).column_names
 
+    def is_large(self) -> bool:
+        return self._size() > _LARGE * HEAD_BYTES
+
     def is_bipartite(self) -> bool:
         """Whether KONECT's first line says so."""
         if self.arrow is not None:
@@ -111,6 +118,9 @@ class InputTable:
         if kind == formats.MATRIX_MARKET:
             view.notes.append(f"{self.name}: ids count from 1, and the values are not used")
         return view
+
+    def _size(self) -> int:
+        return self.arrow.nbytes if self.arrow is not None else sum(map(size_of, self._files()))
 
     def _files(self) -> list[str]:
         found = map(expand, self.urls, self.patterns)
@@ -178,10 +188,17 @@ class InputTable:
     def _typed(self, db: Database, scan: str, schema: pa.Schema, hidden: set[str]) -> View:
         names, types, *_ = zip(*db.run(f"DESCRIBE FROM {scan}"), strict=True)
         columns = ", ".join(f"c{i}" for i in range(len(names)))
-        db.run(f"CREATE VIEW {self.role}_given AS FROM {scan} AS t({columns})")
+        limit, share = "", 1.0
+        if self.head_only and (rows := db.count(scan)):
+            most = max(min(rows * HEAD_BYTES // self._size(), HEAD_BYTES // 16), 1)
+            limit, share = f" LIMIT {most}", min(most / rows, 1)
+        kind = "TABLE" if limit else "VIEW"  # so that every query sees the same rows
+        db.run(f"CREATE {kind} {self.role}_given AS FROM {scan} AS t({columns}){limit}")
         named = ["" if n in hidden or n.startswith("__index_level_") else n for n in names]
         categories = {column.name for column in schema if pa.types.is_dictionary(column.type)}
-        return View(db, self.name, f"{self.role}_given", named, types, categories=categories)
+        return View(
+            db, self.name, f"{self.role}_given", named, types, categories=categories, share=share
+        )
 
     def _text(self, db: Database, layouts: dict[str, TextLayout], encoding: str | None) -> View:
         first, above = next(iter(layouts.values())), self._keys_above()
@@ -197,10 +214,14 @@ class InputTable:
             }
         every = {url: [*layouts[url].names, *columns[url]] for url in layouts}
         _check_names(self.role, list(every.items()))
+        left, read = HEAD_BYTES if self.head_only else math.inf, 0.0
         for number, (url, layout) in enumerate(layouts.items()):
+            if left <= 0:
+                break
             copy = db.folder / f"{self.role}-{number}.csv"
             db.origins[str(copy)] = url
-            seen.append(text.copy_data(url, encoding, layout, copy))
+            seen.append(text.copy_data(url, encoding, layout, copy, left))
+            left, read = left - copy.stat().st_size, read + seen[-1].stored_bytes
             escape = text.sniff_escape(db, copy, layout.separator) if seen[-1].backslashes else '"'
             own = tuple(map(folded, every[url]))
             alike[layout.separator, escape, own, tuple(columns[url].values())].append(copy)
@@ -216,7 +237,8 @@ class InputTable:
         db.run(f"CREATE VIEW {self.role}_given AS {' UNION ALL '.join(selects)}")
 
         types, headed = ["VARCHAR"] * len(names), first.header is not None
-        view = View(db, self.name, f"{self.role}_given", names, types, True, headed)
+        share = min(read / sum(map(size_of, layouts)), 1) if left <= 0 else 1
+        view = View(db, self.name, f"{self.role}_given", names, types, True, headed, share=share)
         skipped = {
             "comment lines": sum(each.comments for each in seen),
             "columns without a name": first.names.count(""),

@@ -19,7 +19,7 @@ from satg_scale.sources.base import (
 )
 from satg_scale.sources.records import Scheme
 from satg_scale.sources.tables import graph
-from satg_scale.sources.tables.database import Database, shown
+from satg_scale.sources.tables.database import Database
 from satg_scale.sources.tables.edge_records import RecordWriter
 from satg_scale.sources.tables.edge_scheme import fit_scheme
 from satg_scale.sources.tables.edges import EdgeView
@@ -32,6 +32,7 @@ from satg_scale.sources.tables.input_table import InputTable
 from satg_scale.sources.tables.join import Join, Numbered, mentioned
 from satg_scale.sources.tables.labelling import Labelling, reserved_columns
 from satg_scale.sources.tables.labels import check_label_ids
+from satg_scale.sources.tables.later_edges import check_later
 from satg_scale.sources.tables.leaks import telling_columns
 from satg_scale.sources.tables.matrix import Matrix
 from satg_scale.sources.tables.names import folded, listed
@@ -40,6 +41,8 @@ from satg_scale.sources.tables.schema import NodeTable, Schema
 from satg_scale.sources.tables.summary import Summary
 from satg_scale.sources.tables.times import common_clock
 from satg_scale.sources.typed import feature_names_of, placed
+
+_OF_LABELS = ("id_column", "label_column", "label_time_column")
 
 
 @dataclass
@@ -148,12 +151,7 @@ class Opening:
     ) -> None:
         """One type's nodes, and their labels and features."""
         db, summary, options = self.db, self.summary, nodes.options
-        ends = [
-            (end, each.table.options)
-            for each in edges
-            for end, name in zip(each.ends, (each.table.source, each.table.target), strict=True)
-            if name == nodes.name
-        ]
+        ends = [(end, each.table.options) for each in edges for end in each.ends_of(nodes.name)]
         named = [
             end for end, own in ends if not ids or "add" in (own.unknown_ids, options.unknown_ids)
         ]
@@ -233,7 +231,7 @@ class Opening:
         """Fitted on what came before validation begins, unless a model has saved it."""
         scheme = self.saved.scheme if self.saved else None
         if self.saved:
-            clock = _check_later(self.saved, self.schema, edges, clock)
+            clock = check_later(self.saved, self.schema, edges, clock)
         elif self.schema.typed or clock or not edges[0].is_bare:
             fitted = end
             if labels.times is not None and clock and (labels.codes >= 0).any():
@@ -241,10 +239,8 @@ class Opening:
             early = [each.before(fitted) for each in edges]
             scheme = fit_scheme(early, self.summary)
             scheme["clock"] = clock
-            for name in ("id_column", "label_column", "label_time_column") if labelling else ():
-                scheme["labels"] |= (
-                    {name: v} if (v := getattr(labelling and labelling.options, name)) else {}
-                )
+            named = vars(labelling.options) if labelling else {}
+            scheme["labels"] = {name: named[name] for name in _OF_LABELS if named.get(name)}
             if clock:
                 first, last = self._span(early)
                 scheme["windows"] = times.windows_for(max(last - first, 0), clock)
@@ -279,37 +275,3 @@ class Opening:
                 join.report(rows, broken, list(self.numbered.values()), table.options, self.summary)
                 total += rows - broken
         return total
-
-
-def _check_later(
-    saved: Saved, schema: Schema, edges: list[EdgeView], clock: str | None
-) -> str | None:
-    """A later graph's edge tables must be like the model's. Returns their clock."""
-    scheme = saved.scheme
-    if scheme is None:
-        if schema.typed or not edges[0].is_bare:
-            raise InputError(
-                "The model was trained on edges without types, weights, times or columns. Give it "
-                "one table of edges, and leave out the options that name such columns."
-            )
-        return None
-    if (given := {each.table.name for each in edges}) != (known := set(scheme["tables"])):
-        raise InputError(
-            f"The model was trained on the edge tables {listed(sorted(known))}, and these are "
-            f"{listed(sorted(given))}. Give it tables of the same names, even if some are empty."
-        )
-    for each in edges:
-        fit = scheme["tables"][each.table.name]
-        if (uses := each.uses) != fit["uses"]:
-            option = next(name for name in uses if uses[name] != fit["uses"][name])
-            how = "with" if fit["uses"][option] else "without"
-            raise InputError(
-                f"{each.view.name}: the model was trained {how} {shown(option)} for this table. "
-                "Read it in the same way."
-            )
-    if clock and clock != scheme["clock"]:
-        raise InputError(
-            f"The edges' times are {times.CLOCKS[clock]}, and the model was trained on "
-            f"{times.CLOCKS[str(scheme['clock'])]}. Write them as they were then."
-        )
-    return scheme["clock"]

@@ -12,6 +12,7 @@ from satg_scale.settings.fields import recorded
 from satg_scale.sources.base import Part, Reader, Saved, Source
 from satg_scale.sources.tables import graph
 from satg_scale.sources.tables.database import database
+from satg_scale.sources.tables.glance import Glance, heads_of
 from satg_scale.sources.tables.input_table import InputTable
 from satg_scale.sources.tables.labelling import reserved_columns
 from satg_scale.sources.tables.labels import is_category
@@ -56,6 +57,12 @@ class TableSource(Source):
         scratch.mkdir(parents=True, exist_ok=True)
         with database(scratch, memory, " or ".join(table.name for table in self._tables())) as db:
             return Opening(db, scratch, self.schema, self.task, self.split, self.saved).read()
+
+    def glance(self, scratch: Path, memory: int) -> Reader:
+        if not any(table.is_large() for table in self._tables()):
+            return self.open(scratch, memory)
+        with database(scratch, memory, " or ".join(table.name for table in self._tables())) as db:
+            return Glance(db, scratch, heads_of(self.schema), self.task, self.split, None).sample()
 
     def fingerprint(self, part: Part) -> str:
         schema = self.schema

@@ -6,6 +6,7 @@ a graph needs.
 """
 
 import io
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from typing import IO
 import duckdb
 
 from satg_scale.errors import InputError, StoreError
+from satg_scale.sources.inputs import reading
 from satg_scale.sources.tables.database import MAX_ROW_BYTES, Database, literal, pattern
 from satg_scale.sources.tables.formats import unpacked
 from satg_scale.sources.tables.layout import ATTRIBUTES, TextLayout, no_data
@@ -32,6 +34,7 @@ class Seen:
     comments: int = 0
     hashed: int = 0  # comments that could be rows, such as `#tag b`
     backslashes: bool = False  # before a quote
+    stored_bytes: int = 0  # that were read, as they lie on disk
 
 
 def head(url: str, encoding: str | None) -> list[str]:
@@ -43,8 +46,8 @@ def head(url: str, encoding: str | None) -> list[str]:
     return [line.rstrip("\n") for line in islice(io.StringIO(start), _HEAD_LINES)]
 
 
-def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) -> Seen:
-    """Copy a file with all but its data lines emptied."""
+def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path, most: float) -> Seen:
+    """Copy a file, or about its first `most` bytes, with all but its data lines emptied."""
     header = f"|\ufeff?{re.escape(layout.header)}" if layout.header else ""  # files joined by cat
     starts = re.escape(f'\n \t\x1a"#%\ufeff{layout.separator}{(layout.header or "")[:1]}')
     lines_to_skip = no_data(layout.separator, layout.hashes) + header
@@ -52,8 +55,8 @@ def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) ->
     cells = len(layout.names)
     doubtful = not layout.hashes and (layout.separator == " " or cells == 1)
     seen = Seen()
-    with decoded(url, encoding) as text, copy.open("wb") as out:
-        above = layout.start
+    with reading(url) as stored, decoded(url, encoding, stored) as text, copy.open("wb") as out:
+        above, quotes = layout.start, 0
         for block in _blocks(url, text):
             if above:
                 *lines, block = block.split("\n", above)
@@ -70,6 +73,10 @@ def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path) ->
             seen.comments += marked and marked - block.count("\n#")
             seen.backslashes |= "\\" in block and '\\"' in block
             _write(out, block[1:].encode(), copy)
+            quotes += block.count('"') if most < math.inf else 0
+            if out.tell() >= most * (1 + quotes % 2):  # not within a cell of several lines
+                break
+        seen.stored_bytes = stored.tell()
     return seen
 
 
@@ -99,8 +106,8 @@ def scan(copies: list[Path], separator: str, escape: str, width: int) -> str:
 
 
 @contextmanager
-def decoded(url: str, encoding: str | None) -> Iterator[IO[str]]:
-    with unpacked(url) as data:
+def decoded(url: str, encoding: str | None, stored: IO[bytes] | None = None) -> Iterator[IO[str]]:
+    with unpacked(url, stored) as data:
         try:
             yield io.TextIOWrapper(data, encoding or "utf-8")
         except UnicodeError as error:

@@ -23,6 +23,7 @@ class View:
     from_text: bool = False
     headed: bool = True
     categories: Collection[str] = ()  # columns stored as categorical
+    share: float = 1.0  # of the table's rows, if it holds only the first
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -1,0 +1,45 @@
+"""Checking a later graph's edge tables against those that a model was trained on."""
+
+from satg_scale.errors import InputError
+from satg_scale.sources import times
+from satg_scale.sources.base import (
+    Saved,
+)
+from satg_scale.sources.tables.database import shown
+from satg_scale.sources.tables.edges import EdgeView
+from satg_scale.sources.tables.names import listed
+from satg_scale.sources.tables.schema import Schema
+
+
+def check_later(
+    saved: Saved, schema: Schema, edges: list[EdgeView], clock: str | None
+) -> str | None:
+    """Returns their clock."""
+    scheme = saved.scheme
+    if scheme is None:
+        if schema.typed or not edges[0].is_bare:
+            raise InputError(
+                "The model was trained on edges without types, weights, times or columns. Give it "
+                "one table of edges, and leave out the options that name such columns."
+            )
+        return None
+    if (given := {each.table.name for each in edges}) != (known := set(scheme["tables"])):
+        raise InputError(
+            f"The model was trained on the edge tables {listed(sorted(known))}, and these are "
+            f"{listed(sorted(given))}. Give it tables of the same names, even if some are empty."
+        )
+    for each in edges:
+        fit = scheme["tables"][each.table.name]
+        if (uses := each.uses) != fit["uses"]:
+            option = next(name for name in uses if uses[name] != fit["uses"][name])
+            how = "with" if fit["uses"][option] else "without"
+            raise InputError(
+                f"{each.view.name}: the model was trained {how} {shown(option)} for this table. "
+                "Read it in the same way."
+            )
+    if clock and clock != scheme["clock"]:
+        raise InputError(
+            f"The edges' times are {times.CLOCKS[clock]}, and the model was trained on "
+            f"{times.CLOCKS[str(scheme['clock'])]}. Write them as they were then."
+        )
+    return scheme["clock"]
