@@ -16,7 +16,7 @@ import torch
 from bench.results import record
 from satg_scale.engine import Workspace
 from satg_scale.engine.choose import start_engine
-from satg_scale.graph import Dataset
+from satg_scale.graph import Dataset, Examples
 from satg_scale.graph.split import choose_split, store_split
 from satg_scale.heads.transformer.loop import Trainer
 from satg_scale.heads.transformer.network import Architecture
@@ -28,8 +28,9 @@ from satg_scale.sources.base import TRAIN
 from satg_scale.store import stored
 from satg_scale.store.output import claim
 from satg_scale.tasks import Classification
-from satg_scale.tokens import TokenArrays
-from satg_scale.tokens.sequences import Sequences
+from satg_scale.tokens import TokenArrays, TokenPart
+from satg_scale.tokens.layout import Layout, Section
+from satg_scale.tokens.sequences import NodeSequences
 
 
 class InMemory:
@@ -61,7 +62,9 @@ def epochs(arguments, path, session):
 
 def main(store):
     settings, dataset, terminal = Settings.of(width=128), Dataset.open(store), Terminal()
-    sequences = Sequences.of([TokenArrays.open("shells", stored(store, "shells")[0], 5)], settings)
+    part = TokenPart.open(stored(store, "shells")[0], dataset.keys)
+    layout = Layout((Section("shells", tuple("01234"), part.mean.width, True),))
+    sequences = NodeSequences((TokenArrays("shells", (part,)),), layout, Examples(dataset.keys))
     architecture = Architecture.of(sequences.layout, len(dataset.classes), settings.train)
     figures = {}
     with tempfile.TemporaryDirectory() as out, claim(out, (), terminal.say) as lease:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score
 
 from satg_scale.cli import main
 from satg_scale.settings import Settings
@@ -31,19 +32,19 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def test_the_payments_guide(empty_folder, capsys):
-    """On a twentieth of the accounts."""
+    """On a fifth of the accounts, and briefly."""
     for line in lines("docs/payments.md"):
-        program, *arguments = shlex.split(line.replace("100000", "5000"))
-        if program == "mv":
-            Path(arguments[0]).rename(arguments[1])
-        else:
-            assert (program, main(arguments)) == ("satg", 0)
-    assert "500 new" in capsys.readouterr().out
-    scores = pd.read_csv("week2.csv").merge(pd.read_csv("payments/truth.csv"), on="id")
-    assert len(scores) == 5500 and (scores["new_x"] == scores["new_y"]).all()
+        program, *arguments = shlex.split(line.replace("5000", "1000").replace("605", "7"))
+        brief = ["--epochs", "6"] * (arguments[0] == "run")
+        assert (program, main(arguments + brief)) == ("satg", 0)
+    assert "Point-in-time" in capsys.readouterr().out
+    scores = pd.read_csv("next-week.csv").merge(pd.read_csv("bank/truth.csv"), on="id")
+    assert len(scores) == 1000
+    assert average_precision_score(scores["label"] == "mule", scores["p_mule"]) > 0.5
+    assert scores.query("label == 'mule'")["reasons"].str.contains("received").mean() > 0.8
 
     exec(*blocks("docs/payments.md", "python"), names := {})
-    assert names["count"].shape == (5, 5)
+    assert len(names["scores"]) == 1000
 
 
 def test_the_quick_start(empty_folder, capsys):
@@ -56,7 +57,10 @@ def test_the_quick_start(empty_folder, capsys):
 
 
 def test_every_setting_is_documented():
-    manual = "".join((ROOT / "docs" / name).read_text() for name in ("settings.md", "own-data.md"))
+    manual = "".join(
+        (ROOT / "docs" / name).read_text()
+        for name in ("settings.md", "own-data.md", "relations.md", "time.md")
+    )
     assert not [
         n for n in FIELDS if f"`{n}`" not in manual and f"--{n.replace('_', '-')}" not in manual
     ]

@@ -46,6 +46,15 @@ class Relations:
         sides = ["out", "in"] if self.directed else [""]
         return [f"{each['name']} {side}".strip() for each in self.types for side in sides]
 
+    def centres(self, relation: int) -> list[float]:
+        """Of the edge columns. Those of other tables are 0 on these edges, and stay so."""
+        centres = [0.0] * len(self.columns)
+        for table in self.scheme["tables"].values() if self.scheme and centres else ():
+            if self.scheme and relation >> self.directed in table["types"].values():
+                own = slice(table["first"], table["first"] + len(table["scales"]))
+                centres[own] = self.scheme["centres"][own]
+        return centres
+
     def paths(self, hops: int) -> list[Path]:
         """Every relation; then a few paths of each length, first those that can return."""
         steps = range(len(self.names))

@@ -108,7 +108,7 @@ def _cut(
         profiles, outputs = [], []
         for relation in range(len(relations.names)):
             mask = chosen(edges, relations, relation, now)
-            profiles.append(profile(edges, relations, mask, rows))
+            profiles.append(profile(edges, relations, relation, mask, rows))
             outputs += [
                 *lists(mask, merge=False),
                 *([edges.weight[mask]] if records.packing.weighted else []),

@@ -49,21 +49,27 @@ def chosen(edges: Edges, relations: Relations, relation: int, now: float) -> np.
     return mask & (edges.time < now) if len(edges.time) else mask
 
 
-def profile(edges: Edges, relations: Relations, mask: np.ndarray, rows: slice) -> np.ndarray:
-    counts, figures = _tally(edges, relations, mask, rows)
+def profile(
+    edges: Edges, relations: Relations, relation: int, mask: np.ndarray, rows: slice
+) -> np.ndarray:
+    counts, figures = _tally(edges, relations.centres(relation), mask, rows)
     return np.hstack([counts[:, :1], figures[:, : len(profile_columns(relations)) - 1, 1]])
 
 
 def summary(
-    edges: Edges, relations: Relations, mask: np.ndarray, rows: slice, now: float
+    edges: Edges, relations: Relations, relation: int, nodes: int, now: float
 ) -> np.ndarray:
-    counts, figures = _tally(edges, relations, mask, rows)
-    parts = [counts, figures.reshape(len(counts), -1)]
+    """For records whose rows count from 0."""
+    mask, centres = chosen(edges, relations, relation, now), relations.centres(relation)
+    counts, figures = _tally(edges, centres, mask, slice(0, nodes))
+    parts = [counts, figures.reshape(nodes, -1)]
     if relations.windows:
-        ages = now - extremes(edges.row, edges.time, mask, rows.start, len(counts))
+        ages = now - extremes(edges.row, edges.time, mask, 0, nodes)
         parts.append((1 + ages * _UNITS / relations.windows[0]) ** -0.25)
     for window in relations.windows:
-        counts, figures = _tally(edges, relations, mask & (edges.time >= now - window), rows)
+        counts, figures = _tally(
+            edges, centres, mask & (edges.time >= now - window), slice(0, nodes)
+        )
         parts += [counts, figures[:, :, 1]]
     return np.hstack(parts)
 
@@ -77,17 +83,12 @@ def as_age(stored: float, relations: Relations) -> float:
 
 
 def _tally(
-    edges: Edges, relations: Relations, mask: np.ndarray, rows: slice
+    edges: Edges, centres: list[float], mask: np.ndarray, rows: slice
 ) -> tuple[np.ndarray, np.ndarray]:
     """The two counts, and each column's FIGURES."""
     size = rows.stop - rows.start
     counts, figures = tally(edges.row, edges.other, edges.values, mask, rows.start, size)
     total, spread, least, most = np.moveaxis(figures, 2, 0)
-    centres = (counts[:, :1] > 0) * np.array(
-        relations.scheme["centres"] if relations.scheme else []
-    )
-    mean = total / np.maximum(counts[:, :1], 1)
-    figures = np.stack(
-        [np.arcsinh(total) / 2, mean - centres, spread, least - centres, most - centres], 2
-    )
-    return np.log1p(counts) / 2, figures
+    mean, centre = total / np.maximum(counts[:, :1], 1), (counts[:, :1] > 0) * np.array(centres)
+    columns = [np.arcsinh(total) / 2, mean - centre, spread, least - centre, most - centre]
+    return np.log1p(counts) / 2, np.stack(columns, axis=2)

@@ -7,7 +7,7 @@ from satg_scale.errors import InputError
 from satg_scale.store import files
 from satg_scale.store.folder import damage
 
-FORMAT = 2
+FORMAT = 3
 
 
 def seal(record: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from satg_scale.engine import Budget, Cost, Stage
 from satg_scale.graph import Examples, Relations, Workload
 from satg_scale.graph.records import Records
 from satg_scale.graph.snapshot import RECORD_PASS, RECORD_WORD, records_memory
-from satg_scale.graph.summaries import chosen, summary, summary_columns
+from satg_scale.graph.summaries import summary, summary_columns
 from satg_scale.kernels.half import to_half
 from satg_scale.sources.records import Packing
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart
@@ -75,6 +75,5 @@ def _summaries(
         for part, within in records.keys.by_chunk(examples.rows(chunk)):
             edges = records.read_some(part, within)
             for relation, parts in enumerate(tokens):
-                mask = chosen(edges, relations, relation, now)
-                parts.append(to_half(summary(edges, relations, mask, slice(0, len(within)), now)))
+                parts.append(to_half(summary(edges, relations, relation, len(within), now)))
         yield list(map(np.vstack, tokens))

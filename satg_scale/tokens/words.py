@@ -78,7 +78,9 @@ class Words:
             text = whom if column.figure == "distinct" else f"{edge}s{way}"
             return Meaning(("count", whom), text + when, _logged)
         where = way + (f" on {edge}s" if name or not way else "")
-        text = f"{_FIGURES[column.figure]} `{column.of}`{where}{when}"
+        several = relations.scheme and len(relations.scheme["tables"]) > 1
+        own = column.of.partition(".")[2] if several else column.of  # the edge type names the table
+        text = f"{_FIGURES[column.figure]} `{own}`{where}{when}"
         return Meaning((f"edges' {_column(column.of)}", whom), text)
 
     def along(self, path: Path) -> str:

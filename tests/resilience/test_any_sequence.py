@@ -79,7 +79,23 @@ SAMPLES = {
     "checkpoint_seconds": 0.0,
     "score": "labelled",
     "keep_class": ["null"],
+    "directed": True,
+    "edge_column": ["amount"],
+    "weight_column": "amount",
+    "edge_type_column": "sort",
+    "time_column": "when",
+    "as_of": "15",
+    "label_time_column": "count",
+    "label_delay": "1",
+    "snapshots": 3,
+    "task": "multilabel",
+    "reasons": 2,
+    "panel": True,
 }
+# These need others beside them, or a model, and their own tasks' tests change them in one folder.
+APART = {"pairs", "top", "clusters", "text_model"}
+NEEDS = {"as_of": {"time_column"}, "label_time_column": {"time_column"}}
+NEEDS["label_delay"] = NEEDS["snapshots"] = {"time_column", "label_time_column"}
 INPUTS = ("edges", "features", "labels", "splits")
 
 
@@ -92,6 +108,7 @@ def write_inputs(changed):
     ends = pd.DataFrame(
         edges.choice(ids, (3 * NODES, 4)), columns=["source", "target", "via", "by"]
     )
+    ends[["amount", "sort", "when"]] = edges.integers([0, 0, -20], [9, 2, 20], (len(ends), 3))
     ends.to_csv("edges.csv", index=False)
     nodes = {"id": ids, "x": features.normal(size=NODES), "count": features.integers(4, size=NODES)}
     nodes |= {"day": [f"2024-0{a}-0{b}" for a, b in features.integers(1, 10, (NODES, 2))]}
@@ -104,6 +121,7 @@ def write_inputs(changed):
 def outcome(run, out, changed):
     """All that a user gets, but for timings; or the refusal."""
     write_inputs(changed)
+    changed = changed.union(*(NEEDS.get(name, ()) for name in changed))
     settings = Settings.of(**BASE | {name: SAMPLES[name] for name in changed if name in FIELDS})
     try:
         run(Given(None, ["edges.csv"], ["nodes.csv"]).choose(settings), out, settings)
@@ -134,13 +152,14 @@ def follow(local, folder, steps):
 
 
 def test_every_setting_has_a_sample():
-    assert not FIELDS.keys() - SAMPLES.keys()
+    assert not FIELDS.keys() - SAMPLES.keys() - APART
 
 
 @pytest.mark.parametrize("seed", range(SEQUENCES))
 def test_a_reused_folder_ends_as_a_fresh_one(local, tmp_path, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
-    names = sorted(FIELDS.keys() & SAMPLES.keys())
+    timed = {"label_time_column", "label_delay", "snapshots"}  # they refuse a split file
+    names = sorted(FIELDS.keys() & SAMPLES.keys() - timed)
     random.Random(0).shuffle(names)
     mine = [*names[seed::SEQUENCES], INPUTS[seed % len(INPUTS)]]
     rng, size = random.Random(seed), len(mine)
@@ -159,6 +178,18 @@ def test_so_does_its_store_after_each_change_alone(local, tmp_path, monkeypatch)
         fresh = outcome(local.precompute, tmp_path / name, {name})
         assert outcome(local.precompute, kept, {name}) == fresh, name
         assert outcome(local.precompute, kept, set()) == plain, name
+
+
+def test_times_come_and_go(local, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = [
+        ["label_time_column"],
+        ["snapshots", "directed"],
+        ["labels"],
+        ["label_time_column", "snapshots"],
+    ]
+    follow(local, tmp_path, steps)
+    assert not [*(tmp_path / "kept").glob("*.s[0-9]*")]
 
 
 def test_a_split_file_and_then_its_column_alone(local, tmp_path, monkeypatch):
