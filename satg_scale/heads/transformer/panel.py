@@ -1,4 +1,4 @@
-"""A panel: the transformer beside two simpler readers of the same rows, blended on validation.
+"""A panel: the transformer beside simpler readers of the same rows, blended on validation.
 
 Counts, amounts and degrees matter through thresholds, which a transformer is slow to find; and with
 few labels one token's plain linear model may be the best there is. Each member has its own loss.
@@ -18,7 +18,6 @@ from satg_scale.heads.transformer.network import (
     Ensemble,
     Output,
     Satg,
-    dropout,
     transformers,
 )
 from satg_scale.heads.transformer.schedule import HIDDEN, MOST_NUMERIC, RAMPS
@@ -27,7 +26,8 @@ from satg_scale.kernels.scaling import is_sparse
 from satg_scale.settings.groups import FEW_COLUMNS
 from satg_scale.tokens.layout import Layout
 
-_RAMP_DROPOUT, _GAIN, _PULL = 0.3, 4.0, 2.0
+_NETWORK_DROPOUT, _ADDITIVE_DROPOUT = 0.3, 0.9  # of whole numbers
+_GAIN, _PULL = 4.0, 2.0
 _LEAST_SPREAD, _FARTHEST = 0.02, 10.0
 
 
@@ -59,7 +59,7 @@ def numeric_values(layout: Layout, dataset: Dataset, encodings: int, own_width: 
 
 
 class Panel(nn.Module):
-    """The votes are the transformers', then that of the ramps, then one for each token."""
+    """The votes are the transformers', then two from the ramps, then one for each token."""
 
     numeric: Tensor
     tokens: Tensor
@@ -67,6 +67,7 @@ class Panel(nn.Module):
     scaled: Tensor
     scale: Tensor
     knots: Tensor
+    levels: Tensor
     blend: Tensor
 
     def __init__(self, architecture: Architecture, dropouts: Dropouts | None) -> None:
@@ -81,16 +82,17 @@ class Panel(nn.Module):
             nn.ReLU(),
             nn.Linear(HIDDEN // 4, outputs),
         )
+        self.additive = nn.Linear(len(numeric) * RAMPS, outputs)
         self.lines = nn.ParameterList(
             torch.zeros(len(each.tokens), each.width + 1, outputs) for each in layout.sections
         )
-        scaled = torch.zeros(len(tokens), dtype=torch.bool).index_fill(0, numeric, True)
         self.register_buffer("numeric", numeric, persistent=False)
         self.register_buffer("tokens", torch.from_numpy(tokens), persistent=False)
-        self.register_buffer("scaled", scaled & torch.from_numpy(columns >= 0), persistent=False)
+        self.register_buffer("scaled", numeric[columns[numeric.numpy()] >= 0], persistent=False)
         self.register_buffer("centre", torch.zeros(len(tokens)))
         self.register_buffer("scale", torch.ones(len(tokens)))
         self.register_buffer("knots", torch.zeros(len(numeric), RAMPS + 1))
+        self.register_buffer("levels", torch.zeros(len(numeric), RAMPS))
         self.register_buffer("blend", self._usual_blend())
 
     def calibrate(self, rows: np.ndarray) -> None:
@@ -100,6 +102,7 @@ class Panel(nn.Module):
         self.scale[:] = values.std(dim=0, correction=0).clamp(min=_LEAST_SPREAD)
         shares = torch.linspace(0, 1, RAMPS + 1, device=values.device)
         self.knots[:] = torch.quantile(values[:, self.numeric], shares, dim=0).T
+        self.levels[:] = sum(self._ramps(part).sum(dim=0) for part in values.split(256)) / len(rows)
 
     def forward(self, rows: Tensor | Parts, keep: Tensor | None = None) -> Output:
         """For the simpler members, a blanked token is a typical one."""
@@ -108,15 +111,13 @@ class Panel(nn.Module):
         if keep is not None:
             values = values.where(keep[:, self.tokens], self.centre)
         centred = values - self.centre
-        standard = (centred / self.scale).clamp(-_FARTHEST, _FARTHEST).where(self.scaled, values)
+        numbers = (centred[:, self.scaled] / self.scale[self.scaled]).clamp(-_FARTHEST, _FARTHEST)
+        standard = values.index_copy(1, self.scaled, numbers)
         output = self.transformers(as_parts(standard, layout), keep)
 
-        # A ramp rises from one quantile of a value to the next.
-        gaps = self.knots.diff(dim=1)
-        slopes = torch.where(gaps > 1e-4, 1 / gaps, 0)
-        ramps = ((values[:, self.numeric, None] - self.knots[:, :-1]) * slopes).clamp(0, 1)
-        ramps = (ramps - 0.5 * (slopes > 0)).flatten(1)
-        votes = [output.votes, self.ramps(dropout(ramps, _RAMP_DROPOUT * self.training))[None]]
+        ramps = self._ramps(values) - self.levels
+        votes = [output.votes, self.ramps(self._some(ramps, _NETWORK_DROPOUT))[None]]
+        votes.append(self.additive(self._some(ramps, _ADDITIVE_DROPOUT))[None])
 
         for (means, _), weights in zip(as_parts(centred, layout), self.lines, strict=True):
             directions = functional.normalize(
@@ -146,6 +147,17 @@ class Panel(nn.Module):
         )
         return torch.from_numpy(fitted.x).float()
 
+    def _ramps(self, values: Tensor) -> Tensor:
+        """Each rises from 0 to 1 between one quantile of a number and the next."""
+        gaps = self.knots.diff(dim=1)
+        slopes = torch.where(gaps > 1e-4, 1 / gaps, 0)
+        return ((values[:, self.numeric, None] - self.knots[:, :-1]) * slopes).clamp(0, 1)
+
+    def _some(self, ramps: Tensor, rate: float) -> Tensor:
+        return (functional.dropout1d(ramps, rate, self.training) if len(ramps) else ramps).flatten(
+            1
+        )
+
     def _usual_blend(self) -> Tensor:
         members, tokens = self.architecture.members, len(self.architecture.layout.tokens)
-        return torch.tensor([0.5 / members] * members + [0.5] + [0.0] * tokens)
+        return torch.tensor([1 / 3 / members] * members + [1 / 3] * 2 + [0.0] * tokens)
