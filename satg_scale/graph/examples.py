@@ -117,11 +117,21 @@ def wanted_cases(dataset: Dataset, settings: Settings, known: Table | None = Non
         wanted = (wanted | labelled_in(known)) & (score == "labelled")
     if score != "labelled":
         named = np.zeros(dataset.graph.nodes, bool)
-        named[dataset.ids.find(listed_ids(settings), score)] = True
+        named[rows := dataset.ids.find(listed_ids(settings), score)] = True
+        if settings.train.task not in ("link", "cluster"):
+            check_scored_type(dataset, rows)
         wanted |= named[dataset.timeline.nodes.load()] if dataset.timeline else named
     if not wanted.any():
         raise InputError(f"--score {score} names no node of {dataset.facts.name}. Use --score all.")
     return wanted
+
+
+def check_scored_type(dataset: Dataset, rows: np.ndarray) -> None:
+    scored = dataset.facts.rows_of(kind := dataset.facts.labelled_type)
+    if len(other := rows[(rows < scored.start) | (rows >= scored.stop)]):
+        raise InputError(
+            f"{dataset.ids.take(other[:1])[0]!r} has no score: the labels lie on the type {kind!r}."
+        )
 
 
 def listed_ids(settings: Settings) -> pa.Array:

@@ -34,8 +34,11 @@ def owners_of(facts: Facts) -> list[int]:
 
 
 def scaler_for(statistics: dict[str, list[float]], standardise: bool) -> dict[str, list[float]]:
-    owner = {"owner": statistics["owner"]} if "owner" in statistics else {}
-    return fit_scaler(statistics, standardise) | owner
+    """The columns that mark a type stay 0 or 1, however many nodes each type has."""
+    scaler = fit_scaler(statistics, standardise)
+    for column in {*map(int, statistics.get("owner", ()))}:
+        scaler["centre"][column], scaler["scale"][column] = 0.0, 1.0
+    return scaler | ({"owner": statistics["owner"]} if "owner" in statistics else {})
 
 
 def scaled(features: np.ndarray, scaler: dict[str, list[float]]) -> np.ndarray:

@@ -99,6 +99,8 @@ def run(metrics: dict[str, Any], url: str) -> list[str]:
 def timing(metrics: dict[str, Any]) -> str:
     time = metrics.get("time", {})
     if not metrics.get("point_in_time"):
+        if "snapshots" in time and metrics["settings"]["global_token"]:
+            return "Not point-in-time: the global token counts nodes that come later."
         if "snapshots" in time:
             return "Not point-in-time: the labels have times, and the edges have none."
         edges = f"every edge from before {time['edges_before']}" if time else "every edge"

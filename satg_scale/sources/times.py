@@ -13,7 +13,8 @@ from satg_scale.errors import InputError
 
 SECOND, DAY = 1e6, 86_400e6
 BY_TIME = "time:"
-_UNITS = {"s": SECOND, "min": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+_UNIT = "s|seconds?|min|minutes?|h|hours?|d|days?|w|weeks?"
 _WINDOWS = (60 * SECOND, 3600 * SECOND, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 CLOCKS = {
@@ -42,15 +43,19 @@ def parse_time(text: str, clock: str, flag: str) -> float:
 
 
 def parse_delay(text: str | None, clock: str) -> float:
-    pattern = r"(\d+(?:\.\d+)?) *()" if clock == "number" else r"(\d+(?:\.\d+)?) *(s|min|h|d|w)"
+    pattern = r"(\d+(?:\.\d+)?) *()" if clock == "number" else rf"(\d+(?:\.\d+)?) *({_UNIT})"
     if text in (None, "0"):
         return 0.0
     if not (match := re.fullmatch(pattern, str(text).strip().lower())):
-        how = "as a number too" if clock == "number" else "as in 90d, with s, min, h, d or w"
+        how = (
+            "as a number, in their own unit"
+            if clock == "number"
+            else "as in 90d, with s, min, h, d or w"
+        )
         raise InputError(
             f"Cannot read --label-delay {text}. The times are {CLOCKS[clock]}, so write it {how}."
         )
-    return float(match[1]) * _UNITS.get(match[2], 1)
+    return float(match[1]) * _UNITS.get(match[2][:1], 1)
 
 
 def show_time(time: float, clock: str) -> str:
@@ -95,10 +100,12 @@ def boundaries(split: str | None, times: np.ndarray, clock: str) -> tuple[float,
         return ends[0], ends[1]
     try:
         train, valid, test = map(_finite, (split or "0.6,0.2,0.2").replace("/", ",").split(","))
+        if min(train, valid, test) < 0 or abs(train + valid + test - 1) > 1e-6:
+            raise ValueError(split)
     except ValueError:
         raise InputError(
             f"--split {split}: labels that have times are split by time. Give time:T1,T2, or "
-            "fractions such as 0.6,0.2,0.2."
+            "fractions that add up to 1, such as 0.6,0.2,0.2."
         ) from None
     distinct, counts = np.unique(times, return_counts=True)
     starts, before = np.append(distinct, math.inf), np.append(0, counts.cumsum()) / counts.sum()

@@ -5,6 +5,7 @@ a deviation of 1. Validation then widens or narrows the interval until it covers
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -78,7 +79,8 @@ class Regression:
 
     @property
     def label_columns(self) -> list[str]:
-        return ["their mean", *(f"share in band {n} of {_BINS}" for n in range(1, _BINS + 1))]
+        edges = self.scale.undone(np.array(self.scale.edges or range(_BINS + 1)))
+        return ["their mean", *(f"share from {a:,.4g} to {b:,.4g}" for a, b in pairwise(edges))]
 
     @property
     def fitted(self) -> dict[str, Any]:

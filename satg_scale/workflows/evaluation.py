@@ -83,7 +83,8 @@ def _timing(rows: Rows, split: Split) -> dict[str, Any]:
             "label_delay": show_length(scheme["delay"], clock) if scheme["delay"] else None,
             "left_out": int(split.counts[NONE].sum()),
         }
-    return {"point_in_time": dataset.timeline is not None and any(dated), "time": time}
+    sound = dataset.timeline is not None and any(dated) and not rows.settings.train.global_token
+    return {"point_in_time": sound, "time": time}
 
 
 def _by_period(

@@ -11,6 +11,7 @@ import torch
 from satg_scale.engine import Progress
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
+from satg_scale.graph.examples import check_scored_type
 from satg_scale.graph.timeline import snapshot_of
 from satg_scale.heads.transformer.head import Transformer
 from satg_scale.settings import Settings
@@ -85,6 +86,7 @@ def explain_later(
         later_graph(model, given, f"{folder}/work", here, match_ids, progress, node) as later,
     ):
         dataset, examples, known = later.rows.dataset, later.rows.examples, later.known
+        check_scored_type(dataset, examples.rows(0))
         case, scores = (
             examples.rows(0),
             model.head.score(later.space, later.rows).read(0, slice(None)),
@@ -93,7 +95,7 @@ def explain_later(
             0
         ]
         told |= {
-            "split": SPLITS[known["split"].take(case)[0]],
+            "split": SPLITS[known["split"].take(case)[0] * (not dataset.facts.timed)],
             "new": bool(known["new"].take(case)[0]),
         }
         labels = known["labels"]
@@ -135,6 +137,7 @@ def _case(url: str, dataset: Dataset, node: str, as_of: str | None) -> np.ndarra
     rows = dataset.ids.search(pa.array([node.encode(errors="backslashreplace")], pa.string()))
     if rows[0] < 0:
         raise InputError(f"{url} has no node {node!r}. Give an id as {PREDICTIONS} spells it.")
+    check_scored_type(dataset, rows)
     if not (dataset.timeline and dataset.facts.scheme):
         if as_of:
             raise InputError(

@@ -10,8 +10,9 @@ from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, History, Known, Split
 from satg_scale.graph.known import store_known
-from satg_scale.settings import Settings
+from satg_scale.settings import Settings, TableOptions
 from satg_scale.sources.base import Labels
+from satg_scale.sources.times import is_known, show_time
 from satg_scale.store import Table, stored
 from satg_scale.workflows.model_folder import Model
 from satg_scale.workflows.prepared import KNOWN_LABELS, Prepared, history_of
@@ -77,9 +78,10 @@ def _read(
 
     scheme, task = dataset.facts.scheme, model.head.task.name
     own: Any = scheme["labels"] if scheme else {}  # what a TOML file said of their columns
-    options = replace(
-        settings.tables, **{k: v for k, v in own.items() if not getattr(settings.tables, k)}
-    )
+    unset = {
+        k: v for k, v in own.items() if getattr(settings.tables, k) == getattr(TableOptions, k)
+    }
+    options = replace(settings.tables, **unset)
     ids, labels, where, warnings = read_later_labels(given, options, task, scheme)
     rows = dataset.ids.search(ids)
     if len(unknown := np.flatnonzero(rows < 0)):
@@ -90,7 +92,20 @@ def _read(
         ):  # or their edges came later
             raise InputError(f"{where} has {report}. Pass --unknown-ids drop to drop them.")
         warnings.append(f"{where}: dropped {report}")
-    return History.of(_as_trained(labels, model.recipe.classes, where), rows), warnings
+    since, period = (
+        History.of(_as_trained(labels, model.recipe.classes, where), rows),
+        dataset.facts.period,
+    )
+    if (
+        scheme
+        and period
+        and (late := (~is_known(since.times, scheme["delay"] or 0, period["now"])).sum())
+    ):
+        warnings.append(
+            f"{where}: {late:,} of {len(since.times):,} labels are not used, as they are not yet "
+            f"known at {show_time(period['now'], str(scheme['clock']))}. --as-of sets that time."
+        )
+    return since, warnings
 
 
 def _as_trained(labels: Labels, classes: list[Any], where: str) -> Labels:

@@ -60,12 +60,13 @@ def _batches(
     new: Table | None,
     reasons: StoredReasons | None,
 ) -> Iterator[pa.Table]:
+    undated = rows.dataset.facts.timed and not rows.dataset.timeline  # such a row is in no split
     for chunk in rows.examples.like.chunks:
         told = task.columns(scores.read(chunk, slice(None)))
         columns = {
             **case_columns(rows.dataset, rows.examples.rows(chunk)),
             **{name: told.pop(name) for name in list(told) if not name.startswith("p_")},
-            "split": pa.array(SPLITS).take(rows.examples.take(split, chunk)),
+            "split": pa.array(SPLITS).take(rows.examples.take(split, chunk) * (not undated)),
             **({"new": rows.examples.take(new, chunk)} if new else {}),
             **told,
             **({"reasons": reasons.read(chunk)} if reasons else {}),

@@ -158,3 +158,36 @@ def test_a_store_refuses_a_split_that_validates_on_what_it_was_fitted_on(tmp_pat
     satg_scale.precompute(out=tmp_path, **given)
     with pytest.raises(InputError, match="fitted on all before 70"):
         satg_scale.train(tmp_path, split="time:50,70")
+
+
+def test_an_edge_with_only_a_date_is_not_seen_until_its_day_is_over():
+    edges = pd.DataFrame({"source": 1, "target": [2, 3, 4], "time": [20240130, 20240131, 20240201]})
+    counts = [
+        satg_scale.plan(edges=edges, time_column="time", as_of=time)["graph"]["edges"]
+        for time in ("2024-01-31", "2024-01-31T09:00", "2024-02-01")
+    ]
+    assert counts == [1, 1, 2]
+
+
+def test_times_in_different_units_are_noticed():
+    edges, labels = (
+        history(0)[0].eval("time = time + 1.7e9"),
+        reviews(0).eval("time = time + 1.7e9"),
+    )
+    plan = satg_scale.plan(edges=edges, labels=labels.eval("time = time * 1000"), **TIMED)
+    assert "long after every edge" in "".join(plan["warnings"])
+    with pytest.raises(InputError, match=r"leaves no edge.*Check their units"):
+        satg_scale.plan(edges=edges.eval("time = time * 1000"), labels=labels, **TIMED)
+
+
+def test_with_undated_edges_predict_sees_every_label_or_those_known_as_of(tmp_path):
+    edges, labels = history(0)[0][["source", "target"]], reviews(0)
+    result = run(tmp_path, edges=edges, labels=labels, label_time_column="time")
+    assert not result.metrics["point_in_time"]
+    seen = [
+        satg_scale.explain(result, 0, edges=edges, as_of=time)["neighbours"] for time in (None, 30)
+    ]
+    assert seen[0] and not seen[1]
+    later = satg_scale.predict(result, edges=edges, labels=labels, as_of=90)
+    assert "not yet known at 90" in "".join(later.metrics["warnings"])
+    assert set(later.predictions["split"]) == {"none"}

@@ -39,6 +39,16 @@ def test_a_user_is_not_the_item_of_the_same_id(tmp_path):
     assert (told["type"], told["id"], told["prediction"]) == ("user", 7, 1)
     later = satg_scale.predict(result, shop()).predictions
     np.testing.assert_allclose(later["p_1"], result.predictions["p_1"], atol=1e-5)
+    with pytest.raises(InputError, match="labels lie on the type 'user'"):
+        satg_scale.explain(result, "item:7")
+    with pytest.raises(InputError, match="source and target types 'user', 'item'"):
+        turned = {
+            "source": "item",
+            "target": "user",
+            "source_column": "item_id",
+            "target_column": "user_id",
+        }
+        satg_scale.predict(result, shop(**turned))
 
 
 def test_a_toml_file_gives_what_frames_give(tmp_path, monkeypatch):
@@ -85,6 +95,7 @@ def test_ends_that_look_like_two_kinds_draw_a_warning(names, warned):
             "not a node of the type 'item'.*ids of the type 'user'",
         ),
         (shop(colour="red"), "has the key 'colour'"),
+        (shop(label_delay="7d"), r"Move it under \[nodes.NAME\]"),
         ({"nodes": shop()["nodes"]}, r"lacks a section such as \[edges.NAME\]"),
         (shop() | {"hops": 2}, "Settings go in --config"),
     ],

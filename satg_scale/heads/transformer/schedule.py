@@ -22,12 +22,13 @@ _HELPER_BYTES, _TRAINER_BYTES = 1000 * 2**20, 480 * 2**20  # Ray Train's; each w
 
 def sized(settings: TrainSettings, rows: int) -> TrainSettings:
     """The settings for so many training rows."""
-    seen = min(max(25 * rows, 100_000), 5_000_000)
+    seen = min(max(25 * rows, 100_000), 1_000_000 if settings.panel else 5_000_000)
     return replace(
         settings,
         epochs=settings.epochs or min(max(seen // max(rows, 1), 10), 60),
-        # With few labels a narrow model is as accurate as a wide one, and quicker.
-        width=settings.width or (NARROW if rows < 50_000 else 2 * NARROW),
+        # With few labels a narrow model is as accurate as a wide one, and quicker. A panel's
+        # longer sequence keeps it narrow.
+        width=settings.width or (NARROW if rows < 50_000 or settings.panel else 2 * NARROW),
         # 32 to 64 steps an epoch, where that gives 256 (for a panel, 64) to 2,048 rows.
         batch_size=settings.batch_size
         or 2 ** min(max(rows.bit_length() - 6, 6 if settings.panel else 8), 11),

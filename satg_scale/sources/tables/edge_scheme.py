@@ -55,6 +55,7 @@ def fit_scheme(tables: list[EdgeView], summary: Summary) -> Scheme:
         prefix = f"{table.table.name}." if tables[1:] else ""
         scheme["tables"][table.table.name] = {
             "uses": table.uses,
+            "ends": [table.table.source, table.table.target],
             "types": own,
             "encoders": encoders,
             "scales": scales,

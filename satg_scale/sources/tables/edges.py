@@ -77,6 +77,11 @@ class EdgeView:
         return [end for end, name in zip(self.ends, types, strict=True) if name == node_type]
 
     @property
+    def time_now(self) -> TimeColumn | None:
+        """The time column, of just the edges that are left."""
+        return replace(self.time, view=self.view) if self.time else None
+
+    @property
     def uses(self) -> dict[str, bool]:
         return {
             "time_column": self.time is not None,
@@ -87,6 +92,12 @@ class EdgeView:
     @property
     def is_bare(self) -> bool:
         return self.time is None and self.kind is None and not self.columns
+
+    def by_whole_days(self) -> "EdgeView":
+        """An edge that has only a date may be from any hour of it, so it counts from the last."""
+        if self.time is None or self.time.has_hours:
+            return self
+        return replace(self, time=self.time.at_days_end())
 
     def before(self, time: float) -> "EdgeView":
         """Only the edges from strictly before then. A table without times is kept whole."""

@@ -73,7 +73,7 @@ class Glance(Opening):
         db = self.db
         if ids:  # the encoders are fitted before any node is added
             graph.number_nodes(db, ids, [])
-            super()._features(nodes, ids, labelled=False)
+            super()._features(nodes, ids, labelled=labelling is not None)
             db.run("DROP TABLE node; DROP TABLE added")
         super()._number(nodes, ids, edges, labelling)
         self.edge_rows = round(sum(db.count(each.view.sql) / each.view.share for each in edges))

@@ -55,8 +55,8 @@ class InputTable:
             return cls(role, arrow=pa.table(given))
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise InputError(
-                f"The {role} cannot be read as a table ({error}). Give a path, a list of paths, "
-                "or a pandas or Arrow table with one type in each column."
+                f"The {role.rstrip(digits)} cannot be read as a table ({error}). Give a path, a "
+                "list of paths, or a pandas or Arrow table with one type in each column."
             ) from error
 
     @property

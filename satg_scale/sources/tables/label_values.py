@@ -110,9 +110,8 @@ def _matrix(ids: IdColumn, columns: list[int], kind: str, options: TableOptions)
         f"CREATE OR REPLACE TABLE answer AS FROM (SELECT DISTINCT {ids.key} AS id, {cells} "
         f"FROM {view.sql} WHERE {filled}) JOIN {ids.cases} USING (id)"
     )
-    refuse_repeats(
-        view, "answer", "with two labels", "Keep one row for each, or pass --label-time-column."
-    )
+    hint = ", or pass --label-time-column" * (not options.label_time_column)
+    refuse_repeats(view, "answer", "with two labels", f"Keep one row for each{hint}.")
     table, reading = db.connection.sql("FROM answer").to_arrow_table(), Cells(db, options)
     values = np.full(
         (db.count(ids.cases), len(columns)), np.nan, "f8" if kind == "number" else "f2"

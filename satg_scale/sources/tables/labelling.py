@@ -16,7 +16,7 @@ from satg_scale.sources.tables.labels import is_category, read_classes
 from satg_scale.sources.tables.names import by_position, folded, listed, places, position
 from satg_scale.sources.tables.splits import MASKS, follows_masks, mask_words, read_splits
 from satg_scale.sources.tables.summary import Summary
-from satg_scale.sources.tables.times import TimeColumn
+from satg_scale.sources.tables.times import TimeColumn, looks_dated
 
 _WORDS = {"classify": "classes", "regress": "numbers", "multilabel": "sets of labels"}
 
@@ -161,7 +161,7 @@ class Labelling:
         used = {apart.column, *self.columns, *splits, self.time and self.time.column}
         unused = [name for i, name in enumerate(view.names) if name and i not in used]
         if unused and not (self.nodes and self.nodes.view.name == view.name):
-            dated = [name for name in unused if folded(name) in ("time", "date", "timestamp")]
+            dated = [name for name in unused if looks_dated(view, view.require(name, ""))]
             hint = (
                 f" If {shown(dated[0])} is each label's time, pass --label-time-column."
                 if dated

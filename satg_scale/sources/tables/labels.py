@@ -71,10 +71,8 @@ def read_classes(
         _warn_of_other_tasks(where, classes, summary)
     place = {name: code for code, name in enumerate(classes)}
     codes = {text: place[name] for text, name in meanings.items()}
-    clash = (
-        "with two labels",
-        "Keep one row for each, or pass --task multilabel or --label-time-column.",
-    )
+    timed = " or --label-time-column" * (not options.label_time_column)
+    clash = "with two labels", f"Keep one row for each, or pass --task multilabel{timed}."
     return Labels(spread(ids, codes, np.int32(UNLABELLED), *clash), classes)
 
 

@@ -11,10 +11,7 @@ from satg_scale.sources.tables.names import listed
 from satg_scale.sources.tables.schema import Schema
 
 
-def check_later(
-    saved: Saved, schema: Schema, edges: list[EdgeView], clock: str | None
-) -> str | None:
-    """Returns their clock."""
+def check_later(saved: Saved, schema: Schema, edges: list[EdgeView], clock: str | None) -> None:
     scheme = saved.scheme
     if scheme is None:
         if schema.typed or not edges[0].is_bare:
@@ -22,7 +19,7 @@ def check_later(
                 "The model was trained on edges without types, weights, times or columns. Give it "
                 "one table of edges, and leave out the options that name such columns."
             )
-        return None
+        return
     if (given := {each.table.name for each in edges}) != (known := set(scheme["tables"])):
         raise InputError(
             f"The model was trained on the edge tables {listed(sorted(known))}, and these are "
@@ -30,6 +27,11 @@ def check_later(
         )
     for each in edges:
         fit = scheme["tables"][each.table.name]
+        if [each.table.source, each.table.target] != fit["ends"]:
+            raise InputError(
+                f"{each.view.name}: the model was trained with the source and target types "
+                f"{listed(fit['ends'])} for this table. Name them in the same way."
+            )
         if (uses := each.uses) != fit["uses"]:
             option = next(name for name in uses if uses[name] != fit["uses"][name])
             how = "with" if fit["uses"][option] else "without"
@@ -42,4 +44,3 @@ def check_later(
             f"The edges' times are {times.CLOCKS[clock]}, and the model was trained on "
             f"{times.CLOCKS[str(scheme['clock'])]}. Write them as they were then."
         )
-    return scheme["clock"]

@@ -1,12 +1,12 @@
 """Reading tables, in order: times, then each type's nodes, labels and features, then the edges."""
 
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 from satg_scale.sources import times
 from satg_scale.sources.base import (
     MAX_FEATURES,
@@ -19,6 +19,7 @@ from satg_scale.sources.base import (
 )
 from satg_scale.sources.records import Scheme
 from satg_scale.sources.tables import graph
+from satg_scale.sources.tables.cut import Cut, cut_edges, span
 from satg_scale.sources.tables.database import Database
 from satg_scale.sources.tables.edge_records import RecordWriter
 from satg_scale.sources.tables.edge_scheme import fit_scheme
@@ -39,10 +40,10 @@ from satg_scale.sources.tables.names import folded, listed
 from satg_scale.sources.tables.reader import IDS, RECORDS, TableReader
 from satg_scale.sources.tables.schema import NodeTable, Schema
 from satg_scale.sources.tables.summary import Summary
-from satg_scale.sources.tables.times import common_clock
 from satg_scale.sources.typed import feature_names_of, placed
 
-_OF_LABELS = ("id_column", "label_column", "label_time_column")
+_OF_LABELS = {"id_column", "label_column", "label_time_column", "missing_value", "keep_class"}
+_OF_LABELS |= {"separator", "text_encoding", "decimal", "date_format", "unknown_ids"}
 
 
 @dataclass
@@ -71,10 +72,11 @@ class Opening:
             [*filter(None, ids.values()), *(labelling.holders if labelling else ())], edges
         )
 
-        dated = [each.time for each in edges if each.time]
-        clock = common_clock(dated + ([labelling.time] if labelling and labelling.time else []))
-        end = self._end(bool(dated), clock, labelling)
-        edges = [each.before(end) for each in edges]
+        trained = self.saved.scheme if self.saved else None
+        cut = cut_edges(
+            edges, labelling.time if labelling else None, schema.as_of, trained, summary
+        )
+        edges = cut.edges
         for each in schema.nodes:
             self._number(each, ids[each.name], edges, labelling if each is labelled else None)
         models = (each.options.text_model for each in schema.nodes)
@@ -87,7 +89,7 @@ class Opening:
         labels = self.labels or Labels(np.full(count, UNLABELLED, np.int32), [])
         if self.labels and schema.typed:
             labels = placed(labels, self.numbered[labelled_type].first, count)
-        scheme, period = self._scheme(edges, clock, end, labels, labelling)
+        scheme, period = self._scheme(cut, labels, labelling)
         types = {str(name): each.count for name, each in self.numbered.items()}
         names = [(each.get("node_type"), n) for each in self.encoders for n in feature_names(each)]
         facts = Facts(
@@ -122,25 +124,6 @@ class Opening:
             for name in (choice.rpartition("=")[0] for choice in each.column_type):
                 if name and folded(name) != "label" and all(v.find(name) is None for v in views):
                     views[0].require(name, "--column-type")
-
-    def _end(self, dated: bool, clock: str | None, labelling: Labelling | None) -> float:
-        """No edge from then on is read: no case could see it."""
-        end = math.inf
-        if as_of := self.schema.as_of:
-            if not (dated and clock):
-                raise InputError(
-                    "--as-of needs the edges' times: name their column with --time-column."
-                )
-            end = times.parse_time(as_of, clock, "--as-of")
-        if labelling and (time := labelling.time):
-            if not dated:
-                self.summary.warn(
-                    "The labels have times and the edges have none, so every label sees every "
-                    "edge. Name the edges' times with --time-column."
-                )
-            last = self.db.run(f"SELECT max({time.sql}) FROM {time.view.sql}")[0][0]
-            end = min(end, math.inf if last is None else last)
-        return end
 
     def _number(
         self,
@@ -195,6 +178,7 @@ class Opening:
         saved = self.saved.encoders if self.saved else None
         saved = saved and [each for each in saved if each.get("node_type") == nodes.name]
         reserved = reserved_columns(ids.view.names, nodes.options, nodes.labels is not None)
+        reserved = reserved if labelled or self.saved else set()
         path = self.scratch / f"features{len(self.matrices)}.bin"
         encoders, matrix = write_features(ids, nodes.options, reserved, saved, path, self.summary)
         self.encoders += [
@@ -221,49 +205,30 @@ class Opening:
         return count
 
     def _scheme(
-        self,
-        edges: list[EdgeView],
-        clock: str | None,
-        end: float,
-        labels: Labels,
-        labelling: Labelling | None,
+        self, cut: Cut, labels: Labels, labelling: Labelling | None
     ) -> tuple[Scheme | None, Period | None]:
         """Fitted on what came before validation begins, unless a model has saved it."""
-        scheme = self.saved.scheme if self.saved else None
+        clock, fitted = cut.clock, cut.now
         if self.saved:
-            clock = check_later(self.saved, self.schema, edges, clock)
-        elif self.schema.typed or clock or not edges[0].is_bare:
-            fitted = end
-            if labels.times is not None and clock and (labels.codes >= 0).any():
-                fitted = times.boundaries(self.split, labels.times[labels.codes >= 0], clock)[0]
-            early = [each.before(fitted) for each in edges]
-            scheme = fit_scheme(early, self.summary)
-            scheme["clock"] = clock
-            named = vars(labelling.options) if labelling else {}
-            scheme["labels"] = {name: named[name] for name in _OF_LABELS if named.get(name)}
-            if clock:
-                first, last = self._span(early)
-                scheme["windows"] = times.windows_for(max(last - first, 0), clock)
-            if clock and labelling and labelling.time:
-                scheme["delay"] = times.parse_delay(labelling.options.label_delay, clock)
-        if not clock:
-            return scheme, None
-        first, last = self._span(edges)
-        if self.schema.as_of and first > last:
-            raise InputError(f"--as-of {self.schema.as_of} leaves no edge. Give a later time.")
-        now = end if end < math.inf else math.nextafter(last, math.inf) if first <= last else 0.0
-        fitted = now if self.saved else min(fitted, now)
-        return scheme, Period(first=min(first, now), now=now, fitted=fitted)
-
-    def _span(self, edges: list[EdgeView]) -> tuple[float, float]:
-        """The first and last time of these edges; out of order if they have none."""
-        queries = [f"SELECT {e.time.sql} AS time FROM {e.view.sql}" for e in edges if e.time]
-        if not queries:
-            return math.inf, -math.inf
-        [(first, last)] = self.db.run(
-            f"SELECT min(time), max(time) FROM ({' UNION ALL '.join(queries)})"
-        )
-        return (math.inf, -math.inf) if first is None else (first, last)
+            check_later(self.saved, self.schema, cut.edges, clock)
+            return self.saved.scheme, cut.period(fitted)
+        if not (self.schema.typed or clock) and cut.edges[0].is_bare:
+            return None, None
+        if labels.times is not None and clock and (labels.codes >= 0).any():
+            fitted = times.boundaries(self.split, labels.times[labels.codes >= 0], clock)[0]
+        early = [each.before(fitted) for each in cut.edges]
+        scheme = fit_scheme(early, self.summary)
+        scheme["clock"] = clock
+        named = vars(labelling.options) if labelling else {}
+        scheme["labels"] = {
+            k: v for k, v in named.items() if k in _OF_LABELS and v != getattr(TableOptions, k)
+        }
+        if clock:
+            first, last = span([each.time_now for each in early])
+            scheme["windows"] = times.windows_for(max(last - first, 0), clock)
+        if clock and labelling and labelling.time:
+            scheme["delay"] = times.parse_delay(labelling.options.label_delay, clock)
+        return scheme, cut.period(fitted)
 
     def _write_edges(self, edges: list[EdgeView], scheme: Scheme | None) -> int:
         total = 0

@@ -20,6 +20,8 @@ _OPTIONS = {each.name for each in fields(TableOptions)} - {"as_of"}
 # Given to the command, these apply to the tables that have the column.
 OF_NODES = ("label_column", "split_column", "label_time_column", "exclude")
 _OF_EDGES = ("edge_column", "weight_column", "edge_type_column", "time_column")
+_ONLY_NODES = (*OF_NODES, "id_column", "label_delay", "keep_class", "text_model")
+_ONLY_EDGES = (*_OF_EDGES, "source_column", "target_column", "edge_header")
 _MOST_TABLES = 100
 _SHAPE = "It has a section [nodes.NAME] for each node type, and [edges.NAME] for each edge table."
 
@@ -168,6 +170,12 @@ class _Section:
         if (model := own.get("text_model")) and self.folder:
             beside = os.path.join(self.folder, str(model))
             own["text_model"] = beside if os.path.isdir(beside) else model
+        of_nodes = "labels" in others
+        if astray := [key for key in own if key in (_ONLY_EDGES if of_nodes else _ONLY_NODES)]:
+            kind = "edges" if of_nodes else "nodes"
+            raise InputError(
+                f"{self.where} has the key {astray[0]!r}. Move it under [{kind}.NAME]."
+            )
         return replace(options, **{key: checked(key, value) for key, value in own.items()})
 
     def edges(self, role: str, types: list[str], options: TableOptions) -> EdgeTable:

@@ -1,19 +1,19 @@
 """A column of times, as SQL that gives each row's time."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 from satg_scale.sources.tables.database import literal, shown
 from satg_scale.sources.tables.spellings import DATE_FORMATS
 from satg_scale.sources.tables.view import View
-from satg_scale.sources.times import CLOCKS
+from satg_scale.sources.times import CLOCKS, DAY
 
 _ISO = literal(r"^\d{4}[-/]\d\d?[-/]\d\d?($|[T ])")
 _ZONE = literal(r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?|[A-Za-z][\w/]{2,})$")
 _LOOKS_DATED = literal(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[T ])")
-_TIME_NAME = re.compile(r"(?i)(.*[_ ])?(time|timestamp|date|datetime|ts)|.*_at")
+_TIME_NAME = re.compile(r"(?i)(.*[_ ])?(time|timestamp|date|datetime|ts)|.*_(at|on)")
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL")
 _YEAR_1000 = -3.06e16
 
@@ -40,6 +40,8 @@ class TimeColumn:
             sql, clock = _number(cell), "number"
         else:
             sql, clock = _of_text(view, text, where, options)
+        if clock == "number" and _are_days(view, sql):
+            sql, clock = _formatted(f"try_cast({sql} AS BIGINT)::VARCHAR", "%Y%m%d"), "date"
         faulty = f"FROM {view.sql} WHERE {sql} IS NULL AND ({text} IS NOT NULL OR {needed})"
         if view.db.count(f"({faulty})"):
             unread, examples = view.db.sample(f"SELECT {text} {faulty} AND {text} IS NOT NULL")
@@ -54,6 +56,16 @@ class TimeColumn:
                 "dates, as in '%d/%m/%Y'."
             )
         return cls(view, column, sql, clock)
+
+    @property
+    def has_hours(self) -> bool:
+        """Whether any date has a time of day."""
+        return bool(
+            self.view.db.count(f"(FROM {self.view.sql} WHERE ({self.sql}) % {DAY!r} != 0 LIMIT 1)")
+        )
+
+    def at_days_end(self) -> "TimeColumn":
+        return replace(self, sql=f"(({self.sql}) + {DAY - 1!r}::DOUBLE)")
 
 
 def common_clock(columns: list[TimeColumn]) -> str | None:
@@ -72,6 +84,18 @@ def looks_dated(view: View, column: int) -> bool:
     first = f"(SELECT {view.text(column)} AS cell FROM {view.sql} LIMIT 100)"
     query = f"SELECT bool_and(regexp_matches(cell, {_LOOKS_DATED})) FROM {first}"
     return view.types[column] == "VARCHAR" and bool(view.db.run(query)[0][0])
+
+
+def _are_days(view: View, number: str) -> bool:
+    """Whether all are such as 20240131."""
+    day = "try_strptime(try_cast(v AS BIGINT)::VARCHAR, '%Y%m%d') IS NOT NULL"
+    sound = f"v BETWEEN 19000101 AND 21001231 AND v % 1 = 0 AND {day}"
+    rows = f"(SELECT {number} AS v FROM {view.sql})"
+    found = (
+        view.db.count(f"(FROM {rows} WHERE v IS NOT NULL AND {test} LIMIT 1)")
+        for test in (f"NOT ({sound})", "true")
+    )
+    return [*found] == [0, 1]
 
 
 def _number(cell: str) -> str:
