@@ -40,6 +40,7 @@ class TrainSettings:
     score: str = setting("all", flag="the nodes to score: all, labelled, or a file of ids")
     pairs: str | None = later(None, flag="for links: a table of pairs to score")
     top: int | None = later(None, (1, 1000), "for links: recommend N new targets for each node")
+    link_type: str | None = later(None, flag="for links: the edge table or type to predict")
     clusters: int | None = later(None, (2, 1000), "for --task cluster: how many")
     seed: int = setting(0, _SEED, "of the split and the weights")
     repeats: int = setting(1, (1, 1000), "train this many seeds, and report mean and spread")
