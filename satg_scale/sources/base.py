@@ -61,6 +61,7 @@ class Facts:
     scheme: Scheme | None = None  # where an edge is more than its two ends
     period: Period | None = None  # where edges or labels have times
     texts: list[TextColumn] | None = None  # where some features are made from free text
+    link_split: str | None = None  # the folder of a split of the edges that came with them
 
     @property
     def timed(self) -> bool:

@@ -86,8 +86,8 @@ def _ogb_lists(folder: str, node_type: str | None = None) -> list[tuple[str, np.
     return [(url, read_column(url, np.int64)) for url in urls]
 
 
-def _saved_lists(url: str, node_type: str | None = None) -> list[np.ndarray]:
-    """From a pickle of torch's, which may build tensors and arrays of numbers and nothing else."""
+def load_saved(url: str, fix: str) -> Any:
+    """A pickle of torch's, which may build tensors and arrays of numbers and nothing else."""
     import torch
 
     allowed: list[Any] = [np.ndarray, np.dtype]
@@ -95,17 +95,20 @@ def _saved_lists(url: str, node_type: str | None = None) -> list[np.ndarray]:
     for name, example in (("_reconstruct", np.zeros(0)), ("scalar", np.int64(0))):
         build = example.__reduce__()[0]
         allowed += [build, (build, f"numpy.core.multiarray.{name}")]  # its name in NumPy 1
-    fix = "Save a dict of 'train', 'valid' and 'test', each a flat array of integer ids."
     with reading(url) as file, torch.serialization.safe_globals(allowed):
         try:
-            saved = torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
             raise InputError(
                 f"{url} holds more than arrays of numbers, and loading it could run code. {fix}"
             ) from None
         except (RuntimeError, LookupError) as error:
             raise ValueError("torch cannot load it") from error
-    parts = []
+
+
+def _saved_lists(url: str, node_type: str | None = None) -> list[np.ndarray]:
+    fix = "Save a dict of 'train', 'valid' and 'test', each a flat array of integer ids."
+    saved, parts = load_saved(url, fix), []
     for code in CODES:
         if not isinstance(saved, dict) or SPLITS[code] not in saved:
             raise InputError(f"{url} has no '{SPLITS[code]}'. {fix}")

@@ -31,7 +31,7 @@ class Record:
 MANIFEST = Record("fingerprint complete checksums facts cost stamp")
 FACTS = Record(
     "name nodes edge_rows features numbered synthetic ogb_name encoders notes warnings",
-    "node_types labelled_type scheme period texts",
+    "node_types labelled_type scheme period texts link_split",
 )
 SECTION = Record("name tokens width counted")
 ARCHITECTURE = Record(
