@@ -24,9 +24,13 @@ class StoredTokens:
         stages = read_index(url)["store"]["stages"]
         first = next((name for name in stages if family_of(name) == "shells"), None)
         self._url, self._dataset = url, Dataset.open(url)
-        folder, manifest = stored(url, first or "shells")
-        self.methods: list[str] = manifest.facts["methods"]
+        self.methods: list[str] = []
         """For each hop from 1, "exact" or "sketch"."""
+        self._arrays = TokenArrays("shells", ())
+        if first is None:
+            return
+        folder, manifest = stored(url, first)
+        self.methods = manifest.facts["methods"]
         folders = [folder]
         for name in islice(part_names("shells"), 1, None):
             further = Manifest.read(f"{url}/{name}.zarr")
@@ -50,6 +54,8 @@ class StoredTokens:
 
         Token 0 is the node's own H, tokens 1 to K are its shells, and the last is the global one.
         """
+        if not self._arrays.parts:
+            raise InputError(f"{self._url} has no shell tokens. Precompute without --task link.")
         if self._dataset.timeline:
             raise InputError(
                 f"The labels of {self._url} have times, so each snapshot has tokens. Read the "
