@@ -9,7 +9,7 @@ from satg_scale import api
 from satg_scale.errors import InputError
 from satg_scale.report import explanation, summary
 from satg_scale.report.own import own_report
-from satg_scale.sources import bank, papers_like, payments, products_like
+from satg_scale.sources import bank, papers_like, payments, products_like, shop
 from satg_scale.store import files
 from satg_scale.store import verify as verifying
 
@@ -59,6 +59,7 @@ def generate(name: str, out: str, nodes: int | None) -> None:
         "payments": payments,
         "products-like": products_like,
         "papers-like": papers_like,
+        "shop": shop,
     }
     writers[name].generate(out, nodes=nodes)
     print(f"Wrote the synthetic graph {name} to {files.absolute(out)}")

@@ -3,7 +3,7 @@
 import os
 
 from satg_scale.errors import InputError
-from satg_scale.sources import ogb
+from satg_scale.sources import ogb, ogbl
 from satg_scale.sources.base import Source
 from satg_scale.sources.demo import Demo
 from satg_scale.sources.in_memory import InMemory
@@ -59,7 +59,7 @@ def _stored(url: str) -> Source | None:
     if _is_planetoid(name) and exists(url):
         return Planetoid(parent, name.removeprefix("ind.").removesuffix(".graph"))
     if not ogb.SIGNS.isdisjoint(names_in(f"{url}/raw")):
-        return ogb.OgbFolder(url)
+        return ogbl.OgblFolder(url) if ogbl.holds_links(url) else ogb.OgbFolder(url)
     for folder in (url, f"{url}/raw"):  # PyG keeps its downloads in raw/
         graphs = [
             name

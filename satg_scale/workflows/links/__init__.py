@@ -1,3 +1,3 @@
 """Predicting links."""
 
-STAGES: tuple[str, ...] = ()
+STAGES = ("link-axes", "link-features", "link-graph", "link-walks", "link-balls")

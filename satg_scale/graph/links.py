@@ -1,0 +1,85 @@
+"""Which edges are the links to predict, and lookups of pairs in a relation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from satg_scale.errors import InputError
+from satg_scale.graph.relation import Relation
+from satg_scale.graph.relations import Relations
+from satg_scale.kernels.hashing import draws
+from satg_scale.settings import Settings
+from satg_scale.sources.base import Facts
+
+
+@dataclass(frozen=True)
+class Links:
+    """The predicted edges, among those of all `relations`."""
+
+    relations: Relations
+    name: str  # of their table or type; empty for the only one
+    kinds: tuple[int, ...]  # edge types
+    types: tuple[str | None, str | None]  # of the source and the target
+    sources: range  # the rows of that type
+    targets: range
+
+    @classmethod
+    def of(cls, facts: Facts, settings: Settings) -> "Links":
+        """The table or type that --link-type names, or else the table of the commonest type."""
+        relations = Relations.of(facts, settings.tokens.directed)
+        tables = facts.scheme["tables"] if facts.scheme else {}
+        named = {name: sorted({*table["types"].values()}) for name, table in tables.items()}
+        for kind, each in enumerate(relations.types):
+            named.setdefault(each["name"], [kind])
+        name = settings.train.link_type or next(n for n, kinds in named.items() if 0 in kinds)
+        if name not in named:
+            choices = ", ".join(map(repr, filter(None, named)))
+            raise InputError(
+                f"--link-type {name} is no edge table or type of {facts.name}. "
+                + (f"Choose from {choices}." if choices else "It has only one, so leave it out.")
+            )
+        first = relations.types[named[name][0]]
+        types = first["source"], first["target"]
+        if facts.node_types and None in types:
+            raise InputError(
+                f"The edges of {name!r} share a type with other rare ones, so they cannot be "
+                "predicted. Leave out some edge tables, or choose another --link-type."
+            )
+        sources, targets = (range(facts.nodes)[facts.rows_of(each)] for each in types)
+        return cls(relations, name, tuple(named[name]), types, sources, targets)
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether a pair and its reverse are the same link."""
+        return not self.relations.directed and self.sources == self.targets
+
+
+def pair_codes(pairs: np.ndarray) -> np.ndarray:
+    """One number for each row of (source, target), which sorts as the pairs do."""
+    return pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
+
+
+def uniform(keys: np.ndarray, purpose: str, *numbers: int) -> np.ndarray:
+    """A draw from [0, 1) for each 64-bit key."""
+    return (draws(keys.view(np.uint64), purpose, *numbers) >> np.uint64(11)) * 2.0**-53
+
+
+def pairs_of(relation: Relation, chunk: int) -> np.ndarray:
+    bags, rows = relation.read(chunk), np.r_[relation.keys.span(chunk)].astype(np.int32)
+    return np.column_stack([np.repeat(rows, bags.sizes), bags.members])
+
+
+def among(codes: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    if not len(ascending):
+        return np.zeros(len(codes), bool)
+    return ascending[np.minimum(np.searchsorted(ascending, codes), len(ascending) - 1)] == codes
+
+
+def joined(pairs: np.ndarray, *relations: Relation) -> np.ndarray:
+    """A mask of the pairs that any of the relations lists, and of those with one node twice."""
+    found, homes = pairs[:, 0] == pairs[:, 1], pairs[:, 0] // relations[0].keys.chunk_rows
+    for chunk in np.unique(homes).tolist():
+        here = np.flatnonzero(homes == chunk)
+        for relation in relations:
+            found[here] |= among(pair_codes(pairs[here]), pair_codes(pairs_of(relation, chunk)))
+    return found

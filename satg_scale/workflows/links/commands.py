@@ -1,0 +1,143 @@
+"""`precompute`, `train`, `predict`, `explain` and `plan`, for links."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from satg_scale.engine import Progress
+from satg_scale.graph import Dataset, Workload
+from satg_scale.graph.links import Links, among
+from satg_scale.settings import Settings
+from satg_scale.sources.base import Facts
+from satg_scale.sources.choose import Given
+from satg_scale.store import Folder, Table, stored
+from satg_scale.store.output import store_settings, temporary
+from satg_scale.store.ownership import METRICS
+from satg_scale.tasks.link import Link
+from satg_scale.tokens.pairs import PairTokens
+from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES, Command, command
+from satg_scale.workflows.links import explanation
+from satg_scale.workflows.links.answers import Question
+from satg_scale.workflows.links.graphs import Graphs
+from satg_scale.workflows.links.projection import LinkProjection, suited
+from satg_scale.workflows.links.results import train_runs
+from satg_scale.workflows.links.saved import open_model, reducer_for
+from satg_scale.workflows.links.scoring import Scorer
+from satg_scale.workflows.model_folder import RECORD, Model
+from satg_scale.workflows.precompute import withdraw_if_stale
+from satg_scale.workflows.predict import check_alike, shifted_columns
+
+
+def planned(load: Workload) -> LinkProjection:
+    return LinkProjection(replace(load, settings=suited(load.settings)))
+
+
+def precompute(job: Command, dataset: Dataset) -> tuple[Graphs, PairTokens]:
+    """The tokens of the whole graph. Unless they are borrowed, this folder then is a store."""
+    if (space := job.space).store is None:
+        withdraw_if_stale(space, dataset.digest)
+    graphs = Graphs.of(space, dataset, job.settings)
+    whole = graphs.whole(space)
+    if space.store is None:
+        space.note(store={"settings": job.settings.kept(), "stages": list(space.used)})
+        space.remove_unlisted(STORE_STAGES + RUN_STAGES)
+    return graphs, whole
+
+
+def train(job: Command, dataset: Dataset) -> dict[str, Any]:
+    job.settings = _latest_question(job)
+    question = Question.of(dataset, Links.of(dataset.facts, job.settings), suited(job.settings))
+    return train_runs(job.space, *precompute(job, dataset), question)
+
+
+def predict(
+    url: str, given: Given, out: str, settings: Settings, match_ids: bool, progress: Progress
+) -> dict[str, Any]:
+    """The model holds nothing of any one node, so it needs no ids to match."""
+    model = open_model(url)
+    if not (settings.train.pairs or settings.train.top):
+        settings = Settings.of(**settings.chosen, top=explanation.DEFAULT_TOP)
+    with _later_graph(model, given, f"{out}.work", settings, progress) as (job, dataset):
+        question = Question.of(dataset, Links.of(dataset.facts, job.settings), job.settings)
+        question.answer(job.space, out, _scorer(job, model, dataset), dataset.ids)
+        nodes = np.unique(question.rows)
+        known = Table.open(stored(model.url, "known")[0], "keys")
+        (new,) = job.space.engine.map([partial(_count_new, known, dataset.graph.keys, nodes)])
+        return {
+            "task": Link.name,
+            "nodes": len(nodes),
+            "new_nodes": new,
+            **({"top": question.top} if question.top else {"pairs": len(question.rows)}),
+            "shifted_columns": shifted_columns(model.recipe, dataset),
+            "warnings": dataset.facts.warnings + dataset.outlier_warnings + question.warnings,
+        }
+
+
+def explain(url: str, run: dict[str, Any], node: str) -> dict[str, Any]:
+    """The node's best pairs among those that the run was asked for, or else its best candidates."""
+    model, asked = (
+        open_model(url),
+        json.loads(Folder(url, run["checksums"]).read(METRICS))["settings"],
+    )
+    dataset, tokens = explanation.stored_tokens(url, run, Settings.of(**model.recipe.settings))
+    source = explanation.source_named(dataset, tokens.links, node)
+    listed = (
+        explanation.listed_targets(url, dataset, tokens.links, source) if "pairs" in asked else None
+    )
+    scorer, top = Scorer(model.head, tokens, asked["precision"]), asked.get("top")
+    return explanation.explain_pairs(
+        scorer, dataset, source, top or explanation.DEFAULT_TOP, listed
+    )
+
+
+def explain_later(
+    url: str, node: str, given: Given, settings: Settings, match_ids: bool, progress: Progress
+) -> dict[str, Any]:
+    model = open_model(url)
+    here = Settings.of(**{"engine": "local", **settings.chosen})  # no cluster sees this folder
+    with (
+        TemporaryDirectory(prefix="satg-explain-") as folder,
+        _later_graph(model, given, f"{folder}/work", here, progress) as (job, dataset),
+    ):
+        source = explanation.source_named(dataset, Links.of(dataset.facts, job.settings), node)
+        scorer = _scorer(job, model, dataset)
+        return explanation.explain_pairs(scorer, dataset, source, explanation.DEFAULT_TOP)
+
+
+def _latest_question(job: Command) -> Settings:
+    """A new --pairs takes the place of the --top that a store has kept, and the other way round."""
+    chosen, kept = job.settings.chosen, store_settings(job.space.store) if job.space.store else {}
+    if "pairs" not in chosen or "top" not in chosen:
+        return job.settings
+    earlier = {n for n in ("pairs", "top", "score") if n in kept and kept[n] == chosen[n]}
+    return Settings.of(**{name: value for name, value in chosen.items() if name not in earlier})
+
+
+@contextmanager
+def _later_graph(
+    model: Model, given: Given, work: str, settings: Settings, progress: Progress
+) -> Iterator[tuple[Command, Dataset]]:
+    settings = suited(settings.for_scoring(model.recipe.settings))
+    source = given.choose(settings, model.recipe.saved)
+    with temporary(work), command(work, settings, progress) as job:
+
+        def check(facts: Facts) -> None:
+            job.space.engine.check_sees(f"{model.url}/{RECORD}")
+            check_alike(facts, model.recipe)
+
+        yield job, job.read(source, check)
+
+
+def _scorer(job: Command, model: Model, dataset: Dataset) -> Scorer:
+    graphs = Graphs.of(job.space, dataset, job.settings, reducer_for(model, dataset))
+    return Scorer(model.head, graphs.whole(job.space), job.settings.train.precision)
+
+
+def _count_new(known: Table, keys: Table, nodes: np.ndarray) -> int:
+    return int(np.count_nonzero(~among(keys.take(nodes), np.sort(known.load()))))

@@ -1,0 +1,181 @@
+"""One seed's run: hold out links, train, judge, and write the results."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from satg_scale.engine import Workspace
+from satg_scale.errors import InputError
+from satg_scale.graph import Dataset
+from satg_scale.graph.holdout import Holdout, choose_holdout
+from satg_scale.graph.plausibility import warnings
+from satg_scale.graph.views import View, cut_views
+from satg_scale.report.links import render
+from satg_scale.settings import Settings
+from satg_scale.sources.ogbl import Trial, read_link_split
+from satg_scale.sources.times import show_time
+from satg_scale.store import Checksums, Folder, files, read_index
+from satg_scale.store.formats import RECIPE
+from satg_scale.store.ownership import METRICS, PREDICTIONS, REPORT, family_of
+from satg_scale.tasks.link import Link
+from satg_scale.tokens.pairs import BASELINES, PairTokens
+from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES
+from satg_scale.workflows.links.answers import Question, write_pairs
+from satg_scale.workflows.links.evaluation import judge
+from satg_scale.workflows.links.fitting import fit
+from satg_scale.workflows.links.graphs import Graphs
+from satg_scale.workflows.links.saved import open_model, recipe_of, save
+from satg_scale.workflows.links.scoring import Scorer
+from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
+
+_HELD_OUT = ("valid", "test")
+_FEW_NEGATIVES = 500
+
+
+def train_runs(
+    space: Workspace, graphs: Graphs, whole: PairTokens, question: Question
+) -> dict[str, Any]:
+    """The first seed's run, in the workspace itself. Further seeds go below `repeats/`."""
+    settings, others = graphs.load.settings, []
+    for seed in range(settings.train.seed + 1, settings.train.seed + settings.train.repeats):
+        space.progress.say(f"Seed {seed}")
+        alone = replace(settings, train=replace(settings.train, seed=seed, repeats=1))
+        others.append(_run(space.below(f"repeats/{seed}"), graphs, whole, question, alone, []))
+    if others:
+        space.progress.say(f"Seed {settings.train.seed}")
+    return _run(space, graphs, whole, question, settings, others)
+
+
+def _run(
+    space: Workspace,
+    graphs: Graphs,
+    whole: PairTokens,
+    question: Question,
+    settings: Settings,
+    others: list[dict[str, Any]],
+) -> dict[str, Any]:
+    dataset, links, recipe = graphs.dataset, graphs.links, recipe_of(graphs, settings)
+    holdout = choose_holdout(space, dataset, links, settings)
+    trials: Sequence[Trial | None] = [None, None]
+    if holdout.folder:
+        trials = read_link_split(holdout.folder, dataset.graph.nodes)
+    given = [files.checksum(pairs.tobytes()) for trial in trials if trial for pairs in trial[:2]]
+    edges = dataset.records and dataset.records.digest
+    trained = files.fingerprint([dataset.digest, edges, given, RECIPE.encode(recipe)])
+    fingerprint = files.fingerprint([trained, question.digest])
+
+    def finish(results: Checksums) -> dict[str, Any]:
+        metrics = stored_metrics(space)
+        saved = {name: each for name, each in results.items() if name.startswith("model/")}
+        space.note(
+            run={
+                "fingerprint": fingerprint,
+                "checksums": results,
+                **_origins(space, dataset, whole),
+            },
+            model={"fingerprint": trained, "checksums": saved, "fit": metrics["training"]},
+        )
+        scratch = (f"scratch/{name[:-5]}" for name in files.names_in(f"{space.url}/scratch"))
+        ours = [name for name in scratch if name.startswith("scratch/link-")]
+        space.remove_unlisted((*STORE_STAGES, *RUN_STAGES, "scratch/rows", "scratch/fit", *ours))
+        return metrics
+
+    if results := finished(space, "run", fingerprint):
+        return finish(results)  # the store may have moved since
+    views = cut_views(space, "scratch/link-views", dataset, links, holdout)
+    _check_periods(dataset, holdout, views)
+    space.withdraw_results()
+    *folds, valid, test = graphs.held_out(space, views)
+    if finished(space, "model", trained):
+        head, training = open_model(space.url).head, read_index(space.url)["model"]["fit"]
+    else:
+        head, training = fit(space, folds, valid, settings)
+    results = save(space, head, recipe, graphs)
+
+    scorer, ogb_name = Scorer(head, whole, settings.train.precision), dataset.facts.ogb_name
+    judged = {
+        split: judge(
+            space,
+            split,
+            replace(scorer, tokens=tokens),
+            trial,
+            settings.train,
+            ogb_name if holdout.folder == dataset.facts.link_split else None,
+        )
+        for split, tokens, trial in zip(_HELD_OUT, (valid, test), trials, strict=True)
+    }
+    url = f"{space.url}/{PREDICTIONS}"
+    if len(question.rows):
+        results[PREDICTIONS] = question.answer(space, url, scorer, dataset.ids)
+    else:
+        results[PREDICTIONS] = write_pairs(space, url, dataset.ids, head.task, *judged["test"][1:])
+
+    model, *baselines = (
+        {split: each.figures[ranking] for split, each in judged.items()}
+        for ranking in range(1 + len(BASELINES))
+    )
+    metrics = {
+        **model,
+        "task": Link.name,
+        "baselines": dict(zip(BASELINES, baselines, strict=True)),
+        "links": {"name": links.name, "types": links.types, "symmetric": links.symmetric},
+        "held_out": holdout.kind,
+        "point_in_time": holdout.kind == "time",
+        "scored": len(question.rows),
+        "warnings": _warnings(dataset, holdout, model) + question.warnings,
+        "selection": {"metric": Link.of(settings.train.metric).metric},
+        "training": training,
+        **circumstances(space, dataset, graphs.load, settings),
+    }
+    if others:
+        metrics["repeats"] = over_seeds([metrics, *others])
+    results |= Folder(space.url).write(REPORT, render(metrics).encode())
+    text = json.dumps(metrics, indent=1, allow_nan=False).encode() + b"\n"
+    return finish(results | Folder(space.url).write(METRICS, text))
+
+
+def _check_periods(dataset: Dataset, holdout: Holdout, views: list[View]) -> None:
+    scheme, period = dataset.facts.scheme, dataset.facts.period
+    if holdout.kind != "time" or not (scheme and period):
+        return
+    for name, some in (
+        ("training", views[:-2]),
+        ("validation", views[-2:-1]),
+        ("test", views[-1:]),
+    ):
+        if not any(sum(view.targets.entries) for view in some):
+            first, last = (
+                show_time(t, str(scheme["clock"])) for t in (period["first"], period["now"])
+            )
+            raise InputError(
+                f"The {name} period of --split has no link between nodes that were not joined "
+                f"before. The edges run from {first} to {last}: choose times between those, and "
+                "check that the predicted edges have a time column."
+            )
+
+
+def _warnings(dataset: Dataset, holdout: Holdout, figures: dict[str, Any]) -> list[str]:
+    lines = warnings(replace(dataset, classes=[]), None)
+    if dataset.facts.period and holdout.kind == "random":
+        lines.append(
+            "The edges have times, and were held out at random: a link is predicted from later "
+            "ones too, which flatters the results. Use --split time:T1,T2."
+        )
+    if not figures["valid"]["links"]:
+        lines.append("No link validates, so the last epoch is kept.")
+    if (count := figures["test"].get("negatives", _FEW_NEGATIVES)) < _FEW_NEGATIVES:
+        lines.append(f"Test has only {count:,} negatives, so Hits@100 says little.")
+    return lines
+
+
+def _origins(space: Workspace, dataset: Dataset, whole: PairTokens) -> dict[str, Any]:
+    """Where the run's inputs lie, and what they were."""
+    lasting = [name for name in space.used if family_of(name) in STORE_STAGES + RUN_STAGES]
+    return {
+        "store": space.relative(dataset.graph.keys.folder.url).rpartition("/")[0],
+        "stages": [name for name in lasting if space.holds(name)],
+        "inputs": dataset.digest,
+        "tokens": {n: space.relative(space.used[n].url) for n in lasting if n.startswith("link-")},
+        "sequences": files.fingerprint(whole.digest),
+    }

@@ -1,0 +1,62 @@
+"""The model folder of links: the head, how features are reduced, and the ids that it knew."""
+
+from typing import Any, cast
+
+from satg_scale.engine import Workspace
+from satg_scale.graph import Dataset
+from satg_scale.heads.transformer.head import Transformer
+from satg_scale.heads.transformer.job import WEIGHTS
+from satg_scale.heads.transformer.network import Architecture
+from satg_scale.kernels.scaling import carry_scaler
+from satg_scale.settings import Settings
+from satg_scale.store import Checksums, Folder, Table, files, stored
+from satg_scale.store.formats import RECIPE
+from satg_scale.store.sealed import read_sealed
+from satg_scale.tasks import Task
+from satg_scale.tasks.link import Link
+from satg_scale.tokens.ends import Reducer
+from satg_scale.workflows.links.graphs import Graphs
+from satg_scale.workflows.model_folder import RECORD, Model, Recipe, save_model
+
+_OF_SCORING = ("score", "pairs", "top")
+
+
+def recipe_of(graphs: Graphs, settings: Settings) -> Recipe:
+    dataset = graphs.dataset
+    return Recipe(
+        classes=[],
+        features=dataset.facts.features,
+        encoders=dataset.facts.encoders,
+        statistics=dataset.statistics,
+        scaler=graphs.reducer.scaler,
+        exact_hops=graphs.load.exact,
+        settings={k: v for k, v in settings.everything().items() if k not in _OF_SCORING},
+        numbered=dataset.facts.numbered,
+        graph=files.fingerprint(dataset.graph.digest),
+        task=Link.name,
+        scheme=dataset.facts.scheme,
+        labelled_type=dataset.facts.labelled_type,
+    )
+
+
+def save(space: Workspace, head: Transformer, recipe: Recipe, graphs: Graphs) -> Checksums:
+    axes = {"axes": graphs.reducer.axes} if graphs.reducer.axes else {}
+    return save_model(space, head, recipe, {"keys": graphs.dataset.graph.keys}, axes)
+
+
+def open_model(url: str) -> Model:
+    """A model folder, or that of a run."""
+    url = url if files.exists(f"{url}/{RECORD}") else f"{url}/model"
+    record: Any = read_sealed(f"{url}/{RECORD}")
+    held, task = Folder(url, record["checksums"]), Link().restored(record["calibration"])
+    architecture = Architecture.decode(record["architecture"])
+    head = Transformer(architecture, held.read(WEIGHTS), cast(Task, task), held.read("typical.bin"))
+    return Model(url, head, RECIPE.decode(Recipe, record["recipe"]))
+
+
+def reducer_for(model: Model, dataset: Dataset) -> Reducer:
+    """The model's, for a later graph."""
+    recipe, folder = model.recipe, stored(model.url, "known")[0]
+    scaler = carry_scaler(recipe.scaler, recipe.statistics, dataset.statistics)
+    axes = Table.open(folder, "axes") if "axes/zarr.json" in folder.checksums else None
+    return Reducer(scaler, recipe.statistics, axes)
