@@ -24,7 +24,7 @@ from satg_scale.tokens.pairs import PairTokens
 from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES, Command, command
 from satg_scale.workflows.links import explanation
 from satg_scale.workflows.links.answers import Question
-from satg_scale.workflows.links.graphs import Graphs
+from satg_scale.workflows.links.graphs import Graphs, inputs_digest
 from satg_scale.workflows.links.projection import LinkProjection, suited
 from satg_scale.workflows.links.results import train_runs
 from satg_scale.workflows.links.saved import open_model, reducer_for
@@ -41,10 +41,11 @@ def planned(load: Workload) -> LinkProjection:
 def precompute(job: Command, dataset: Dataset) -> tuple[Graphs, PairTokens]:
     """The tokens of the whole graph. Unless they are borrowed, this folder then is a store."""
     if (space := job.space).store is None:
-        withdraw_if_stale(space, dataset.digest)
+        withdraw_if_stale(space, dataset.digest)  # before anything else can stop the command
     graphs = Graphs.of(space, dataset, job.settings)
     whole = graphs.whole(space)
     if space.store is None:
+        withdraw_if_stale(space, inputs_digest(dataset, whole))
         space.note(store={"settings": job.settings.kept(), "stages": list(space.used)})
         space.remove_unlisted(STORE_STAGES + RUN_STAGES)
     return graphs, whole

@@ -21,6 +21,7 @@ from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.pairs import PairTokens
 from satg_scale.workflows.links.answers import rows_named
+from satg_scale.workflows.links.graphs import inputs_digest
 from satg_scale.workflows.links.scoring import Scorer, ranks_within
 
 DEFAULT_TOP = 10
@@ -86,7 +87,7 @@ def stored_tokens(url: str, run: dict[str, Any], settings: Settings) -> tuple[Da
         f"The graph or tokens in {store} have changed since {url} was trained on them. "
         "Run satg train again."
     )
-    if (dataset := Dataset.open(store)).digest != run["inputs"]:
+    if (dataset := Dataset.open(store)).digest != run["inputs"][:1]:
         raise changed
     stages = {
         name: stored(resolved(url, place).rpartition("/")[0], name)
@@ -104,7 +105,7 @@ def stored_tokens(url: str, run: dict[str, Any], settings: Settings) -> tuple[Da
         (view,) = stored_views(*stages["link-graph"], graph.keys)
     own, walks, balls = map(tables, ("link-features", "link-walks", "link-balls"))
     tokens = PairTokens(links, view, own + walks, balls)
-    if files.fingerprint(tokens.digest) != run["sequences"]:
+    if inputs_digest(dataset, tokens) != run["inputs"]:
         raise changed
     return dataset, tokens
 

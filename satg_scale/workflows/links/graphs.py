@@ -11,7 +11,7 @@ from satg_scale.graph.survey import plan_hops
 from satg_scale.graph.views import View, cut_views
 from satg_scale.kernels.scaling import fit_scaler
 from satg_scale.settings import Settings
-from satg_scale.store import Table
+from satg_scale.store import Table, files
 from satg_scale.tokens.ends import Reducer, ball_sketches, fit_reducer, own_tokens, walk_tokens
 from satg_scale.tokens.pairs import PairTokens
 from satg_scale.workflows.links.projection import LinkProjection, suited
@@ -71,3 +71,8 @@ class Graphs:
         tokens = walk_tokens(space, name.format("walks"), view.graph, self.own, self.load)
         balls = ball_sketches(space, name.format("balls"), view.graph, self.load)
         return PairTokens(self.links, view, tokens, balls)
+
+
+def inputs_digest(dataset: Dataset, whole: PairTokens) -> list[str]:
+    """Changes when a run's results no longer describe its store."""
+    return [*dataset.digest, files.fingerprint(whole.digest)]

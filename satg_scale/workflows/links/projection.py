@@ -30,7 +30,7 @@ _DEFAULTS = {
     "classifier_layers": 2,
     "learning_rate": 4e-3,
     "batch_size": 512,
-    "epochs": 8,
+    "epochs": 5,
 }
 _CUT_ENTRY, _PAIR, _WALKS = 30, 12_000, 200_000  # nanoseconds: an entry a view; a pair; a source
 _CUT_BYTES, _CHUNK_PAIRS = 64, 2**15  # for each entry of a chunk; scored at once

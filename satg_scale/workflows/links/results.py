@@ -24,7 +24,7 @@ from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES
 from satg_scale.workflows.links.answers import Question, write_pairs
 from satg_scale.workflows.links.evaluation import judge
 from satg_scale.workflows.links.fitting import fit
-from satg_scale.workflows.links.graphs import Graphs
+from satg_scale.workflows.links.graphs import Graphs, inputs_digest
 from satg_scale.workflows.links.saved import open_model, recipe_of, save
 from satg_scale.workflows.links.scoring import Scorer
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
@@ -175,7 +175,6 @@ def _origins(space: Workspace, dataset: Dataset, whole: PairTokens) -> dict[str,
     return {
         "store": space.relative(dataset.graph.keys.folder.url).rpartition("/")[0],
         "stages": [name for name in lasting if space.holds(name)],
-        "inputs": dataset.digest,
+        "inputs": inputs_digest(dataset, whole),
         "tokens": {n: space.relative(space.used[n].url) for n in lasting if n.startswith("link-")},
-        "sequences": files.fingerprint(whole.digest),
     }
