@@ -16,13 +16,21 @@ _MEMORY, _BATCH_ROWS = 2**29, 2**20
 
 
 def read_pairs(
-    url: str, options: TableOptions, is_node: Callable[[str], bool], warn: Callable[[str], None]
+    url: str,
+    options: TableOptions,
+    types: tuple[str | None, str | None],
+    is_node: Callable[[str], bool],
+    warn: Callable[[str], None],
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """Batches of the sources' and the targets' ids, as text, in the table's order."""
+    """Batches of the sources' and the targets' ids, as text, in the table's order.
+
+    Where their `types` differ, the columns may be named for those.
+    """
     table, summary = InputTable.of("pairs", url), Summary()
     usual = graph.expected_edges(replace(options, source_column=None, target_column=None), None)
     named = graph.expected_edges(options, None)
-    names = [*named.names, *usual.names]
+    typed = [[f"{kind}{suffix}" for kind in types] for suffix in ("", "_id")]
+    names = [*named.names, *usual.names, *typed * (types[0] != types[1])]
     expected = named if named.headless else replace(usual, names=names, is_node=is_node)
     with database(None, _MEMORY, table.name) as db:
         db.run("SET preserve_insertion_order = true")

@@ -92,12 +92,13 @@ def ogb_figures(name: str, true: np.ndarray, false: np.ndarray) -> dict[str, Any
     """The data set's own metric. Nothing, if its negatives are not laid out as OGB's are."""
     # On import, ogb asks the network for updates unless `outdated` cannot be imported.
     sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
+    import torch
     from ogb.linkproppred import Evaluator
 
     metric = (evaluator := Evaluator(name)).eval_metric
     if (metric == "mrr") != (false.ndim == 2):
         return {}
-    result = evaluator.eval({"y_pred_pos": true, "y_pred_neg": false})
+    result = evaluator.eval({"y_pred_pos": torch.tensor(true), "y_pred_neg": torch.tensor(false)})
     value = result["mrr_list"].mean() if metric == "mrr" else result[metric]
     return {"ogb": {"name": name, "metric": metric, "value": float(value)}}
 

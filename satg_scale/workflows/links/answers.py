@@ -14,7 +14,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, Ids
 from satg_scale.graph.examples import listed_ids
 from satg_scale.graph.links import Links, joined
-from satg_scale.settings import Settings
+from satg_scale.settings import Settings, TableOptions
 from satg_scale.sources.pair_list import read_pairs
 from satg_scale.store import files
 from satg_scale.tasks import Task
@@ -35,28 +35,33 @@ class Question:
 
     @classmethod
     def of(cls, dataset: Dataset, links: Links, settings: Settings) -> "Question":
-        train, ids, said = settings.train, dataset.ids, list[str]()
+        train, ids = settings.train, dataset.ids
         if train.score != "all" and not train.top:
             raise InputError("--score names the nodes to recommend for, so it goes with --top.")
         if train.score == "labelled":
             raise InputError("--task link reads no labels. Give --score a file of ids.")
         if train.pairs:
-            batches = read_pairs(
-                train.pairs, settings.tables, partial(_is_node, ids, links), said.append
-            )
-            ends = partial(map, partial(rows_named, ids, train.pairs))
-            pairs = np.vstack([np.column_stack([*ends(each, links.types)]) for each in batches])
-            if known := int(joined(pairs, dataset.graph).sum()):
-                said.append(
-                    f"{known:,} of the pairs are joined by an edge already, or name one node "
-                    "twice. The model has learned from no such pair, so their scores mean little."
-                )
-            return cls(pairs, None, said)
+            return cls._of_pairs(dataset, links, train.pairs, settings.tables)
         if train.score != "all":
             named = rows_named(ids, train.score, listed_ids(settings), links.types[0])
             return cls(np.unique(named), train.top)
         sources = links.sources if train.top else range(0)
         return cls(np.arange(sources.start, sources.stop, dtype=np.int32), train.top)
+
+    @classmethod
+    def _of_pairs(
+        cls, dataset: Dataset, links: Links, url: str, options: TableOptions
+    ) -> "Question":
+        rows, is_node = partial(rows_named, dataset.ids, url), partial(_is_node, dataset.ids, links)
+        said: list[str] = []
+        batches = read_pairs(url, options, links.types, is_node, said.append)
+        pairs = np.vstack([np.column_stack([*map(rows, ends, links.types)]) for ends in batches])
+        if known := int(joined(pairs, dataset.graph).sum()):
+            said.append(
+                f"{known:,} of the pairs are joined by an edge already, or name one node twice. "
+                "The model has learned from no such pair, so their scores mean little."
+            )
+        return cls(pairs, None, said)
 
     @property
     def digest(self) -> list[Any]:

@@ -14,8 +14,8 @@ from satg_scale.heads.transformer.head import Transformer, batch_rows
 from satg_scale.heads.transformer.network import autocast
 from satg_scale.store import Table, files
 from satg_scale.tokens.pairs import BASELINES, PairTokens
+from satg_scale.workflows.links.packing import SHARE, in_groups
 
-SHARE = 3  # a task's rows take one such part of its memory, and the lists that it follows another
 RANKINGS = 1 + len(BASELINES)  # the model's, and then theirs
 _CHUNK_PAIRS = 2**15
 
@@ -24,12 +24,6 @@ class Ranked(NamedTuple):
     sources: Table
     targets: Table  # the best of each ranking in turn; -1 where a source has too few candidates
     lifts: Table  # of the model's
-
-
-def in_groups(chunks: Sequence[int], each: int, budget: Budget) -> Iterator[Sequence[int]]:
-    """As many chunks of `each` bytes as may share one pass over the graph."""
-    size = max(budget.memory // SHARE // each, 1)
-    return (chunks[start : start + size] for start in range(0, len(chunks), size))
 
 
 @dataclass(frozen=True)
