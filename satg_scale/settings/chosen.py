@@ -24,7 +24,7 @@ SCORING = {
     "score",
     *(each.name for each in (*fields(TableOptions), *fields(Resources))),
 }
-_OF_ONE_TASK = ("clusters", "pairs", "top")
+_OF_ONE_TASK = ("clusters", "link_type", "pairs", "top")
 
 
 @dataclass(frozen=True)

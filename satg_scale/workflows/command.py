@@ -207,9 +207,10 @@ def command(
 
 
 def check_task(settings: Settings) -> None:
-    for name, task in (("pairs", "link"), ("top", "link"), ("clusters", "cluster")):
+    tasks = {"pairs": "link", "top": "link", "link_type": "link", "clusters": "cluster"}
+    for name, task in tasks.items():
         if getattr(settings.train, name) and settings.train.task != task:
-            raise InputError(f"--{name} goes with --task {task}.")
+            raise InputError(f"--{name.replace('_', '-')} goes with --task {task}.")
 
 
 def choose_task(
