@@ -109,7 +109,8 @@ class _Chunk:
     """Some nodes' edges, and the distinct pairs that they join."""
 
     def __init__(self, dataset: Dataset, links: Links, chunk: int) -> None:
-        self.relations, self.rows = links.relations, dataset.graph.keys.span(chunk)
+        self.relations = links.relations
+        self.rows = range(dataset.graph.nodes)[dataset.graph.keys.span(chunk)]
         if dataset.records and not links.relations.plain:
             self.edges = edges = dataset.records.read(chunk)
             ends = np.column_stack([edges.row, edges.other])
@@ -133,20 +134,23 @@ class _Chunk:
         due, shown = (cut.start <= moments) & (moments < cut.stop), self._any(seen)
         for mask in (self._any(due & self.forward) & ~shown, shown):
             rows, members = self.pairs.compress(mask, axis=0).T
-            yield np.bincount(rows - self.rows.start, minlength=self.rows.stop - self.rows.start)
+            yield np.bincount(rows - self.rows.start, minlength=len(self.rows))
             yield members
         if self.relations.directed:
             out, inwards = (self._any(seen & (self.edges.kind % 2 == end)) for end in (0, 1))
             yield (out.astype(np.float32) - inwards)[shown]
         if not self.relations.plain:
-            yield to_half(np.hstack([*self._profiles(self.edges, seen, now)]))
+            yield to_half(np.hstack([*self._profiles(seen, now)]))
 
-    def _profiles(self, edges: Edges, seen: np.ndarray, now: float) -> Iterator[np.ndarray]:
-        bare = edges._replace(values=np.empty((len(seen), 0), np.float32))
+    def _profiles(self, seen: np.ndarray, now: float) -> Iterator[np.ndarray]:
+        """Of the edges that are seen, which are all from before `now`."""
+        edges = Edges(*(column[seen] if len(column) else column for column in self.edges))
+        edges, nodes = edges._replace(row=edges.row - self.rows.start), len(self.rows)
+        bare = edges._replace(values=np.empty((len(edges.row), 0), np.float32))
         for relation in range(len(self.relations.names)):
-            mask = seen & chosen(edges, self.relations, relation, np.inf)
-            yield summary(bare, _bare(self.relations), mask, self.rows, now)
-            yield profile(edges, self.relations, mask, self.rows)
+            mask = chosen(edges, self.relations, relation, now)
+            yield summary(bare, _bare(self.relations), relation, nodes, now)
+            yield profile(edges, self.relations, relation, mask, slice(0, nodes))
 
     def _any(self, mask: np.ndarray) -> np.ndarray:
         """From a mask of the edges to one of the pairs."""

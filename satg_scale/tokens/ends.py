@@ -12,10 +12,11 @@ import numpy as np
 
 from satg_scale.engine import Budget, Demand, Put, Stage, Workspace, fill_by_slices
 from satg_scale.graph import Dataset, Examples, Relation, Workload
+from satg_scale.graph.statistics import scaled
 from satg_scale.kernels.contrastive import unit
 from satg_scale.kernels.half import to_half
 from satg_scale.kernels.hashing import draws, more_draws
-from satg_scale.kernels.scaling import apply_scaler, is_sparse
+from satg_scale.kernels.scaling import is_sparse
 from satg_scale.store import Table
 from satg_scale.tokens.hop import Hops, hops_demand
 
@@ -33,14 +34,15 @@ class Reducer:
     def weighed(self, values: np.ndarray) -> np.ndarray:
         """Rows of length 1, in which a rare column counts for more, as in TF-IDF."""
         rarity = -np.log(np.maximum(self.statistics["density"], 1e-9))
-        weights = np.where(is_sparse(self.statistics), rarity, 1).astype(np.float32)
-        return unit(apply_scaler(values, self.scaler) * weights)
+        unweighed = np.equal(self.statistics.get("group", 0), 0)  # text comes with its weights
+        weights = np.where(is_sparse(self.statistics) & unweighed, rarity, 1).astype(np.float32)
+        return unit(scaled(values, self.scaler) * weights)
 
     def reduce(self, features: Table, chunks: Sequence[int], _: Budget) -> Iterator[list[Any]]:
         axes = self.axes.load() if self.axes else None
         for values in map(features.read, chunks):
             if axes is None:
-                yield [to_half(apply_scaler(values, self.scaler))]
+                yield [to_half(scaled(values, self.scaler))]
             else:
                 yield [to_half(self.weighed(values) @ axes[:-1] - axes[-1])]
 

@@ -13,7 +13,8 @@ from satg_scale.graph import Dataset
 from satg_scale.graph.candidates import Walker
 from satg_scale.graph.links import Links
 from satg_scale.graph.views import View, stored_views
-from satg_scale.heads.transformer.attribution import attribute, values_of
+from satg_scale.heads.transformer.attribution import attribute
+from satg_scale.heads.transformer.values import values_of
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table, files, stored
 from satg_scale.store.output import resolved

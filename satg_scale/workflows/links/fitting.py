@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from satg_scale.engine import Workspace
-from satg_scale.heads.transformer.attribution import values_of
 from satg_scale.heads.transformer.head import Transformer
 from satg_scale.heads.transformer.job import train_model
 from satg_scale.heads.transformer.network import Architecture
 from satg_scale.heads.transformer.schedule import sized
+from satg_scale.heads.transformer.values import values_of
 from satg_scale.settings import Settings
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.pairs import PairTokens

@@ -7,9 +7,9 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, Workload
 from satg_scale.graph.holdout import WHOLE, Holdout
 from satg_scale.graph.links import Links
+from satg_scale.graph.statistics import scaler_for
 from satg_scale.graph.survey import plan_hops
 from satg_scale.graph.views import View, cut_views
-from satg_scale.kernels.scaling import fit_scaler
 from satg_scale.settings import Settings
 from satg_scale.store import Table, files
 from satg_scale.tokens.ends import Reducer, ball_sketches, fit_reducer, own_tokens, walk_tokens
@@ -47,7 +47,7 @@ class Graphs:
             later=saved is not None,
         )
         LinkProjection(load).check(space.url if space.store in (None, space.url) else None)
-        scaler = fit_scaler(dataset.statistics, settings.tokens.scale_features)
+        scaler = scaler_for(dataset.statistics, settings.tokens.scale_features)
         reducer = saved or fit_reducer(space, dataset, scaler)
         return cls(dataset, links, load, reducer, own_tokens(space, dataset.features, reducer))
 

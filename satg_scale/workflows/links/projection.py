@@ -41,7 +41,7 @@ def suited(settings: Settings) -> Settings:
     train = settings.train
     if train.pairs and train.top:
         raise InputError("Give either --pairs, to score those, or --top, to recommend others.")
-    for name in ("reasons", "embeddings", "class_weights"):
+    for name in ("reasons", "embeddings", "class_weights", "panel"):
         if getattr(train, name):
             hint = " satg explain says why a node's pairs score as they do." * (name == "reasons")
             raise InputError(f"--{name.replace('_', '-')} does not go with --task link.{hint}")

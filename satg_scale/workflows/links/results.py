@@ -1,6 +1,5 @@
 """One seed's run: hold out links, train, judge, and write the results."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,9 +14,9 @@ from satg_scale.report.links import render
 from satg_scale.settings import Settings
 from satg_scale.sources.ogbl import Trial, read_link_split
 from satg_scale.sources.times import show_time
-from satg_scale.store import Checksums, Folder, files, read_index
+from satg_scale.store import Checksums, files, read_index
 from satg_scale.store.formats import RECIPE
-from satg_scale.store.ownership import METRICS, PREDICTIONS, REPORT, family_of
+from satg_scale.store.ownership import PREDICTIONS, family_of
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.pairs import BASELINES, PairTokens
 from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES
@@ -27,6 +26,7 @@ from satg_scale.workflows.links.fitting import fit
 from satg_scale.workflows.links.graphs import Graphs, inputs_digest
 from satg_scale.workflows.links.saved import open_model, recipe_of, save
 from satg_scale.workflows.links.scoring import Scorer
+from satg_scale.workflows.results import write_figures
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
 
 _HELD_OUT = ("valid", "test")
@@ -130,9 +130,7 @@ def _run(
     }
     if others:
         metrics["repeats"] = over_seeds([metrics, *others])
-    results |= Folder(space.url).write(REPORT, render(metrics).encode())
-    text = json.dumps(metrics, indent=1, allow_nan=False).encode() + b"\n"
-    return finish(results | Folder(space.url).write(METRICS, text))
+    return finish(results | write_figures(space, metrics, render(metrics)))
 
 
 def _check_periods(dataset: Dataset, holdout: Holdout, views: list[View]) -> None:

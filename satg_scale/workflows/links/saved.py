@@ -1,6 +1,6 @@
 """The model folder of links: the head, how features are reduced, and the ids that it knew."""
 
-from typing import Any, cast
+from typing import cast
 
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset
@@ -9,14 +9,12 @@ from satg_scale.heads.transformer.job import WEIGHTS
 from satg_scale.heads.transformer.network import Architecture
 from satg_scale.kernels.scaling import carry_scaler
 from satg_scale.settings import Settings
-from satg_scale.store import Checksums, Folder, Table, files, stored
-from satg_scale.store.formats import RECIPE
-from satg_scale.store.sealed import read_sealed
+from satg_scale.store import Checksums, Table, files, stored
 from satg_scale.tasks import Task
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.ends import Reducer
 from satg_scale.workflows.links.graphs import Graphs
-from satg_scale.workflows.model_folder import RECORD, Model, Recipe, save_model
+from satg_scale.workflows.model_folder import Model, Recipe, read_model, save_model
 
 _OF_SCORING = ("score", "pairs", "top")
 
@@ -46,12 +44,11 @@ def save(space: Workspace, head: Transformer, recipe: Recipe, graphs: Graphs) ->
 
 def open_model(url: str) -> Model:
     """A model folder, or that of a run."""
-    url = url if files.exists(f"{url}/{RECORD}") else f"{url}/model"
-    record: Any = read_sealed(f"{url}/{RECORD}")
-    held, task = Folder(url, record["checksums"]), Link().restored(record["calibration"])
+    held, record, recipe = read_model(url)
+    task = cast(Task, Link().restored(record["calibration"]))
     architecture = Architecture.decode(record["architecture"])
-    head = Transformer(architecture, held.read(WEIGHTS), cast(Task, task), held.read("typical.bin"))
-    return Model(url, head, RECIPE.decode(Recipe, record["recipe"]))
+    head = Transformer(architecture, held.read(WEIGHTS), task, held.read("typical.bin"))
+    return Model(held.url, head, recipe)
 
 
 def reducer_for(model: Model, dataset: Dataset) -> Reducer:
