@@ -1,4 +1,4 @@
-"""Node classification on graphs too large for one machine's memory.
+"""Predictions on graphs too large for one machine's memory.
 
 The names in `__all__` are the whole Python interface. The modules below are private.
 """

@@ -6,39 +6,25 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Shard, Shuffle, Stage, ahead
+from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.relation import beside
+from satg_scale.graph.scatter import scatter, spills, tallies
 from satg_scale.kernels.pairs import neighbour_lists, pairs_by_chunk
-from satg_scale.sources.base import EdgeStream, Reader
-from satg_scale.store import Checksums, Table
+from satg_scale.sources.base import Reader
+from satg_scale.store import Table
 
-SPILL_BYTES = 2**28
-_PAIRS, _TALLIES = f"{SCRATCH}spills", f"{SCRATCH}tallies/"
 _HUBS = 3
 
 
 def scatter_edges(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
-    """A task for each stream of the source's edges."""
-    stage.steps, streams, shuffle = 2, reader.edge_streams(), Shuffle(stage.folder, _PAIRS)
-    return [
-        stage.shard(
-            partial(_scatter, stream, part, shuffle, keys, stage.engine.budget),
-            1 / len(streams),
-            pinned=reader.pinned,
-        )
-        for part, stream in enumerate(streams)
-        if not stage.has(f"{_TALLIES}{part}")
-    ]
+    return scatter(stage, reader.edge_streams(), reader.pinned, keys, _spread)
 
 
 def merge_edges(stage: Stage, ids: Ids) -> None:
     degree = stage.table("degree", ids.keys, np.int32)
-    names = [name for name in stage.manifest.checksums if name.startswith(_TALLIES)]
-    *pairs, self_loops = np.sum(
-        [np.frombuffer(stage.folder.read(n), "i8") for n in names], 0
-    ).tolist()
-    task = partial(_merge, Shuffle(stage.folder, _PAIRS), degree)
+    pairs, self_loops = tallies(stage)
+    task = partial(_merge, spills(stage), degree)
     stage.fill([degree, beside(degree)], task, work=pairs)
 
     entries, isolated, hubs = [], 0, list[tuple[int, int]]()
@@ -60,21 +46,9 @@ def merge_edges(stage: Stage, ids: Ids) -> None:
     )
 
 
-def _scatter(
-    stream: EdgeStream, part: int, shuffle: Shuffle, keys: Table, budget: Budget
-) -> Checksums:
-    """The stream is decoded on a thread of its own, a batch ahead."""
-    tally = np.zeros(len(keys.chunks) + 1, np.int64)  # each chunk's pairs, then the self-loops
-
-    def pieces() -> Iterator[tuple[int, np.ndarray]]:
-        for ends in ahead(stream()):
-            one, other = (np.array(end, np.int64) for end in ends)
-            pairs, starts = pairs_by_chunk(one, other, keys.chunk_rows, len(keys.chunks))
-            tally[:] += [*np.diff(starts), len(one) - len(pairs) // 2]
-            yield from enumerate(np.split(pairs, starts[1:-1]))
-
-    written = shuffle.scatter(part, pieces(), min(budget.memory // 4, SPILL_BYTES))
-    return written | shuffle.folder.write(f"{_TALLIES}{part}", tally.tobytes())
+def _spread(ends: tuple[np.ndarray, np.ndarray], keys: Table) -> tuple[np.ndarray, np.ndarray, int]:
+    one, other = (np.array(end, np.int64) for end in ends)
+    return *pairs_by_chunk(one, other, keys.chunk_rows, len(keys.chunks)), len(one)
 
 
 def _merge(

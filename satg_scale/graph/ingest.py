@@ -14,10 +14,11 @@ import pyarrow as pa
 
 from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
 from satg_scale.graph.dataset import PARTS, RECORDS, Dataset
-from satg_scale.graph.edges import SPILL_BYTES, merge_edges, scatter_edges
+from satg_scale.graph.edges import merge_edges, scatter_edges
 from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
 from satg_scale.graph.records import scatter_records, sort_records
+from satg_scale.graph.scatter import SPILL_BYTES
 from satg_scale.graph.texts import embed_texts
 from satg_scale.graph.workload import Workload
 from satg_scale.kernels.hashing import draws

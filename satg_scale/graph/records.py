@@ -6,15 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Shard, Shuffle, Stage, ahead
-from satg_scale.graph.edges import SPILL_BYTES
+from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.relation import Ragged
+from satg_scale.graph.scatter import scatter, spills, tallies
 from satg_scale.kernels.records import at_both_ends, in_order
-from satg_scale.sources.base import Reader, RecordStream
+from satg_scale.sources.base import Reader
 from satg_scale.sources.records import Edges, Packing
-from satg_scale.store import Checksums, Folder, Table, files
-
-_SPILLS, _TALLIES = f"{SCRATCH}spills", f"{SCRATCH}tallies/"
+from satg_scale.store import Folder, Table, files
 
 
 @dataclass(frozen=True)
@@ -52,39 +50,17 @@ class Records:
 
 
 def scatter_records(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
-    stage.steps, streams, shuffle = 2, reader.record_streams(), Shuffle(stage.folder, _SPILLS)
-    return [
-        stage.shard(
-            partial(_scatter, stream, part, shuffle, keys, stage.engine.budget),
-            1 / len(streams),
-            pinned=reader.pinned,
-        )
-        for part, stream in enumerate(streams)
-        if not stage.has(f"{_TALLIES}{part}")
-    ]
+    return scatter(stage, reader.record_streams(), reader.pinned, keys, _spread)
 
 
 def sort_records(stage: Stage, keys: Table, packing: Packing) -> None:
-    names = [name for name in stage.manifest.checksums if name.startswith(_TALLIES)]
-    entries = np.sum([np.frombuffer(stage.folder.read(name), "i8") for name in names], 0).tolist()
-    task = partial(_sort, Shuffle(stage.folder, _SPILLS), keys, packing.words)
+    entries, task = tallies(stage)[0], partial(_sort, spills(stage), keys, packing.words)
     stage.fill([Records(stage.folder, keys, packing, entries).stored], task, work=entries)
     stage.facts["entries"] = entries
 
 
-def _scatter(
-    stream: RecordStream, part: int, shuffle: Shuffle, keys: Table, budget: Budget
-) -> Checksums:
-    counts = np.zeros(len(keys.chunks), np.int64)
-
-    def pieces() -> Iterator[tuple[int, np.ndarray]]:
-        for words in ahead(stream()):
-            records, starts = at_both_ends(words, keys.chunk_rows, len(keys.chunks))
-            counts[:] += np.diff(starts)
-            yield from enumerate(np.split(records, starts[1:-1]))
-
-    written = shuffle.scatter(part, pieces(), min(budget.memory // 4, SPILL_BYTES))
-    return written | shuffle.folder.write(f"{_TALLIES}{part}", counts.tobytes())
+def _spread(words: np.ndarray, keys: Table) -> tuple[np.ndarray, np.ndarray, int]:
+    return *at_both_ends(words, keys.chunk_rows, len(keys.chunks)), len(words)
 
 
 def _sort(

@@ -156,7 +156,9 @@ def _labels(classes: list[dict[str, Any]]) -> list[str]:
 def _hops(hops: list[dict[str, Any]]) -> list[str]:
     row = "{hop}|{shell:,.1f}|{method}|{count_error:.0%}|{no_sample:.1%}"
     rows = [row.format(**hop).split("|") for hop in hops]
-    return table(["hop", "mean shell", "method", "count error", "no sample"], rows)
+    return (
+        [] if not rows else table(["hop", "mean shell", "method", "count error", "no sample"], rows)
+    )
 
 
 def table(header: list[str], rows: list[list[str]]) -> list[str]:

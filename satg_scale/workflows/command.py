@@ -32,7 +32,7 @@ from satg_scale.tasks import TASKS, Classification, Task
 from satg_scale.tasks.classification import RARE, RARE_IN_TIME
 from satg_scale.tokens import FAMILIES, Inputs
 from satg_scale.tokens.encodings import encodings
-from satg_scale.workflows.own import OWN_STAGES
+from satg_scale.workflows.own import OWN_STAGES, own_workflow
 from satg_scale.workflows.prepared import KNOWN_LABELS, Prepared, each_snapshot, with_families
 from satg_scale.workflows.projection import Projection
 from satg_scale.workflows.suited import suited
@@ -79,7 +79,7 @@ class Command:
             load = Workload.of(
                 facts, settings=self.settings, engine=self.space.engine, examples=examples
             )
-            Projection(load).check(self.space.url)
+            projection_of(load).check(self.space.url)
 
         dataset = read_source(self.space, source, admit, self.settings.tokens.directed)
         for note in dataset.facts.notes:
@@ -204,6 +204,11 @@ def command(
         (opened := Command(space, settings, stack)).start()
         with distrusting(space.urls()):
             yield opened
+
+
+def projection_of(load: Workload) -> Projection:
+    own = own_workflow(load.settings.train.task)
+    return own.planned(load) if own else Projection(load)
 
 
 def check_task(settings: Settings) -> None:

@@ -19,9 +19,8 @@ from satg_scale.graph.targets import for_task
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Reader, Source
 from satg_scale.tasks import TASKS, Classification
-from satg_scale.workflows.command import check_task, command
+from satg_scale.workflows.command import check_task, command, projection_of
 from satg_scale.workflows.own import own_workflow
-from satg_scale.workflows.projection import Projection
 from satg_scale.workflows.suited import suited
 
 _READ_EDGES, _READ_VALUES = 10_000_000, 100_000_000
@@ -51,7 +50,7 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
     columns = TASKS[sample.task](sample.classes).label_columns
     sizes: dict[str, Any] = {"classes": len(columns), "train": rows[TRAIN], "valid": rows[VALID]}
     sizes |= {"task": sample.task, "snapshots": sample.snapshots}
-    projection = Projection(
+    projection = projection_of(
         Workload.of(
             facts,
             sample.entries,
@@ -63,9 +62,9 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
         )
     )
     if own := own_workflow(settings.train.task):
-        projection, sample = (
-            own.planned(projection.load),
-            replace(sample, classes=[], task="classify", counts=sample.counts[:, :0]),
+        hops = sample.hops * (settings.train.task != "link")  # pairs have no shells
+        sample = replace(
+            sample, hops=hops, classes=[], task="classify", counts=sample.counts[:, :0]
         )
     said += projection.warnings()
     try:

@@ -20,6 +20,42 @@ TABLES = {"id_column": "id", "label_column": "kind"}
 TOKENS = {"hops": 2, "shells": "sketch", "walk_hops": 1, "pe_dim": 4, "pe_rounds": 2}
 MODEL = {"label_shells": True, "label_walk_hops": 1, "width": 8, "heads": 2, "layers": 1}
 TRAINING = {"epochs": 20, "batch_size": 8, "learning_rate": 0.02, "precision": "float32"}
+BRIEF = {"hops": 1, "pe_dim": 0, "width": 8, "heads": 2, "epochs": 8, "precision": "float32"}
+PLAIN = {"edges": "edges.csv", "nodes": "others.csv"}
+# By folder: the graph, as `predict` takes it too, and the settings.
+OTHERS = {
+    "regress": (
+        PLAIN,
+        {
+            "label_column": "size",
+            "exclude": ["tags", "note"],
+            "hops": 0,
+            "pe_dim": 2,
+            "walk_hops": 0,
+            "label_walk_hops": 0,
+            "global_token": False,
+        },
+    ),
+    "multilabel": (PLAIN, {"label_column": "tags", "task": "multilabel", "panel": False}),
+    "cluster": (PLAIN, {"task": "cluster", "clusters": 3, "exclude": "tags"}),
+    "link": (PLAIN, {"task": "link", "top": 2, "exclude": ["tags", "note"]}),
+    "backtest": ({"source": "typed.toml"}, {"directed": True, "walk_hops": 1, "panel": False}),
+}
+TYPED = """[nodes.thing]
+file = "nodes.csv"
+labels = "reviews.csv"
+exclude = "kind"
+label_time_column = "day"
+label_delay = "1d"
+[nodes.place]
+[edges.visit]
+file = "visits.csv"
+source = "thing"
+target = "place"
+weight_column = "stay"
+edge_type_column = "way"
+time_column = "day"
+"""
 
 
 def write_tables():
@@ -32,6 +68,23 @@ def write_tables():
     edges = [f"n{i},n{(i + rng.choice([1, 3, 6, 9, 12])) % NODES}\n" for i in [*range(NODES)] * 2]
     Path("nodes.csv").write_text("".join(["id,size,colour,kind\n", *nodes]))
     Path("edges.csv").write_text("".join(["source,target\n", *edges]))
+    words = [
+        f"{a} {b} and {c}"
+        for a, b, c in rng.choice(["ash", "elm", "fir", "oak", "yew"], (NODES, 3))
+    ]
+    others = [
+        f"n{i},{i % 3 + rng.normal():.3f},{'a|b' if i % 3 else 'c'},the {words[i]}\n"
+        for i in range(NODES)
+    ]
+    Path("others.csv").write_text("".join(["id,size,tags,note\n", *others]))
+    visits = [
+        f"n{i % NODES},{i % 3 + i % 2},{i % 7},{'xy'[i % 2]},2024-01-0{i % 8 + 1}\n"
+        for i in range(200)
+    ]
+    Path("visits.csv").write_text("".join(["source,target,stay,way,day\n", *visits]))
+    reviews = [f"n{i},{i % 3 == 0},2024-01-0{day}\n" for i in range(NODES) for day in (3, 6, 9)]
+    Path("reviews.csv").write_text("".join(["id,label,day\n", *reviews]))
+    Path("typed.toml").write_text(TYPED)
 
 
 if __name__ == "__main__":
@@ -52,6 +105,8 @@ if __name__ == "__main__":
             "ids.txt",
         ):  # so that the tokens have two parts, and lack some rows
             satg_scale.run(out="run", score=score, **given)
+        for name, (graph, settings) in OTHERS.items():
+            satg_scale.run(out=name, **graph, **BRIEF | settings)
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(".")
     print(f"Wrote {archive}, {archive.stat().st_size:,} bytes")

@@ -93,7 +93,7 @@ SAMPLES = {
     "panel": True,
 }
 # These need others beside them, or a model, and their own tasks' tests change them in one folder.
-APART = {"pairs", "top", "clusters", "text_model"}
+APART = {"pairs", "top", "link_type", "clusters", "text_model"}
 NEEDS = {"as_of": {"time_column"}, "label_time_column": {"time_column"}}
 NEEDS["label_delay"] = NEEDS["snapshots"] = {"time_column", "label_time_column"}
 INPUTS = ("edges", "features", "labels", "splits")

@@ -131,7 +131,7 @@ class Labelling:
             raise InputError(f"--task {task} takes one label column. For several, use multilabel.")
         if more:
             return read_flags(ids, self.columns, options)
-        stated = task == "classify" or is_category(options)
+        stated = task in ("classify", "link") or is_category(options)
         if task == "multilabel" or (task != "regress" and not stated and is_listed(ids, column)):
             return read_tags(ids, column, options)
         classes = None if task == "regress" else read_classes(ids, column, options, stated, summary)
