@@ -1,6 +1,7 @@
 """Scaling survives outliers and large offsets, and leaves ordinary columns as they were."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -97,7 +98,8 @@ def test_a_large_offset_is_taken_out_before_the_cast(local, tmp_path, reader, of
 
 def test_a_model_carries_its_origin_and_limits_to_a_later_graph(local, tmp_path):
     def scores(features):
-        source, out = given("arrays", features, tmp_path), tmp_path / "later.parquet"
+        source = replace(given("arrays", features, tmp_path), labels=None)
+        out = tmp_path / "later.parquet"
         told = local.predict(tmp_path / "run", source, out, Settings.of())
         return told, pd.read_parquet(out).filter(like="p_").to_numpy()
 

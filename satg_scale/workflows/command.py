@@ -75,7 +75,7 @@ class Command:
             check(facts)
             self.settings, scored = suited(self.settings, facts), facts.rows_of(facts.labelled_type)
             every = self.settings.train.score == "all" and not facts.timed
-            examples = scored.stop - scored.start if every else 1
+            examples = scored.stop - scored.start if every else self.settings.train.clusters or 1
             load = Workload.of(
                 facts, settings=self.settings, engine=self.space.engine, examples=examples
             )

@@ -26,7 +26,7 @@ def learn(out, label, **options):
 
 @pytest.mark.parametrize(
     "target",
-    [GROUPS - 3 + 0.3 * NOISE, np.exp(3 * GROUPS + NOISE), 1.7e9 + GROUPS + 0.3 * NOISE],
+    [GROUPS - 3 + 0.3 * NOISE, np.exp(3 * (GROUPS + 0.3 * NOISE)), 1.7e9 + GROUPS + 0.3 * NOISE],
     ids=["negative", "heavy", "far"],
 )
 def test_numbers_are_learned_with_a_calibrated_interval(tmp_path, target):
