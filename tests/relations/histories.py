@@ -7,6 +7,7 @@ import zarr
 import satg_scale
 
 BRIEF = {"epochs": 1, "width": 16, "heads": 2, "pe_rounds": 1, "engine": "local"}
+BRIEF |= {"precision": "float32"}  # so that a score does not depend on its batch
 COLUMNS = {"edge_column": "amount", "time_column": "time"}
 
 
