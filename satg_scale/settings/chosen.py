@@ -55,7 +55,9 @@ class Settings:
     def over(self, earlier: Mapping[str, Any]) -> "Settings":
         """These choices on top of those that an earlier command `kept`."""
         if self.chosen.get("task", task := earlier.get("task")) != task:
-            earlier = {name: each for name, each in earlier.items() if name not in _OF_ONE_TASK}
+            unlike = "link" in (task, self.chosen["task"])  # its nodes and its split are others
+            dropped = (*_OF_ONE_TASK, *("score", "split") * unlike)
+            earlier = {name: each for name, each in earlier.items() if name not in dropped}
         return Settings.of(**{**earlier, **self.chosen})
 
     def for_scoring(self, saved: Mapping[str, Any]) -> "Settings":

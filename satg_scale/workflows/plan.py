@@ -43,8 +43,11 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
         settings, direction = suited(settings, facts), _direction(reader, settings)
         large = facts.edge_rows > _READ_EDGES or facts.nodes * max(features, 32) > _READ_VALUES
         large |= reader.labels_read is not None
+        of_nodes = settings  # the split of links is not one of nodes
+        if settings.train.task == "link":
+            of_nodes = replace(settings, train=replace(settings.train, split=None))
         sample, examples, said = (
-            _sampled(reader, settings) if large else _read(reader, settings, progress)
+            _sampled(reader, of_nodes) if large else _read(reader, of_nodes, progress)
         )
     settings, rows = suited(settings, facts, sample.task), sample.counts.sum(axis=1).tolist()
     columns = TASKS[sample.task](sample.classes).label_columns
@@ -69,6 +72,8 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
     said += projection.warnings()
     try:
         projection.check()
+        if settings.train.task == "link" and not sample.description["edges"]:
+            raise InputError(f"{facts.name} has no edges, so there are no links to learn from.")
         if sample.counts.any():
             check_trainable(facts.name, sample.counts, classes=sample.task == "classify")
         if sample.counts.any() and sample.task == "classify":

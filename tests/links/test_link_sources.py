@@ -100,3 +100,20 @@ def test_the_guide(tmp_path, monkeypatch):
     assert found.merge(orders, left_on=["source", "target"], right_on=["user_id", "item_id"]).empty
     exec(*python, names := {})
     assert len(names["best"]) == 1050 * 3
+
+
+def test_links_leave_a_folders_node_tokens_and_keep_their_own_split(tmp_path):
+    ends = np.random.default_rng(0).integers(100, size=(600, 2))
+    edges = pd.DataFrame(ends, columns=["source", "target"]).assign(time=range(600))
+    given = {"edges": edges, "labels": pd.DataFrame({"id": range(100), "label": [0, 1] * 50})}
+    given |= {"time_column": "time", "epochs": 1}
+    satg_scale.run(**given, out=tmp_path)
+    with pytest.raises(satg_scale.InputError, match="the earlier first"):
+        satg_scale.run(**given, out=tmp_path, task="link", split="time:500,400")
+    assert (tmp_path / "report.html").exists()
+
+    links = {"task": "link", "split": "time:400,500"}
+    assert satg_scale.plan(**given, **links)["task"] == "link"
+    satg_scale.run(**given, out=tmp_path, **links)
+    assert satg_scale.train(tmp_path, tmp_path / "classes", task="classify")["test"]["nodes"] == 20
+    assert not (tmp_path / "classes/shells.zarr").exists()

@@ -93,7 +93,8 @@ class Labelling:
     def read(self, count: int, task: str, split_apart: bool, summary: Summary) -> Labels:
         """For the `count` nodes of the table `node`. With `split_apart`, a split file is given."""
         if not self.columns:
-            summary.note("No labels: name their column with --label-column")
+            if task not in ("link", "cluster"):
+                summary.note("No labels: name their column with --label-column")
             labels = Labels(np.full(count, UNLABELLED, np.int32), [])
             return replace(labels, splits=self._splits(split_apart, summary))
         ids = self.holders[0]

@@ -29,7 +29,10 @@ def explain(url: str, run: dict[str, Any], node: str) -> dict[str, Any]:
     dataset, sequences = stored_inputs(url, run, model.layout, model.recipe)
     row = dataset.ids.search(pa.array([node.encode(errors="backslashreplace")], pa.string()))
     if row[0] < 0:
-        raise InputError(f"{url} has no node {node!r}. Give an id as {PREDICTIONS} spells it.")
+        typed = ", after its type, as in type:id" * bool(dataset.facts.node_types)
+        raise InputError(
+            f"{url} has no node {node!r}. Give an id as {PREDICTIONS} spells it{typed}."
+        )
     clusters = Table.open(stored(model.url, "known")[0], "labels")
     if (cluster := int(clusters.take(row)[0])) == UNLABELLED:
         raise InputError(

@@ -12,14 +12,16 @@ import numpy as np
 
 from satg_scale.engine import Progress
 from satg_scale.graph import Dataset, Workload
+from satg_scale.graph.holdout import choose_holdout
 from satg_scale.graph.links import Links, among
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Facts
 from satg_scale.sources.choose import Given
-from satg_scale.store import Folder, Table, stored
+from satg_scale.store import Folder, Table, read_index, stored
 from satg_scale.store.output import store_settings, temporary
-from satg_scale.store.ownership import METRICS
+from satg_scale.store.ownership import METRICS, family_of
 from satg_scale.tasks.link import Link
+from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.pairs import PairTokens
 from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES, Command, command
 from satg_scale.workflows.links import explanation
@@ -46,14 +48,21 @@ def precompute(job: Command, dataset: Dataset) -> tuple[Graphs, PairTokens]:
     whole = graphs.whole(space)
     if space.store is None:
         withdraw_if_stale(space, inputs_digest(dataset, whole))
-        space.note(store={"settings": job.settings.kept(), "stages": list(space.used)})
+        earlier = (read_index(space.url).get("store") or {}).get("stages", [])  # of the same source
+        of_nodes = [
+            name for name in earlier if family_of(name) in (*FAMILIES, "encodings", "relations")
+        ]
+        space.note(store={"settings": job.settings.kept(), "stages": [*space.used, *of_nodes]})
         space.remove_unlisted(STORE_STAGES + RUN_STAGES)
     return graphs, whole
 
 
 def train(job: Command, dataset: Dataset) -> dict[str, Any]:
     job.settings = _latest_question(job)
-    question = Question.of(dataset, Links.of(dataset.facts, job.settings), suited(job.settings))
+    question = Question.of(
+        dataset, links := Links.of(dataset.facts, job.settings), suited(job.settings)
+    )
+    choose_holdout(job.space, dataset, links, job.settings)  # refuses before anything is replaced
     return train_runs(job.space, *precompute(job, dataset), question)
 
 

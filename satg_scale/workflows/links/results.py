@@ -161,7 +161,12 @@ def _warnings(dataset: Dataset, holdout: Holdout, figures: dict[str, Any]) -> li
             "ones too, which flatters the results. Use --split time:T1,T2."
         )
     if not figures["valid"]["links"]:
-        lines.append("No link validates, so the last epoch is kept.")
+        lines.append("Validation has no link, or no pair without one, so the last epoch is kept.")
+    if not figures["test"]["links"]:
+        lines.append(
+            "Test has no link, or no pair without one, so it has no figures. Unless --top or "
+            "--pairs is given, the predictions are then empty."
+        )
     if (count := figures["test"].get("negatives", _FEW_NEGATIVES)) < _FEW_NEGATIVES:
         lines.append(f"Test has only {count:,} negatives, so Hits@100 says little.")
     return lines
