@@ -107,6 +107,10 @@ class RayEngine(Engine):
                 "A task was killed again and again, most likely for want of memory. Run the same "
                 "command with a lower --memory or fewer --workers; finished work is kept."
             ) from error
+        except KeyboardInterrupt:
+            if is_embedded():  # they end with it; and cancelling one as it ends can abort Ray
+                running.clear()
+            raise
         finally:
             for reference in running:
                 ray.cancel(reference, force=True)
