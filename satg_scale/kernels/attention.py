@@ -1,4 +1,4 @@
-"""Self-attention over a node's few tokens, fused for a CPU, on bfloat16 viewed as uint16.
+"""Self-attention over a node's few tokens, fused for a CPU, on the bits of bfloat16 or float32.
 
 Library kernels spend their time arranging thousands of tiny matrices. Here one node's sequence
 stays in the first-level cache. `head` is a tuple as long as a head is wide: Numba compiles a
@@ -80,12 +80,15 @@ def backward(
 @_compiled
 def _widen(bits: np.ndarray, values: np.ndarray) -> None:
     source, target = bits.reshape(-1), values.reshape(-1).view(np.uint32)
+    shift = np.uint32(32 - 8 * bits.itemsize)
     for i in range(len(source)):
-        target[i] = np.uint32(source[i]) << np.uint32(16)
+        target[i] = np.uint32(source[i]) << shift
 
 
 @_compiled
 def _narrow(values: np.ndarray, bits: np.ndarray) -> None:
     source, target = values.reshape(-1).view(np.uint32), bits.reshape(-1)
+    shift = np.uint32(32 - 8 * bits.itemsize)
+    half = np.uint32(np.uint32(1) << shift >> np.uint32(1))
     for i in range(len(source)):
-        target[i] = (source[i] + np.uint32(0x8000)) >> np.uint32(16)
+        target[i] = np.uint32(source[i] + half) >> shift

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from satg_scale.kernels import attention as kernels
 
+_BITS = {torch.bfloat16: torch.uint16, torch.float32: torch.uint32}
+
 
 def attend(qkv: Tensor, heads: int) -> Tensor:
     """From queries, keys and values side by side, (nodes, tokens, 3 x width), to the width."""
-    if qkv.is_cpu and qkv.dtype == torch.bfloat16:
+    if qkv.is_cpu and qkv.dtype in _BITS:
         return _Fused.apply(qkv.contiguous(), heads)
     # On so few tokens plain products beat the library's fused attention, and take any batch size.
     query, key, value = qkv.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
@@ -40,4 +42,4 @@ class _Fused(torch.autograd.Function):
 
 
 def _bits(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().view(torch.uint16).numpy()
+    return tensor.detach().view(_BITS[tensor.dtype]).numpy()
