@@ -1,4 +1,4 @@
-"""The training step, against a stock float32 nn.TransformerEncoder of the same size.
+"""The training step, against a stock nn.TransformerEncoder of the same size and precision.
 
 python -m bench.step
 """
@@ -13,14 +13,14 @@ from torch import nn
 from bench.results import record
 from satg_scale.engine.session import Session
 from satg_scale.heads.transformer.loop import Trainer
-from satg_scale.heads.transformer.network import Architecture
+from satg_scale.heads.transformer.network import Architecture, autocast
 from satg_scale.heads.transformer.schedule import sized
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks import Classification
 from satg_scale.tokens.layout import Layout, Section
 
-TOKENS, COLUMNS, CLASSES = 5, 132, 47  # ogbn-products at K = 3
-SETTINGS = TrainSettings(width=128, layers=1, heads=8, classifier_layers=2, input_dropout=0.4)
+TOKENS, COLUMNS, CLASSES = 9, 132, 47  # ogbn-products at K = 3
+SETTINGS = TrainSettings(width=64)
 
 
 def our_step(device, batch):
@@ -41,15 +41,16 @@ def stock_step(device, batch):
     )
     encoder = nn.TransformerEncoder(layer, 1, nn.LayerNorm(width), enable_nested_tensor=False)
     body = nn.Sequential(nn.Dropout(SETTINGS.input_dropout), nn.Linear(COLUMNS, width), encoder)
-    head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, CLASSES))
+    head = nn.Linear(width, CLASSES)
     optimiser = torch.optim.AdamW(nn.ModuleList([body, head]).to(device).parameters())
     x = torch.randn(batch, TOKENS, COLUMNS, device=device)
     labels = torch.zeros(batch, dtype=torch.long, device=device)
 
     def step():
-        logits = torch.cat([head(body(part)[:, 0]) for part in x.split(32_768)])
+        with autocast(torch.device(device), SETTINGS.precision):
+            logits = torch.cat([head(body(part).mean(dim=1)) for part in x.split(32_768)])
         optimiser.zero_grad()
-        nn.functional.cross_entropy(logits, labels).backward()
+        nn.functional.cross_entropy(logits.float(), labels).backward()
         optimiser.step()
 
     return step
@@ -76,4 +77,5 @@ if __name__ == "__main__":
         rates = {batch: step_rates("cuda", batch) for batch in (2048, 65_536)}
         record("step-cuda", {"gpu": torch.cuda.get_device_name(), "rows_per_second": rates})
     else:
-        record("step", {"batch": 1024, "rows_per_second": step_rates("cpu", 1024)})
+        bfloat16 = torch.cpu._is_avx512_bf16_supported()
+        record("step", {"bfloat16": bfloat16, "rows_per_second": step_rates("cpu", 512)})

@@ -18,9 +18,9 @@ from satg_scale.engine import Workspace
 from satg_scale.engine.choose import start_engine
 from satg_scale.graph import Dataset, Examples
 from satg_scale.graph.split import choose_split, store_split
+from satg_scale.heads.pack import pack
 from satg_scale.heads.transformer.loop import Trainer
 from satg_scale.heads.transformer.network import Architecture
-from satg_scale.heads.transformer.pack import pack
 from satg_scale.heads.transformer.schedule import sized
 from satg_scale.report.terminal import Terminal
 from satg_scale.settings import Resources, Settings
@@ -61,7 +61,11 @@ def epochs(arguments, path, session):
 
 
 def main(store):
-    settings, dataset, terminal = Settings.of(width=128), Dataset.open(store), Terminal()
+    settings, dataset, terminal = (
+        Settings.of(width=64, batch_size=1024),
+        Dataset.open(store),
+        Terminal(),
+    )
     part = TokenPart.open(stored(store, "shells")[0], dataset.keys)
     layout = Layout((Section("shells", tuple("01234"), part.mean.width, True),))
     sequences = NodeSequences((TokenArrays("shells", (part,)),), layout, Examples(dataset.keys))

@@ -1,14 +1,11 @@
-"""Reading, encodings and tokens on an OGB folder, beside ogb's loader and PyG's SIGN(3).
+"""Precompute on an OGB folder: two workers beside one, and sketched shells beside exact ones.
 
 python -m bench.tokens FOLDER
 """
 
-import multiprocessing
-import resource
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -23,33 +20,11 @@ from satg_scale.store import Table, stored
 WORKERS = 2
 
 
-def peers(folder):
-    """ogb's own parsing, without the cache that it then writes, and SIGN on the result."""
-    sys.modules["outdated"] = None  # or importing ogb asks the network for updates
-    import torch
-    from ogb.io.read_graph_raw import read_csv_graph_raw
-    from torch_geometric.data import Data
-    from torch_geometric.transforms import SIGN
-
-    torch.set_num_threads(WORKERS)
-    start = time.perf_counter()
-    (graph,) = read_csv_graph_raw(f"{folder}/raw", add_inverse_edge=True)
-    loaded = time.perf_counter()
-    x, edges = (torch.from_numpy(graph.pop(name)) for name in ("node_feat", "edge_index"))
-    data = Data(x=x.contiguous(), edge_index=edges.contiguous())
-    del x, edges
-    begun = time.perf_counter()
-    SIGN(3)(data)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return {"ogb_loader": loaded - start, "sign": time.perf_counter() - begun, "peak_bytes": peak}
-
-
-def ours(folder, out, workers, walk_hops=0, **settings):
+def ours(folder, out, workers, **settings):
     """Seconds by stage. The edges' stage spans all the reading, as the others run beside it."""
     resources = {"workers": workers, "memory": "2GiB", "engine": "ray"}
-    satg_scale.precompute(folder, out, walk_hops=walk_hops, **resources, **settings)
-    names = ["labels", "graph", "survey", "shells"]
-    names += ["walks"] if walk_hops else ["encodings"]
+    satg_scale.precompute(folder, out, walk_hops=0, **resources, **settings)
+    names = ["labels", "graph", "survey", "shells", "encodings"]
     return {name: stored(out, name)[1].cost["seconds"] for name in names}
 
 
@@ -69,15 +44,13 @@ def exact_seconds(out, sample=300):
 
 
 def main(folder):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        figures = {"peers": pool.submit(peers, folder).result()}
+    figures = {}
     with ray_session():
         with tempfile.TemporaryDirectory() as out:  # so that no stage pays for the workers' start
             ours("demo", out, WORKERS, shells="sketch")
         with tempfile.TemporaryDirectory() as out:
             figures["two_workers"] = ours(folder, out, WORKERS)
             figures["exact_projected"] = exact_seconds(out)
-            figures["features_only"] = ours(folder, out, WORKERS, pe_dim=0, walk_hops=3)
         with tempfile.TemporaryDirectory() as out:
             figures["one_worker"] = ours(folder, out, 1)
     record("tokens", figures)

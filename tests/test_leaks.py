@@ -30,7 +30,7 @@ def changed(labels, nodes):
 
 def stored_tokens(out):
     """Every array of tokens in a run's folder."""
-    folders = [*out.glob("*shells.zarr"), *out.glob("*walks.zarr")]
+    folders = [*out.glob("*shells.zarr"), *out.glob("*walks.zarr"), *out.glob("*rounds.zarr")]
     paths = [path for folder in folders for path in (folder / "mean", folder / "count")]
     return {str(p.relative_to(out)): zarr.open_array(p)[:] for p in paths if p.exists()}
 
@@ -74,9 +74,10 @@ def test_random_labels_score_at_chance(local, tmp_path, recipe):
     labels = np.random.default_rng(1).integers(CLASSES, size=1500)
     given = {**recipe, "split": "0.4,0.2,0.4", "epochs": 15, "learning_rate": 0.02}
     metrics, _ = run_on(local, tmp_path, graph, features, labels, **given)
-    for part in (metrics["valid"], metrics["test"]):
-        deviation = np.sqrt((CLASSES - 1) / CLASSES**2 / part["nodes"])
-        assert abs(part["accuracy"] - 1 / CLASSES) < 3.5 * deviation
+    # Validation chose the epoch and a blend of many members, so it may stray further.
+    for part, most in (("valid", 5), ("test", 3.5)):
+        deviation = np.sqrt((CLASSES - 1) / CLASSES**2 / metrics[part]["nodes"])
+        assert abs(metrics[part]["accuracy"] - 1 / CLASSES) < most * deviation
     # A label that leaked into its own tokens would be learnt, and show here first.
     assert metrics["training"]["history"][-1]["train_loss"] > 0.8 * np.log(CLASSES)
 

@@ -55,7 +55,8 @@ def whole(local, tmp_path_factory):
 def test_slices_give_the_bytes_of_whole_rows(local, whole, tmp_path, monkeypatch, columns):
     done = narrow(monkeypatch, columns)
     run_on(local, tmp_path, *GRAPH, **CHOSEN)
-    assert {stage for stage, *_ in done} == {"shells", "walks", "label-shells", "label-walks"}
+    sliced = {"shells", "walks", "label-shells", "label-walks", "label-rounds"}
+    assert {stage for stage, *_ in done} == sliced
     assert contents(tmp_path) == whole
 
 

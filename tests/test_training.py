@@ -51,7 +51,7 @@ def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch,
     """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
     monkeypatch.setattr("satg_scale.heads.transformer.head._DRIVER_BYTES", 0)  # score in Ray tasks
     if batch_size == 1:  # and each worker reads its own chunks, of one row
-        monkeypatch.setattr("satg_scale.heads.transformer.pack.CHUNK_BYTES", 1)
+        monkeypatch.setattr("satg_scale.heads.pack.CHUNK_BYTES", 1)
     matrix, features, labels = communities(30)
     np.savez(tmp_path / "split.npz", train=range(17), valid=range(17, 24), test=range(24, 30))
     satg_scale.precompute(matrix, tmp_path / "store", features=features, labels=labels, pe_rounds=1)
@@ -72,7 +72,7 @@ def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch,
 
 
 def test_a_run_learns_and_its_files_agree(local, tmp_path, monkeypatch):
-    monkeypatch.setattr("satg_scale.heads.transformer.pack.CHUNK_BYTES", 5_000)  # several buffers
+    monkeypatch.setattr("satg_scale.heads.pack.CHUNK_BYTES", 5_000)  # several buffers
     matrix, features, labels = communities(900)
     metrics, table = run_on(local, tmp_path, matrix, features, labels, epochs=30, width=32)
     test = table["split"] == "test"

@@ -6,8 +6,6 @@ python -m bench.accuracy.search --data FOLDER [--device cuda]
 from collections import defaultdict
 from statistics import mean
 
-from scipy.linalg import hadamard
-
 from bench.accuracy.trials import Trial, finished, options, run_missing
 
 FILE = "accuracy-search.csv"
@@ -44,50 +42,22 @@ BASELINE_GRIDS = {
 }
 
 
-# The default, and a variant with no averaging, a deeper classifier and more input dropout.
-CHANGES = ("", "weight_averaging=false classifier_layers=2 input_dropout=0.4")
-
-# Walks and the factors are compared on a wider model, with no weight averaging.
-_WIDER = "width=128 classifier_layers=2 weight_averaging=false patience=30"
-FACTORS = {
-    "walk_hops": (0, 3),
-    "label_shells": ("false", "true"),
-    "label_walk_hops": (0, 4),
-    "pe_dim": (32, 0),
-    "hops": (3, 2),
-    "input_dropout": (0.4, 0.65),
-    "token_dropout": (0.2, 0.4),
-    "dropout": (0.1, 0.35),
-    "weight_decay": (0.05, 0.5),
-    "learning_rate": (0.002, 0.001),
-    "label_smoothing": (0.1, 0),
-    "epochs": (60, 30),
+_ROUNDS = [f"label_rounds={n}" for n in (0, 1, 2, 4)]
+_RICHER = ["", "label_rounds=2", "pe_dim=96", "label_walk_hops=4 walk_hops=4"]
+_STRONGER = "learning_rate=0.005 input_dropout=0.5 dropout=0.2 epochs=30 patience=30"
+# By graph and preset: the changes that are tried, and with how many seeds.
+OURS = {
+    ("minesweeper", "default"): (_ROUNDS, 3),
+    ("computers-published", "default"): ([*_RICHER, _STRONGER], 1),
+    ("computers-published", "best"): (["", "pe_dim=96 label_rounds=2"], 2),
+    ("photo-published", "best"): (["", "pe_dim=96 label_rounds=2"], 2),
+    ("arxiv", "default"): (["", "pe_rounds=6"], 1),
 }
-WALKS = [f"walk_hops={n} label_walk_hops={n} {_WIDER} input_dropout=0.4 epochs=60" for n in (0, 2)]
-SIGNS = hadamard(16)[:, -len(FACTORS) :]
-FACTORIAL_GRAPHS = ("cora", "citeseer", "photo")
-
-
-def factorial(graph):
-    """16 trials on four splits. Each factor is changed in half, balanced against every other."""
-    for number, row in enumerate((SIGNS > 0).tolist()):
-        levels = [pair[changed] for pair, changed in zip(FACTORS.values(), row, strict=True)]
-        (changes,) = _grid(" ".join(FACTORS), levels)
-        yield Trial(graph, "default", f"{changes} {_WIDER}", number % 4)
-
-
-def effects(done, graph):
-    """Each factor's gain in points."""
-    scores = [float(done[trial]["valid"]) for trial in factorial(graph)]
-    return dict(zip(FACTORS, scores @ SIGNS / 8, strict=True))
 
 
 def trials():
-    for graph in ("cora", "photo"):
-        yield from (Trial(graph, "default", each, seed) for seed in range(4) for each in WALKS)
-    for graph in FACTORIAL_GRAPHS:
-        yield from factorial(graph)
-        yield from (Trial(graph, "default", each, seed) for each in CHANGES for seed in range(4))
+    for key, (changes, seeds) in OURS.items():
+        yield from (Trial(*key, each, seed) for each in changes for seed in range(seeds))
     for graph in PAPER_GRAPHS:
         for method, grid in BASELINE_GRIDS.items():
             yield from (Trial(graph, method, changes, 0) for changes in grid)
@@ -107,11 +77,4 @@ if __name__ == "__main__":
         run_missing(trials(), args.results / FILE, args, ["valid"])
     for (graph, method), scores in sorted(mean_validation(args.results).items()):
         for changes, score in scores.items():
-            if method != "default" or changes in (*CHANGES, *WALKS):
-                print(f"{graph:10} {method:10} {score:6.2f}  {changes}")
-    done = finished(args.results / FILE)
-    for graph in FACTORIAL_GRAPHS:
-        if all(trial in done for trial in factorial(graph)):
-            for name, gain in effects(done, graph).items():
-                low, high = FACTORS[name]
-                print(f"{graph:10} {gain:+6.2f}  {name} from {low} to {high}")
+            print(f"{graph:20} {method:10} {score:6.2f}  {changes}")

@@ -13,6 +13,7 @@ from bench.accuracy.trials import Trial, finished, options, run_missing
 from bench.results import DOCS, rewrite_table
 
 FILE = "accuracy-tables.csv"
+TREES = "trees on its tokens"  # the baseline that each default trial reports
 IN_THE_PAPER = dict(zip(PAPER_GRAPHS, (91.90, 80.80, 89.85, 96.41, 92.36), strict=True))
 BEST_PUBLISHED = {
     "photo-published": 96.78,
@@ -43,13 +44,17 @@ def tables(results):
     def presets(names, graphs):
         return {name: [(graph, name, "") for graph in graphs] for name in names}
 
-    first = presets(("paper", "default", "best"), PAPER_GRAPHS)
+    first = presets(("paper", "default", TREES), PAPER_GRAPHS)
     for name in BASELINES:
         first[name] = [(graph, name, tuned.get((graph, name))) for graph in PAPER_GRAPHS]
     second = {name: [(g, "paper", each) for g in PAPER_GRAPHS] for name, each in ABLATIONS.items()}
-    published, arxiv = (presets(("default", "best"), each) for each in (BEST_PUBLISHED, ["arxiv"]))
+    published, arxiv = (
+        presets(("default", "best", TREES), each) for each in (BEST_PUBLISHED, ["arxiv"])
+    )
+    arxiv.pop("best")
     return [
         Table("Method", 10, first, {"The paper reports": IN_THE_PAPER}),
+        Table("Three splits", 3, presets(("default", "best"), PAPER_GRAPHS[:3]), {}),
         Table("With", 5, second, {}),
         Table("Published splits", 10, published, {"Best published": BEST_PUBLISHED}),
         Table("No features", 1, arxiv, {"Label propagation": {"arxiv": 68.32}}),
@@ -63,6 +68,7 @@ def trials(results):
         for table in tables(results)
         for cells in table.rows.values()
         for cell in cells
+        if cell[1] != TREES
         for seed in range(table.seeds)
     )
     return sorted((each for each in wanted if each.changes is not None), key=lambda each: each.seed)
@@ -73,6 +79,8 @@ def filled(results):
     scores = defaultdict(dict)
     for trial, row in finished(results / FILE).items():
         scores[trial[:3]][trial.seed] = float(row["test"])
+        if trial.method == "default" and row["trees"]:
+            scores[trial.graph, TREES, ""][trial.seed] = float(row["trees"])
 
     def figure(cell, seeds):
         if not (values := [score for seed, score in scores[cell].items() if seed < seeds]):

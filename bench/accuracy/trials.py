@@ -103,7 +103,7 @@ def run_missing(trials, file, args, scored):
     with context.Pool(args.processes, torch.set_num_threads, [1]) as pool, file.open("a", 1) as out:
         writer = csv.writer(out, lineterminator="\n")
         if fresh:
-            writer.writerow([*Trial._fields, *scored, "cpu_seconds", "hardware"])
+            writer.writerow([*Trial._fields, *scored, "cpu_seconds", "hardware", "trees"])
         pool.map(partial(_precompute, args), {_store(args, t): t for t in trials}.values(), 1)
         for row in pool.imap_unordered(partial(_run, args, scored, deadline), trials):
             if row:
@@ -134,6 +134,7 @@ def _run(args, scored, deadline, trial):
     if "test" not in scored:
         nodes["test"] = nodes["test"][:0]
 
+    trees = ""  # on the same tokens, in the last split that is scored
     if trial.method in BASELINES:
         figures = train_baseline(trial, dataset, nodes, args.device)
     else:
@@ -142,6 +143,7 @@ def _run(args, scored, deadline, trial):
             settings = trial.settings(split=f"{folder}/split.npz", device=args.device, workers=1)
             metrics = InProcess().train(store, f"{folder}/run", settings)
         figures = {name: metrics[name][graph.metric] for name in scored}
+        trees = f"{100 * metrics.get('trees', metrics)[scored[-1]][graph.metric]:.2f}"
     machine = torch.cuda.get_device_name() if args.device == "cuda" else hardware()
     percentages = [f"{100 * figures[name]:.2f}" for name in scored]
-    return [*trial, *percentages, f"{time.process_time() - start:.0f}", machine]
+    return [*trial, *percentages, f"{time.process_time() - start:.0f}", machine, trees]

@@ -55,7 +55,7 @@ def _tokens(explanation: dict[str, Any]) -> list[str]:
     what = {"regress": "the prediction", "multilabel": "the highest probability"}
     followed = what.get(explanation["task"], "that probability")
     return [
-        f"Each token's readout weight, and the change in {followed} when it is blanked:",
+        f"Each token's weight, and the change in {followed} when it is blanked:",
         f"  {'token':<{width}}  weight   change",
         *(
             f"  {each['token']:<{width}}  {each['weight']:6.3f}  {each['change']:+z7.4f}"

@@ -26,8 +26,9 @@ def render(metrics: dict[str, Any], diagnostics: dict[str, Any] | None) -> str:
     )
     return fill(
         "page.html",
-        {"baseline": None, "repeats": None, "warnings": None, "periods": None, **metrics},
+        dict.fromkeys(["baseline", "trees", "suited", "repeats", "warnings", "periods"]) | metrics,
         split=split,
+        boosted=metrics["settings"].get("head") == "trees",
         figures=figures,
         headline=chosen,
         listed=listed,

@@ -67,8 +67,9 @@ def store(record: dict[str, Any], url: str) -> list[str]:
 def run(metrics: dict[str, Any], url: str) -> list[str]:
     lines = [*graph_lines(metrics["graph"]), *_methods([hop["method"] for hop in metrics["hops"]])]
     training, selection = metrics["training"], metrics["selection"]
+    trained = training.get("train_nodes", metrics["train"]["nodes"])
     lines.append(
-        f"Trained on {metrics['train']['nodes']:,} nodes with {training['workers']} "
+        f"Trained on {trained:,} nodes with {training['workers']} "
         f"{training['device'].upper()} worker(s); kept epoch {training['best_epoch']} of "
         f"{len(training['history'])}"
     )
@@ -86,6 +87,8 @@ def run(metrics: dict[str, Any], url: str) -> list[str]:
                     f"; {len(spread['values'])} seeds: {spread['mean']:.4f} ± {spread['std']:.4f}"
                 )
             lines.append(line)
+    if (metric := selection["metric"]) in (trees := metrics.get("trees", {}).get("test", {})):
+        lines.append(f"  boosted trees on the same tokens get {trees[metric]:.4f} on test")
     lines += [timing(metrics)] if "time" in metrics else []
     if (
         metrics["settings"].get("score", "all") != "all"

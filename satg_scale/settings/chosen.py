@@ -66,6 +66,7 @@ class Settings:
             raise InputError(f"The model fixes the setting {fixed[0]}, so leave it out.")
         return self.over(
             {
+                "label_rounds": 0,  # unless it was saved, whatever the later graph suits
                 **saved,
                 "embeddings": False,
                 "score": "all",
@@ -80,6 +81,12 @@ class Settings:
         """With other defaults, which the data calls for. What the user or a preset chose stands."""
         defaults |= PRESETS[self.chosen.get("preset", "default")]
         return replace(Settings.of(**defaults | self.chosen), chosen=self.chosen)
+
+    def suited(self) -> dict[str, Any]:
+        """The settings that the data decided."""
+        plain = Settings.of(**self.chosen).everything()
+        changed = (item for item in self.everything().items() if item[1] != plain.get(item[0]))
+        return {name: value for name, value in changed if name not in ("seed", "repeats")}
 
     def kept(self) -> dict[str, Any]:
         """The choices that outlast a command: all but the resources."""

@@ -7,6 +7,7 @@ from satg_scale.settings.fields import later, parse_size, setting
 
 NARROW = 64  # the least width that a model gets by default
 FEW_COLUMNS = 64  # a group of more is read as one vector, and not as single numbers
+MOST_NUMERIC = 384  # values of a row that are read as single numbers
 _RATE = (0, 0.99)
 _SEED = (0, 2**31)
 
@@ -36,6 +37,7 @@ class TrainSettings:
     task: Literal["auto", "classify", "regress", "multilabel", "link", "cluster"] = later(
         "auto", flag="what to predict (default: by the labels)"
     )
+    head: Literal["transformer", "trees"] = later("transformer", flag="what learns from the tokens")
     split: str | None = setting(None, flag="fractions such as 0.6,0.2,0.2; time:T1,T2; or a file")
     score: str = setting("all", flag="the nodes to score: all, labelled, or a file of ids")
     pairs: str | None = later(None, flag="for links: a table of pairs to score")
@@ -64,12 +66,15 @@ class TrainSettings:
     plain_sums: bool = False
     label_shells: bool = False
     label_walk_hops: int = setting(2, (0, 32), "walk tokens of the training labels")
+    label_rounds: int = later(0, (0, 16), "rounds of pooling small models' estimates of the class")
     label_folds: int = setting(4, (2, 32))
     width: int | None = setting(None, (8, 8192))
     layers: int = setting(1, (1, 48))
     heads: int = setting(8, (1, 128))
     classifier_layers: int = setting(1, (1, 8))
     panel: bool | None = later(None)
+    panel_width: int = later(256, (16, 8192))
+    blend_trees: bool = later(False)
     members: int = setting(1, (1, 32))
     dropout: float = setting(0.1, _RATE)
     input_dropout: float = setting(0.25, _RATE)

@@ -19,5 +19,5 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 60,
         "patience": 30,
     },
-    "best": {"members": 3, "label_walk_hops": 4},
+    "best": {"members": 3, "label_walk_hops": 4, "blend_trees": True},
 }

@@ -35,7 +35,8 @@ FACTS = Record(
 )
 SECTION = Record("name tokens width counted")
 ARCHITECTURE = Record(
-    "layout classes:outputs width layers heads classifier_layers members plain_sums", "numeric"
+    "layout classes:outputs width layers heads classifier_layers members plain_sums",
+    "numeric panel_width",
 )
 CALIBRATION = Record("temperature positive bias threshold")
 SCALE = Record("centre knee middle deviation edges widening")

@@ -7,7 +7,7 @@ from satg_scale.errors import InputError
 from satg_scale.store import files
 from satg_scale.store.folder import damage
 
-FORMAT = 3
+FORMAT = 4
 
 
 def seal(record: dict[str, Any]) -> dict[str, Any]:

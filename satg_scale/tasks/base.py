@@ -38,6 +38,9 @@ class Task(Protocol):
 
     def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor": ...
 
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Of the loss in each output, or a stand-in. It scales the steps of the trees."""
+
     def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self: ...
 
     def scores(self, outputs: np.ndarray) -> np.ndarray: ...

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import softmax
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TrainSettings
@@ -81,6 +82,11 @@ class Classification:
             if len({*self.weights}) > 1
             else losses.sum()
         )
+
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """With a factor for moving every logit at once."""
+        chances, weights = softmax(outputs, axis=1), np.array(self.weights)[targets, None]
+        return chances * (1 - chances) * weights * (self.outputs / (self.outputs - 1))
 
     def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
         fitted = calibrate(outputs, targets, self.calibration.positive, self.metric != "accuracy")

@@ -66,6 +66,9 @@ class Multilabel:
         logits, known = outputs + outputs.new_tensor(self.priors), ~targets.isnan()
         return entropy(logits, targets.to(logits).nan_to_num(), known.to(logits), reduction="sum")
 
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (chances := self.scores(outputs)) * (1 - chances) * ~np.isnan(targets)
+
     def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
         scores, known, positive = self.scores(outputs), ~np.isnan(targets), targets == 1
         if not positive.any():

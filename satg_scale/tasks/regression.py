@@ -104,6 +104,10 @@ class Regression:
         levels = outputs.new_tensor([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
         return huber + torch.maximum(levels * errors[:, 1:], (levels - 1) * errors[:, 1:]).sum()
 
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """A quantile's loss has none; in the mean it has the errors' density there."""
+        return np.tile([1, 0.2, 0.2], (len(outputs), 1))
+
     def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
         if not len(targets):
             return self

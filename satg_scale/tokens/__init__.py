@@ -3,6 +3,7 @@
 from satg_scale.tokens.edge_summaries import EdgeSummaries
 from satg_scale.tokens.family import Inputs, TokenArrays, TokenFamily, TokenPart
 from satg_scale.tokens.label_paths import LabelPaths
+from satg_scale.tokens.label_rounds import LabelRounds
 from satg_scale.tokens.label_shells import LabelShells
 from satg_scale.tokens.label_walks import LabelWalks
 from satg_scale.tokens.paths import Paths
@@ -19,5 +20,6 @@ FAMILIES: dict[str, TokenFamily] = {
         LabelShells(),
         LabelWalks(),
         LabelPaths(),
+        LabelRounds(),
     )
 }

@@ -83,6 +83,7 @@ class Inputs:
     snapshot: Snapshot  # whose union is the dataset's graph
     known: Known | None = None  # the labels that tokens may see, once there is a split
     vectors: Callable[[np.ndarray], np.ndarray] | None = None  # of labels that are not classes
+    learnt: Folder | None = None  # where a saved model keeps what its families learnt
     arrays: tuple[TokenArrays, ...] = ()  # the families made so far
 
     @property
@@ -144,6 +145,10 @@ class TokenFamily(ABC):
         columns = words.of_labels if self.of_labels else words.of_own
         counts = [words.of_count(whom, self.of_labels) for whom in covered] * self.counted
         return [meaning for whom in covered for meaning in columns(whom)] + counts
+
+    def learnt(self, part: TokenPart) -> dict[str, Table]:
+        """What `fill` fitted to the labels, which a model keeps. The tables have the same rows."""
+        return {}
 
     def stored(self, load: Workload) -> int:
         return len(self.names(load))

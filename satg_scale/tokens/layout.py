@@ -7,6 +7,9 @@ A row holds the node's class and its place in the training order (int32), then e
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
+
+from satg_scale.store.formats import SECTION
 
 LABEL, PLACE = slice(0, 4), slice(4, 8)
 
@@ -24,6 +27,14 @@ class Section:
 @dataclass(frozen=True)
 class Layout:
     sections: tuple[Section, ...]
+
+    @classmethod
+    def decode(cls, record: dict[str, Any]) -> "Layout":
+        sections = record["families"]
+        return cls(tuple(SECTION.decode(Section, s, tokens=tuple(s["tokens"])) for s in sections))
+
+    def encode(self) -> dict[str, Any]:
+        return {"families": list(map(SECTION.encode, self.sections))}
 
     @property
     def tokens(self) -> list[str]:

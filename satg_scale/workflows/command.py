@@ -131,13 +131,13 @@ class Command:
         """The families that no label touches. A later graph has a `model` and its `known` rows."""
         space, counts, known, digest = self.space, None, known or {}, dataset.digest
         task = self.settings.train.task if self.settings.train.task in TASKS else dataset.task
-        settings = self.settings = (
-            self.settings if model else suited(self.settings, dataset.facts, task)
-        )
+        settings = self.settings
         if trains:  # whatever can refuse the run does so before the long stages
             dataset = for_task(space, dataset, settings.train.task)
             counts = count_split(dataset, codes := choose_split(dataset, settings))
             choose_task(dataset, codes, counts, settings)
+        if not model:
+            settings = self.settings = suited(settings, dataset.facts, task, counts)
         if settings.tokens.directed and dataset.records is None:
             raise InputError(
                 "The stored edges have no direction. Give --directed to satg precompute or run."
@@ -216,6 +216,11 @@ def check_task(settings: Settings) -> None:
     for name, task in tasks.items():
         if getattr(settings.train, name) and settings.train.task != task:
             raise InputError(f"--{name.replace('_', '-')} goes with --task {task}.")
+    train = settings.train
+    if train.head == "trees" and train.task in ("link", "cluster"):
+        raise InputError(f"--head trees does not serve --task {train.task}. Leave it out.")
+    if train.head == "trees" and train.embeddings:
+        raise InputError("Trees make no embeddings. Leave out --embeddings or --head trees.")
 
 
 def choose_task(

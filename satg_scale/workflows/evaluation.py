@@ -11,6 +11,9 @@ from satg_scale.graph import Split
 from satg_scale.graph.timeline import cut_offs, snapshot_of
 from satg_scale.heads.base import Head, Rows, Scores
 from satg_scale.heads.linear import Linear
+from satg_scale.heads.tree_bounds import MOST_OUTPUTS, judged_rows
+from satg_scale.heads.trees import Trees
+from satg_scale.kernels.hashing import draws
 from satg_scale.sources.base import NONE, SPLITS, TEST, VALID
 from satg_scale.sources.times import show_length, show_time
 from satg_scale.store import Table
@@ -34,11 +37,7 @@ def evaluate_run(
         return np.concatenate([table.take(dataset.nodes_of(c) if of_nodes else c) for c in cases])
 
     def judge(task: Task, scores: Scores, ogb_name: str | None) -> tuple[dict[str, Any], ...]:
-        runs = balanced(chunks, [1] * len(chunks), space.engine.workers)
-        parts = space.engine.map(
-            [partial(_outcomes, rows, split, task, scores, run) for run in runs]
-        )
-        outcomes = {code: Outcomes.join([part[code] for part in parts]) for code in (VALID, TEST)}
+        outcomes = _all_outcomes(space, rows, split, task, scores)
         figures: Any = {
             SPLITS[code]: task.figures(each, ogb_name) for code, each in outcomes.items()
         }
@@ -60,6 +59,31 @@ def evaluate_run(
             figures[name].pop("classes", None)
         metrics["baseline"] = record | figures
     return metrics | timing, diagnostics
+
+
+def trees_baseline(
+    space: Workspace, rows: Rows, split: Split, task: Task
+) -> tuple[Trees, dict[str, Any]] | None:
+    """Unless they are the head, or there is nothing to judge them on."""
+    wanted = rows.settings.train.head != "trees" and split.counts[[VALID, TEST]].any()
+    return Trees.fit(space, rows, split, task) if wanted and task.outputs <= MOST_OUTPUTS else None
+
+
+def judge_trees(
+    space: Workspace, rows: Rows, split: Split, trees: Trees, record: dict[str, Any]
+) -> dict[str, Any]:
+    """Their entry in metrics.json. Large splits are sampled, as trees are slow to score."""
+
+    def read(chunk: int, index: Any) -> np.ndarray:
+        return task.scores(trees.outputs(rows.sequences.read(chunk, index)))
+
+    task = trees.task
+    shares = judged_rows(task.outputs) / np.maximum(split.counts.sum(axis=1), 1)
+    entry = {"train_nodes": record["train_nodes"], "values": len(trees.columns)}
+    for code, each in _all_outcomes(space, rows, split, task, Scores(read), shares).items():
+        entry[SPLITS[code]] = task.figures(each, None)
+        entry[SPLITS[code]].pop("classes", None)
+    return {"trees": entry}
 
 
 def _timing(rows: Rows, split: Split) -> dict[str, Any]:
@@ -98,15 +122,38 @@ def _by_period(
     return periods
 
 
+def _all_outcomes(
+    space: Workspace,
+    rows: Rows,
+    split: Split,
+    task: Task,
+    scores: Scores,
+    shares: np.ndarray | None = None,
+) -> dict[int, Outcomes]:
+    """By split; of these `shares` of each, or of all."""
+    chunks, each = rows.examples.like.chunks, partial(_outcomes, rows, split, task, scores, shares)
+    runs = balanced(chunks, [1] * len(chunks), space.engine.workers)
+    parts = space.engine.map([partial(each, run) for run in runs])
+    return {code: Outcomes.join([part[code] for part in parts]) for code in (VALID, TEST)}
+
+
 def _outcomes(
-    rows: Rows, split: Split, task: Task, scores: Scores, chunks: list[int]
+    rows: Rows,
+    split: Split,
+    task: Task,
+    scores: Scores,
+    shares: np.ndarray | None,
+    chunks: list[int],
 ) -> dict[int, Outcomes]:
     """By split. One chunk's scores are held at a time."""
     nothing = task.judge(np.empty((0, task.outputs), "f4"), np.empty(0, task.target))
     parts, take = {VALID: [nothing], TEST: [nothing]}, rows.examples.take
     for chunk in chunks:
         codes = take(split.codes, chunk)
-        if len(index := np.flatnonzero((codes == VALID) | (codes == TEST))):
+        judged = (codes == VALID) | (codes == TEST)
+        if shares is not None:
+            judged &= draws(take(rows.dataset.keys, chunk), "judged", 0) / 2.0**64 <= shares[codes]
+        if len(index := np.flatnonzero(judged)):
             both = task.judge(scores.read(chunk, index), take(rows.dataset.targets, chunk)[index])
             for code, earlier in parts.items():
                 earlier.append(both.where(codes[index] == code))

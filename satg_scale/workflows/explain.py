@@ -13,7 +13,8 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
 from satg_scale.graph.examples import check_scored_type
 from satg_scale.graph.timeline import snapshot_of
-from satg_scale.heads.transformer.head import Transformer
+from satg_scale.heads.reader import Reader
+from satg_scale.heads.values import values_of
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, UNLABELLED
 from satg_scale.sources.choose import Given
@@ -180,18 +181,16 @@ def _told(url: str, chunk: int, within: int, node: Any) -> dict[str, Any]:
     return row
 
 
-def _tokens(head: Transformer, row: np.ndarray, predicted: int) -> list[dict[str, Any]]:
+def _tokens(head: Reader, row: np.ndarray, predicted: int) -> list[dict[str, Any]]:
     """One batch, in float32: the whole sequence, then the sequence with each token blanked."""
-    names = head.architecture.layout.tokens
+    names, values = head.layout.tokens, values_of(row, head.layout)
     keep = torch.arange(-1, len(names))[:, None] != torch.arange(len(names))
-    output = head.module()(torch.from_numpy(row.repeat(len(keep), axis=0)), keep)
-    whole, *blanked = head.task.in_units(head.task.scores(output.logits.numpy()))[
-        :, predicted
-    ].tolist()
+    outputs = head.answer(values.expand(len(keep), -1), keep).outputs
+    whole, *blanked = head.task.in_units(head.task.scores(outputs))[:, predicted].tolist()
     return [
         {"token": name, "weight": weight, "change": without - whole}
         for name, weight, without in zip(
-            names, [1.0, *output.attention[0].tolist()], blanked, strict=True
+            names, [1.0, *head.answer(values).weights.tolist()], blanked, strict=True
         )
     ]
 

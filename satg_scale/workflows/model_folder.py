@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
+from satg_scale.heads.blend import Blend
+from satg_scale.heads.reader import Reader
 from satg_scale.heads.transformer.head import Transformer
 from satg_scale.heads.transformer.job import WEIGHTS
 from satg_scale.heads.transformer.network import Architecture
+from satg_scale.heads.trees import TREES, Trees
 from satg_scale.sources.base import Saved
 from satg_scale.sources.records import Scheme
 from satg_scale.store import Checksums, Folder, Table, files
@@ -64,15 +67,15 @@ class Recipe:
 
 class Model(NamedTuple):
     url: str
-    head: Transformer
+    head: Reader
     recipe: Recipe
 
 
 def save_model(
-    space: Workspace, head: Transformer, recipe: Recipe, *known: dict[str, Table]
+    space: Workspace, head: Reader, recipe: Recipe, *known: dict[str, Table]
 ) -> Checksums:
-    record = {"architecture": head.architecture.encode(), "calibration": head.task.fitted}
-    held = {WEIGHTS: head.weights} | ({_TYPICAL: head.typical} if head.typical else {})
+    record = head.record | {"calibration": head.task.fitted}
+    held = head.held | ({_TYPICAL: head.typical} if head.typical else {})
     return write_model(space, record, held, recipe, *known)
 
 
@@ -85,7 +88,7 @@ def write_model(
 ) -> Checksums:
     """Write `model/`, whose record comes last. The tables in each of `known` have the same rows."""
     folder = Folder(f"{space.url}/model")
-    for name in (RECORD, _TYPICAL):
+    for name in (RECORD, _TYPICAL, WEIGHTS, TREES):
         files.remove(f"{folder.url}/{name}")
     digests = {name: table.digest for each in known for name, table in each.items()}
     with space.stage("model/known", "model", **digests) as stage:
@@ -101,8 +104,13 @@ def open_model(url: str) -> Model:
     held, record, recipe = read_model(url)
     task = TASKS[recipe.task or "classify"](recipe.classes).restored(record["calibration"])
     typical = held.read(_TYPICAL) if _TYPICAL in held.checksums else None
+    trees = Trees.decode(record["trees"], held, task, typical) if "trees" in record else None
+    if trees and "architecture" not in record:
+        return Model(held.url, trees, recipe)
     architecture = Architecture.decode(record["architecture"])
-    return Model(held.url, Transformer(architecture, held.read(WEIGHTS), task, typical), recipe)
+    alone = Transformer(architecture, held.read(WEIGHTS), task, typical)
+    head = Blend(alone, trees, record["trees_share"], task, typical) if trees else alone
+    return Model(held.url, head, recipe)
 
 
 def read_model(url: str) -> tuple[Folder, dict[str, Any], Recipe]:

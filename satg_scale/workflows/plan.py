@@ -49,7 +49,10 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
         sample, examples, said = (
             _sampled(reader, of_nodes) if large else _read(reader, of_nodes, progress)
         )
-    settings, rows = suited(settings, facts, sample.task), sample.counts.sum(axis=1).tolist()
+    settings, rows = (
+        suited(settings, facts, sample.task, sample.counts),
+        sample.counts.sum(axis=1).tolist(),
+    )
     columns = TASKS[sample.task](sample.classes).label_columns
     sizes: dict[str, Any] = {"classes": len(columns), "train": rows[TRAIN], "valid": rows[VALID]}
     sizes |= {"task": sample.task, "snapshots": sample.snapshots}

@@ -15,7 +15,7 @@ from satg_scale.kernels.scaling import carry_scaler, origin_shift
 from satg_scale.settings import Settings
 from satg_scale.sources.base import Facts
 from satg_scale.sources.choose import Given
-from satg_scale.store import Table, files
+from satg_scale.store import Table, files, stored
 from satg_scale.store.output import output_url, temporary
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.known import known_nodes
@@ -78,14 +78,14 @@ def later_graph(
 ) -> Iterator[Later]:
     """Its tokens, in the temporary folder `work`; with `only`, of the node that has this id."""
     head, recipe = model.head, model.recipe
-    settings = settings.for_scoring(recipe.settings | {"width": head.architecture.width})
+    settings = settings.for_scoring(recipe.settings)
     sure = match_ids or not _uses_ids(model)
     with read_later(model, given, work, settings, sure, progress) as (job, dataset, known):
         labels, warnings = later_labels(job.space, model, dataset, known, given.labels, settings)
         if isinstance(labels, Known):
             known["labels"] = labels.codes
         prepared = later_tokens(job, model, dataset, known, only)
-        rows = head_rows(job.space, prepared, head.task, labels)
+        rows = head_rows(job.space, prepared, head.task, labels, stored(model.url, "known")[0])
         warnings += dataset.facts.warnings + dataset.outlier_warnings
         yield Later(job.space, rows, known, labels, warnings)
 
@@ -128,7 +128,7 @@ def later_tokens(
 
 
 def _uses_ids(model: Model) -> bool:
-    sections = model.head.architecture.layout.sections
+    sections = model.head.layout.sections
     return bool(model.recipe.settings["pe_dim"]) or any(
         FAMILIES[s.name].of_labels for s in sections
     )

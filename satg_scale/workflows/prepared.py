@@ -11,7 +11,7 @@ from satg_scale.graph import Dataset, Examples, History, Known, Workload
 from satg_scale.graph.known import store_known
 from satg_scale.heads.base import Rows
 from satg_scale.settings import Settings
-from satg_scale.store import Table, files
+from satg_scale.store import Folder, Table, files
 from satg_scale.tasks import Task
 from satg_scale.tokens import FAMILIES, Inputs
 from satg_scale.tokens.parts import make_family
@@ -89,7 +89,13 @@ def store_examples(space: Workspace, prepared: Prepared) -> Examples:
         return Examples.store(stage, prepared.dataset.keys, features, prepared.wanted)
 
 
-def head_rows(space: Workspace, prepared: Prepared, task: Task, labels: Known | History) -> Rows:
+def head_rows(
+    space: Workspace,
+    prepared: Prepared,
+    task: Task,
+    labels: Known | History,
+    learnt: Folder | None = None,
+) -> Rows:
     """Add the families of the known `labels`, and so complete what a head reads.
 
     Of a history, each snapshot sees what is known by its time.
@@ -102,7 +108,9 @@ def head_rows(space: Workspace, prepared: Prepared, task: Task, labels: Known | 
             assert dataset.facts.scheme is not None
             latest = known.latest(dataset.facts.scheme["delay"] or 0.0, inputs.snapshot.now)
             known = store_known(within, KNOWN_LABELS + inputs.tag, dataset.graph.keys, latest)
-        inputs = replace(inputs, settings=prepared.settings, known=known, vectors=vectors)
+        inputs = replace(
+            inputs, settings=prepared.settings, known=known, vectors=vectors, learnt=learnt
+        )
         arrays[number] = with_families(within, inputs, True).arrays
     layout = layout_of(arrays[number], prepared.load)
     sequences: Sequences = NodeSequences(arrays[number], layout, examples)

@@ -13,6 +13,7 @@ from satg_scale.graph.ingest import reading_cost
 from satg_scale.graph.snapshot import snapshot_cost
 from satg_scale.graph.texts import embedding_costs
 from satg_scale.heads.transformer.schedule import model_costs
+from satg_scale.heads.tree_bounds import grows_trees, trees_cost
 from satg_scale.report.terminal import duration, size
 from satg_scale.store import files
 from satg_scale.tokens import FAMILIES, TokenFamily
@@ -55,7 +56,8 @@ class Projection:
         if load.train or load.later:
             of_run = [cost_of(family) for family in families if family.of_labels]
             runs = 1 if load.later else settings.train.repeats
-            self.costs += [cost.times(runs) for cost in of_run + model_costs(load)]
+            of_run += model_costs(load) + [trees_cost(load)] * grows_trees(load)
+            self.costs += [cost.times(runs) for cost in of_run]
 
     @property
     def memory(self) -> int:

@@ -12,11 +12,10 @@ import torch
 
 from satg_scale.engine import Budget, Workspace
 from satg_scale.graph import Relations
-from satg_scale.heads.transformer.attribution import attribute
-from satg_scale.heads.transformer.head import Transformer
-from satg_scale.heads.transformer.values import as_parts, values_of
+from satg_scale.heads.reader import Reader
+from satg_scale.heads.values import as_parts, values_of
 from satg_scale.settings import Settings
-from satg_scale.store import Checksums, Folder, files
+from satg_scale.store import Checksums, Folder
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.sequences import Sequences
 from satg_scale.tokens.words import Meaning, Words
@@ -27,7 +26,7 @@ _BATCH_VALUES = 2**20
 
 @dataclass(frozen=True)
 class Reasoner:
-    head: Transformer
+    head: Reader
     recipe: Recipe
 
     @cached_property
@@ -38,28 +37,26 @@ class Reasoner:
         words = Words(
             recipe.features, task.label_columns, task.name != "regress", relations, settings
         )
-        sections = self.head.architecture.layout.sections
+        sections = self.head.layout.sections
         return [each for s in sections for each in FAMILIES[s.name].meanings(s, words)]
 
     def reasons(self, rows: np.ndarray, count: int) -> Iterator[list[tuple[str, float]]]:
         """For each row, up to `count` reasons for its prediction, and their strengths."""
-        head, layout, meanings = self.head, self.head.architecture.layout, self.meanings
+        head, layout, meanings = self.head, self.head.layout, self.meanings
         names: dict[tuple[str, str], int] = {}
         topics = np.array([names.setdefault(each.topic, len(names)) for each in meanings])
         members = [np.flatnonzero(topics == topic) for topic in range(len(names))]
-        # A model saved without a typical row is compared with a blank one.
-        typical = torch.tensor(np.frombuffer(head.typical or bytes(4 * len(topics)), np.float32))
-        model, step = head.module(), min(max(_BATCH_VALUES // len(topics), 1), 512)
+        step = min(max(_BATCH_VALUES // len(topics), 1), 512)
 
         def plain(values: torch.Tensor) -> np.ndarray:
             return torch.cat(
                 [each for part in as_parts(values, layout) for each in part], 1
             ).numpy()
 
-        usual = plain(typical[None])[0]
+        usual = plain(head.usual[None])[0]
         for start in range(0, len(rows), step):
             values = values_of(rows[start : start + step], layout)
-            shares = attribute(model, head.task, values, typical)
+            shares = head.shares(values)
             totals = torch.zeros(len(values), len(names)).index_add_(
                 1, torch.tensor(topics), shares
             )
@@ -100,7 +97,7 @@ def find_reasons(
 ) -> StoredReasons | None:
     if not count:
         return None
-    model = [files.checksum(reasoner.head.weights), reasoner.head.task.fitted]
+    model = reasoner.head.digest
     with space.stage(
         "scratch/reasons", "reasons", tokens=sequences.digest, model=model, count=count
     ) as stage:

@@ -8,15 +8,21 @@ from typing import Any
 from satg_scale.engine import Workspace
 from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.split import choose_split, store_split
+from satg_scale.heads.blend import Blend
 from satg_scale.heads.transformer.head import Transformer
+from satg_scale.heads.tree_bounds import MOST_OUTPUTS
+from satg_scale.heads.trees import Trees
 from satg_scale.report.page import render
+from satg_scale.settings import TrainSettings
 from satg_scale.sources.base import TRAIN
 from satg_scale.store import Checksums, Folder, files, read_index
 from satg_scale.store.formats import RECIPE
 from satg_scale.store.ownership import METRICS, PREDICTIONS, REPORT, family_of
+from satg_scale.tasks import Task
+from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.sequences import Sequences
 from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES, choose_task
-from satg_scale.workflows.evaluation import evaluate_run
+from satg_scale.workflows.evaluation import evaluate_run, judge_trees, trees_baseline
 from satg_scale.workflows.known_labels import to_keep
 from satg_scale.workflows.model_folder import Recipe, open_model, save_model
 from satg_scale.workflows.predictions import write_predictions
@@ -24,7 +30,7 @@ from satg_scale.workflows.prepared import Prepared, head_rows, history_of
 from satg_scale.workflows.reasons import Reasoner, find_reasons
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
 
-_SCRATCH_STAGES = tuple(f"scratch/{n}" for n in ("rows", "fit", "scores", "baseline", "reasons"))
+_SCRATCH_STAGES = tuple(f"scratch/{n}" for n in ("rows", "fit", "trees", "scores", "reasons"))
 
 Run = Callable[[Workspace, Prepared, list[dict[str, Any]]], dict[str, Any]]
 """Makes one seed's results, given the metrics of any further seeds, and returns its own."""
@@ -55,6 +61,7 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
         space, inputs, task, history_of(dataset) if dataset.timeline else split.training
     )
     kept = to_keep(space, inputs, split)
+    kept += [FAMILIES[each.name].learnt(each.parts[0]) for each in rows.sequences.arrays]
     digests = rows.sequences.digest, split.codes.digest, dataset.targets.digest
     made = RECIPE.encode(recipe)
     fingerprint = files.fingerprint([*digests, made, *filter(None, [settings.train.reasons])])
@@ -75,10 +82,11 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
         return stored_metrics(space)
     space.withdraw_results()
     if finished(space, "model", trained):
-        head, training = open_model(space.url).head, read_index(space.url)["model"]["fit"]
+        head: Any = open_model(space.url).head
+        training = read_index(space.url)["model"]["fit"]
         head = replace(head, task=task.restored(head.task.fitted))
     else:
-        head, training = Transformer.fit(space, rows, split, task)
+        head, training = _head_for(settings.train, task).fit(space, rows, split, task)
     scores = head.score(space, rows)
     results = save_model(space, head, recipe, *kept)
     reasons = find_reasons(space, Reasoner(head, recipe), rows.sequences, settings.train.reasons)
@@ -87,9 +95,11 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
         space, url, rows, head.task, scores, split.codes, reasons=reasons
     )
 
+    trees = trees_baseline(space, rows, split, task)
     bar, report = space.progress.bar("evaluation"), ""
     try:
         metrics, diagnostics = evaluate_run(space, rows, split, task, head, scores)
+        metrics |= judge_trees(space, rows, split, *trees) if trees else {}
         assert scores.attention is not None
         attention = scores.attention.load().sum(axis=0)[1:] / rows.examples.like.rows
         metrics |= {
@@ -99,6 +109,7 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
             "warnings": warnings(dataset, split.counts),
             "selection": head.task.selection(),
             "training": training,
+            "suited": settings.suited(),
             "attention": dict(
                 zip(rows.sequences.layout.tokens[1:], attention.tolist(), strict=True)
             ),
@@ -111,6 +122,12 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
         bar.close(bool(report))
     finish(results | write_figures(space, metrics, report))
     return metrics
+
+
+def _head_for(settings: TrainSettings, task: Task) -> Any:
+    if settings.head == "trees":
+        return Trees
+    return Blend if settings.blend_trees and task.outputs <= MOST_OUTPUTS else Transformer
 
 
 def write_figures(space: Workspace, metrics: dict[str, Any], report: str) -> Checksums:

@@ -18,7 +18,7 @@ from satg_scale.workflows.model_folder import Model, Recipe
 
 
 def stored_run(url: str, run: dict[str, Any], model: Model) -> tuple[Dataset, Sequences]:
-    return stored_inputs(url, run, model.head.architecture.layout, model.recipe)
+    return stored_inputs(url, run, model.head.layout, model.recipe)
 
 
 def stored_inputs(

@@ -37,6 +37,20 @@ OTHERS = {
         },
     ),
     "multilabel": (PLAIN, {"label_column": "tags", "task": "multilabel", "panel": False}),
+    "trees": (
+        PLAIN,
+        {"label_column": "tags", "head": "trees", "exclude": "note", "label_rounds": 2},
+    ),
+    "blend": (
+        PLAIN,
+        {
+            "label_column": "tags",
+            "exclude": "note",
+            "blend_trees": True,
+            "panel_width": 16,
+            "epochs": 1,
+        },
+    ),
     "cluster": (PLAIN, {"task": "cluster", "clusters": 3, "exclude": "tags"}),
     "link": (PLAIN, {"task": "link", "top": 2, "exclude": ["tags", "note"]}),
     "backtest": ({"source": "typed.toml"}, {"directed": True, "walk_hops": 1, "panel": False}),

@@ -13,10 +13,13 @@ from satg_scale.store.sealed import FORMAT
 PLAIN = {"edges": "edges.csv", "nodes": "others.csv"}
 GRAPHS = dict.fromkeys(["regress", "multilabel", "cluster"], PLAIN)
 GRAPHS |= {"link": PLAIN | {"top": 2}, "backtest": {"source": "typed.toml", "as_of": "2024-01-09"}}
+SINCE = dict.fromkeys(GRAPHS, 3) | {"trees": 4, "blend": 4}
+GRAPHS |= {"trees": PLAIN, "blend": PLAIN}
 
 
-@pytest.mark.parametrize("name", GRAPHS)
-@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+@pytest.mark.parametrize(
+    ("version", "name"), [(n, name) for name in GRAPHS for n in range(SINCE[name], FORMAT + 1)]
+)
 def test_a_stored_run_opens_whole(tmp_path, monkeypatch, version, name):
     monkeypatch.chdir(tmp_path)
     with tarfile.open(Path(__file__).with_name(f"format-{version}.tar.xz")) as archive:

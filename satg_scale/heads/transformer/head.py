@@ -1,31 +1,31 @@
-"""The transformer as a head: fitting it, and the stage that scores every example."""
+"""The transformer as a head: fitting it, and what it answers."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load
+from torch import Tensor
 
-from satg_scale.engine import Budget, LocalEngine, Workspace
+from satg_scale.engine import Budget, Workspace
 from satg_scale.graph import Split
-from satg_scale.heads.base import Rows, Scores
-from satg_scale.heads.transformer.job import train_model
+from satg_scale.heads.base import Rows
+from satg_scale.heads.pack import pack
+from satg_scale.heads.reader import Answer, Answers, Reader
+from satg_scale.heads.transformer.job import WEIGHTS, train_model
 from satg_scale.heads.transformer.network import Architecture, Ensemble, Satg, autocast
-from satg_scale.heads.transformer.pack import pack
-from satg_scale.heads.transformer.panel import Panel, build, numeric_values
-from satg_scale.heads.transformer.schedule import HIDDEN, RAMPS, sized
-from satg_scale.heads.transformer.values import values_of
-from satg_scale.settings import Resources, TrainSettings
+from satg_scale.heads.transformer.panel import Panel, build, by_member
+from satg_scale.heads.transformer.schedule import panel_sizes, sized
+from satg_scale.heads.values import as_parts, numeric_values, typical_of
+from satg_scale.settings import TrainSettings
 from satg_scale.sources.base import TRAIN
-from satg_scale.store import files
 from satg_scale.tasks import Task
-from satg_scale.tokens.sequences import Sequences
+from satg_scale.tokens.layout import Layout
 
 _BATCH_ROWS = {"cpu": 512, "cuda": 16_384}
-_DRIVER_BYTES = 64 * 2**20  # so few tokens are scored before a new worker could import torch
+_STEPS = 6  # of integrated gradients
 
 
 def batch_rows(architecture: Architecture, device: str, budget: Budget) -> int:
@@ -36,8 +36,9 @@ def batch_rows(architecture: Architecture, device: str, budget: Budget) -> int:
     floats = tokens * (12 * width + 3 * tokens * architecture.heads)
     floats += 2 * architecture.members * (width + tokens + architecture.outputs)
     if architecture.numeric is not None:
-        floats += (
-            4 * RAMPS * len(architecture.numeric) + 2 * tokens * architecture.outputs + 2 * HIDDEN
+        ramps, hidden = panel_sizes(architecture.panel_width)
+        floats += 4 * ramps * len(architecture.numeric) + 2 * (
+            tokens * architecture.outputs + hidden
         )
         floats += 4 * architecture.layout.row_bytes
     row = 5 * architecture.layout.row_bytes + 4 * floats
@@ -46,31 +47,49 @@ def batch_rows(architecture: Architecture, device: str, budget: Budget) -> int:
 
 
 @dataclass(frozen=True)
-class Transformer:
+class Transformer(Reader):
     architecture: Architecture
     weights: bytes  # safetensors
     task: Task
-    typical: bytes | None = None  # float32: the mean values of some training rows, for reasons
+    typical: bytes | None = None
 
     @classmethod
     def fit(
         cls, space: Workspace, rows: Rows, split: Split, task: Task
     ) -> tuple["Transformer", dict[str, Any]]:
-        dataset, layout = rows.dataset, rows.sequences.layout
+        layout = rows.sequences.layout
         train = sized(rows.settings.train, int(split.counts[TRAIN].sum()))
         architecture = Architecture.of(layout, task.outputs, train)
         if train.panel:
-            numeric = numeric_values(
-                layout, dataset, rows.settings.tokens.pe_dim, layout.sections[0].width
-            )
-            architecture = replace(architecture, numeric=numeric)
+            numeric = numeric_values(layout, rows.dataset, rows.settings.tokens.pe_dim)
+            architecture = replace(architecture, numeric=numeric, panel_width=train.panel_width)
         packed = pack(space, rows.dataset, rows.sequences, split, train.seed)
         weights, record = train_model(
             space, architecture, task, replace(rows.settings, train=train), packed
         )
-        typical = values_of(packed[0].read(0), architecture.layout).double().mean(dim=0)
-        task = task.restored(record.pop("calibration"))
-        return cls(architecture, weights, task, typical.float().numpy().tobytes()), record
+        task, typical = (
+            task.restored(record.pop("calibration")),
+            typical_of(packed[0].read(0), layout),
+        )
+        if train.panel:
+            record["blend"] = by_member(load(weights)["blend"].tolist(), architecture)
+        return cls(architecture, weights, task, typical), record
+
+    @property
+    def layout(self) -> Layout:
+        return self.architecture.layout
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {"architecture": self.architecture.encode()}
+
+    @property
+    def held(self) -> dict[str, bytes]:
+        return {WEIGHTS: self.weights}
+
+    @property
+    def embedding_width(self) -> int:
+        return self.architecture.members * self.architecture.width
 
     def module(self, device: str = "cpu") -> Satg | Ensemble | Panel:
         with torch.random.fork_rng([]):
@@ -78,47 +97,35 @@ class Transformer:
         model.load_state_dict(load(self.weights))
         return model.to(device).eval().requires_grad_(False)
 
-    def score(self, space: Workspace, rows: Rows) -> Scores:
-        architecture, sequences, settings = self.architecture, rows.sequences, rows.settings.train
-        like = rows.examples.like
-        with space.stage(
-            "scratch/scores",
-            "scores",
-            tokens=sequences.digest,
-            model=[files.checksum(self.weights), self.task.fitted],
-            settings=[settings.precision, settings.embeddings],
-        ) as stage:
-            tokens = len(architecture.layout.tokens)
-            outputs = [
-                stage.table("probabilities", like, np.float32, architecture.outputs),
-                stage.array("attention", len(like.chunks), 1, np.float64, tokens),
-            ]
-            if settings.embeddings:
-                columns = architecture.members * architecture.width
-                outputs.append(stage.table("embeddings", like, np.float32, columns))
-            if like.rows * sequences.layout.row_bytes < _DRIVER_BYTES:
-                stage.engine = LocalEngine(Resources(workers=1, device="cpu"))
-            task = partial(self._score, sequences, settings, stage.engine.device)
-            stage.fill(outputs, task, per_worker=4, uses_model=True)
-        return Scores(lambda chunk, index: outputs[0].read(chunk)[index], *outputs[1:])
+    @cached_property
+    def _model(self) -> Satg | Ensemble | Panel:
+        return self.module()
 
-    def _score(
-        self,
-        sequences: Sequences,
-        settings: TrainSettings,
-        device: str,
-        chunks: Sequence[int],
-        budget: Budget,
-    ) -> Iterator[list[np.ndarray]]:
+    def answering(self, settings: TrainSettings, device: str, budget: Budget) -> Answer:
         model, batch = self.module(device), batch_rows(self.architecture, device, budget)
-        for chunk in chunks:
+
+        def answer(rows: np.ndarray) -> Answers:
             logits, embeddings, attention = [], [], torch.zeros((), device=device)
             with torch.inference_mode(), autocast(torch.device(device), settings.precision):
-                for rows in torch.from_numpy(sequences.read(chunk)).split(batch):
-                    output = model(rows.to(device))
+                for part in torch.from_numpy(rows).split(batch):
+                    output = model(part.to(device))
                     logits.append(output.logits)
                     attention = attention + output.attention.sum(dim=0)
                     embeddings += [output.embedding] * settings.embeddings
-            probabilities = self.task.scores(torch.cat(logits).cpu().numpy())
-            values = [probabilities, np.array([[len(probabilities), *attention.tolist()]])]
-            yield values + ([torch.cat(embeddings).float().cpu().numpy()] if embeddings else [])
+            embedded = torch.cat(embeddings).float().cpu().numpy() if embeddings else None
+            return Answers(torch.cat(logits).cpu().numpy(), attention.cpu().numpy(), embedded)
+
+        return answer
+
+    def answer(self, values: Tensor, keep: Tensor | None = None) -> Answers:
+        output = self._model(as_parts(values, self.layout), keep)
+        return Answers(output.logits.numpy(), output.attention.sum(dim=0).numpy())
+
+    def attribute(self, values: Tensor, emphasis: np.ndarray) -> Tensor:
+        """Integrated gradients, from the typical row."""
+        total, change = torch.zeros_like(values), values - (usual := self.usual)
+        for step in range(_STEPS):
+            between = (usual + (step + 0.5) / _STEPS * change).requires_grad_()
+            outputs = self._model(as_parts(between, self.layout)).logits
+            total += torch.autograd.grad(outputs, between, torch.from_numpy(emphasis).float())[0]
+        return total * change / _STEPS

@@ -20,14 +20,14 @@ from satg_scale.heads.transformer.optimiser import AdamW
 from satg_scale.heads.transformer.order import BUFFER_CHUNKS
 from satg_scale.heads.transformer.panel import Panel, build
 from satg_scale.heads.transformer.stream import Packed, Stream
+from satg_scale.heads.values import labels_of
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks import Task
 from satg_scale.tasks.metrics import LOWER_IS_BETTER, Outcomes
-from satg_scale.tokens.layout import LABEL, value_bytes
 
 _WARM_UP = 0.05  # of the steps
 _RECENCY = 5  # the averaged weights are, on the whole, a sixth of the steps old
-_EVALUATION_BATCH = 2048
+_EVALUATION_BATCH = {"cpu": 256, "cuda": 8192}  # a worker
 _SAMPLE_ROWS, _BLEND_VOTES = 4096, 2**19  # that a panel is calibrated on, and blended on
 _CALIBRATION_LOGITS = 2**22  # validation rows are in random order, so the first are a sample
 
@@ -65,7 +65,9 @@ class Trainer:
         self.parallel = session.parallel(self.model)
         self.optimiser = AdamW(self.model.parameters(), settings.weight_decay)
         self.train = Stream(train, settings.batch_size, session)
-        self.valid = Stream(valid, _EVALUATION_BATCH * session.workers, session)
+        self.valid = Stream(
+            valid, _EVALUATION_BATCH[session.device.type] * session.workers, session
+        )
         self.fit = Fit()
 
     def run(self, watch: Callable[[float, Fit], None], checkpoint_seconds: float) -> Task:
@@ -121,9 +123,8 @@ class Trainer:
             raise SatgError("Training diverged. Lower the setting learning_rate.")
         better = True
         if self.valid.rows:
-            if isinstance(self.model, Panel):
-                self._blend_votes(self.model)
-            outcomes = self._validate()
+            model = self.model
+            outcomes = self._blend_votes(model) if isinstance(model, Panel) else self._validate()
             entry["valid_loss"] = float(outcomes.loss.mean(dtype=np.float64))
             entry["valid_score"] = self.task.merit(outcomes)
             best = fit.history[fit.best_epoch - 1] if fit.history else None
@@ -140,19 +141,23 @@ class Trainer:
         ]
         return Outcomes.join(self.session.gather(Outcomes.join(mine)))
 
-    def _blend_votes(self, panel: Panel) -> None:
+    def _blend_votes(self, panel: Panel) -> Outcomes:
+        """Weigh the members on a sample of validation, and then judge the blend on all of it."""
+
         def votes(rows: Tensor) -> np.ndarray:
             return self._output(rows).votes.transpose(0, 1).flatten(1).cpu().numpy()
 
         shape = len(panel.blend), self.task.outputs
         sample, labels = map(torch.from_numpy, self._sample(votes, math.prod(shape), _BLEND_VOTES))
         targets = labels if self.task.target.shape else labels.long()
-        blend = panel.best_blend(
-            sample.unflatten(1, shape).transpose(0, 1),
-            lambda out: self.task.loss(out, targets, 0.0),
-        )
+        sample = sample.unflatten(1, shape).transpose(0, 1)
+        blend = panel.best_blend(sample, lambda out: self.task.loss(out, targets, 0.0))
         for model in (panel, self.averaged):
             model.get_buffer("blend")[:] = blend
+        if len(labels) < self.valid.rows:
+            return self._validate()
+        logits = (blend[:, None, None] * sample).sum(dim=0).numpy()
+        return self.task.judge(self.task.scores(logits), labels.numpy())
 
     def _sample(
         self, read: Callable[[Tensor], np.ndarray], width: int, most: int
@@ -205,15 +210,3 @@ def _blend(means: Any, latest: Any, before: Any) -> None:
 def schedule(progress: float) -> float:
     """The learning rate's factor: a linear warm-up, then a cosine decay to 0."""
     return min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
-
-
-def labels_of(rows: Tensor, task: Task) -> Tensor:
-    if not task.target.shape:
-        return rows[:, LABEL].view(torch.int32)[:, 0].long()
-    values = rows[:, -value_bytes(task.target.itemsize) :][:, : task.target.itemsize]
-    return (
-        values.flatten()
-        .clone()
-        .view(getattr(torch, task.target.base.name))
-        .view(-1, *task.target.shape)
-    )

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from satg_scale.heads.transformer.attention import attend
-from satg_scale.heads.transformer.values import Parts, parts_of
+from satg_scale.heads.values import Parts, parts_of
 from satg_scale.settings import TrainSettings
-from satg_scale.store.formats import ARCHITECTURE, SECTION
+from satg_scale.store.formats import ARCHITECTURE
 from satg_scale.tokens.layout import Layout, Section
 
 
@@ -25,6 +25,7 @@ class Architecture:
     members: int  # of the ensemble
     plain_sums: bool  # feed mean x count and nothing else, as the paper does
     numeric: list[int] | None = None  # for a panel: the values that are read as single numbers
+    panel_width: int | None = None  # of its network on them; earlier formats have 256
 
     @classmethod
     def of(cls, layout: Layout, outputs: int, train: TrainSettings) -> "Architecture":
@@ -33,13 +34,10 @@ class Architecture:
 
     @classmethod
     def decode(cls, record: dict[str, Any]) -> "Architecture":
-        sections = record["layout"]["families"]
-        sections = [SECTION.decode(Section, s, tokens=tuple(s["tokens"])) for s in sections]
-        return ARCHITECTURE.decode(cls, record, layout=Layout(tuple(sections)))
+        return ARCHITECTURE.decode(cls, record, layout=Layout.decode(record["layout"]))
 
     def encode(self) -> dict[str, Any]:
-        sections = list(map(SECTION.encode, self.layout.sections))
-        return ARCHITECTURE.encode(self, layout={"families": sections})
+        return ARCHITECTURE.encode(self, layout=self.layout.encode())
 
 
 class Dropouts(NamedTuple):

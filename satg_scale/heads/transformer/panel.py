@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from satg_scale.graph import Dataset
 from satg_scale.heads.transformer.network import (
     Architecture,
     Dropouts,
@@ -20,10 +19,8 @@ from satg_scale.heads.transformer.network import (
     Satg,
     transformers,
 )
-from satg_scale.heads.transformer.schedule import HIDDEN, MOST_NUMERIC, RAMPS
-from satg_scale.heads.transformer.values import Parts, as_parts, places, values_of
-from satg_scale.kernels.scaling import is_sparse
-from satg_scale.settings.groups import FEW_COLUMNS
+from satg_scale.heads.transformer.schedule import panel_sizes
+from satg_scale.heads.values import Parts, as_parts, parts_of, places, values_of
 from satg_scale.tokens.layout import Layout
 
 _NETWORK_DROPOUT, _ADDITIVE_DROPOUT = 0.3, 0.9  # of whole numbers
@@ -37,25 +34,12 @@ def build(
     return (transformers if architecture.numeric is None else Panel)(architecture, dropouts)
 
 
-def numeric_values(layout: Layout, dataset: Dataset, encodings: int, own_width: int) -> list[int]:
-    """Counts, narrow tokens, and of H the profile and any few dense features.
-
-    Where there are too many, those outside H come first, and then the nearest tokens'.
-    """
-    features = len(dataset.facts.features)
-    few = np.ones(features, bool) if features <= FEW_COLUMNS else ~is_sparse(dataset.statistics)
-    few &= few.sum() <= FEW_COLUMNS
-    of_own = np.r_[few, np.zeros(encodings, bool), np.ones(own_width - features - encodings, bool)]
-    kinds = [
-        (s.name in ("shells", "walks", "paths"), s.width) for s in layout.sections for _ in s.tokens
-    ]
-    (tokens, columns), (pooled, widths) = places(layout), np.array(kinds).T
-    pooled, narrow = pooled[tokens] * (columns >= 0) > 0, (widths <= 2 * FEW_COLUMNS)[tokens]
-    chosen = np.flatnonzero(
-        np.where(pooled, of_own.take(columns, mode="clip"), narrow | (columns < 0))
-    )
-    later = pooled[chosen] & (tokens[chosen] > 0)
-    return np.sort(chosen[np.argsort(later, kind="stable")][:MOST_NUMERIC]).tolist()
+def by_member(blend: list[float], architecture: Architecture) -> dict[str, float]:
+    members = architecture.members
+    names = "network on numbers", "additive on numbers"
+    lines = (f"linear on {token}" for token in architecture.layout.tokens)
+    simpler = dict(zip([*names, *lines], blend[members:], strict=True))
+    return {"transformer": sum(blend[:members]), **simpler}
 
 
 class Panel(nn.Module):
@@ -64,7 +48,6 @@ class Panel(nn.Module):
     numeric: Tensor
     tokens: Tensor
     centre: Tensor
-    scaled: Tensor
     scale: Tensor
     knots: Tensor
     levels: Tensor
@@ -74,56 +57,68 @@ class Panel(nn.Module):
         super().__init__()
         self.architecture, self.transformers = architecture, transformers(architecture, dropouts)
         layout, outputs = architecture.layout, architecture.outputs
-        numeric, (tokens, columns) = torch.tensor(architecture.numeric).long(), places(layout)
+        numeric, tokens = torch.tensor(architecture.numeric).long(), places(layout)[0]
+        ramps, hidden = panel_sizes(architecture.panel_width)
+        self.families = _families(layout, numeric.numpy())
         self.ramps = nn.Sequential(
-            nn.Linear(len(numeric) * RAMPS, HIDDEN),
+            nn.Linear(len(numeric) * ramps, hidden),
             nn.ReLU(),
-            nn.Linear(HIDDEN, HIDDEN // 4),
+            nn.Linear(hidden, hidden // 4),
             nn.ReLU(),
-            nn.Linear(HIDDEN // 4, outputs),
+            nn.Linear(hidden // 4, outputs),
         )
-        self.additive = nn.Linear(len(numeric) * RAMPS, outputs)
+        self.additive = nn.Linear(len(numeric) * ramps, outputs)
         self.lines = nn.ParameterList(
             torch.zeros(len(each.tokens), each.width + 1, outputs) for each in layout.sections
         )
         self.register_buffer("numeric", numeric, persistent=False)
         self.register_buffer("tokens", torch.from_numpy(tokens), persistent=False)
-        self.register_buffer("scaled", numeric[columns[numeric.numpy()] >= 0], persistent=False)
         self.register_buffer("centre", torch.zeros(len(tokens)))
         self.register_buffer("scale", torch.ones(len(tokens)))
-        self.register_buffer("knots", torch.zeros(len(numeric), RAMPS + 1))
-        self.register_buffer("levels", torch.zeros(len(numeric), RAMPS))
+        self.register_buffer("knots", torch.zeros(len(numeric), ramps + 1))
+        self.register_buffer("levels", torch.zeros(len(numeric), ramps))
         self.register_buffer("blend", self._usual_blend())
 
     def calibrate(self, rows: np.ndarray) -> None:
         """Fit the centres, scales and knots to some training rows."""
         values = values_of(rows, self.architecture.layout).to(self.centre.device)
-        self.centre[:] = values.mean(dim=0)
-        self.scale[:] = values.std(dim=0, correction=0).clamp(min=_LEAST_SPREAD)
-        shares = torch.linspace(0, 1, RAMPS + 1, device=values.device)
-        self.knots[:] = torch.quantile(values[:, self.numeric], shares, dim=0).T
-        self.levels[:] = sum(self._ramps(part).sum(dim=0) for part in values.split(256)) / len(rows)
+        self.centre[:], numbers = values.mean(dim=0), values[:, self.numeric]
+        self.scale[self.numeric] = numbers.std(dim=0, correction=0).clamp(min=_LEAST_SPREAD)
+        shares = torch.linspace(0, 1, self.knots.shape[1], device=values.device)
+        self.knots[:] = torch.quantile(numbers, shares, dim=0).T
+        self.levels[:] = sum(self._ramps(part).sum(dim=0) for part in numbers.split(256)) / len(
+            rows
+        )
 
     def forward(self, rows: Tensor | Parts, keep: Tensor | None = None) -> Output:
-        """For the simpler members, a blanked token is a typical one."""
+        """For the simpler members, a blanked token is a typical one.
+
+        A family of many columns is large, so each step copies as little of it as it can.
+        """
         layout = self.architecture.layout
-        values = values_of(rows, layout)
         if keep is not None:
-            values = values.where(keep[:, self.tokens], self.centre)
-        centred = values - self.centre
-        numbers = (centred[:, self.scaled] / self.scale[self.scaled]).clamp(-_FARTHEST, _FARTHEST)
-        standard = values.index_copy(1, self.scaled, numbers)
-        output = self.transformers(as_parts(standard, layout), keep)
-
-        ramps = self._ramps(values) - self.levels
-        votes = [output.votes, self.ramps(self._some(ramps, _NETWORK_DROPOUT))[None]]
-        votes.append(self.additive(self._some(ramps, _ADDITIVE_DROPOUT))[None])
-
-        for (means, _), weights in zip(as_parts(centred, layout), self.lines, strict=True):
-            directions = functional.normalize(
-                means.unflatten(1, (len(weights), -1)), dim=2, eps=0.1
+            rows = as_parts(
+                values_of(rows, layout).where(keep[:, self.tokens], self.centre), layout
             )
-            votes.append(_GAIN * (directions.transpose(0, 1) @ weights[:, :-1] + weights[:, -1:]))
+        numbers, standard, lines = [], [], []
+        for (means, counts), weights, (first, meant, counted) in zip(
+            parts_of(rows, layout), self.lines, self.families, strict=True
+        ):
+            span, means = slice(first, first + means.shape[1]), means.float()
+            columns, centred = self.numeric[meant] - first, means - self.centre[span]
+            numbers += [means[:, columns], counts[:, self.numeric[counted] - span.stop].log1p()]
+            if len(columns):
+                scaled = centred[:, columns] / self.scale[span][columns]
+                means = means.index_copy(1, columns, scaled.clamp(-_FARTHEST, _FARTHEST))
+            standard.append((means, counts))
+            tokens = centred.unflatten(1, (len(weights), -1)).transpose(0, 1)
+            lengths = tokens.norm(dim=2, keepdim=True).clamp(min=0.1)
+            lines.append(_GAIN * (tokens @ weights[:, :-1] / lengths + weights[:, -1:]))
+        output = self.transformers(standard, keep)
+
+        ramps = self._ramps(torch.cat(numbers, dim=1)) - self.levels
+        votes = [output.votes, self.ramps(self._some(ramps, _NETWORK_DROPOUT))[None]]
+        votes += [self.additive(self._some(ramps, _ADDITIVE_DROPOUT))[None], *lines]
         return output._replace(votes=torch.cat([each.float() for each in votes]), blend=self.blend)
 
     def best_blend(self, votes: Tensor, loss: Callable[[Tensor], Tensor]) -> Tensor:
@@ -147,11 +142,11 @@ class Panel(nn.Module):
         )
         return torch.from_numpy(fitted.x).float()
 
-    def _ramps(self, values: Tensor) -> Tensor:
+    def _ramps(self, numbers: Tensor) -> Tensor:
         """Each rises from 0 to 1 between one quantile of a number and the next."""
         gaps = self.knots.diff(dim=1)
         slopes = torch.where(gaps > 1e-4, 1 / gaps, 0)
-        return ((values[:, self.numeric, None] - self.knots[:, :-1]) * slopes).clamp(0, 1)
+        return ((numbers[..., None] - self.knots[:, :-1]) * slopes).clamp(0, 1)
 
     def _some(self, ramps: Tensor, rate: float) -> Tensor:
         return (functional.dropout1d(ramps, rate, self.training) if len(ramps) else ramps).flatten(
@@ -161,3 +156,12 @@ class Panel(nn.Module):
     def _usual_blend(self) -> Tensor:
         members, tokens = self.architecture.members, len(self.architecture.layout.tokens)
         return torch.tensor([1 / 3 / members] * members + [1 / 3] * 2 + [0.0] * tokens)
+
+
+def _families(layout: Layout, numeric: np.ndarray) -> list[tuple[int, slice, slice]]:
+    """Each one's first value, and which of the `numeric` are its means, and which its counts."""
+    sizes = [(len(s.tokens) * s.width, len(s.tokens) * s.counted) for s in layout.sections]
+    starts = np.cumsum([0, *np.ravel(sizes)]).tolist()
+    cuts = np.searchsorted(numeric, starts).tolist()
+    spans = list(map(slice, cuts, cuts[1:]))
+    return list(zip(starts[:-1:2], spans[::2], spans[1::2], strict=True))

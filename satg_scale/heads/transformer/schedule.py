@@ -7,17 +7,21 @@ from numba.core.codegen import get_host_cpu_features
 from satg_scale.engine import Cost
 from satg_scale.engine.base import MAX_CPU_TRAINERS
 from satg_scale.graph import Workload
+from satg_scale.heads.pack import CHUNK_BYTES
 from satg_scale.heads.transformer.order import BUFFER_CHUNKS
-from satg_scale.heads.transformer.pack import CHUNK_BYTES
 from satg_scale.settings import TrainSettings
-from satg_scale.settings.groups import NARROW
+from satg_scale.settings.groups import MOST_NUMERIC, NARROW
 from satg_scale.tokens import FAMILIES
 
 _FLOP = 0.016 if "+avx512bf16" in get_host_cpu_features() else 0.032  # nanoseconds
 _READ_BYTE = 1.0
-RAMPS, HIDDEN, MOST_NUMERIC = 24, 256, 384  # of a panel: for each number; units; numbers
 _START_SECONDS = {"local": 3, "ray": 20}
 _HELPER_BYTES, _TRAINER_BYTES = 1000 * 2**20, 480 * 2**20  # Ray Train's; each worker's libraries
+
+
+def panel_sizes(width: int | None) -> tuple[int, int]:
+    """A panel's ramps for each number, and the width of its network on them."""
+    return min((width := width or 256) // 5, 24), width
 
 
 def sized(settings: TrainSettings, rows: int) -> TrainSettings:
@@ -45,8 +49,9 @@ def model_costs(load: Workload) -> list[Cost]:
     tokens = [(len(each.names(load)), each.width(load)) for each in FAMILIES.values()]
     values, length = sum(n * width for n, width in tokens), sum(n for n, _ in tokens)
     flops = 2 * train.members * train.width * (values + length * train.layers * 8 * train.width)
-    ramps = bool(train.panel) * RAMPS * min(values // 2, MOST_NUMERIC)
-    flops += 2 * ramps * HIDDEN + bool(train.panel) * 2 * values * load.classes
+    ramps, hidden = panel_sizes(train.panel_width)
+    ramps *= bool(train.panel) * min(values // 2, MOST_NUMERIC)
+    flops += 2 * ramps * hidden + bool(train.panel) * 2 * values * load.classes
     row = 2 * values + 4 * length + 12
     packed = row * (load.train + load.valid)
     buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
@@ -86,4 +91,14 @@ def model_costs(load: Workload) -> list[Cost]:
         + load.rows * (2 * load.settings.tokens.pe_dim + 48),
         files=5 * load.chunks + 12,
     )
+    if train.head == "trees":  # which count their own time
+        packing = Cost(
+            stage="training rows",
+            seconds=load.seconds(3 * load.padded * row * _READ_BYTE),
+            least=scoring * engine.together,
+            most=training.most,
+            scratch=training.scratch,
+            read=load.padded * row + packed,
+        )
+        training, scores = packing, replace(scores, seconds=packing.seconds + 10)
     return [scores] if load.later else [training, scores]

@@ -29,9 +29,9 @@ from satg_scale.workflows.links.answers import Question
 from satg_scale.workflows.links.graphs import Graphs, inputs_digest
 from satg_scale.workflows.links.projection import LinkProjection, suited
 from satg_scale.workflows.links.results import train_runs
-from satg_scale.workflows.links.saved import open_model, reducer_for
+from satg_scale.workflows.links.saved import Model, open_model, reducer_for
 from satg_scale.workflows.links.scoring import Scorer
-from satg_scale.workflows.model_folder import RECORD, Model
+from satg_scale.workflows.model_folder import RECORD
 from satg_scale.workflows.precompute import withdraw_if_stale
 from satg_scale.workflows.predict import check_alike, shifted_columns
 

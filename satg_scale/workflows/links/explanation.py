@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 
 from satg_scale.engine import Budget
 from satg_scale.errors import StoreError
@@ -13,8 +12,7 @@ from satg_scale.graph import Dataset
 from satg_scale.graph.candidates import Walker
 from satg_scale.graph.links import Links
 from satg_scale.graph.views import View, stored_views
-from satg_scale.heads.transformer.attribution import attribute
-from satg_scale.heads.transformer.values import values_of
+from satg_scale.heads.values import values_of
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table, files, stored
 from satg_scale.store.output import resolved
@@ -114,8 +112,7 @@ def stored_tokens(url: str, run: dict[str, Any], settings: Settings) -> tuple[Da
 def _reasons(scorer: Scorer, row: np.ndarray) -> list[dict[str, Any]]:
     """What each topic adds to the log of the odds, against a typical random pair."""
     head, totals = scorer.head, dict.fromkeys(scorer.tokens.topics, 0.0)
-    typical = torch.from_numpy(np.frombuffer(head.typical or b"", np.float32).copy())
-    shares = attribute(head.module(), head.task, values_of(row, head.architecture.layout), typical)
+    shares = head.shares(values_of(row, head.layout))
     for topic, share in zip(scorer.tokens.topics, shares[0].tolist(), strict=True):
         totals[topic] += share
     ranked = sorted(totals.items(), key=lambda each: -abs(each[1]))

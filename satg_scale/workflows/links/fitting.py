@@ -8,7 +8,7 @@ from satg_scale.heads.transformer.head import Transformer
 from satg_scale.heads.transformer.job import train_model
 from satg_scale.heads.transformer.network import Architecture
 from satg_scale.heads.transformer.schedule import sized
-from satg_scale.heads.transformer.values import values_of
+from satg_scale.heads.values import typical_of
 from satg_scale.settings import Settings
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.pairs import PairTokens
@@ -27,7 +27,6 @@ def fit(
     del record["calibration"]
     rows = tables[0].read(0)
     at_random = ~rows[:, -Link.target.itemsize :].any(axis=1)
-    typical = values_of(rows[at_random] if at_random.any() else rows, valid.layout)
-    mean = typical.double().mean(dim=0).float().numpy().tobytes()
+    typical = typical_of(rows[at_random] if at_random.any() else rows, valid.layout)
     counts = {"links": drawn["links"], "pairs": tables[0].rows, "folds": len(folds)}
-    return Transformer(architecture, weights, task, mean), record | counts
+    return Transformer(architecture, weights, task, typical), record | counts

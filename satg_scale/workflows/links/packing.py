@@ -11,7 +11,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph.candidates import Walker
 from satg_scale.graph.holdout import TRAINING_LINKS
 from satg_scale.graph.link_samples import Lesson, draw_lesson
-from satg_scale.heads.transformer.pack import CHUNK_BYTES
+from satg_scale.heads.pack import CHUNK_BYTES
 from satg_scale.store import Table
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.pairs import PairTokens

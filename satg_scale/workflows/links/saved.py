@@ -1,6 +1,6 @@
 """The model folder of links: the head, how features are reduced, and the ids that it knew."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset
@@ -14,9 +14,15 @@ from satg_scale.tasks import Task
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.ends import Reducer
 from satg_scale.workflows.links.graphs import Graphs
-from satg_scale.workflows.model_folder import Model, Recipe, read_model, save_model
+from satg_scale.workflows.model_folder import Recipe, read_model, save_model
 
 _OF_SCORING = ("score", "pairs", "top")
+
+
+class Model(NamedTuple):
+    url: str
+    head: Transformer
+    recipe: Recipe
 
 
 def recipe_of(graphs: Graphs, settings: Settings) -> Recipe:

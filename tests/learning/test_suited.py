@@ -1,0 +1,46 @@
+"""The defaults that follow from the data."""
+
+import numpy as np
+import pytest
+from graphs import communities, run_on
+
+from satg_scale.settings import Settings
+from satg_scale.sources.base import SPLITS, TRAIN, Facts
+from satg_scale.workflows.suited import suited
+
+
+def settings_for(features, rows, classes=2, name="a", **chosen):
+    facts = Facts(name=name, nodes=2 * rows, edge_rows=rows, features=["x"] * features)
+    counts = np.zeros((len(SPLITS), classes), int)
+    counts[TRAIN] = rows // classes
+    return suited(Settings.of(**chosen), facts, "classify", counts)
+
+
+@pytest.mark.parametrize(
+    ("features", "rows", "classes", "panel", "rounds", "input_dropout"),
+    [
+        (10, 5_000, 2, True, 1, 0),
+        (10, 5_000, 50, True, 0, 0),
+        (1_000, 1_000, 5, True, 0, 0.25),
+        (1_000, 10_000, 5, None, 0, 0.25),
+        (100, 200_000, 5, None, 0, 0.1),
+        (1_000, 200_000, 5, None, 0, 0.25),
+    ],
+)
+def test_the_kind_and_size_decide(features, rows, classes, panel, rounds, input_dropout):
+    train = settings_for(features, rows, classes).train
+    assert (train.panel, train.label_rounds, train.input_dropout) == (panel, rounds, input_dropout)
+
+
+def test_a_choice_stands_and_the_paper_s_preset_follows_no_rule():
+    chosen = settings_for(10, 200_000, epochs=7, label_rounds=0, panel=False)
+    assert (chosen.train.epochs, chosen.train.label_rounds, chosen.train.panel) == (7, 0, False)
+    assert not {"epochs", "label_rounds", "panel"} & set(chosen.suited())
+    assert settings_for(10, 200_000, preset="paper").suited() == {}
+
+
+def test_the_report_says_what_was_chosen(local, tmp_path):
+    metrics, _ = run_on(local, tmp_path, *communities(300))
+    assert metrics["suited"]["panel"] and "epochs" not in metrics["suited"]
+    assert {"transformer", "linear on label round 1"} <= set(metrics["training"]["blend"])
+    assert "<code>label_rounds = 1</code>" in (tmp_path / "report.html").read_text()
