@@ -46,7 +46,7 @@ def _of_plain(settings: Settings, features: int, rows: int, classes: int) -> dic
         defaults |= {"panel": True, "panel_width": NARROW, "learning_rate": 5e-3}
         defaults["epochs"] = min(max(30_000 // rows, 12), 60)
         defaults["batch_size"] = 2 ** max(rows.bit_length() - 6, 7)
-    if rows >= _MANY_LABELS:
+    if rows >= _MANY_LABELS and not {"width", "layers"} & set(settings.chosen):  # these suit ours
         defaults |= {"width": NARROW, "learning_rate": 6e-3, "batch_size": 1024}
         defaults["epochs"] = max(800_000 // rows, 3) * (3 if best else 1)
         if features <= _WORDS:
