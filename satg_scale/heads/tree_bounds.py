@@ -31,6 +31,12 @@ def bounds(settings: TrainSettings, rows: int, outputs: int, memory: int) -> Bou
     return Bounds(most, min(_WORK // (min(most, rows) * cells), _EPOCHS))
 
 
+def sampled_rows(load: Workload) -> int | None:
+    """Of training, under `--head trees`, where the memory does not hold them all."""
+    rows = bounds(load.settings.train, 1, max(load.classes, 1), load.engine.memory).rows
+    return rows if load.settings.train.head == "trees" and rows < load.train else None
+
+
 def judged_rows(outputs: int) -> int:
     """Of validation and of test, about, where the trees are only a baseline."""
     return _JUDGED_OUTPUTS // outputs

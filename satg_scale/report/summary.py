@@ -88,7 +88,9 @@ def run(metrics: dict[str, Any], url: str) -> list[str]:
                 )
             lines.append(line)
     if (metric := selection["metric"]) in (trees := metrics.get("trees", {}).get("test", {})):
-        lines.append(f"  boosted trees on the same tokens get {trees[metric]:.4f} on test")
+        rows = metrics["trees"]["train_nodes"]
+        sample = f", from a sample of {rows:,} training nodes" * (rows < trained)
+        lines.append(f"  boosted trees on the same tokens get {trees[metric]:.4f} on test{sample}")
     lines += [timing(metrics)] if "time" in metrics else []
     if (
         metrics["settings"].get("score", "all") != "all"

@@ -25,6 +25,8 @@ SCORING = {
     *(each.name for each in (*fields(TableOptions), *fields(Resources))),
 }
 _OF_ONE_TASK = ("clusters", "link_type", "pairs", "top")
+_OF_LABELS = ("head", "label_rounds")  # which links and clusters have no use for
+_OVERRULING = ("label_rounds", "panel_width", "blend_trees")  # the data or a preset, at any value
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Settings:
         if self.chosen.get("task", task := earlier.get("task")) != task:
             unlike = "link" in (task, self.chosen["task"])  # its nodes and its split are others
             dropped = (*_OF_ONE_TASK, *("score", "split") * unlike)
+            dropped += _OF_LABELS * (self.chosen["task"] in ("link", "cluster"))
             earlier = {name: each for name, each in earlier.items() if name not in dropped}
         return Settings.of(**{**earlier, **self.chosen})
 
@@ -95,7 +98,11 @@ class Settings:
 
     def everything(self) -> dict[str, Any]:
         preset = {"preset": self.chosen.get("preset", "default")}
-        return preset | recorded(self.tables) | recorded(self.tokens) | recorded(self.train)
+        given = {name: self.chosen[name] for name in _OVERRULING if name in self.chosen}
+        return preset | recorded(self.tables) | recorded(self.tokens) | recorded(self.train) | given
+
+    def of_model(self) -> dict[str, Any]:
+        return {k: v for k, v in self.everything().items() if k not in ("score", "reasons")}
 
 
 def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:

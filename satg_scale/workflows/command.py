@@ -35,7 +35,7 @@ from satg_scale.tokens.encodings import encodings
 from satg_scale.workflows.own import OWN_STAGES, own_workflow
 from satg_scale.workflows.prepared import KNOWN_LABELS, Prepared, each_snapshot, with_families
 from satg_scale.workflows.projection import Projection
-from satg_scale.workflows.suited import suited
+from satg_scale.workflows.suited import as_finished, suited
 
 if TYPE_CHECKING:
     from satg_scale.workflows.model_folder import Model
@@ -137,7 +137,8 @@ class Command:
             counts = count_split(dataset, codes := choose_split(dataset, settings))
             choose_task(dataset, codes, counts, settings)
         if not model:
-            settings = self.settings = suited(settings, dataset.facts, task, counts)
+            earlier = as_finished(space.url, suited(settings, dataset.facts, task))
+            settings = self.settings = earlier or suited(settings, dataset.facts, task, counts)
         if settings.tokens.directed and dataset.records is None:
             raise InputError(
                 "The stored edges have no direction. Give --directed to satg precompute or run."
@@ -219,8 +220,10 @@ def check_task(settings: Settings) -> None:
     train = settings.train
     if train.head == "trees" and train.task in ("link", "cluster"):
         raise InputError(f"--head trees does not serve --task {train.task}. Leave it out.")
+    if train.label_rounds and train.task in ("link", "cluster"):
+        raise InputError(f"--label-rounds does not serve --task {train.task}. Leave it out.")
     if train.head == "trees" and train.embeddings:
-        raise InputError("Trees make no embeddings. Leave out --embeddings or --head trees.")
+        raise InputError("Trees make no embeddings. Give --head transformer with --embeddings.")
 
 
 def choose_task(

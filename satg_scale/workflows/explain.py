@@ -14,6 +14,7 @@ from satg_scale.graph import Dataset
 from satg_scale.graph.examples import check_scored_type
 from satg_scale.graph.timeline import snapshot_of
 from satg_scale.heads.reader import Reader
+from satg_scale.heads.trees import Trees
 from satg_scale.heads.values import values_of
 from satg_scale.settings import Settings
 from satg_scale.sources.base import SPLITS, UNLABELLED
@@ -187,11 +188,11 @@ def _tokens(head: Reader, row: np.ndarray, predicted: int) -> list[dict[str, Any
     keep = torch.arange(-1, len(names))[:, None] != torch.arange(len(names))
     outputs = head.answer(values.expand(len(keep), -1), keep).outputs
     whole, *blanked = head.task.in_units(head.task.scores(outputs))[:, predicted].tolist()
+    weights = head.answer(values).weights.tolist()
+    own = 1 - sum(weights) if isinstance(head, Trees) else 1.0
     return [
         {"token": name, "weight": weight, "change": without - whole}
-        for name, weight, without in zip(
-            names, [1.0, *head.answer(values).weights.tolist()], blanked, strict=True
-        )
+        for name, weight, without in zip(names, [own, *weights], blanked, strict=True)
     ]
 
 

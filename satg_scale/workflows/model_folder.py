@@ -20,7 +20,6 @@ from satg_scale.tasks import TASKS
 from satg_scale.workflows.prepared import Prepared
 
 RECORD, _TYPICAL = "model.json", "typical.bin"
-_OF_SCORING = ("score", "reasons")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +53,7 @@ class Recipe:
             statistics=dataset.statistics,
             scaler=inputs.scaler,
             exact_hops=inputs.load.exact,
-            settings={
-                k: v for k, v in inputs.settings.everything().items() if k not in _OF_SCORING
-            },
+            settings=inputs.settings.of_model(),
             numbered=dataset.facts.numbered,
             graph=files.fingerprint(dataset.graph.digest),
             task=None if dataset.task == "classify" else dataset.task,

@@ -13,7 +13,7 @@ from satg_scale.graph.ingest import reading_cost
 from satg_scale.graph.snapshot import snapshot_cost
 from satg_scale.graph.texts import embedding_costs
 from satg_scale.heads.transformer.schedule import model_costs
-from satg_scale.heads.tree_bounds import grows_trees, trees_cost
+from satg_scale.heads.tree_bounds import grows_trees, sampled_rows, trees_cost
 from satg_scale.report.terminal import duration, size
 from satg_scale.store import files
 from satg_scale.tokens import FAMILIES, TokenFamily
@@ -111,6 +111,11 @@ class Projection:
         if self.load.exact > 1 and seconds >= _LONG_SECONDS:
             lines.append(
                 f"Exact shells will take about {duration(seconds)}. Train with --shells sketch."
+            )
+        if rows := sampled_rows(self.load):
+            lines.append(
+                f"The trees learn from {rows:,} of {self.load.train:,} training nodes. "
+                "A larger --memory gives them more."
             )
         return lines
 

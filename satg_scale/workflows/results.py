@@ -10,7 +10,7 @@ from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.split import choose_split, store_split
 from satg_scale.heads.blend import Blend
 from satg_scale.heads.transformer.head import Transformer
-from satg_scale.heads.tree_bounds import MOST_OUTPUTS
+from satg_scale.heads.tree_bounds import MOST_OUTPUTS, sampled_rows
 from satg_scale.heads.trees import Trees
 from satg_scale.report.page import render
 from satg_scale.settings import TrainSettings
@@ -63,9 +63,9 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
     kept = to_keep(space, inputs, split)
     kept += [FAMILIES[each.name].learnt(each.parts[0]) for each in rows.sequences.arrays]
     digests = rows.sequences.digest, split.codes.digest, dataset.targets.digest
-    made = RECIPE.encode(recipe)
-    fingerprint = files.fingerprint([*digests, made, *filter(None, [settings.train.reasons])])
-    trained = files.fingerprint([dataset.digest, split.codes.digest, made])  # whichever are scored
+    made = [RECIPE.encode(recipe), *filter(None, [sampled_rows(inputs.load)])]
+    fingerprint = files.fingerprint([*digests, *made, *filter(None, [settings.train.reasons])])
+    trained = files.fingerprint([dataset.digest, split.codes.digest, *made])  # for any --score
 
     def finish(results: Checksums) -> None:
         saved = {name: each for name, each in results.items() if name.startswith("model/")}

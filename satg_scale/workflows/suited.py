@@ -1,5 +1,7 @@
 """The defaults that follow from the data. docs/accuracy.md gives the reasons."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ from satg_scale.errors import InputError
 from satg_scale.settings import Settings
 from satg_scale.settings.groups import FEW_COLUMNS, NARROW
 from satg_scale.sources.base import TRAIN, Facts
+from satg_scale.store import read_index
+from satg_scale.store.ownership import sound_record
 
 _FEW_LABELS, _MANY_LABELS = 3_000, 50_000  # training nodes
 _WORDS = 256  # more columns than this are taken for a bag of words, and keep their dropout
@@ -33,6 +37,8 @@ def suited(
             )
         elif counts is not None and (rows := int(counts[TRAIN].sum())):
             defaults = _of_plain(settings, len(facts.features), rows, counts.shape[1])
+    if settings.train.head == "trees":
+        defaults = {name: each for name, each in defaults.items() if name == "label_rounds"}
     if facts.timed:  # these are of the whole graph, which a label with a time may not see
         defaults |= {"pe_dim": 0, "global_token": False}
     return settings.defaulting(**defaults)
@@ -55,6 +61,16 @@ def _of_plain(settings: Settings, features: int, rows: int, classes: int) -> dic
         defaults |= _EVERY_COLUMN
         if classes <= _FEW_CLASSES and settings.train.label_walk_hops:
             defaults["label_rounds"] = 4 if best else 1
-    if settings.train.head == "trees":
-        return {name: each for name, each in defaults.items() if name == "label_rounds"}
     return defaults
+
+
+def as_finished(url: str, settings: Settings) -> Settings | None:
+    """A run from before format 4 keeps the defaults that it had, until something else changes.
+
+    `settings` are suited without counts, which is all that those releases did.
+    """
+    if "blend_trees" not in settings.chosen:
+        settings = replace(settings, train=replace(settings.train, blend_trees=False))
+    model = read_index(url).get("run") and sound_record(f"{url}/model/model.json")
+    same = model and model["recipe"]["settings"] == json.loads(json.dumps(settings.of_model()))
+    return settings if same else None

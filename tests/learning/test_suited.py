@@ -44,3 +44,12 @@ def test_the_report_says_what_was_chosen(local, tmp_path):
     assert metrics["suited"]["panel"] and "epochs" not in metrics["suited"]
     assert {"transformer", "linear on label round 1"} <= set(metrics["training"]["blend"])
     assert "<code>label_rounds = 1</code>" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [{}, {"label_rounds": 0}, {"panel_width": 256}, {"preset": "best", "blend_trees": False}],
+)
+def test_the_recorded_settings_give_the_same_run(chosen):
+    first = settings_for(10, 5_000, **chosen)
+    assert settings_for(10, 5_000, **first.everything()).train == first.train

@@ -52,6 +52,7 @@ def test_trees_learn_each_task_and_are_saved_as_text(tmp_path, task):
     assert files == {"model.json", "trees.txt", "typical.bin", "known.zarr"}
     assert lightgbm.Booster(model_file=tmp_path / "model/trees.txt").num_trees()
     assert main(["verify", str(tmp_path)]) == main(["explain", str(tmp_path), "7"]) == 0
+    assert sum(t["weight"] for t in satg_scale.explain(result, 7)["tokens"]) == pytest.approx(1)
     same_again(result)
     if task == "regress":
         assert 0.82 < result.metrics["test"]["coverage"] < 0.97
@@ -81,6 +82,8 @@ def test_rows_that_outgrow_the_budget_are_sampled(tmp_path, monkeypatch):
     result = learn(tmp_path, GROUPS, head="trees", memory="200MiB")
     assert result.metrics["training"]["train_nodes"] == 200 < result.metrics["train"]["nodes"]
     assert len(result.predictions) == NODES and result.metrics["test"]["accuracy"] > 0.8
+    again = learn(tmp_path, GROUPS, head="trees", memory="1GiB").metrics
+    assert again["training"]["train_nodes"] == again["train"]["nodes"]
 
 
 def test_the_baseline_is_the_head_and_large_splits_are_sampled(tmp_path, monkeypatch):
@@ -122,3 +125,11 @@ def test_trees_need_neither_validation_nor_a_column_that_varies(tmp_path):
 def test_what_trees_cannot_do_is_refused(tmp_path, options):
     with pytest.raises(InputError, match="--head trees"):
         learn(tmp_path, GROUPS, head="trees", **options)
+
+
+def test_a_store_s_head_is_not_handed_to_another_kind_of_task(tmp_path):
+    learn(tmp_path / "a", GROUPS, head="trees", label_rounds=1)
+    metrics = satg_scale.train(tmp_path / "a", out=tmp_path / "b", task="cluster", clusters=3)
+    assert "head" not in metrics["settings"]
+    with pytest.raises(InputError, match="--label-rounds does not serve"):
+        learn(tmp_path / "c", GROUPS, task="cluster", clusters=3, label_rounds=1)
