@@ -30,12 +30,14 @@ def measured(command, out, tree=ROOT):
     with Watch(process.pid, out, interval=2) as watch:
         assert process.wait() == 0
     metrics = json.loads(Path(out, "metrics.json").read_text())
-    return {
+    figures = {
         **{name: getattr(watch, name) for name in ("seconds", "memory", "disk")},
         **{part: metrics[part]["accuracy"] for part in ("valid", "test")},
         "stages": {name: each["seconds"] for name, each in metrics["stages"].items()},
         **({"trees": metrics["trees"]["test"]["accuracy"]} if "trees" in metrics else {}),
     }
+    print(figures, flush=True)
+    return figures
 
 
 def ours(source, tree, *flags):

@@ -12,8 +12,14 @@ from bench.results import DOCS, recorded, rewrite_table
 WHOLE = {
     "full": "products-like",
     "tenth": "A tenth of it",
-    "best": "products-like, `--preset best`",
     "cnr": "cnr-2000, shells only",
+}
+PIPELINES = {
+    "default": "Ours, by default",
+    "lean": "Ours, lean",
+    "sign": "PyG: SIGN and an MLP",
+    "sage": "PyG: GraphSAGE, sampled",
+    "release": "Ours at commit 40e90fe",
 }
 
 
@@ -32,14 +38,10 @@ class Comparison(NamedTuple):
 
 def of_tokens():
     results = recorded("tokens")
-    two, plain, peers = (results[key] for key in ("two_workers", "features_only", "peers"))
-    one, sign, survey = results["one_worker"], peers["sign"], two["survey"]
+    one, two = results["one_worker"], results["two_workers"]
+    sketched = two["shells"] + two["survey"]
     return [
-        ("Walk tokens / PyG's `SIGN(3)`", plain["walks"], sign, 3),
-        ("Shell tokens / `SIGN(3)`", plain["shells"] + survey, sign, 1),
-        ("Encodings / `SIGN(3)`", two["encodings"], sign, 0.5),
-        ("Sketched / projected exact", two["shells"] + survey, results["exact_projected"], 500),
-        ("Reading / ogb's loader", two["graph"] + two["labels"], peers["ogb_loader"], 2),
+        ("Sketched / projected exact", sketched, results["exact_projected"], 500),
         ("Precompute, two workers / one", sum(two.values()), sum(one.values()), 1.5),
     ]
 
@@ -47,7 +49,13 @@ def of_tokens():
 def comparisons():
     exact, step = recorded("exact"), recorded("step")["rows_per_second"]
     one, two = recorded("streaming")["rows_per_second"].values()
+    hops = recorded("hops")
+    hop = hops["one_hop"]
     rows = {
+        ("hops", "s"): [
+            ("Files to three hops / ogb and `SIGN(3)`", hops["ours"], hops["sign"], 3),
+            ("One hop / `embedding_bag`, float16", hop["ours"], hop["bag_float16"], 1),
+        ],
         ("tokens", "s"): of_tokens(),
         ("exact", "s"): [
             ("Exact shells / SciPy, Computers", *exact["computers"].values(), 5),
@@ -69,6 +77,15 @@ def speed_table(rows):
         ratio = f"{row.ratio:,.{2 * (row.ratio < 100)}f}×"
         target = f"{row.target}×" + ", missed" * (row.ratio < row.target)
         yield [row.name, *figures, ratio, target, f"`{row.command}`"]
+
+
+def pipelines_table():
+    yield ["Files to scores", "Seconds", "Peak memory", "Validation", "Test"]
+    results = recorded("files-to-scores")
+    for key, name in PIPELINES.items():
+        run = results[key]
+        scores = (f"{100 * run[part]:.2f}" for part in ("valid", "test"))
+        yield [name, f"{run['seconds']:,.0f}", f"{run['memory'] / 2**30:.2f}", *scores]
 
 
 def whole_table():
@@ -118,6 +135,6 @@ def plot(rows):
 
 
 if __name__ == "__main__":
-    for table in (speed_table(comparisons()), whole_table(), papers_table()):
+    for table in (pipelines_table(), speed_table(comparisons()), whole_table(), papers_table()):
         rewrite_table(DOCS / "performance.md", *table)
     plot(comparisons())

@@ -103,7 +103,8 @@ def test_a_model_carries_its_origin_and_limits_to_a_later_graph(local, tmp_path)
         told = local.predict(tmp_path / "run", source, out, Settings.of())
         return told, pd.read_parquet(out).filter(like="p_").to_numpy()
 
-    features, settings = CLEAN + 1.7e9, Settings.of(**SMALL | {"epochs": 10})
+    # A panel's thresholds would answer to the rounding below.
+    features, settings = CLEAN + 1.7e9, Settings.of(**SMALL | {"epochs": 10, "panel": False})
     features[7, :3] = 1e30
     source = given("arrays", features, tmp_path).choose(settings)
     assert local.run(source, tmp_path / "run", settings)["test"]["accuracy"] > 0.85

@@ -49,14 +49,14 @@ def test_workers_read_their_own_chunks_and_take_each_batch_between_them(rows, si
 @pytest.mark.parametrize("batch_size", [8, 1])
 def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch, batch_size):
     """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
-    monkeypatch.setattr("satg_scale.heads.transformer.head._DRIVER_BYTES", 0)  # score in Ray tasks
+    monkeypatch.setattr("satg_scale.heads.reader._DRIVER_BYTES", 0)  # score in Ray tasks
     if batch_size == 1:  # and each worker reads its own chunks, of one row
         monkeypatch.setattr("satg_scale.heads.pack.CHUNK_BYTES", 1)
     matrix, features, labels = communities(30)
     np.savez(tmp_path / "split.npz", train=range(17), valid=range(17, 24), test=range(24, 30))
     satg_scale.precompute(matrix, tmp_path / "store", features=features, labels=labels, pe_rounds=1)
     chosen = {"split": tmp_path / "split.npz", "epochs": 3, "batch_size": batch_size, **NO_DROPOUT}
-    chosen |= {"width": 16, "heads": 2}
+    chosen |= {"width": 16, "heads": 2, "panel": False}  # a panel's dropout cannot be turned off
     two = satg_scale.train(tmp_path / "store", tmp_path / "two", engine="ray", workers=2, **chosen)
     one = local.train(tmp_path / "store", tmp_path / "one", Settings.of(**chosen))
 
@@ -176,7 +176,7 @@ def test_the_kept_weights_are_a_weighted_mean_of_the_steps(local, tmp_path, monk
 
     monkeypatch.setattr(Trainer, "step", recorded)
     np.savez(tmp_path / "split.npz", train=range(60), valid=np.arange(0), test=range(60, 90))
-    chosen = {"split": tmp_path / "split.npz", "epochs": 4, "batch_size": 10}
+    chosen = {"split": tmp_path / "split.npz", "epochs": 4, "batch_size": 10, "panel": False}
     run_on(local, tmp_path, *communities(90), **chosen)
     kept = load_file(tmp_path / "model/weights.safetensors")["readout.weight"]
     expected = np.average(steps, axis=0, weights=[math.comb(t, 4) for t in range(len(steps))])
@@ -187,7 +187,8 @@ def test_the_kept_weights_are_a_weighted_mean_of_the_steps(local, tmp_path, monk
 def test_an_ensemble_averages_members_that_each_learnt(local, tmp_path):
     matrix, features, labels = communities(600)
     chosen = {"members": 3, "width": 16, "epochs": 30, "batch_size": 64, "precision": "float32"}
-    metrics, table = run_on(local, tmp_path, matrix, features, labels, embeddings=True, **chosen)
+    chosen |= {"panel": False, "embeddings": True}
+    metrics, table = run_on(local, tmp_path, matrix, features, labels, **chosen)
     weights = load_file(tmp_path / "model/weights.safetensors")
     votes = [
         part @ weights[f"members.{m}.classifier.0.weight"].T

@@ -13,7 +13,6 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.nn import CorrectAndSmooth
 
-from bench.accuracy.search import FACTORIAL_GRAPHS
 from bench.accuracy.trials import GRAPHS, RANDOM
 from bench.results import record
 from satg_scale.graph import Dataset
@@ -24,6 +23,7 @@ from satg_scale.sources.in_memory import InMemory
 from satg_scale.sources.locate import locate
 from tests.in_process import InProcess
 
+NAMES = ("cora", "citeseer", "photo")
 SEEDS = 4
 ALPHAS = (0.2, 0.5, 0.8)
 STEPS = 50
@@ -83,4 +83,4 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the graphs' folder")
     data = parser.parse_args().data
     torch.set_num_threads(1)
-    record("refinements", {name: accuracies(data / GRAPHS[name].path) for name in FACTORIAL_GRAPHS})
+    record("refinements", {name: accuracies(data / GRAPHS[name].path) for name in NAMES})

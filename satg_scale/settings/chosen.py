@@ -101,8 +101,10 @@ class Settings:
         given = {name: self.chosen[name] for name in _OVERRULING if name in self.chosen}
         return preset | recorded(self.tables) | recorded(self.tokens) | recorded(self.train) | given
 
-    def of_model(self) -> dict[str, Any]:
-        return {k: v for k, v in self.everything().items() if k not in ("score", "reasons")}
+
+def of_model(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a trained model depends on."""
+    return {name: each for name, each in recorded.items() if name not in ("score", "reasons")}
 
 
 def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:

@@ -137,8 +137,9 @@ class Command:
             counts = count_split(dataset, codes := choose_split(dataset, settings))
             choose_task(dataset, codes, counts, settings)
         if not model:
-            earlier = as_finished(space.url, suited(settings, dataset.facts, task))
-            settings = self.settings = earlier or suited(settings, dataset.facts, task, counts)
+            facts, rows = dataset.facts, 0 if counts is None else int(counts[TRAIN].sum())
+            earlier = as_finished(space.url, suited(settings, facts, task), facts, rows)
+            settings = self.settings = earlier or suited(settings, facts, task, counts)
         if settings.tokens.directed and dataset.records is None:
             raise InputError(
                 "The stored edges have no direction. Give --directed to satg precompute or run."
@@ -223,7 +224,7 @@ def check_task(settings: Settings) -> None:
     if train.label_rounds and train.task in ("link", "cluster"):
         raise InputError(f"--label-rounds does not serve --task {train.task}. Leave it out.")
     if train.head == "trees" and train.embeddings:
-        raise InputError("Trees make no embeddings. Give --head transformer with --embeddings.")
+        raise InputError("--head trees makes no embeddings. For those, give --head transformer.")
 
 
 def choose_task(

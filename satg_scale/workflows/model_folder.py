@@ -11,6 +11,7 @@ from satg_scale.heads.transformer.head import Transformer
 from satg_scale.heads.transformer.job import WEIGHTS
 from satg_scale.heads.transformer.network import Architecture
 from satg_scale.heads.trees import TREES, Trees
+from satg_scale.settings.chosen import of_model
 from satg_scale.sources.base import Saved
 from satg_scale.sources.records import Scheme
 from satg_scale.store import Checksums, Folder, Table, files
@@ -53,7 +54,7 @@ class Recipe:
             statistics=dataset.statistics,
             scaler=inputs.scaler,
             exact_hops=inputs.load.exact,
-            settings=inputs.settings.of_model(),
+            settings=of_model(inputs.settings.everything()),
             numbered=dataset.facts.numbered,
             graph=files.fingerprint(dataset.graph.digest),
             task=None if dataset.task == "classify" else dataset.task,

@@ -30,7 +30,9 @@ from satg_scale.workflows.prepared import Prepared, head_rows, history_of
 from satg_scale.workflows.reasons import Reasoner, find_reasons
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
 
-_SCRATCH_STAGES = tuple(f"scratch/{n}" for n in ("rows", "fit", "trees", "scores", "reasons"))
+_SCRATCH_STAGES = tuple(
+    f"scratch/{n}" for n in ("rows", "fit", "trees", "scores", "baseline", "reasons")
+)
 
 Run = Callable[[Workspace, Prepared, list[dict[str, Any]]], dict[str, Any]]
 """Makes one seed's results, given the metrics of any further seeds, and returns its own."""

@@ -1,17 +1,19 @@
 """The defaults that follow from the data. docs/accuracy.md gives the reasons."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from satg_scale.errors import InputError
+from satg_scale.errors import DamageError, InputError
 from satg_scale.settings import Settings
+from satg_scale.settings.chosen import of_model
 from satg_scale.settings.groups import FEW_COLUMNS, NARROW
 from satg_scale.sources.base import TRAIN, Facts
-from satg_scale.store import read_index
-from satg_scale.store.ownership import sound_record
+from satg_scale.store import Folder, read_index
+from satg_scale.store.ownership import METRICS
 
 _FEW_LABELS, _MANY_LABELS = 3_000, 50_000  # training nodes
 _WORDS = 256  # more columns than this are taken for a bag of words, and keep their dropout
@@ -64,13 +66,21 @@ def _of_plain(settings: Settings, features: int, rows: int, classes: int) -> dic
     return defaults
 
 
-def as_finished(url: str, settings: Settings) -> Settings | None:
+def as_finished(url: str, settings: Settings, facts: Facts, rows: int) -> Settings | None:
     """A run from before format 4 keeps the defaults that it had, until something else changes.
 
     `settings` are suited without counts, which is all that those releases did.
     """
+    if not (run := read_index(url).get("run")):
+        return None
     if "blend_trees" not in settings.chosen:
         settings = replace(settings, train=replace(settings.train, blend_trees=False))
-    model = read_index(url).get("run") and sound_record(f"{url}/model/model.json")
-    same = model and model["recipe"]["settings"] == json.loads(json.dumps(settings.of_model()))
-    return settings if same else None
+    with suppress(DamageError, KeyError):  # a run of links or clusters has no "train"
+        metrics = json.loads(Folder(url, run["checksums"]).read(METRICS))
+        sizes = metrics["graph"]["features"], metrics["train"]["nodes"]
+        same = of_model(metrics["settings"]) == json.loads(
+            json.dumps(of_model(settings.everything()))
+        )
+        if same and sizes == (len(facts.features), rows):
+            return settings
+    return None

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 import satg_scale
 from satg_scale import cli
+from satg_scale.settings.chosen import FIELDS
 
 FIXTURE = Path(__file__).resolve().parents[1] / "resilience" / "format-1.tar.xz"
 
@@ -64,7 +65,9 @@ def outputs():
     yield from keys("train()", metrics)
     yield from keys("metrics.json", json.loads(Path("store/metrics.json").read_text()))
     yield from columns("store/predictions.parquet")
-    yield from (f"setting {name} = {value}" for name, value in metrics["settings"].items())
+    # A default that the data overrules is pinned as it is declared.
+    settings = metrics["settings"] | {n: FIELDS[n].default for n in metrics.get("suited", ())}
+    yield from (f"setting {name} = {value}" for name, value in settings.items())
     yield from (f"store/{path.name}" for path in Path("store").iterdir())
     yield from (f"store/model/{path.name}" for path in Path("store/model").iterdir())
 

@@ -7,7 +7,7 @@ def hostile(local, tmp_path_factory):
     """Five classes with awkward names, every kind of token, a sketched hop and embeddings."""
     out = tmp_path_factory.mktemp("hostile")
     chosen = {"label_shells": True, "shells": "sketch", "embeddings": True, "precision": "float32"}
-    return run(local, tables(HOSTILE), out, **chosen)
+    return run(local, tables(HOSTILE), out, panel=False, **chosen)
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,7 @@ def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile, monkeypatch)
 
     def watched(trained):
         model = module(trained)
-        model.register_forward_pre_hook(lambda _, inputs: seen.append((trained, inputs[0][:1])))
+        model.register_forward_pre_hook(lambda _, inputs: seen.append((trained, inputs[0])))
         return model
 
     monkeypatch.setattr(Transformer, "module", watched)

@@ -19,7 +19,7 @@ from satg_scale.store.verify import verify
 from satg_scale.tasks.diagnostics import diagnose
 from satg_scale.tasks.metrics import Outcomes, evaluate
 
-ALWAYS = {"headline", "loss", "shells", "stages", "attention", "settings"}
+ALWAYS = {"headline", "loss", "shells", "stages", "attention", "chosen", "settings"}
 EVALUATED = ALWAYS | {"confusion", "degree", "calibration", "classes", "metrics"}
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync --dump-dom"""
@@ -90,7 +90,8 @@ def test_two_classes_get_a_precision_recall_curve(rare):
 def test_the_settings_on_the_page_are_a_config_file(hostile, tmp_path):
     text = html.unescape(re.search("<pre>(.*)</pre>", hostile.page, re.S)[1])
     (tmp_path / "run.toml").write_text(text)
-    assert Settings.of(config=tmp_path / "run.toml").everything() == hostile.settings.everything()
+    expected = hostile.settings.everything() | hostile.metrics["suited"]
+    assert Settings.of(config=tmp_path / "run.toml").everything() == expected
 
 
 def test_verify_covers_the_page(rare, tmp_path):

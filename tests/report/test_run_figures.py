@@ -114,7 +114,7 @@ def test_the_manual_names_every_key_of_the_metrics(rare):
     def keys(value):
         for key, inner in value.items() if isinstance(value, dict) else ():
             yield key
-            if key not in ("settings", "versions", "attention", "stages"):
+            if key not in ("settings", "versions", "attention", "stages", "suited", "blend"):
                 yield from keys(inner[0] if isinstance(inner, list) and inner else inner)
 
     manual = (Path(__file__).parents[2] / "docs/reading-a-run.md").read_text(encoding="utf-8")

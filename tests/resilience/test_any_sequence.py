@@ -90,7 +90,11 @@ SAMPLES = {
     "snapshots": 3,
     "task": "multilabel",
     "reasons": 2,
-    "panel": True,
+    "panel": False,
+    "panel_width": 32,
+    "label_rounds": 0,
+    "blend_trees": True,
+    "head": "trees",
 }
 # These need others beside them, or a model, and their own tasks' tests change them in one folder.
 APART = {"pairs", "top", "link_type", "clusters", "text_model"}
@@ -129,7 +133,8 @@ def outcome(run, out, changed):
         return {"refusal": str(refusal)}
     assert verify(str(out))[1] == []
     found = contents(out)
-    for name in ("predictions.parquet", "model/weights.safetensors", "model/model.json"):
+    model = (f"model/{name}" for name in ("weights.safetensors", "trees.txt", "model.json"))
+    for name in ("predictions.parquet", *model):
         found[name] = (out / name).read_bytes() if (out / name).exists() else None
     if (out / "metrics.json").exists():
         metrics = json.loads((out / "metrics.json").read_text())
