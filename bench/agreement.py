@@ -1,4 +1,4 @@
-"""Are the tokens those of the last release to the byte, and the accuracy the same?
+"""Are the tokens those of the last release to the byte, and what is the accuracy of each?
 
 python -m bench.agreement CORA PRODUCTS_LIKE
 """

@@ -11,7 +11,6 @@ from bench.results import DOCS, recorded, rewrite_table
 
 WHOLE = {
     "full": "products-like",
-    "tenth": "A tenth of it",
     "cnr": "cnr-2000, shells only",
 }
 PIPELINES = {

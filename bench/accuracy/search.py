@@ -44,6 +44,7 @@ BASELINE_GRIDS = {
 
 _ROUNDS = [f"label_rounds={n}" for n in (0, 1, 2, 4)]
 _RICHER = ["", "label_rounds=2", "pe_dim=96", "label_walk_hops=4 walk_hops=4"]
+_OTHER_TOKENS = ["", "label_rounds=2", "pe_dim=0", "hops=2 walk_hops=4"]
 _STRONGER = "learning_rate=0.005 input_dropout=0.5 dropout=0.2 epochs=30 patience=30"
 # By graph and preset: the changes that are tried, and with how many seeds.
 OURS = {
@@ -51,6 +52,8 @@ OURS = {
     ("computers-published", "default"): ([*_RICHER, _STRONGER], 1),
     ("computers-published", "best"): (["", "pe_dim=96 label_rounds=2"], 2),
     ("photo-published", "best"): (["", "pe_dim=96 label_rounds=2"], 2),
+    ("squirrel", "best"): (_OTHER_TOKENS, 3),
+    ("chameleon", "best"): (_OTHER_TOKENS, 3),
     ("arxiv", "default"): (["", "pe_rounds=6"], 1),
 }
 
