@@ -7,6 +7,7 @@ The baseline is scikit-learn's gradient boosting on neighbour aggregates, on the
 
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -139,6 +140,6 @@ def blogcatalog(data):
 if __name__ == "__main__":
     for graph in (bitcoin_otc, acm, chameleon_traffic, blogcatalog, arxiv_year):
         if graph.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            table = pd.DataFrame(graph(sys.argv[1]))
+            table = pd.DataFrame(graph(Path(sys.argv[1]).resolve()))
             earlier = recorded("relations") if (FOLDER / "relations.json").exists() else {}
             record("relations", earlier | {graph.__name__: table.agg(["mean", "std"]).to_dict()})
