@@ -13,6 +13,7 @@ from satg_scale.graph import Dataset
 from satg_scale.kernels.scaling import is_sparse
 from satg_scale.settings.groups import FEW_COLUMNS, MOST_NUMERIC
 from satg_scale.sources.tables.words import word_names
+from satg_scale.sources.typed import feature_names_of
 from satg_scale.tasks import Task
 from satg_scale.tokens.layout import LABEL, Layout, value_bytes
 
@@ -56,8 +57,9 @@ def numeric_values(layout: Layout, dataset: Dataset, encodings: int) -> list[int
     """
     features, own_width = len(dataset.facts.features), layout.sections[0].width
     few = np.ones(features, bool) if features <= FEW_COLUMNS else ~is_sparse(dataset.statistics)
-    hashed = (word_names(each) for each in dataset.facts.encoders or () if "weights" in each)
-    few &= ~np.isin(dataset.facts.features, [*chain(*hashed)])  # a common word is no quantity
+    hashed = [each for each in dataset.facts.encoders or () if "weights" in each]
+    words = [(each.get("node_type"), name) for each in hashed for name in word_names(each)]
+    few &= ~np.isin(dataset.facts.features, feature_names_of(words, ()))  # a word is no quantity
     few &= few.sum() <= FEW_COLUMNS
     of_own = np.r_[few, np.zeros(encodings, bool), np.ones(own_width - features - encodings, bool)]
     kinds = [

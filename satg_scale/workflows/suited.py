@@ -75,12 +75,10 @@ def as_finished(url: str, settings: Settings, facts: Facts, rows: int) -> Settin
         return None
     if "blend_trees" not in settings.chosen:
         settings = replace(settings, train=replace(settings.train, blend_trees=False))
+    wanted = json.loads(json.dumps(of_model(settings.everything()))), len(facts.features), rows
     with suppress(DamageError, KeyError):  # a run of links or clusters has no "train"
         metrics = json.loads(Folder(url, run["checksums"]).read(METRICS))
         sizes = metrics["graph"]["features"], metrics["train"]["nodes"]
-        same = of_model(metrics["settings"]) == json.loads(
-            json.dumps(of_model(settings.everything()))
-        )
-        if same and sizes == (len(facts.features), rows):
+        if (of_model(metrics["settings"]), *sizes) == wanted:
             return settings
     return None

@@ -16,6 +16,15 @@ from satg_scale.sources.tables import features, words
 from satg_scale.store import stored
 
 MANY = range(300)
+TYPED = """
+[nodes.paper]
+file = "papers.csv"
+label_column = "label"
+[edges.cites]
+file = "cites.csv"
+source = "paper"
+target = "paper"
+"""
 
 
 def prose(count, vocabulary):
@@ -157,3 +166,14 @@ def test_a_model_from_before_text_keeps_its_category(tmp_path, monkeypatch):
     facts = stored(str(out), "nodes")[1].facts
     assert facts["encoders"][0]["type"] == "text"
     assert Dataset.open(str(out)).features.width == len(facts["features"])
+
+
+def test_a_common_word_of_a_node_type_is_not_read_as_a_number(tmp_path):
+    papers(200).assign(pages=np.arange(200) + 0.5).to_csv(tmp_path / "papers.csv", index=False)
+    ring(200).to_csv(tmp_path / "cites.csv", index=False)
+    (tmp_path / "graph.toml").write_text(TYPED)
+    satg.run(tmp_path / "graph.toml", tmp_path / "run", epochs=1, **LEAN)
+    model = json.loads((tmp_path / "run/model/model.json").read_text())
+    names = model["recipe"]["features"]
+    numbers = {names[at] for at in model["architecture"]["numeric"] if at < len(names)}
+    assert "paper.note=the" in set(names) - numbers and "paper.pages" in numbers
