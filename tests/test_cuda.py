@@ -6,8 +6,11 @@ import torch
 from graphs import communities, run_on
 from in_process import InProcess
 
-from satg_scale import SatgError
+from satg_scale import SatgError, open_tokens
 from satg_scale.engine.gpu import gpu_bytes, gpu_memory
+from satg_scale.settings import Settings
+from satg_scale.sources import text_model
+from satg_scale.sources.locate import locate
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 LOCAL = InProcess()
@@ -45,3 +48,27 @@ def test_running_out_of_memory_is_put_into_words_and_the_memory_given_back():
         torch.empty(2**30, device="cuda")
         torch.empty(2**40, device="cuda")
     assert torch.cuda.memory_reserved() == before
+
+
+def test_hops_on_the_gpu_give_the_tokens_of_a_cpu(tmp_path):
+    source = locate((graph := communities(3000))[0], features=graph[1], labels=graph[2])
+    for backend in ("numba", "cuda"):
+        LOCAL.precompute(source, tmp_path / backend, Settings.of(shells="sketch", backend=backend))
+    expected, found = (open_tokens(tmp_path / each) for each in ("numba", "cuda"))
+    for ours, theirs in zip(found.shells(range(3000)), expected.shells(range(3000)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-3)
+
+
+def test_a_text_model_embeds_as_on_a_cpu(tmp_path):
+    """A small model with random weights, so that nothing is downloaded."""
+    pytest.importorskip("sentence_transformers")
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "bread", "soup", "moon", "star"]
+    BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(tmp_path)
+    config = BertConfig(vocab_size=len(words), hidden_size=48, num_hidden_layers=1)
+    BertModel(config).save_pretrained(tmp_path)
+    texts, model = ["bread soup", "moon", "star moon star"], text_model.load(str(tmp_path))
+    expected, found = (text_model.embed(model, texts, device) for device in ("cpu", "cuda"))
+    assert not np.allclose(expected[0], expected[1], atol=1e-3)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
