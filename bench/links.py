@@ -65,7 +65,7 @@ def measure(given, figure):
     values |= {
         name: [each["baselines"][name]["test"][figure] for each in runs]
         for name in runs[0]["baselines"]
-    }
+    } | {"trees": [each["trees"]["test"][figure] for each in runs]}
     values |= {"adamic_adar_of_all_nodes": exact} if exact else {}
     values["model_on_validation"] = [each["valid"][figure] for each in runs]
     spread = {name: {"mean": np.mean(v), "std": np.std(v, ddof=1)} for name, v in values.items()}

@@ -60,7 +60,8 @@ class Boosting:
             leaf = torch.tensor(start + outputs.reshape(len(labels), -1), dtype=torch.float32)
             total = task.loss(leaf.requires_grad_(), labels, 0.0)
             loss, gradient = total.item() / len(labels), torch.autograd.grad(total, leaf)[0]
-            return gradient.numpy(), task.curvature(leaf.detach().numpy(), labels.numpy())
+            curvature = task.curvature(leaf.detach().numpy(), labels.numpy())
+            return gradient.numpy().reshape(outputs.shape), curvature.reshape(outputs.shape)
 
         for _ in range(ROUNDS):  # Newton's steps, to the best answer for all rows alike
             gradient, curvature = (each.sum(axis=0) for each in slopes(np.zeros(len(labels))))

@@ -18,7 +18,7 @@ from satg_scale.heads.reader import Answer, Answers, Reader
 from satg_scale.heads.tree_bounds import bounds
 from satg_scale.heads.values import numeric_values, places, typical_of, values_of
 from satg_scale.settings import TrainSettings
-from satg_scale.store import Checksums, Folder
+from satg_scale.store import Checksums, Folder, Table
 from satg_scale.tasks import Task
 from satg_scale.tokens.layout import Layout
 
@@ -39,9 +39,23 @@ class Trees(Reader):
     def fit(
         cls, space: Workspace, rows: Rows, split: Split, task: Task
     ) -> tuple["Trees", dict[str, Any]]:
-        layout, settings, engine = rows.sequences.layout, rows.settings.train, space.engine
-        train, valid = pack(space, rows.dataset, rows.sequences, split, settings.seed)
+        layout, settings = rows.sequences.layout, rows.settings.train
+        packed = pack(space, rows.dataset, rows.sequences, split, settings.seed)
         numeric = numeric_values(layout, rows.dataset, rows.settings.tokens.pe_dim)
+        return cls.grow(space, layout, numeric, packed, task, settings)
+
+    @classmethod
+    def grow(
+        cls,
+        space: Workspace,
+        layout: Layout,
+        numeric: list[int],
+        packed: tuple[Table, Table],
+        task: Task,
+        settings: TrainSettings,
+    ) -> tuple["Trees", dict[str, Any]]:
+        """On the training and validation rows, of which they always read the `numeric` values."""
+        (train, valid), engine = packed, space.engine
         most = bounds(settings, train.rows, task.outputs, engine.memory)
         most = most._replace(rows=min(most.rows, max(train.rows, valid.rows)))
         boosting = Boosting(layout, task, numeric, train, valid, most, settings.seed)

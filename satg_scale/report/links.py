@@ -93,7 +93,8 @@ def _names(figures: dict[str, Any]) -> dict[str, str]:
 
 def _compared(metrics: dict[str, Any], split: str) -> dict[str, Any]:
     baselines = {title: metrics["baselines"][name][split] for name, title in _RANKINGS.items()}
-    return {"model": metrics[split], **baselines}
+    trees = {"trees on the same tokens": metrics["trees"][split]} if "trees" in metrics else {}
+    return {"model": metrics[split], **trees, **baselines}
 
 
 def _half(figures: dict[str, Any], name: str) -> float:

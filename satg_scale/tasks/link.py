@@ -48,6 +48,13 @@ class Link:
 
         return entropy(GAIN * outputs[:, 0] - targets[:, 1], targets[:, 0], reduction="sum")
 
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        chances = expit(GAIN * outputs - targets[:, 1:])
+        return GAIN**2 * chances * (1 - chances)
+
+    def label_vectors(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, :1]
+
     def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
         return self
 

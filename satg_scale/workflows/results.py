@@ -30,7 +30,7 @@ from satg_scale.workflows.prepared import Prepared, head_rows, history_of
 from satg_scale.workflows.reasons import Reasoner, find_reasons
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
 
-_SCRATCH_STAGES = tuple(
+SCRATCH_STAGES = tuple(
     f"scratch/{n}" for n in ("rows", "fit", "trees", "scores", "baseline", "reasons")
 )
 
@@ -148,7 +148,7 @@ def note_run(
     """List a finished run in its folder's index, and remove what it no longer needs."""
     record = {"fingerprint": fingerprint, "checksums": results}
     space.note(run=record | _origins(space, inputs, sequences), model=model)
-    space.remove_unlisted(STORE_STAGES + RUN_STAGES + _SCRATCH_STAGES)
+    space.remove_unlisted(STORE_STAGES + RUN_STAGES + SCRATCH_STAGES)
 
 
 def _origins(space: Workspace, inputs: Prepared, sequences: Sequences) -> dict[str, Any]:

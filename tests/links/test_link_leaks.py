@@ -78,5 +78,6 @@ def test_test_links_change_neither_the_weights_nor_validation(tmp_path, chosen):
 
 def test_a_random_graph_scores_at_chance():
     edges = pd.DataFrame(np.random.default_rng(0).integers(1000, size=(5000, 2)))
-    test = run(edges.set_axis(["source", "target"], axis=1), batch_size=512).metrics["test"]
-    assert test["roc_auc"] == pytest.approx(0.5, abs=0.04)
+    metrics = run(edges.set_axis(["source", "target"], axis=1), batch_size=512).metrics
+    for each in (metrics, metrics["trees"]):
+        assert each["test"]["roc_auc"] == pytest.approx(0.5, abs=0.04)

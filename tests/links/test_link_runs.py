@@ -46,6 +46,15 @@ def test_recommendations_are_new_and_ranked(result):
     assert not Path(result, "scratch").exists()
 
 
+def test_trees_on_the_same_rows_are_judged_on_the_same_pairs(result):
+    trees, popular = result.metrics["trees"], result.metrics["baselines"]["popularity"]
+    assert trees["train_pairs"] == result.metrics["training"]["pairs"]
+    assert trees["test"]["negatives"] == popular["test"]["negatives"]
+    assert trees["test"]["roc_auc"] > 0.95 and trees["test"]["recall_at_k"] > 0.4
+    assert trees["test"]["mrr"] != result.metrics["test"]["mrr"]
+    assert "trees on the same tokens" in Path(result, "report.html").read_text()
+
+
 def test_pairs_score_as_recommendations_do_in_either_order(result, tmp_path):
     asked = result.predictions.sample(50, random_state=0)
     asked[["target", "source"]].to_csv(tmp_path / "pairs.csv", header=False, index=False)
@@ -85,7 +94,7 @@ def test_explain_tells_of_the_recommended_pairs(result, capsys):
         satg_scale.explain(result, "nobody")
 
 
-def test_another_question_trains_nothing(result, tmp_path, no_training):
+def test_another_question_keeps_the_model(result, tmp_path, no_training):
     copy = shutil.copytree(result.folder, tmp_path / "copy")
     assert satg_scale.train(copy, **HERE) == result.metrics
     (pairs := tmp_path / "pairs.csv").write_text("source,target\n7,250\n7,120\n")

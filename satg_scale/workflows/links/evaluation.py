@@ -11,7 +11,7 @@ from satg_scale.graph.links import among, pair_codes
 from satg_scale.settings import TrainSettings
 from satg_scale.sources.ogbl import Trial
 from satg_scale.tasks.link import mean_figures, ogb_figures, ranking_figures
-from satg_scale.workflows.links.scoring import RANKINGS, Scorer
+from satg_scale.workflows.links.scoring import Scorer
 
 
 class Judged(NamedTuple):
@@ -32,7 +32,7 @@ def judge(
     view, seed = scorer.tokens.view, [settings.seed, *split.encode()]
     trial = trial or space.engine.map([partial(draw_trial, view, scorer.tokens.links, seed)])[0]
     if not (count := len(trial.links)) or not len(trial.negatives):
-        return Judged([{"links": 0}] * RANKINGS, trial.links[:0], np.empty(0))
+        return Judged([{"links": 0}] * scorer.rankings, trial.links[:0], np.empty(0))
     pairs = np.vstack([trial.links, trial.negatives])
     scores, figures = scorer.pairs(space, f"{split}-pairs", pairs), []
     for column in scores.T:
@@ -52,8 +52,8 @@ def _recalls(
     space: Workspace, split: str, scorer: Scorer, sources: np.ndarray, top: int
 ) -> np.ndarray:
     """By ranking: the share of each source's held-out links that are among its best."""
-    ranked = scorer.recommend(space, f"{split}-rankings", sources, top, RANKINGS)
+    ranked = scorer.recommend(space, f"{split}-rankings", sources, top, scorer.rankings)
     best, true = ranked.targets.load(), links_from(scorer.tokens.view, sources)
     codes = pair_codes(np.column_stack([sources.repeat(best.shape[1]), best.ravel()]))
-    found = among(codes, pair_codes(true)).reshape(len(sources), RANKINGS, top).sum(axis=2)
+    found = among(codes, pair_codes(true)).reshape(len(sources), scorer.rankings, top).sum(axis=2)
     return found.T / np.unique(true[:, 0], return_counts=True)[1]

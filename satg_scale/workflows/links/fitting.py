@@ -1,4 +1,4 @@
-"""Fitting the transformer to pairs."""
+"""Fitting the transformer to pairs, and the trees that it is compared with."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,6 +8,7 @@ from satg_scale.heads.transformer.head import Transformer
 from satg_scale.heads.transformer.job import train_model
 from satg_scale.heads.transformer.network import Architecture
 from satg_scale.heads.transformer.schedule import sized
+from satg_scale.heads.trees import Trees
 from satg_scale.heads.values import typical_of
 from satg_scale.settings import Settings
 from satg_scale.tasks.link import Link
@@ -30,3 +31,14 @@ def fit(
     typical = typical_of(rows[at_random] if at_random.any() else rows, valid.layout)
     counts = {"links": drawn["links"], "pairs": tables[0].rows, "folds": len(folds)}
     return Transformer(architecture, weights, task, typical), record | counts
+
+
+def fit_trees(
+    space: Workspace, folds: list[PairTokens], valid: PairTokens, settings: Settings
+) -> tuple[Trees, dict[str, Any]]:
+    """On the transformer's rows. They read all that a pair's ends share."""
+    tables, _ = pack(space, folds, valid, settings.train.seed)
+    task: Any = Link.of(settings.train.metric)
+    shared = [*range(valid.layout.sections[0].width)]
+    trees, record = Trees.grow(space, valid.layout, shared, tables, task, settings.train)
+    return trees, {"train_pairs": record["train_nodes"], "values": len(trees.columns)}

@@ -13,6 +13,7 @@ from satg_scale.graph.link_samples import JUDGED_LINKS, JUDGED_SOURCES, NEGATIVE
 from satg_scale.graph.snapshot import records_memory
 from satg_scale.graph.views import edge_profile_width
 from satg_scale.heads.transformer.schedule import model_costs
+from satg_scale.heads.tree_bounds import trees_cost
 from satg_scale.settings import Settings
 from satg_scale.tasks.link import Link
 from satg_scale.tokens.ends import COLUMNS, sketches_demand, walks_demand
@@ -84,6 +85,7 @@ class LinkProjection(Projection):
             replace(views, stage="views", kept=0, scratch=views.kept + views.scratch, files=0),
             scoring("training rows", rows, 0),
             replace(training, scratch=views.kept + 2 * rows * row),
+            trees_cost(replace(sizes, classes=1, examples=min(entries // 3, 4 * JUDGED_LINKS))),
             scoring("evaluation", min(entries // 3, 4 * JUDGED_LINKS), judged),
             scores,
         ]

@@ -22,11 +22,11 @@ from satg_scale.tokens.pairs import BASELINES, PairTokens
 from satg_scale.workflows.command import RUN_STAGES, STORE_STAGES
 from satg_scale.workflows.links.answers import Question, write_pairs
 from satg_scale.workflows.links.evaluation import judge
-from satg_scale.workflows.links.fitting import fit
+from satg_scale.workflows.links.fitting import fit, fit_trees
 from satg_scale.workflows.links.graphs import Graphs, inputs_digest
 from satg_scale.workflows.links.saved import open_model, recipe_of, save
 from satg_scale.workflows.links.scoring import Scorer
-from satg_scale.workflows.results import write_figures
+from satg_scale.workflows.results import SCRATCH_STAGES, write_figures
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
 
 _HELD_OUT = ("valid", "test")
@@ -78,7 +78,7 @@ def _run(
         )
         scratch = (f"scratch/{name[:-5]}" for name in files.names_in(f"{space.url}/scratch"))
         ours = [name for name in scratch if name.startswith("scratch/link-")]
-        space.remove_unlisted((*STORE_STAGES, *RUN_STAGES, "scratch/rows", "scratch/fit", *ours))
+        space.remove_unlisted((*STORE_STAGES, *RUN_STAGES, *SCRATCH_STAGES, *ours))
         return metrics
 
     if results := finished(space, "run", fingerprint):
@@ -92,13 +92,14 @@ def _run(
     else:
         head, training = fit(space, folds, valid, settings)
     results = save(space, head, recipe, graphs)
+    trees, grown = fit_trees(space, folds, valid, settings)
 
     scorer, ogb_name = Scorer(head, whole, settings.train.precision), dataset.facts.ogb_name
     judged = {
         split: judge(
             space,
             split,
-            replace(scorer, tokens=tokens),
+            replace(scorer, tokens=tokens, trees=trees),
             trial,
             settings.train,
             ogb_name if holdout.folder == dataset.facts.link_split else None,
@@ -111,13 +112,14 @@ def _run(
     else:
         results[PREDICTIONS] = write_pairs(space, url, dataset.ids, head.task, *judged["test"][1:])
 
-    model, *baselines = (
+    model, boosted, *baselines = (
         {split: each.figures[ranking] for split, each in judged.items()}
-        for ranking in range(1 + len(BASELINES))
+        for ranking in range(2 + len(BASELINES))
     )
     metrics = {
         **model,
         "task": Link.name,
+        "trees": grown | boosted,
         "baselines": dict(zip(BASELINES, baselines, strict=True)),
         "links": {"name": links.name, "types": links.types, "symmetric": links.symmetric},
         "held_out": holdout.kind,

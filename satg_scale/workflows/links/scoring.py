@@ -12,11 +12,11 @@ from satg_scale.engine import Budget, Stage, Workspace
 from satg_scale.graph.candidates import SOURCE_BYTES, Walker, candidate_count
 from satg_scale.heads.transformer.head import Transformer, batch_rows
 from satg_scale.heads.transformer.network import autocast
+from satg_scale.heads.trees import Trees
 from satg_scale.store import Table, files
 from satg_scale.tokens.pairs import BASELINES, PairTokens
 from satg_scale.workflows.links.packing import SHARE, in_groups
 
-RANKINGS = 1 + len(BASELINES)  # the model's, and then theirs
 _CHUNK_PAIRS = 2**15
 
 
@@ -31,13 +31,19 @@ class Scorer:
     head: Transformer
     tokens: PairTokens
     precision: str
+    trees: Trees | None = None
+
+    @property
+    def rankings(self) -> int:
+        """The model's, then any trees', then those of the BASELINES."""
+        return 1 + bool(self.trees) + len(BASELINES)
 
     def pairs(self, space: Workspace, name: str, pairs: np.ndarray) -> np.ndarray:
-        """A row for each pair: its lift, and then its score by each baseline."""
+        """A row for each pair: its lift, and then its score in each other ranking."""
         with self._stage(space, name, pairs) as stage:
             size = min(_CHUNK_PAIRS, len(pairs))
             stage.put(listed := stage.array("pairs", len(pairs), size, np.int32, 2), pairs)
-            scores = stage.table("scores", listed, np.float32, RANKINGS)
+            scores = stage.table("scores", listed, np.float32, self.rankings)
             task = partial(self._pairs, listed, stage.engine.device)
             stage.fill([scores], task, per_worker=1, uses_model=True)
         return scores.load()
@@ -66,6 +72,7 @@ class Scorer:
 
     def _stage(self, space: Workspace, name: str, given: np.ndarray, *more: int) -> Stage:
         model = [files.checksum(self.head.weights), self.precision, repr(self.tokens.links)]
+        model += [files.checksum(self.trees.text)] if self.trees else []
         asked = [files.checksum(given.astype(np.int32).tobytes()), *more]
         title, recipe = name.replace("-", " "), [self.tokens.digest, model, asked]
         return space.stage(f"scratch/link-{name}", title, recipe=recipe)
@@ -77,7 +84,8 @@ class Scorer:
         rows, baselines = self.tokens.rows(np.vstack(parts), walker)
         ends = np.cumsum([len(part) for part in parts])[:-1]
         for some, others in zip(np.split(rows, ends), np.split(baselines, ends), strict=True):
-            yield np.column_stack([self.lifts(some, device, budget), others])
+            boosted = [self.trees.outputs(some)] if self.trees else []
+            yield np.column_stack([self.lifts(some, device, budget), *boosted, others])
 
     def _pairs(
         self, listed: Table, device: str, chunks: Sequence[int], budget: Budget
