@@ -45,6 +45,19 @@ BASELINE_GRIDS = {
 _ROUNDS = [f"label_rounds={n}" for n in (0, 1, 2, 4)]
 _RICHER = ["", "label_rounds=2", "pe_dim=96", "label_walk_hops=4 walk_hops=4"]
 _OTHER_TOKENS = ["", "label_rounds=2", "pe_dim=0", "hops=2 walk_hops=4"]
+_DROPOUTS = ["", "input_dropout=0.6 token_dropout=0.4", "input_dropout=0.0 token_dropout=0.05"]
+_OTHER_TRAINING = [
+    *_DROPOUTS,
+    *("learning_rate=0.015", "learning_rate=0.0015", "weight_decay=1.0", "panel_width=256"),
+    *("blend_trees=true", "label_walk_hops=4", "label_shells=true", "label_rounds=2", "pe_dim=0"),
+]
+_WITH_LENGTHS = ["", "blend_trees=true", _DROPOUTS[2]]
+
+
+def _without_lengths(changes):
+    return [f"length_token=false {each}".strip() for each in changes]
+
+
 _STRONGER = "learning_rate=0.005 input_dropout=0.5 dropout=0.2 epochs=30 patience=30"
 # By graph and preset: the changes that are tried, and with how many seeds.
 OURS = {
@@ -52,9 +65,14 @@ OURS = {
     ("computers-published", "default"): ([*_RICHER, _STRONGER], 1),
     ("computers-published", "best"): (["", "pe_dim=96 label_rounds=2"], 2),
     ("photo-published", "best"): (["", "pe_dim=96 label_rounds=2"], 2),
-    ("squirrel", "best"): (_OTHER_TOKENS, 3),
-    ("chameleon", "best"): (_OTHER_TOKENS, 3),
-    ("arxiv", "default"): (["", "pe_rounds=6"], 1),
+    ("photo-published", "default"): ([*_DROPOUTS, "length_token=true"], 3),
+    ("pubmed", "default"): (_DROPOUTS, 3),
+    ("cora", "default"): (["", *_without_lengths(_DROPOUTS)], 3),
+    ("squirrel", "default"): (_WITH_LENGTHS + _without_lengths(_OTHER_TRAINING), 3),
+    ("chameleon", "default"): (_WITH_LENGTHS + _without_lengths(_OTHER_TRAINING), 3),
+    ("squirrel", "best"): (["", *_without_lengths(_OTHER_TOKENS)], 3),
+    ("chameleon", "best"): (["", *_without_lengths(_OTHER_TOKENS)], 3),
+    ("arxiv", "default"): (["", "prune_tokens=false", "prune_tokens=false pe_rounds=6"], 1),
 }
 
 

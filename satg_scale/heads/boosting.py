@@ -55,13 +55,16 @@ class Boosting:
         history: list[dict[str, float]] = []
         start, loss, best = np.zeros(task.outputs), 0.0, 0
 
-        def slopes(outputs: np.ndarray, _: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        def slopes(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             nonlocal loss
             leaf = torch.tensor(start + outputs.reshape(len(labels), -1), dtype=torch.float32)
             total = task.loss(leaf.requires_grad_(), labels, 0.0)
             loss, gradient = total.item() / len(labels), torch.autograd.grad(total, leaf)[0]
-            curvature = task.curvature(leaf.detach().numpy(), labels.numpy())
-            return gradient.numpy().reshape(outputs.shape), curvature.reshape(outputs.shape)
+            return gradient.numpy(), task.curvature(leaf.detach().numpy(), labels.numpy())
+
+        def objective(outputs: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+            gradient, curvature = slopes(outputs)
+            return gradient.reshape(outputs.shape), curvature.reshape(outputs.shape)
 
         for _ in range(ROUNDS):  # Newton's steps, to the best answer for all rows alike
             gradient, curvature = (each.sum(axis=0) for each in slopes(np.zeros(len(labels))))
@@ -73,7 +76,7 @@ class Boosting:
         while len(history) < min(most, best + _PATIENCE):
             done = booster.current_iteration()
             for _ in range(ROUNDS):
-                booster.update(fobj=slopes)
+                booster.update(fobj=objective)
             history.append(entry := {"train_loss": loss})
             if len(valid):
                 if booster.current_iteration() > done:

@@ -65,6 +65,11 @@ class Reader(ABC):
         return 0
 
     @property
+    def ignored(self) -> list[int]:
+        """The tokens that change no answer, and so need not be read."""
+        return []
+
+    @property
     def usual(self) -> Tensor:
         """A model that was saved without a typical row is compared with a blank one."""
         blank = bytes(4 * len(places(self.layout)[0]))
@@ -110,6 +115,6 @@ class Reader(ABC):
     ) -> Iterator[list[Any]]:
         answer = self.answering(settings, device, budget)
         for chunk in chunks:
-            outputs, weights, embeddings = answer(sequences.read(chunk))
+            outputs, weights, embeddings = answer(sequences.read(chunk, skipped=self.ignored))
             values = [self.task.scores(outputs), np.array([[len(outputs), *weights]])]
             yield values + [embeddings] * settings.embeddings

@@ -25,8 +25,8 @@ SCORING = {
     *(each.name for each in (*fields(TableOptions), *fields(Resources))),
 }
 _OF_ONE_TASK = ("clusters", "link_type", "pairs", "top")
-_OF_LABELS = ("head", "label_rounds")  # which links and clusters have no use for
-_OVERRULING = ("label_rounds", "panel_width", "blend_trees")  # the data or a preset, at any value
+OF_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")  # not of links or clusters
+_OVERRULING = (*OF_LABELS, "panel_width", "blend_trees")  # the data or a preset, at any value
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Settings:
         if self.chosen.get("task", task := earlier.get("task")) != task:
             unlike = "link" in (task, self.chosen["task"])  # its nodes and its split are others
             dropped = (*_OF_ONE_TASK, *("score", "split") * unlike)
-            dropped += _OF_LABELS * (self.chosen["task"] in ("link", "cluster"))
+            dropped += ("head", *OF_LABELS) * (self.chosen["task"] in ("link", "cluster"))
             earlier = {name: each for name, each in earlier.items() if name not in dropped}
         return Settings.of(**{**earlier, **self.chosen})
 

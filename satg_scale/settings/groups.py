@@ -63,7 +63,10 @@ class TrainSettings:
     global_token: bool = setting(True, flag="feed the token for everything beyond K hops")
     embeddings: bool = setting(False, flag="add each node's embedding to the predictions")
     reasons: int = later(0, (0, 100), "add each node's N strongest reasons to the predictions")
+    search: bool = later(False, flag="let short trials on validation choose some settings")
     plain_sums: bool = False
+    length_token: bool = later(False)
+    prune_tokens: bool = later(False)
     label_shells: bool = False
     label_walk_hops: int = setting(2, (0, 32), "walk tokens of the training labels")
     label_rounds: int = later(0, (0, 16), "rounds of pooling small models' estimates of the class")

@@ -36,7 +36,7 @@ FACTS = Record(
 SECTION = Record("name tokens width counted")
 ARCHITECTURE = Record(
     "layout classes:outputs width layers heads classifier_layers members plain_sums",
-    "numeric panel_width",
+    "numeric panel_width ignored",
 )
 CALIBRATION = Record("temperature positive bias threshold")
 SCALE = Record("centre knee middle deviation edges widening")

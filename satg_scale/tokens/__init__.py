@@ -6,6 +6,7 @@ from satg_scale.tokens.label_paths import LabelPaths
 from satg_scale.tokens.label_rounds import LabelRounds
 from satg_scale.tokens.label_shells import LabelShells
 from satg_scale.tokens.label_walks import LabelWalks
+from satg_scale.tokens.lengths import Lengths
 from satg_scale.tokens.paths import Paths
 from satg_scale.tokens.shells import Shells
 from satg_scale.tokens.walks import Walks
@@ -21,5 +22,6 @@ FAMILIES: dict[str, TokenFamily] = {
         LabelWalks(),
         LabelPaths(),
         LabelRounds(),
+        Lengths(),
     )
 }

@@ -117,7 +117,12 @@ class TokenFamily(ABC):
     name: str  # of its stage
     title: str
     counted = False  # each token has a count
-    of_labels = False  # then it is made for each split, and lies with the run
+    of_labels = False  # then it is made for each split
+
+    @property
+    def of_run(self) -> bool:
+        """Whether it lies with a run, and not in the store."""
+        return self.of_labels
 
     @abstractmethod
     def names(self, load: Workload) -> list[str]:

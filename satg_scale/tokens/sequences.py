@@ -1,6 +1,6 @@
 """Each example's sequence: which stored tokens the model reads, packed into rows of bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -27,8 +27,13 @@ class Sequences(Protocol):
     @property
     def digest(self) -> list[object]: ...
 
-    def read(self, chunk: int, wanted: np.ndarray | slice = ..., /) -> np.ndarray:
-        """The rows of a chunk's examples, or of the `wanted` ones, with class and place at 0."""
+    def read(
+        self, chunk: int, wanted: np.ndarray | slice = ..., /, skipped: Collection[int] = ()
+    ) -> np.ndarray:
+        """The rows of a chunk's examples, or of the `wanted` ones.
+
+        Class and place are 0, as are the means of the `skipped` tokens.
+        """
 
 
 def layout_of(arrays: Sequence[TokenArrays], load: Workload) -> Layout:
@@ -50,8 +55,10 @@ class NodeSequences:
         arrays = [tokens.digest for tokens in self.arrays]
         return [self.layout.tokens, arrays, *self.examples.digest]
 
-    def read(self, chunk: int, wanted: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return rows_of(self.arrays, self.layout, self.examples.rows(chunk)[wanted])
+    def read(
+        self, chunk: int, wanted: np.ndarray | slice = slice(None), skipped: Collection[int] = ()
+    ) -> np.ndarray:
+        return rows_of(self.arrays, self.layout, self.examples.rows(chunk)[wanted], skipped)
 
 
 @dataclass(frozen=True)
@@ -73,27 +80,33 @@ class TimedSequences:
         cases = [self.cuts.tolist(), self.timeline.nodes.digest, self.timeline.times.digest]
         return [self.layout.tokens, [t.digest for t in self.arrays], cases, *self.examples.digest]
 
-    def read(self, chunk: int, wanted: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def read(
+        self, chunk: int, wanted: np.ndarray | slice = slice(None), skipped: Collection[int] = ()
+    ) -> np.ndarray:
         cases = self.examples.rows(chunk)[wanted]
         nodes = self.timeline.nodes.take(cases)
         snapshots = snapshot_of(self.timeline.times.take(cases), self.cuts)
         rows = np.empty((len(cases), self.layout.row_bytes), np.uint8)
         for snapshot in np.unique(snapshots).tolist():
             here = snapshots == snapshot
-            rows[here] = rows_of(self.snapshots[snapshot], self.layout, nodes[here])
+            rows[here] = rows_of(self.snapshots[snapshot], self.layout, nodes[here], skipped)
         return rows
 
 
-def rows_of(arrays: Sequence[TokenArrays], layout: Layout, nodes: np.ndarray) -> np.ndarray:
+def rows_of(
+    arrays: Sequence[TokenArrays], layout: Layout, nodes: np.ndarray, skipped: Collection[int] = ()
+) -> np.ndarray:
     """Of any nodes that have tokens, in any order."""
-    rows = np.zeros((len(nodes), layout.row_bytes), np.uint8)
+    rows, first = np.zeros((len(nodes), layout.row_bytes), np.uint8), 0
     for tokens, section, means, counts in zip(
         arrays, layout.sections, layout.means, layout.counts, strict=True
     ):
         used = len(section.tokens)
-        tables, targets = [*range(used)], np.hsplit(rows[:, means].view(np.float16), used)
+        planes = enumerate(np.hsplit(rows[:, means].view(np.float16), used))
+        targets = {table: each for table, each in planes if first + table not in skipped}
         if section.counted:
-            tables, targets = [*tables, -1], [*targets, rows[:, counts].view(np.float32)]
-        for target, values in zip(targets, tokens.take(nodes, tables), strict=True):
+            targets[-1] = rows[:, counts].view(np.float32)
+        for target, values in zip(targets.values(), tokens.take(nodes, targets), strict=True):
             target[:] = values[:, : target.shape[1]]
+        first += used
     return rows

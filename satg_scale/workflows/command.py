@@ -23,6 +23,7 @@ from satg_scale.graph.targets import TARGETS, for_task
 from satg_scale.graph.texts import TEXT_STAGES
 from satg_scale.graph.timeline import cut_offs, snapshot_nodes, snapshot_of, snapshot_sizes
 from satg_scale.settings import Settings
+from satg_scale.settings.chosen import FIELDS, OF_LABELS
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Facts, Source
 from satg_scale.store import Table, files
 from satg_scale.store.manifest import distrusting
@@ -41,9 +42,9 @@ if TYPE_CHECKING:
     from satg_scale.workflows.model_folder import Model
 
 STORE_STAGES: tuple[str, ...] = (*PARTS, *TEXT_STAGES, RECORDS, "relations", "survey", "encodings")
-STORE_STAGES += tuple(name for name, family in FAMILIES.items() if not family.of_labels)
+STORE_STAGES += tuple(name for name, family in FAMILIES.items() if not family.of_run)
 RUN_STAGES: tuple[str, ...] = (TARGETS, "split", "examples", KNOWN_LABELS, *OWN_STAGES)
-RUN_STAGES += tuple(name for name, family in FAMILIES.items() if family.of_labels)
+RUN_STAGES += tuple(name for name, family in FAMILIES.items() if family.of_run)
 _FITTED_VALUES = 2**24  # of the training labels, at most, that a task is fitted on
 
 
@@ -183,7 +184,7 @@ class Command:
                 snapshot=taken,
                 **shared,
             )
-            snapshots[number] = with_families(within, inputs, of_labels=False)
+            snapshots[number] = with_families(within, inputs, of_run=False)
         return Prepared(
             dataset=dataset,
             load=load,
@@ -221,8 +222,12 @@ def check_task(settings: Settings) -> None:
     train = settings.train
     if train.head == "trees" and train.task in ("link", "cluster"):
         raise InputError(f"--head trees does not serve --task {train.task}. Leave it out.")
-    if train.label_rounds and train.task in ("link", "cluster"):
-        raise InputError(f"--label-rounds does not serve --task {train.task}. Leave it out.")
+    for name in OF_LABELS:
+        if getattr(train, name) and train.task in ("link", "cluster"):
+            given = f"--{name.replace('_', '-')}" if FIELDS[name].metadata["help"] else name
+            raise InputError(f"{given} does not serve --task {train.task}. Leave it out.")
+    if train.head == "trees" and train.search:
+        raise InputError("--search chooses the transformer's settings. Leave out --head trees.")
     if train.head == "trees" and train.embeddings:
         raise InputError("--head trees makes no embeddings. For those, give --head transformer.")
 

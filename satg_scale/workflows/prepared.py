@@ -41,9 +41,9 @@ class Prepared:
         return self.stored_digest + [each.parts[0].digest for each in arrays]
 
 
-def with_families(space: Workspace, inputs: Inputs, of_labels: bool) -> Inputs:
+def with_families(space: Workspace, inputs: Inputs, of_run: bool) -> Inputs:
     for family in FAMILIES.values():
-        if family.of_labels == of_labels and family.names(inputs.load):
+        if family.of_run == of_run and family.names(inputs.load):
             inputs = replace(inputs, arrays=(*inputs.arrays, make_family(space, family, inputs)))
     return inputs
 

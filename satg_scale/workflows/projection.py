@@ -52,9 +52,9 @@ class Projection:
         if not load.relations.plain:
             shares = [share for share, _ in load.snapshots] or [1]
             self.costs.append(reduce(Cost.after, (snapshot_cost(load, share) for share in shares)))
-        self.costs += [cost_of(family) for family in families if not family.of_labels]
+        self.costs += [cost_of(family) for family in families if not family.of_run]
         if load.train or load.later:
-            of_run = [cost_of(family) for family in families if family.of_labels]
+            of_run = [cost_of(family) for family in families if family.of_run]
             runs = 1 if load.later else settings.train.repeats
             of_run += model_costs(load) + [trees_cost(load)] * grows_trees(load)
             self.costs += [cost.times(runs) for cost in of_run]

@@ -6,14 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from satg_scale.engine import Workspace
+from satg_scale.graph import Split
 from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.split import choose_split, store_split
+from satg_scale.heads.base import Rows
 from satg_scale.heads.blend import Blend
 from satg_scale.heads.transformer.head import Transformer
+from satg_scale.heads.transformer.search import search
 from satg_scale.heads.tree_bounds import MOST_OUTPUTS, sampled_rows
 from satg_scale.heads.trees import Trees
 from satg_scale.report.page import render
-from satg_scale.settings import TrainSettings
+from satg_scale.settings import Settings, TrainSettings
 from satg_scale.sources.base import TRAIN
 from satg_scale.store import Checksums, Folder, files, read_index
 from satg_scale.store.formats import RECIPE
@@ -29,9 +32,10 @@ from satg_scale.workflows.predictions import write_predictions
 from satg_scale.workflows.prepared import Prepared, head_rows, history_of
 from satg_scale.workflows.reasons import Reasoner, find_reasons
 from satg_scale.workflows.run_record import circumstances, finished, over_seeds, stored_metrics
+from satg_scale.workflows.suited import candidates
 
 SCRATCH_STAGES = tuple(
-    f"scratch/{n}" for n in ("rows", "fit", "trees", "scores", "baseline", "reasons")
+    f"scratch/{n}" for n in ("rows", "search", "fit", "trees", "scores", "baseline", "reasons")
 )
 
 Run = Callable[[Workspace, Prepared, list[dict[str, Any]]], dict[str, Any]]
@@ -88,7 +92,7 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
         training = read_index(space.url)["model"]["fit"]
         head = replace(head, task=task.restored(head.task.fitted))
     else:
-        head, training = _head_for(settings.train, task).fit(space, rows, split, task)
+        head, training = _fit(space, rows, split, task)
     scores = head.score(space, rows)
     results = save_model(space, head, recipe, *kept)
     reasons = find_reasons(space, Reasoner(head, recipe), rows.sequences, settings.train.reasons)
@@ -115,7 +119,7 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
             "attention": dict(
                 zip(rows.sequences.layout.tokens[1:], attention.tolist(), strict=True)
             ),
-            **circumstances(space, dataset, inputs.load, settings),
+            **circumstances(space, dataset, inputs.load, _as_searched(settings, training)),
         }
         if others:
             metrics["repeats"] = over_seeds([metrics, *others])
@@ -124,6 +128,25 @@ def _run(space: Workspace, inputs: Prepared, others: list[dict[str, Any]]) -> di
         bar.close(bool(report))
     finish(results | write_figures(space, metrics, report))
     return metrics
+
+
+def _fit(space: Workspace, rows: Rows, split: Split, task: Task) -> tuple[Any, dict[str, Any]]:
+    settings, searched = rows.settings, {}
+    if settings.train.search:
+        tried = candidates(settings, int(split.counts[TRAIN].sum()))
+        searched = {"search": search(space, rows, split, task, tried)}
+    rows = rows._replace(settings=_as_searched(settings, searched))
+    head, training = _head_for(settings.train, task).fit(space, rows, split, task)
+    return head, training | searched
+
+
+def _as_searched(settings: Settings, training: dict[str, Any]) -> Settings:
+    """With the changes that won any search, so that these give the same model without one."""
+    if not (tried := training.get("search")):
+        return settings
+    changes = tried[0]["changes"] | {"search": False}
+    train = replace(settings.train, **changes)
+    return replace(settings, train=train, chosen=settings.chosen | changes)
 
 
 def _head_for(settings: TrainSettings, task: Task) -> Any:

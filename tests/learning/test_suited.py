@@ -53,3 +53,13 @@ def test_the_report_says_what_was_chosen(local, tmp_path):
 def test_the_recorded_settings_give_the_same_run(chosen):
     first = settings_for(10, 5_000, **chosen)
     assert settings_for(10, 5_000, **first.everything()).train == first.train
+
+
+def test_tokens_are_pruned_only_where_accuracy_over_many_labels_is_the_aim():
+    assert settings_for(100, 200_000).train.prune_tokens
+    for chosen in ({"preset": "best"}, {"panel": True}, {"metric": "macro_f1"}):
+        assert not settings_for(100, 200_000, **chosen).train.prune_tokens
+    assert not settings_for(100, 20_000).train.prune_tokens
+    facts = Facts(name="a", nodes=10**6, edge_rows=0, features=["x"] * 100)
+    rare = np.tile([199_000, 1_000], (len(SPLITS), 1))
+    assert not suited(Settings.of(), facts, "classify", rare).train.prune_tokens

@@ -46,6 +46,14 @@ def batch_rows(architecture: Architecture, device: str, budget: Budget) -> int:
     return min(max(budget.gpu_bytes // 2 // row, 64), _BATCH_ROWS[device])
 
 
+def architecture_for(rows: Rows, task: Task, train: TrainSettings) -> Architecture:
+    architecture = Architecture.of(layout := rows.sequences.layout, task.outputs, train)
+    if not train.panel:
+        return architecture
+    numeric = numeric_values(layout, rows.dataset, rows.settings.tokens.pe_dim)
+    return replace(architecture, numeric=numeric, panel_width=train.panel_width)
+
+
 @dataclass(frozen=True)
 class Transformer(Reader):
     architecture: Architecture
@@ -59,10 +67,7 @@ class Transformer(Reader):
     ) -> tuple["Transformer", dict[str, Any]]:
         layout = rows.sequences.layout
         train = sized(rows.settings.train, int(split.counts[TRAIN].sum()))
-        architecture = Architecture.of(layout, task.outputs, train)
-        if train.panel:
-            numeric = numeric_values(layout, rows.dataset, rows.settings.tokens.pe_dim)
-            architecture = replace(architecture, numeric=numeric, panel_width=train.panel_width)
+        architecture = architecture_for(rows, task, train)
         packed = pack(space, rows.dataset, rows.sequences, split, train.seed)
         weights, record = train_model(
             space, architecture, task, replace(rows.settings, train=train), packed
@@ -71,6 +76,9 @@ class Transformer(Reader):
             task.restored(record.pop("calibration")),
             typical_of(packed[0].read(0), layout),
         )
+        if ignored := record.pop("ignored", None):
+            architecture = replace(architecture, ignored=ignored)
+            record["pruned"] = [layout.tokens[token] for token in ignored]
         if train.panel:
             record["blend"] = by_member(load(weights)["blend"].tolist(), architecture)
         return cls(architecture, weights, task, typical), record
@@ -86,6 +94,10 @@ class Transformer(Reader):
     @property
     def held(self) -> dict[str, bytes]:
         return {WEIGHTS: self.weights}
+
+    @property
+    def ignored(self) -> list[int]:
+        return self.architecture.ignored or []
 
     @property
     def embedding_width(self) -> int:

@@ -15,6 +15,7 @@ from torch.optim.swa_utils import AveragedModel
 
 from satg_scale.engine.session import Session
 from satg_scale.errors import SatgError
+from satg_scale.heads.transformer import pruning
 from satg_scale.heads.transformer.network import Architecture, Dropouts, Output, autocast
 from satg_scale.heads.transformer.optimiser import AdamW
 from satg_scale.heads.transformer.order import BUFFER_CHUNKS
@@ -39,6 +40,7 @@ class Fit:
     weights: dict[str, Tensor] = field(default_factory=dict)
     best_epoch: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # an entry an epoch
+    ignored: list[int] = field(default_factory=list)  # the tokens that those weights do not read
 
 
 class Trainer:
@@ -68,7 +70,8 @@ class Trainer:
         self.valid = Stream(
             valid, _EVALUATION_BATCH[session.device.type] * session.workers, session
         )
-        self.fit = Fit()
+        self.fit, self.ignored = Fit(), list[int]()
+        self.tokens = len(architecture.layout.tokens)
 
     def run(self, watch: Callable[[float, Fit], None], checkpoint_seconds: float) -> Task:
         """Train to the end, leaving the best weights in `fit`. `watch` is told the progress."""
@@ -81,6 +84,7 @@ class Trainer:
                 self.session.save(self._state() if self.session.rank == 0 else None)
                 saved = time.monotonic()
         self.averaged.load_state_dict(self.fit.weights)
+        self._ignore(self.fit.ignored)
         return self.task.calibrated(
             *self._sample(self._logits, self.task.outputs, _CALIBRATION_LOGITS)
         )
@@ -97,6 +101,8 @@ class Trainer:
             total += self.step(rows, size, self.settings.learning_rate * schedule(progress))
             if self.settings.weight_averaging:
                 self.average.update_parameters(self.model)
+            if self.settings.prune_tokens and step == int(pruning.AFTER * steps * self.epochs):
+                self._prune()
             watch(progress, self.fit)
         return sum(session.gather(total.item())) / self.train.rows
 
@@ -110,6 +116,31 @@ class Trainer:
         (loss * (self.session.workers / size)).backward()
         self.optimiser.step(rate)
         return loss.detach()
+
+    def _prune(self) -> None:
+        mine, seen = [], 0
+        for rows, size in self.valid.batches():
+            mine.append(rows)
+            if (seen := seen + size) >= pruning.ROWS:
+                break
+
+        def loss(blanked: list[int]) -> float:
+            keep = torch.ones(1, self.tokens, dtype=torch.bool, device=self.session.device)
+            keep[:, blanked] = False
+            total = sum(
+                self.task.loss(self._output(rows, keep).logits, labels_of(rows, self.task), 0.0)
+                for rows in mine
+            )
+            return sum(self.session.gather(float(total)))
+
+        if seen >= pruning.LEAST_ROWS:
+            self._ignore(pruning.needless(self.tokens, loss))
+        self.model.train()
+
+    def _ignore(self, tokens: list[int]) -> None:
+        self.ignored = tokens
+        for model in (self.model, self.average):
+            pruning.ignore(model, tokens)
 
     def _finished(self) -> bool:
         epochs = len(self.fit.history)
@@ -128,10 +159,10 @@ class Trainer:
             entry["valid_loss"] = float(outcomes.loss.mean(dtype=np.float64))
             entry["valid_score"] = self.task.merit(outcomes)
             best = fit.history[fit.best_epoch - 1] if fit.history else None
-            better = best is None or self._merit(entry) > self._merit(best)
+            better = best is None or merit(self.task, entry) > merit(self.task, best)
         fit.history.append(entry)
         if better:
-            fit.best_epoch = len(fit.history)
+            fit.best_epoch, fit.ignored = len(fit.history), self.ignored
             fit.weights = deepcopy(dict(self.averaged.state_dict()))
 
     def _validate(self) -> Outcomes:
@@ -173,9 +204,9 @@ class Trainer:
         )
         return np.concatenate(found), np.concatenate(labels)
 
-    def _output(self, rows: Tensor) -> Output:
+    def _output(self, rows: Tensor, keep: Tensor | None = None) -> Output:
         with torch.no_grad(), autocast(self.session.device, self.settings.precision):
-            return self.averaged.eval()(rows)
+            return self.averaged.eval()(rows, keep)
 
     def _logits(self, rows: Tensor) -> np.ndarray:
         return self._output(rows).logits.cpu().numpy()
@@ -183,15 +214,11 @@ class Trainer:
     def _labels(self, rows: Tensor) -> np.ndarray:
         return labels_of(rows, self.task).cpu().numpy()
 
-    def _merit(self, entry: dict[str, float]) -> tuple[float, float]:
-        sign = -1 if self.task.metric in LOWER_IS_BETTER else 1
-        return sign * entry["valid_score"], -entry["valid_loss"]
-
     def _state(self) -> bytes:
         """The schedule and the place in the stream both follow from the number of epochs done."""
         buffer = io.BytesIO()
         weights = self.model.state_dict(), self.average.state_dict()
-        torch.save([*weights, self.optimiser.state, vars(self.fit)], buffer)
+        torch.save([*weights, self.optimiser.state, vars(self.fit), self.ignored], buffer)
         return buffer.getvalue()
 
     def _load(self, state: bytes) -> None:
@@ -200,6 +227,13 @@ class Trainer:
         self.average.load_state_dict(saved[1])
         self.optimiser.state = saved[2]
         self.fit = Fit(**saved[3])
+        self._ignore(saved[4] if saved[4:] else [])  # an earlier format has none
+
+
+def merit(task: Task, entry: dict[str, Any]) -> tuple[float, float]:
+    """Of an epoch's entry in a history. The greater is better."""
+    sign = -1 if task.metric in LOWER_IS_BETTER else 1
+    return sign * entry["valid_score"], -entry["valid_loss"]
 
 
 def _blend(means: Any, latest: Any, before: Any) -> None:

@@ -1,7 +1,8 @@
 """SATG: a projection, transformer blocks over a node's own tokens, a readout and a classifier."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +27,7 @@ class Architecture:
     plain_sums: bool  # feed mean x count and nothing else, as the paper does
     numeric: list[int] | None = None  # for a panel: the values that are read as single numbers
     panel_width: int | None = None  # of its network on them; earlier formats have 256
+    ignored: list[int] | None = None  # tokens that were pruned in training, and are not read
 
     @classmethod
     def of(cls, layout: Layout, outputs: int, train: TrainSettings) -> "Architecture":
@@ -82,6 +84,15 @@ class Satg(nn.Module):
         for _ in range(architecture.classifier_layers - 1):
             self.classifier.extend([nn.Linear(width, width), nn.ReLU()])
         self.classifier.append(nn.Linear(width, architecture.outputs))
+        self.ignore(architecture.ignored or [])
+
+    def ignore(self, tokens: list[int]) -> None:
+        """Leave these tokens out of the sequence, in place of any that were left out before."""
+        self.read, first = _others(len(self.architecture.layout.tokens), tokens), 0
+        for each in cast(Iterable[Embedder], self.projections):
+            count = len(each.section.tokens)
+            each.read = _others(count, [token - first for token in tokens])
+            first += count
 
     def forward(self, rows: Tensor | Parts, keep: Tensor | None = None) -> Output:
         """`rows` are bytes, or their parts. Tokens are blanked where `keep` is false."""
@@ -91,13 +102,14 @@ class Satg(nn.Module):
             each(*part, rates.inputs) for each, part in zip(self.projections, parts, strict=True)
         ]
         x = torch.cat(projected, dim=1) if len(projected) > 1 else projected[0]
+        keep = None if keep is None else keep[:, self.read]
         if rates.tokens:
             keep = torch.rand(x.shape[:2], device=x.device) >= rates.tokens
             keep[:, 0] = True
         if keep is not None:
             x = x * keep[..., None].to(x.dtype)
         if self.token_embedding is not None:
-            x = x + self.token_embedding.to(x.dtype)
+            x = x + self.token_embedding[self.read].to(x.dtype)
         x = self.norm(self.blocks(x))
 
         # The node's own token, plus the others weighted by how they score beside it.
@@ -106,6 +118,10 @@ class Satg(nn.Module):
         weights = functional.pad(attention, (1, 0), value=1.0).to(x.dtype)
         embedding = (weights[..., None] * x).sum(dim=1)
         logits = self.classifier(dropout(embedding, rates.hidden)).float()
+        if isinstance(self.read, list):
+            attention = attention.new_zeros(len(x), len(layout.tokens))
+            attention[:, self.read] = weights.float()
+            attention = attention[:, 1:]
         return Output(logits[None], embedding, attention)
 
 
@@ -125,6 +141,11 @@ class Ensemble(nn.Module):
         return Output(torch.cat(votes), torch.cat(embeddings, 1), torch.stack(attention).mean(0))
 
 
+def _others(count: int, tokens: list[int]) -> slice | list[int]:
+    others = [token for token in range(count) if token not in tokens]
+    return others if len(others) < count else slice(None)
+
+
 def transformers(architecture: Architecture, dropouts: Dropouts | None = None) -> Satg | Ensemble:
     return (Satg if architecture.members == 1 else Ensemble)(architecture, dropouts)
 
@@ -135,6 +156,7 @@ class Embedder(nn.Module):
     def __init__(self, section: Section, width: int, plain_sums: bool) -> None:
         super().__init__()
         self.section, self.plain_sums = section, plain_sums
+        self.read: slice | list[int] = slice(None)  # of its tokens
         self.linear = nn.Linear(section.width, width)
         per_token = nn.Parameter(0.02 * torch.randn(len(section.tokens), width))
         self.count_embedding = per_token if section.counted and not plain_sums else None
@@ -142,15 +164,16 @@ class Embedder(nn.Module):
     def forward(self, means: Tensor, counts: Tensor, rate: float) -> Tensor:
         device = means.device.type
         dtype = torch.bfloat16 if torch.is_autocast_enabled(device) else torch.float32
-        x = means.to(dtype).unflatten(1, (len(self.section.tokens), -1))
+        x = means.unflatten(1, (len(self.section.tokens), -1))[:, self.read].to(dtype)
         if self.section.counted:
-            counts = counts[..., None]
+            counts = counts[:, self.read, None]
             if self.plain_sums:
                 x = x * counts.to(dtype)
         x = self.linear(dropout(x, rate))
         if self.count_embedding is None:
             return x
-        return torch.addcmul(x, (counts.log1p() / 4).to(dtype), self.count_embedding.to(dtype))
+        embedding = self.count_embedding[self.read].to(dtype)
+        return torch.addcmul(x, (counts.log1p() / 4).to(dtype), embedding)
 
 
 class Block(nn.Module):

@@ -16,6 +16,8 @@ from satg_scale.tokens import FAMILIES
 _FLOP = 0.016 if "+avx512bf16" in get_host_cpu_features() else 0.032  # nanoseconds
 _READ_BYTE = 1.0
 _START_SECONDS = {"local": 3, "ray": 20}
+TRIAL_ROWS = 4096  # that a trial of a search trains on, and validates on
+_TRIAL_SEEN, _TRIALS = 20_000, 3  # rows in all its epochs; the usual number of trials
 _HELPER_BYTES, _TRAINER_BYTES = 1000 * 2**20, 480 * 2**20  # Ray Train's; each worker's libraries
 
 
@@ -39,6 +41,13 @@ def sized(settings: TrainSettings, rows: int) -> TrainSettings:
     )
 
 
+def for_trial(settings: TrainSettings, rows: int) -> TrainSettings:
+    """From `sized` settings, those of one short-lived model on a sample of so many rows."""
+    assert settings.epochs and settings.batch_size
+    epochs, batch = min(settings.epochs, max(_TRIAL_SEEN // rows, 1)), min(settings.batch_size, 128)
+    return replace(settings, epochs=epochs, batch_size=batch, members=1, prune_tokens=False)
+
+
 def model_costs(load: Workload) -> list[Cost]:
     """Of training and of scoring."""
     train, engine = (
@@ -50,13 +59,15 @@ def model_costs(load: Workload) -> list[Cost]:
     values, length = sum(n * width for n, width in tokens), sum(n for n, _ in tokens)
     flops = 2 * train.members * train.width * (values + length * train.layers * 8 * train.width)
     ramps, hidden = panel_sizes(train.panel_width)
-    ramps *= bool(train.panel) * min(values // 2, MOST_NUMERIC)
+    ramps *= bool(train.panel or train.search) * min(values // 2, MOST_NUMERIC)
     flops += 2 * ramps * hidden + bool(train.panel) * 2 * values * load.classes
     row = 2 * values + 4 * length + 12
     packed = row * (load.train + load.valid)
     buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
     trainers = min(engine.workers, MAX_CPU_TRAINERS)
     steps = train.epochs * (3 * load.train + load.valid) * flops * _FLOP / 1e9 / trainers
+    seen = min(train.epochs * load.train, _TRIAL_SEEN)
+    steps += train.search * _TRIALS * 4 * seen * flops / train.members * _FLOP / 1e9
     outputs = 4 * (load.classes + train.embeddings * train.members * train.width)
     scoring = load.example_rows * (row + 4 * load.width + 4 * outputs)
     activations = (

@@ -1,0 +1,76 @@
+"""Short trials on a sample, which choose between settings where no rule can."""
+
+import json
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from satg_scale.engine import Workspace
+from satg_scale.engine.session import Session, one_thread
+from satg_scale.graph import Split
+from satg_scale.heads.base import Rows
+from satg_scale.heads.pack import pack
+from satg_scale.heads.transformer.head import architecture_for
+from satg_scale.heads.transformer.loop import Trainer, merit
+from satg_scale.heads.transformer.network import Architecture
+from satg_scale.heads.transformer.schedule import TRIAL_ROWS, for_trial, sized
+from satg_scale.settings import TrainSettings
+from satg_scale.store import Checksums, Folder, Table
+from satg_scale.tasks import Task
+
+
+def search(
+    space: Workspace, rows: Rows, split: Split, task: Task, candidates: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Each candidate's changes to the settings and its figures on validation, the best first.
+
+    There are none if there is nothing to choose, or nothing to choose on.
+    """
+    train, valid = pack(space, rows.dataset, rows.sequences, split, rows.settings.train.seed)
+    if len(candidates) < 2 or not valid.rows:
+        return []
+    sample, trials = (_first(train), _first(valid)), {}
+    for number, changes in enumerate(candidates):
+        settings = sized(replace(rows.settings.train, **changes), train.rows)
+        settings = for_trial(settings, sample[0].rows)
+        trials[f"trial-{number}.json"] = architecture_for(rows, task, settings), settings
+    recipe = [[architecture.encode(), asdict(each)] for architecture, each in trials.values()]
+    digests = [train.digest, valid.digest]
+    with space.stage("scratch/search", "search", recipe=[recipe, repr(task), digests]) as stage:
+        run = partial(_trial, stage.folder, task, sample)
+        # One to a process at a time, since torch's random state is the process's.
+        space.engine.run(
+            [
+                stage.shard(partial(run, name, *trial), 1 / len(trials), threads=1)
+                for name, trial in trials.items()
+                if not stage.has(name)
+            ]
+        )
+    tried = [
+        {"changes": changes, **json.loads(stage.folder.read(name))}
+        for changes, name in zip(candidates, trials, strict=True)
+    ]
+    return sorted(tried, key=partial(merit, task), reverse=True)
+
+
+def _first(table: Table) -> Table:
+    """Packed rows are in random order, so the first chunks are a sample."""
+    return replace(
+        table, rows=min(table.rows, -(-TRIAL_ROWS // table.chunk_rows) * table.chunk_rows)
+    )
+
+
+def _trial(
+    folder: Folder,
+    task: Task,
+    sample: tuple[Table, Table],
+    name: str,
+    architecture: Architecture,
+    settings: TrainSettings,
+) -> Checksums:
+    with one_thread():
+        trainer = Trainer(architecture, settings, task, *sample, Session("cpu"))
+        trainer.run(lambda share, fit: None, float("inf"))
+    best = trainer.fit.history[trainer.fit.best_epoch - 1]
+    figures = {name: best[name] for name in ("valid_score", "valid_loss")}
+    return folder.write(name, json.dumps(figures).encode())
