@@ -15,7 +15,7 @@ from satg_scale.settings.presets import PRESETS
 from satg_scale.sources.base import TRAIN, Facts
 from satg_scale.store import Folder, read_index
 from satg_scale.store.ownership import METRICS
-from satg_scale.tasks import Classification
+from satg_scale.tasks.classification import RARE
 
 _FEW_LABELS, _MANY_LABELS = 3_000, 50_000  # training nodes
 _WORDS = 256  # more columns than this are taken for a bag of words, and keep their dropout
@@ -65,8 +65,9 @@ def _of_plain(settings: Settings, features: int, sizes: np.ndarray) -> dict[str,
         defaults |= {"width": NARROW, "learning_rate": 6e-3, "batch_size": 1024}
         defaults["epochs"] = max(800_000 // rows, 3) * (3 if best else 1)
         # A sample's loss says little of rare classes, so it may not speak for them.
-        accuracy = Classification.of([*range(classes)], sizes, train).metric == "accuracy"
-        if accuracy and not (best or narrow or train.panel or train.class_weights):
+        rare = classes == 2 and sizes.min() < RARE * rows
+        by_accuracy = train.metric in ("auto", "accuracy") and not (rare or train.class_weights)
+        if by_accuracy and not (best or narrow or train.panel):
             defaults["prune_tokens"] = True
         if features <= _WORDS:
             defaults |= {"input_dropout": 0.1, "token_dropout": 0.1, "dropout": 0.0}
