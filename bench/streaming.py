@@ -1,12 +1,15 @@
 """Training on a precomputed folder: streamed against in memory, and two workers against one.
 
 python -m bench.streaming STORE
+
+Two workers are also timed *apart*, exchanging no gradients: the most that the machine allows.
 """
 
 import json
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -34,26 +37,28 @@ from satg_scale.tokens.sequences import NodeSequences
 
 
 class InMemory:
-    """Stands in for a stream: every row in one tensor, shuffled whole."""
+    """Stands in for a stream: every row in one tensor, shuffled whole and dealt evenly."""
 
-    def __init__(self, table, stream, batch):
+    def __init__(self, table, stream, batch, session):
         self.rows, self.steps, self._batch = table.rows, stream.steps, batch
         self._tensor = torch.from_numpy(table.load())
+        self._mine = slice(session.rank, None, session.workers)
 
     def batches(self, _):
         for index in torch.randperm(self.rows).split(self._batch):
-            yield self._tensor.index_select(0, index), len(index)
+            yield self._tensor.index_select(0, index[self._mine]), len(index)
 
 
 def epochs(arguments, path, session):
     """The rows a second of alternate epochs. The first is a warm-up."""
     trainer, rates = Trainer(*arguments, session), {}
-    streams = {"streamed": trainer.train}
-    if session.workers == 1:
-        streams["in_memory"] = InMemory(arguments[3], trainer.train, trainer.settings.batch_size)
+    held = InMemory(arguments[3], trainer.train, trainer.settings.batch_size, session)
+    streams = {"streamed": trainer.train, "in_memory": held}
+    streams |= {"apart": trainer.train} if session.workers > 1 else {}
     for epoch, name in enumerate(["streamed", *streams, *streams]):
         trainer.train, start = streams[name], time.perf_counter()
-        trainer.train_epoch(epoch, lambda *_: None)
+        with trainer.parallel.no_sync() if name == "apart" else nullcontext():
+            trainer.train_epoch(epoch, lambda *_: None)
         if epoch:
             rates.setdefault(name, []).append(trainer.train.rows / (time.perf_counter() - start))
     if session.rank == 0:

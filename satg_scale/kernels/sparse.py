@@ -67,10 +67,11 @@ def _add(
     touched: np.ndarray,
 ) -> int:
     """Add a row and its neighbours' rows to `sums`, and list the columns that were zero."""
-    count = 0
+    count, lines = 0, entries.reshape(-1, 1)
     for at in range(start - 1, stop):
         if at + _AHEAD < len(members):
             prefetch(index, members[at + _AHEAD], 0)
+            prefetch(lines, index[members[at + _AHEAD // 2], 0] >> _SIZE_BITS, 0)
         where = index[row if at < start else members[at], 0]
         for place in range(where >> _SIZE_BITS, (where >> _SIZE_BITS) + (where & _SIZE)):
             entry = entries[np.uint64(place)]

@@ -164,7 +164,10 @@ class Embedder(nn.Module):
     def forward(self, means: Tensor, counts: Tensor, rate: float) -> Tensor:
         device = means.device.type
         dtype = torch.bfloat16 if torch.is_autocast_enabled(device) else torch.float32
-        x = means.unflatten(1, (len(self.section.tokens), -1))[:, self.read].to(dtype)
+        x = means.unflatten(1, (len(self.section.tokens), -1))
+        if isinstance(self.read, list):  # three times as quick as indexing by the list
+            x = x.index_select(1, x.new_tensor(self.read, dtype=torch.long))
+        x = x.to(dtype)
         if self.section.counted:
             counts = counts[:, self.read, None]
             if self.plain_sums:
