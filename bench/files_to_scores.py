@@ -64,6 +64,8 @@ def main():
     figures = {
         "default": ours(source, ROOT),
         "lean": ours(source, ROOT, *LEAN),
+        "lean_longer": ours(source, ROOT, *LEAN, "--epochs=4"),
+        "lean_walks": ours(source, ROOT, *LEAN, "--epochs=2", "--walk-hops=2"),
         "sign": peer(source, given.peer_python, "sign"),
         "sage": peer(source, given.peer_python, "sage"),
         "release": ours(source, release),

@@ -26,6 +26,7 @@ SCORING = {
 }
 _OF_ONE_TASK = ("clusters", "link_type", "pairs", "top")
 OF_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")  # not of links or clusters
+NOT_OF_TREES = ("prune_tokens", "search")
 _OVERRULING = (*OF_LABELS, "panel_width", "blend_trees")  # the data or a preset, at any value
 
 
@@ -61,6 +62,8 @@ class Settings:
             dropped = (*_OF_ONE_TASK, *("score", "split") * unlike)
             dropped += ("head", *OF_LABELS) * (self.chosen["task"] in ("link", "cluster"))
             earlier = {name: each for name, each in earlier.items() if name not in dropped}
+        if self.chosen.get("head") == "trees":
+            earlier = {name: each for name, each in earlier.items() if name not in NOT_OF_TREES}
         return Settings.of(**{**earlier, **self.chosen})
 
     def for_scoring(self, saved: Mapping[str, Any]) -> "Settings":

@@ -23,7 +23,7 @@ from satg_scale.graph.targets import TARGETS, for_task
 from satg_scale.graph.texts import TEXT_STAGES
 from satg_scale.graph.timeline import cut_offs, snapshot_nodes, snapshot_of, snapshot_sizes
 from satg_scale.settings import Settings
-from satg_scale.settings.chosen import FIELDS, OF_LABELS
+from satg_scale.settings.chosen import FIELDS, NOT_OF_TREES, OF_LABELS
 from satg_scale.sources.base import SPLITS, TRAIN, VALID, Facts, Source
 from satg_scale.store import Table, files
 from satg_scale.store.manifest import distrusting
@@ -226,8 +226,8 @@ def check_task(settings: Settings) -> None:
         if getattr(train, name) and train.task in ("link", "cluster"):
             given = f"--{name.replace('_', '-')}" if FIELDS[name].metadata["help"] else name
             raise InputError(f"{given} does not serve --task {train.task}. Leave it out.")
-    if train.head == "trees" and train.search:
-        raise InputError("--search chooses the transformer's settings. Leave out --head trees.")
+    if train.head == "trees" and any(getattr(train, name) for name in NOT_OF_TREES):
+        raise InputError("--search and prune_tokens are the transformer's. Leave out --head trees.")
     if train.head == "trees" and train.embeddings:
         raise InputError("--head trees makes no embeddings. For those, give --head transformer.")
 

@@ -73,3 +73,7 @@ def test_without_validation_nothing_is_tried(tmp_path):
 def test_what_has_no_search_refuses_one(tmp_path, options):
     with pytest.raises(InputError, match="--search"):
         learn(tmp_path, search=True, **options)
+
+
+def test_a_store_s_search_is_not_handed_to_the_trees():
+    assert not Settings.of(head="trees").over({"search": True}).train.search

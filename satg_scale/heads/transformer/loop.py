@@ -71,7 +71,7 @@ class Trainer:
             valid, _EVALUATION_BATCH[session.device.type] * session.workers, session
         )
         self.fit, self.ignored = Fit(), list[int]()
-        self.tokens = len(architecture.layout.tokens)
+        self.tokens, self.validation = len(architecture.layout.tokens), valid
 
     def run(self, watch: Callable[[float, Fit], None], checkpoint_seconds: float) -> Task:
         """Train to the end, leaving the best weights in `fit`. `watch` is told the progress."""
@@ -118,8 +118,9 @@ class Trainer:
         return loss.detach()
 
     def _prune(self) -> None:
+        """The batch is fixed, so that any workers on any device judge the same rows."""
         mine, seen = [], 0
-        for rows, size in self.valid.batches():
+        for rows, size in Stream(self.validation, pruning.BATCH, self.session).batches():
             mine.append(rows)
             if (seen := seen + size) >= pruning.ROWS:
                 break
@@ -227,7 +228,7 @@ class Trainer:
         self.average.load_state_dict(saved[1])
         self.optimiser.state = saved[2]
         self.fit = Fit(**saved[3])
-        self._ignore(saved[4] if saved[4:] else [])  # an earlier format has none
+        self._ignore(saved[4])
 
 
 def merit(task: Task, entry: dict[str, Any]) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from torch import nn
 from satg_scale.heads.transformer.network import Satg
 
 AFTER = 0.25  # of the steps: late enough to tell, and early enough to learn to do without
-ROWS, LEAST_ROWS = 4096, 256  # of validation
+ROWS, LEAST_ROWS, BATCH = 4096, 256, 512  # of validation
 _TOLERANCE = 0.01  # of the loss
 
 

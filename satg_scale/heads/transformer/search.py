@@ -29,7 +29,8 @@ def search(
     train, valid = pack(space, rows.dataset, rows.sequences, split, rows.settings.train.seed)
     if len(candidates) < 2 or not valid.rows:
         return []
-    sample, trials = (_first(train), _first(valid)), {}
+    # Packed rows are in random order, so the first are a sample.
+    sample, trials = [replace(t, rows=min(t.rows, TRIAL_ROWS)) for t in (train, valid)], {}
     for number, changes in enumerate(candidates):
         settings = sized(replace(rows.settings.train, **changes), train.rows)
         settings = for_trial(settings, sample[0].rows)
@@ -53,23 +54,16 @@ def search(
     return sorted(tried, key=partial(merit, task), reverse=True)
 
 
-def _first(table: Table) -> Table:
-    """Packed rows are in random order, so the first chunks are a sample."""
-    return replace(
-        table, rows=min(table.rows, -(-TRIAL_ROWS // table.chunk_rows) * table.chunk_rows)
-    )
-
-
 def _trial(
     folder: Folder,
     task: Task,
-    sample: tuple[Table, Table],
+    sample: list[Table],
     name: str,
     architecture: Architecture,
     settings: TrainSettings,
 ) -> Checksums:
     with one_thread():
-        trainer = Trainer(architecture, settings, task, *sample, Session("cpu"))
+        trainer = Trainer(architecture, settings, task, sample[0], sample[1], Session("cpu"))
         trainer.run(lambda share, fit: None, float("inf"))
     best = trainer.fit.history[trainer.fit.best_epoch - 1]
     figures = {name: best[name] for name in ("valid_score", "valid_loss")}
