@@ -16,6 +16,8 @@ WHOLE = {
 PIPELINES = {
     "default": "Ours, by default",
     "lean": "Ours, lean",
+    "lean_longer": "Ours, lean with four epochs",
+    "lean_walks": "Ours, lean with walks and two epochs",
     "sign": "PyG: SIGN and an MLP",
     "sage": "PyG: GraphSAGE, sampled",
     "release": "Ours at commit 40e90fe",
