@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bench.results import record
+from bench.results import DOCS, record, rewrite_table
 from bench.runs import run
 from satg_scale.sources.choose import Given
 
@@ -42,13 +42,16 @@ def trial(file, seed, **chosen):
 
 
 def main(data):
-    figures = {}
+    figures, rows = {}, []
     for name in ("minesweeper", "tolokers"):
         file = data / f"heterophilous/{name}.npz"
-        for way, chosen in {"default": {}, "no_search": {"search": False}}.items():
+        for way, chosen in {"searched": {}, "not searched": {"search": False}}.items():
             means = np.mean([trial(file, seed, **chosen) for seed in SEEDS], axis=0)
-            figures[f"{name}_{way}"] = dict(zip(("valid", "test", "seconds"), means, strict=True))
+            figures[f"{name}, {way}"] = dict(zip(("valid", "test", "seconds"), means, strict=True))
+            scores = (f"{100 * each:.1f}" for each in means[:2])
+            rows.append([f"{name}, {way}", *scores, f"{means[2]:.0f}"])
     record("mixed", figures)
+    rewrite_table(DOCS / "accuracy.md", ["ROC-AUC", "Validation", "Test", "CPU seconds"], *rows)
 
 
 if __name__ == "__main__":
