@@ -50,19 +50,19 @@ class InMemory:
 
 
 def epochs(arguments, path, session):
-    """The median rows a second of alternate epochs. The first is a warm-up."""
+    """The rows a second of alternate epochs. The first is a warm-up."""
     trainer, rates = Trainer(*arguments, session), {}
     held = InMemory(arguments[3], trainer.train, trainer.settings.batch_size, session)
     streams = {"streamed": trainer.train, "in_memory": held}
     streams |= {"apart": trainer.train} if session.workers > 1 else {}
-    for epoch, name in enumerate(["streamed", *[*streams] * 4]):
+    for epoch, name in enumerate(["streamed", *streams, *streams]):
         trainer.train, start = streams[name], time.perf_counter()
         with trainer.parallel.no_sync() if name == "apart" else nullcontext():
             trainer.train_epoch(epoch, lambda *_: None)
         if epoch:
             rates.setdefault(name, []).append(trainer.train.rows / (time.perf_counter() - start))
     if session.rank == 0:
-        Path(path).write_text(json.dumps({name: np.median(each) for name, each in rates.items()}))
+        Path(path).write_text(json.dumps({name: np.mean(each) for name, each in rates.items()}))
 
 
 def main(store):
