@@ -95,10 +95,13 @@ SAMPLES = {
     "label_rounds": 0,
     "blend_trees": True,
     "head": "trees",
+    "length_token": True,
+    "prune_tokens": True,
+    "search": True,
 }
 # These need others beside them, or a model, and their own tasks' tests change them in one folder.
 APART = {"pairs", "top", "link_type", "clusters", "text_model"}
-NEEDS = {"as_of": {"time_column"}, "label_time_column": {"time_column"}}
+NEEDS = {"as_of": {"time_column"}, "label_time_column": {"time_column"}, "prune_tokens": {"panel"}}
 NEEDS["label_delay"] = NEEDS["snapshots"] = {"time_column", "label_time_column"}
 INPUTS = ("edges", "features", "labels", "splits")
 
@@ -195,6 +198,13 @@ def test_times_come_and_go(local, tmp_path, monkeypatch):
     ]
     follow(local, tmp_path, steps)
     assert not [*(tmp_path / "kept").glob("*.s[0-9]*")]
+
+
+def test_lengths_and_a_search_come_and_go(local, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = [["length_token", "search"], ["features"], ["labels"], ["length_token", "search"]]
+    follow(local, tmp_path, steps)
+    assert not [*(tmp_path / "kept").glob("lengths*")]
 
 
 def test_a_split_file_and_then_its_column_alone(local, tmp_path, monkeypatch):
