@@ -74,7 +74,7 @@ class _Job:
                 "calibration": task.fitted,
                 "history": trainer.fit.history,
                 "best_epoch": trainer.fit.best_epoch,
-                "ignored": trainer.fit.ignored,
+                **({"ignored": trainer.fit.ignored} if trainer.fit.ignored else {}),
                 "workers": session.workers,
                 "device": session.device.type,
                 "memory": peak_memory(),

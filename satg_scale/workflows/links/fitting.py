@@ -25,7 +25,7 @@ def fit(
     train = sized(settings.train, tables[0].rows)
     architecture = Architecture.of(valid.layout, task.outputs, train)
     weights, record = train_model(space, architecture, task, replace(settings, train=train), tables)
-    record = {name: each for name, each in record.items() if name not in ("calibration", "ignored")}
+    del record["calibration"]
     rows = tables[0].read(0)
     at_random = ~rows[:, -Link.target.itemsize :].any(axis=1)
     typical = typical_of(rows[at_random] if at_random.any() else rows, valid.layout)
