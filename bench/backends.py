@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from bench.results import record
-from satg_scale.kernels.bags import Bags, NumbaBlock
-from satg_scale.kernels.torch_bags import TorchBlock, TorchSparseBlock
+from satg_scale.kernels.csr import CSR, NumbaBlock
+from satg_scale.kernels.torch_csr import TorchBlock, TorchSparseBlock
 
 NODES, DEGREE, CHUNK, CHUNKS = 2_449_029, 50, 65_536, 4
 
@@ -39,7 +39,7 @@ def main():
 
     random = np.random.default_rng(0)
     members = np.sort(random.integers(NODES, size=(CHUNK, DEGREE), dtype=np.int32)).ravel()
-    bags = Bags.of(np.full(CHUNK, DEGREE), members)
+    bags = CSR.of(np.full(CHUNK, DEGREE), members)
     sums = random.random((NODES, 100), np.float32).astype(np.float16)
     sketches = random.integers(2**16, size=(NODES, 64), dtype=np.uint16)
     for name, table, dtype in (("sum", sums, np.float32), ("minimum", sketches, np.uint16)):

@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 
 import satg_scale
 from bench.results import record
-from satg_scale.sources import bank
+from satg_scale.datasets import bank
 
 
 def tables(folder, without):

@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.results import DOCS, record, rewrite_table
 from bench.runs import run
-from satg_scale.sources.choose import Given
+from satg_scale.datasets.choose import GraphArguments
 
 CLASSES = {"cora": 7, "citeseer": 6, "pubmed": 3, "photo": 8, "computers": 10}
 FIGURES = ("nmi", "ari", "modularity")
@@ -22,7 +22,9 @@ SEEDS = 3
 def random_graph(nodes=3000, classes=6):
     random = np.random.default_rng(0)
     edges, features = random.integers(nodes, size=(2, 5 * nodes)), random.normal(size=(nodes, 100))
-    return Given(edges, features=features, labels=random.integers(classes, size=nodes)), classes
+    return GraphArguments(
+        edges, features=features, labels=random.integers(classes, size=nodes)
+    ), classes
 
 
 def measure(given, clusters):
@@ -41,7 +43,9 @@ def row(name, found):
 
 
 if __name__ == "__main__":
-    graphs = {name: (Given(f"{sys.argv[1]}/{name}"), count) for name, count in CLASSES.items()}
+    graphs = {
+        name: (GraphArguments(f"{sys.argv[1]}/{name}"), count) for name, count in CLASSES.items()
+    }
     graphs["random (synthetic)"] = random_graph()
     figures = {name: measure(*each) for name, each in graphs.items()}
     record("clusters", figures)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from bench.release import ROOT, satg
 from bench.results import record
 from bench.watch import Watch
-from satg_scale.sources.locate import locate
+from satg_scale.datasets.locate import locate
 from satg_scale.store import read_index, stored
 
 COLUMNS = ("--directed", "--edge-column", "amount", "--time-column", "time")

@@ -21,10 +21,10 @@ from pathlib import Path
 
 from bench.results import DOCS, FOLDER, rewrite_table
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/helpers"))
 
-from resilience import trials
-from resilience.stores import DAMAGES
+import trials
+from stores import DAMAGES
 
 FAULTS = {
     "kill_the_driver": "SIGKILL of the driver, in each stage but training",

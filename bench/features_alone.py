@@ -8,9 +8,9 @@ import tempfile
 
 from bench.results import record
 from bench.runs import OWN_TOKEN_ONLY, run
-from satg_scale.sources.choose import Given
+from satg_scale.datasets.choose import GraphArguments
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as out:
-        metrics = run(Given(sys.argv[1]), out, pe_dim=0, **OWN_TOKEN_ONLY)
+        metrics = run(GraphArguments(sys.argv[1]), out, pe_dim=0, **OWN_TOKEN_ONLY)
     record("features-alone", {"test_accuracy": metrics["test"]["accuracy"]})

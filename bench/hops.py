@@ -16,7 +16,7 @@ import satg_scale
 from bench.results import record
 from satg_scale.engine import in_threads
 from satg_scale.graph import Dataset
-from satg_scale.kernels.bags import NumbaBlock
+from satg_scale.kernels.csr import NumbaBlock
 
 THREADS = 2
 

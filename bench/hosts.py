@@ -13,10 +13,10 @@ from pathlib import Path
 from bench.results import record
 from satg_scale.store import stored
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/helpers"))
 
-from cluster.hosts import two_hosts
-from heads import start_head
+from hosts import two_hosts
+from ray_nodes import start_head
 
 SOURCE, OPTIONS = "papers-like:1500000", "--score labelled --memory 384MiB"
 STAGES = ("survey", "encodings", "shells", "walks")

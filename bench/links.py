@@ -12,11 +12,11 @@ import scipy.sparse as sp
 
 from bench.results import FOLDER, record, recorded
 from bench.runs import run
+from satg_scale.datasets.choose import GraphArguments
 from satg_scale.graph import Dataset
 from satg_scale.graph.holdout import FRACTIONS, Holdout
 from satg_scale.graph.link_samples import sample_sources
 from satg_scale.graph.links import pairs_of
-from satg_scale.sources.choose import Given
 
 SEEDS = (0, 1, 2)
 TOP = 20
@@ -32,7 +32,7 @@ FIGURES = {
 def random_graph(nodes=5000, degree=10):
     random = np.random.default_rng(0)
     edges = random.integers(nodes, size=(2, nodes * degree // 2))
-    return Given(edges, features=random.normal(size=(nodes, 16)).astype(np.float32))
+    return GraphArguments(edges, features=random.normal(size=(nodes, 16)).astype(np.float32))
 
 
 def exact_adamic_adar(store, seed):
@@ -79,7 +79,7 @@ def main():
     given = parser.parse_args()
     graphs = recorded("links")["graphs"] if (FOLDER / "links.json").exists() else {}
     for name in given.graphs:
-        source = random_graph() if name == "random" else Given(given.data / name)
+        source = random_graph() if name == "random" else GraphArguments(given.data / name)
         graphs[name] = measure(source, FIGURES[name])
     record("links", {"seeds": SEEDS, "graphs": graphs})
 

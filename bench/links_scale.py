@@ -16,7 +16,8 @@ import numpy as np
 
 from bench.results import record
 from bench.watch import Watch
-from satg_scale.sources import gzip_csv, ogb, products_like
+from satg_scale.data import gzip_csv, ogb
+from satg_scale.datasets import products_like
 
 TOP = 10
 

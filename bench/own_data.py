@@ -12,16 +12,16 @@ from sklearn.metrics import average_precision_score
 
 from bench.results import record
 from bench.runs import LOCAL, OWN_TOKEN_ONLY, run
+from satg_scale.datasets import payments
+from satg_scale.datasets.choose import GraphArguments
+from satg_scale.datasets.locate import locate
 from satg_scale.settings import Settings
-from satg_scale.sources import payments
-from satg_scale.sources.choose import Given
-from satg_scale.sources.locate import locate
 
 
 def photo_tables(data, folder):
     """Photo with string ids, its rows shuffled, and its published split as a column."""
     reader, random = locate(f"{data}/photo").open(folder, 2**30), np.random.default_rng(0)
-    ids = np.array([f"item-{number:x}" for number in random.permutation(reader.facts.nodes)])
+    ids = np.array([f"item-{number:x}" for number in random.permutation(reader.metadata.nodes)])
     nodes = pd.DataFrame(np.vstack(list(reader.features())).astype(int)).add_prefix("word")
     split = np.empty(len(ids), object)
     for name, rows in np.load(f"{data}/photo/published_split.npz").items():
@@ -35,11 +35,13 @@ def photo_tables(data, folder):
 def csv_against_npz(data, folder, edges, nodes):
     edges.to_csv(f"{folder}/edges.csv", index=False)
     nodes.to_csv(f"{folder}/nodes.csv", index=False)
-    tables = Given(edges=f"{folder}/edges.csv", nodes=f"{folder}/nodes.csv")
+    tables = GraphArguments(edges=f"{folder}/edges.csv", nodes=f"{folder}/nodes.csv")
     split = f"{data}/photo/published_split.npz"
     return {
         "csv": run(tables, f"{folder}/csv", split_column="split")["test"]["accuracy"],
-        "npz": run(Given(f"{data}/photo"), f"{folder}/npz", split=split)["test"]["accuracy"],
+        "npz": run(GraphArguments(f"{data}/photo"), f"{folder}/npz", split=split)["test"][
+            "accuracy"
+        ],
     }
 
 
@@ -49,9 +51,9 @@ def new_nodes(folder, edges, nodes):
     held = nodes.sample(frac=0.1, random_state=1)
     kept = nodes.drop(held.index)
     unlabelled = nodes.assign(label=kept["label"].astype("Int64"))
-    run(Given(edges=edges, nodes=unlabelled), f"{folder}/present")
-    run(Given(edges=edges, nodes=kept), f"{folder}/absent", unknown_ids="drop")
-    whole = Given(edges=edges, nodes=nodes.drop(columns="label"))
+    run(GraphArguments(edges=edges, nodes=unlabelled), f"{folder}/present")
+    run(GraphArguments(edges=edges, nodes=kept), f"{folder}/absent", unknown_ids="drop")
+    whole = GraphArguments(edges=edges, nodes=nodes.drop(columns="label"))
     LOCAL.predict(f"{folder}/absent", whole, f"{folder}/later.parquet", Settings.of(), False)
     files = {"present": "present/predictions.parquet", "absent": "later.parquet"}
     scored = {
@@ -72,7 +74,9 @@ def fraud(folder):
         ("shuffled_labels", shuffled, {}),
         ("token_0_alone", labels, OWN_TOKEN_ONLY),
     ]:
-        given = Given(edges=f"{week}/payments.csv", nodes=f"{week}/accounts.csv", labels=known)
+        given = GraphArguments(
+            edges=f"{week}/payments.csv", nodes=f"{week}/accounts.csv", labels=known
+        )
         run(given, f"{folder}/fraud", **chosen)
         scores = pd.read_parquet(f"{folder}/fraud/predictions.parquet").merge(truth)
         hidden = scores[scores["split"] == "none"]

@@ -4,13 +4,13 @@ python -m bench.papers100m
 """
 
 from bench.results import record
+from satg_scale.data.base import TRAIN, VALID
+from satg_scale.datasets.papers_like import PapersLike
 from satg_scale.engine import Engine, LocalEngine
-from satg_scale.graph import Workload
+from satg_scale.graph import ProblemSize
 from satg_scale.graph.sample import Sample
+from satg_scale.pipeline.projection import CostEstimate
 from satg_scale.settings import Settings
-from satg_scale.sources.base import TRAIN, VALID
-from satg_scale.sources.papers_like import PapersLike
-from satg_scale.workflows.projection import Projection
 
 SETTINGS = Settings.of(score="labelled", memory="18GiB")  # of a machine that has 24
 CPUS, GIGABITS = 2, (10, 25)  # of each machine; the speeds of its link to the storage
@@ -28,9 +28,14 @@ def project(graph, sample, machines):
         "valid": rows[VALID],
         "examples": sum(rows),
     }
-    projection = Projection(
-        Workload.of(
-            graph.facts, sample.entries, settings=SETTINGS, engine=engine, hops=sample.hops, **sizes
+    projection = CostEstimate(
+        ProblemSize.of(
+            graph.metadata,
+            sample.entries,
+            settings=SETTINGS,
+            engine=engine,
+            hops=sample.hops,
+            **sizes,
         )
     )
     projection.check()

@@ -7,15 +7,15 @@ import sys
 import tempfile
 
 import numpy as np
+from in_process import InProcess
 from sklearn.linear_model import LogisticRegression
 
 from bench.results import record
+from satg_scale.datasets.locate import locate
 from satg_scale.graph import Dataset
 from satg_scale.kernels.contrastive import contrastive_loss
 from satg_scale.settings import Settings
-from satg_scale.sources.locate import locate
 from satg_scale.store import Table, stored
-from tests.in_process import InProcess
 
 
 def fresh_loss(lists, values):

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neural_network import MLPClassifier
 
-from satg_scale.sources.base import TEST, TRAIN, VALID
-from satg_scale.sources.locate import locate
+from satg_scale.data.base import TEST, TRAIN, VALID
+from satg_scale.datasets.locate import locate
 
 CLUSTERING_NODES = 200_000
 TEST_NODES = 100_000
@@ -43,7 +43,7 @@ def mlp_accuracy(features, labels, split, rng):
 
 
 def statistics(reader):
-    rng, nodes = np.random.default_rng(0), reader.facts.nodes
+    rng, nodes = np.random.default_rng(0), reader.metadata.nodes
     sources, targets = np.hstack([np.stack(pair).astype(np.int32) for pair in reader.edges()])
     adjacency = sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), (nodes, nodes))
     adjacency = adjacency + adjacency.T
@@ -53,7 +53,7 @@ def statistics(reader):
     labels, split = known.codes, known.splits[:, 0]
     features = np.concatenate(list(reader.features()))
     return {
-        "synthetic": reader.facts.synthetic,
+        "synthetic": reader.metadata.synthetic,
         "nodes": nodes,
         "edge_rows": len(sources),
         "distinct_edges": (adjacency.nnz - np.count_nonzero(adjacency.diagonal())) // 2,

@@ -1,7 +1,8 @@
 """Whole runs in this process, for benchmarks that measure accuracy and not time."""
 
+from in_process import InProcess
+
 from satg_scale.settings import Settings
-from tests.in_process import InProcess
 
 LOCAL = InProcess()
 NO_WALKS = {"walk_hops": 0, "label_walk_hops": 0}

@@ -11,9 +11,9 @@ import numpy as np
 from bench.results import record
 from bench.runs import NO_WALKS, run
 from satg_scale import open_tokens
+from satg_scale.datasets.choose import GraphArguments
 from satg_scale.graph import Dataset
 from satg_scale.kernels.search import Searcher
-from satg_scale.sources.choose import Given
 
 MODEL = {"classifier_layers": 2, "input_dropout": 0.4, "weight_averaging": False}
 SETTINGS = {"epochs": 10, **MODEL, **NO_WALKS}
@@ -35,7 +35,7 @@ def errors(out):
 
 
 if __name__ == "__main__":
-    arxiv, figures = Given(f"{sys.argv[1]}/ogbn_arxiv"), {}
+    arxiv, figures = GraphArguments(f"{sys.argv[1]}/ogbn_arxiv"), {}
     with tempfile.TemporaryDirectory() as out:
         for slots in (16, 32, 64, 128, 256):
             metrics = run(arxiv, out, shells="sketch", sketch_size=slots, **SETTINGS)

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from bench.results import record
-from satg_scale.kernels.bags import Bags, NumbaBlock
+from satg_scale.kernels.csr import CSR, NumbaBlock
 
 ROWS, DEGREE = 200_000, 29
 
@@ -17,7 +17,7 @@ def nanoseconds(nodes, width):
     block = NumbaBlock(nodes, width, np.dtype(np.float16))
     block.put(slice(None), np.ones(width, np.float16))
     members = np.sort(np.random.default_rng(0).integers(nodes, size=(ROWS, DEGREE), dtype="i4"))
-    bags, times = Bags.of(np.full(ROWS, DEGREE), members.ravel()), []
+    bags, times = CSR.of(np.full(ROWS, DEGREE), members.ravel()), []
     for _ in range(3):
         results, start = np.zeros((ROWS, width), np.float32), time.perf_counter()
         block.pool(bags, results)

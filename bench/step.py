@@ -12,19 +12,19 @@ from torch import nn
 
 from bench.results import record
 from satg_scale.engine.session import Session
-from satg_scale.heads.transformer.loop import Trainer
-from satg_scale.heads.transformer.network import Architecture, autocast
-from satg_scale.heads.transformer.schedule import sized
+from satg_scale.models.transformer.loop import Trainer
+from satg_scale.models.transformer.network import Architecture, autocast
+from satg_scale.models.transformer.schedule import sized
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks import Classification
-from satg_scale.tokens.layout import Layout, Section
+from satg_scale.tokens.layout import Layout, TokenGroup
 
 TOKENS, COLUMNS, CLASSES = 9, 132, 47  # ogbn-products at K = 3
 SETTINGS = TrainSettings(width=64)
 
 
 def our_step(device, batch):
-    layout = Layout((Section("shells", tuple(map(str, range(TOKENS))), COLUMNS, True),))
+    layout = Layout((TokenGroup("shells", tuple(map(str, range(TOKENS))), COLUMNS, True),))
     architecture = Architecture.of(layout, CLASSES, SETTINGS)
     task = Classification.of([*range(CLASSES)], np.full(CLASSES, 1000), SETTINGS)
     unread = SimpleNamespace(rows=batch, chunk_rows=batch)

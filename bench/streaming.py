@@ -17,22 +17,22 @@ import numpy as np
 import torch
 
 from bench.results import record
+from satg_scale.data.base import TRAIN
 from satg_scale.engine import Workspace
 from satg_scale.engine.choose import start_engine
 from satg_scale.graph import Dataset, Examples
 from satg_scale.graph.split import choose_split, store_split
-from satg_scale.heads.pack import pack
-from satg_scale.heads.transformer.loop import Trainer
-from satg_scale.heads.transformer.network import Architecture
-from satg_scale.heads.transformer.schedule import sized
+from satg_scale.models.pack import pack
+from satg_scale.models.transformer.loop import Trainer
+from satg_scale.models.transformer.network import Architecture
+from satg_scale.models.transformer.schedule import sized
 from satg_scale.report.terminal import Terminal
 from satg_scale.settings import Resources, Settings
-from satg_scale.sources.base import TRAIN
 from satg_scale.store import stored
 from satg_scale.store.output import claim
 from satg_scale.tasks import Classification
 from satg_scale.tokens import TokenArrays, TokenPart
-from satg_scale.tokens.layout import Layout, Section
+from satg_scale.tokens.layout import Layout, TokenGroup
 from satg_scale.tokens.sequences import NodeSequences
 
 
@@ -72,18 +72,18 @@ def main(store):
         Terminal(),
     )
     part = TokenPart.open(stored(store, "shells")[0], dataset.keys)
-    layout = Layout((Section("shells", tuple("01234"), part.mean.width, True),))
+    layout = Layout((TokenGroup("shells", tuple("01234"), part.mean.width, True),))
     sequences = NodeSequences((TokenArrays("shells", (part,)),), layout, Examples(dataset.keys))
     architecture = Architecture.of(sequences.layout, len(dataset.classes), settings.train)
     figures = {}
     with tempfile.TemporaryDirectory() as out, claim(out, (), terminal.say) as lease:
         for workers in (1, 2):
             with start_engine(Resources(engine="ray", workers=workers), False, terminal) as engine:
-                space = Workspace(out, lease, engine, terminal)
-                split = store_split(space, dataset, choose_split(dataset, settings))
+                workspace = Workspace(out, lease, engine, terminal)
+                split = store_split(workspace, dataset, choose_split(dataset, settings))
                 task = Classification.of(dataset.classes, split.counts[TRAIN], settings.train)
                 train = sized(settings.train, int(split.counts[TRAIN].sum()))
-                rows = pack(space, dataset, sequences, split, 0)
+                rows = pack(workspace, dataset, sequences, split, 0)
                 job = partial(epochs, (architecture, train, task, *rows), f"{out}/r")
                 engine.train(job, f"{out}/checkpoints-{workers}")
                 figures[f"workers_{workers}"] = json.loads(Path(out, "r").read_text())

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from bench.results import DOCS, record, rewrite_table
 from bench.runs import run
-from satg_scale.sources.choose import Given
+from satg_scale.datasets.choose import GraphArguments
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SEEDS = range(3)
@@ -29,7 +29,10 @@ def with_tf_idf(nodes):
 
 def measure(edges, nodes, **chosen):
     with tempfile.TemporaryDirectory() as out:
-        runs = [run(Given(edges=edges, nodes=nodes), out, seed=seed, **chosen) for seed in SEEDS]
+        runs = [
+            run(GraphArguments(edges=edges, nodes=nodes), out, seed=seed, **chosen)
+            for seed in SEEDS
+        ]
     parts = {part: [each[part]["accuracy"] for each in runs] for part in ("valid", "test")}
     return parts | {"features": runs[0]["graph"]["features"]}
 

@@ -13,7 +13,7 @@ import satg_scale
 from bench.results import record
 from satg_scale.engine.ray_session import ray_session
 from satg_scale.graph import Dataset
-from satg_scale.kernels.bags import NumbaBlock
+from satg_scale.kernels.csr import NumbaBlock
 from satg_scale.kernels.search import Searcher
 from satg_scale.store import Table, stored
 

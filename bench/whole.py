@@ -9,11 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from heads import start_head
+
 import satg_scale
 from bench.results import record
 from bench.watch import Watch
 from satg_scale.settings import Settings
-from tests.heads import start_head
 
 WORKERS = 2
 

@@ -4,16 +4,16 @@ import os
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from satg_scale.datasets.choose import GraphArguments
+from satg_scale.pipeline import plan as planning
+from satg_scale.pipeline import precompute as storing
+from satg_scale.pipeline import train as training
 from satg_scale.report.terminal import Terminal
 from satg_scale.result import Result
 from satg_scale.settings import Settings
-from satg_scale.sources.choose import Given
 from satg_scale.store import files
 from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tokens.lookup import StoredTokens
-from satg_scale.workflows import plan as planning
-from satg_scale.workflows import precompute as storing
-from satg_scale.workflows import train as training
 
 Location = str | os.PathLike[str]
 
@@ -38,7 +38,7 @@ def precompute(
     if out is None:
         raise TypeError("missing the argument 'out'")
     chosen = Settings.of(**settings)
-    graph = Given(source, edges, nodes, labels, features).choose(chosen)
+    graph = GraphArguments(source, edges, nodes, labels, features).choose(chosen)
     storing.precompute(graph, out, chosen, Terminal())
     return open_tokens(out)
 
@@ -63,7 +63,7 @@ def run(
 ) -> Result:
     """`precompute`, then `train`. Without `out`, in a temporary folder."""
     chosen, kept = Settings.of(**settings), None
-    graph = Given(source, edges, nodes, labels, features).choose(chosen)
+    graph = GraphArguments(source, edges, nodes, labels, features).choose(chosen)
     out = out or (kept := TemporaryDirectory(prefix="satg-run-")).name
     return Result(training.run(graph, out, chosen, Terminal()), files.absolute(out), kept)
 
@@ -79,7 +79,7 @@ def plan(
 ) -> dict[str, Any]:
     """Check a graph, and project the time, memory and disk of a `run` on it."""
     chosen = Settings.of(**settings)
-    graph = Given(source, edges, nodes, labels, features).choose(chosen)
+    graph = GraphArguments(source, edges, nodes, labels, features).choose(chosen)
     return planning.plan(graph, chosen, Terminal())
 
 
@@ -101,9 +101,9 @@ def predict(
     Returns the counts `nodes` and `new_nodes`, the `shifted_columns` and any `warnings`.
     Without `out`, returns a `Result` that holds those and the predictions.
     """
-    from satg_scale.workflows.predict import predict
+    from satg_scale.pipeline.predict import predict
 
-    given, chosen = Given(source, edges, nodes, labels, features), Settings.of(**settings)
+    given, chosen = GraphArguments(source, edges, nodes, labels, features), Settings.of(**settings)
     if out is not None:
         return predict(model, given, out, chosen, match_ids, Terminal())
     kept = TemporaryDirectory(prefix="satg-predict-")
@@ -127,9 +127,9 @@ def explain(
 
     Given a graph as for `predict`, the node is one of that graph, and `run` may be a model.
     """
-    from satg_scale.workflows.explain import explain, explain_later
+    from satg_scale.pipeline.explain import explain, explain_later
 
-    given, chosen = Given(source, edges, nodes, labels, features), Settings.of(**settings)
+    given, chosen = GraphArguments(source, edges, nodes, labels, features), Settings.of(**settings)
     if all(each is None for each in vars(given).values()):
         return explain(files.absolute(run), str(node), chosen.tables.as_of)
     return explain_later(files.absolute(run), str(node), given, chosen, match_ids, Terminal())

@@ -47,7 +47,7 @@ def job(command: str) -> int:
     """A script in jobs/: the command with the script's arguments, or with none on the demo."""
     arguments = sys.argv[1:]
     if not arguments and command != "predict":
-        from satg_scale.sources.named import cache_folder
+        from satg_scale.datasets.named import cache_folder
 
         folder = str(cache_folder() / "demo-run")
         arguments = ["demo", "--out", folder] if command == "precompute" else [folder]

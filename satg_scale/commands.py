@@ -6,10 +6,10 @@ import sys
 from typing import Any
 
 from satg_scale import api
+from satg_scale.datasets import bank, papers_like, payments, products_like, shop
 from satg_scale.errors import InputError
 from satg_scale.report import explanation, summary
 from satg_scale.report.own import own_report
-from satg_scale.sources import bank, papers_like, payments, products_like, shop
 from satg_scale.store import files
 from satg_scale.store import verify as verifying
 

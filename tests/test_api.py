@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from report.report_helpers import HOSTILE, QUICK, tables
+from report_helpers import HOSTILE, QUICK, tables
 
 import satg_scale
 from satg_scale import InputError

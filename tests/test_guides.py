@@ -9,10 +9,10 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from satg_scale.cli import main
+from satg_scale.datasets import products_like
+from satg_scale.datasets.locate import locate
 from satg_scale.settings import Settings
 from satg_scale.settings.chosen import FIELDS
-from satg_scale.sources import products_like
-from satg_scale.sources.locate import locate
 
 ROOT = Path(__file__).parents[1]
 

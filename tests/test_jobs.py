@@ -6,10 +6,10 @@ import shutil
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from heads import ROOT, start_head
+from ray_nodes import ROOT, start_head
 
 from satg_scale import open_tokens
-from satg_scale.sources.demo import NODES, TOPICS
+from satg_scale.datasets.demo import NODES, TOPICS
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,10 @@ from scipy.sparse.linalg import eigsh
 from torch import nn
 from torch.nn import functional
 
-from satg_scale.heads.transformer.network import Architecture, Dropouts, Satg, autocast, dropout
 from satg_scale.kernels.scaling import fit_scaler
+from satg_scale.models.transformer.network import Architecture, Dropouts, Satg, autocast, dropout
 from satg_scale.settings import TrainSettings
-from satg_scale.tokens.layout import Layout, Section
+from satg_scale.tokens.layout import Layout, TokenGroup
 
 BASELINES = ("mlp", "gcn", "sage", "nagphormer")
 _REVIEWS, _PATIENCE = 40, 12  # validations in a run, and how many in a row may bring no gain
@@ -70,7 +70,7 @@ class Nagphormer(nn.Module):
         step = _sparse(walk).to(x.device)
         for _ in range(hops):
             tokens.append(step @ tokens[-1])
-        layout = Layout((Section("walks", ("walk",) * len(tokens), tokens[0].shape[1], False),))
+        layout = Layout((TokenGroup("walks", ("walk",) * len(tokens), tokens[0].shape[1], False),))
         self.rows = torch.zeros(len(x), layout.row_bytes, dtype=torch.uint8, device=x.device)
         self.rows[:, layout.means[0]] = torch.cat(tokens, dim=1).half().view(torch.uint8)
         shape = TrainSettings(width=width, layers=1, heads=8, classifier_layers=2, plain_sums=True)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from bench.results import DOCS, record, rewrite_table
 from bench.runs import run
-from satg_scale.sources.choose import Given
+from satg_scale.datasets.choose import GraphArguments
 
 SEEDS = range(3)
 
@@ -31,7 +31,9 @@ def tables(file, seed):
         label=graph["node_labels"],
         split=np.select(masks, ["train", "valid"], "test"),
     )
-    return Given(edges=pd.DataFrame(graph["edges"], columns=["source", "target"]), nodes=nodes)
+    return GraphArguments(
+        edges=pd.DataFrame(graph["edges"], columns=["source", "target"]), nodes=nodes
+    )
 
 
 def trial(file, seed, **chosen):

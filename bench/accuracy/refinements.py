@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 import torch
+from in_process import InProcess
 from torch_geometric.nn import CorrectAndSmooth
 
 from bench.accuracy.trials import GRAPHS, RANDOM
 from bench.results import record
+from satg_scale.data.base import TRAIN, VALID
+from satg_scale.data.in_memory import InMemory
+from satg_scale.datasets.locate import locate
 from satg_scale.graph import Dataset
 from satg_scale.graph.split import choose_split
 from satg_scale.settings import Settings
-from satg_scale.sources.base import TRAIN, VALID
-from satg_scale.sources.in_memory import InMemory
-from satg_scale.sources.locate import locate
-from tests.in_process import InProcess
 
 NAMES = ("cora", "citeseer", "photo")
 SEEDS = 4

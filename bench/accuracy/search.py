@@ -6,7 +6,7 @@ python -m bench.accuracy.search --data FOLDER [--device cuda]
 from collections import defaultdict
 from statistics import mean
 
-from bench.accuracy.trials import Trial, finished, options, run_missing
+from bench.accuracy.trials import LinkTestSet, finished, options, run_missing
 
 FILE = "accuracy-search.csv"
 PAPER_GRAPHS = ("cora", "citeseer", "pubmed", "photo", "computers")
@@ -78,10 +78,10 @@ OURS = {
 
 def trials():
     for key, (changes, seeds) in OURS.items():
-        yield from (Trial(*key, each, seed) for each in changes for seed in range(seeds))
+        yield from (LinkTestSet(*key, each, seed) for each in changes for seed in range(seeds))
     for graph in PAPER_GRAPHS:
         for method, grid in BASELINE_GRIDS.items():
-            yield from (Trial(graph, method, changes, 0) for changes in grid)
+            yield from (LinkTestSet(graph, method, changes, 0) for changes in grid)
 
 
 def mean_validation(results):

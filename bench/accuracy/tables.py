@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bench.accuracy.baselines import BASELINES
 from bench.accuracy.search import PAPER_GRAPHS, mean_validation
-from bench.accuracy.trials import Trial, finished, options, run_missing
+from bench.accuracy.trials import LinkTestSet, finished, options, run_missing
 from bench.results import DOCS, rewrite_table
 
 FILE = "accuracy-tables.csv"
@@ -64,7 +64,7 @@ def tables(results):
 def trials(results):
     """Seed by seed, so that a run cut short has as many of each. Untuned baselines must wait."""
     wanted = (
-        Trial(*cell, seed)
+        LinkTestSet(*cell, seed)
         for table in tables(results)
         for cells in table.rows.values()
         for cell in cells

@@ -14,16 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from in_process import InProcess
 
 from bench.accuracy.baselines import BASELINES, train_baseline
 from bench.results import FOLDER, hardware
+from satg_scale.data.base import TEST, TRAIN, VALID
+from satg_scale.datasets.locate import locate
 from satg_scale.graph import Dataset
 from satg_scale.graph.split import choose_split
 from satg_scale.settings import Settings
-from satg_scale.sources.base import TEST, TRAIN, VALID
-from satg_scale.sources.locate import locate
 from satg_scale.store.files import fingerprint
-from tests.in_process import InProcess
 
 RANDOM = "0.6,0.2,0.2"
 
@@ -46,7 +46,7 @@ GRAPHS = {
 }
 
 
-class Trial(NamedTuple):
+class LinkTestSet(NamedTuple):
     graph: str
     method: str  # a preset or a baseline
     changes: str  # to its settings, such as "width=256 dropout=0.5"
@@ -83,7 +83,7 @@ def finished(file):
         return {}
     with file.open() as lines:
         return {
-            Trial(row["graph"], row["method"], row["changes"], int(row["seed"])): row
+            LinkTestSet(row["graph"], row["method"], row["changes"], int(row["seed"])): row
             for row in csv.DictReader(lines)
         }
 
@@ -103,7 +103,7 @@ def run_missing(trials, file, args, scored):
     with context.Pool(args.processes, torch.set_num_threads, [1]) as pool, file.open("a", 1) as out:
         writer = csv.writer(out, lineterminator="\n")
         if fresh:
-            writer.writerow([*Trial._fields, *scored, "cpu_seconds", "hardware", "trees"])
+            writer.writerow([*LinkTestSet._fields, *scored, "cpu_seconds", "hardware", "trees"])
         pool.map(partial(_precompute, args), {_store(args, t): t for t in trials}.values(), 1)
         for row in pool.imap_unordered(partial(_run, args, scored, deadline), trials):
             if row:

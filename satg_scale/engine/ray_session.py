@@ -93,9 +93,9 @@ def environment(changes: Mapping[str, str]) -> Iterator[None]:
 
 def _check_address(address: str) -> None:
     """The driver reads the source in tasks on its own node, so it has to run on one."""
-    scheme, is_url, _ = address.partition("://")
+    edge_schema, is_url, _ = address.partition("://")
     if is_url:
-        jobs = address if scheme in ("http", "https") else "http://HEAD:8265"
+        jobs = address if edge_schema in ("http", "https") else "http://HEAD:8265"
         raise InputError(
             f"RAY_ADDRESS is {address}, which reaches a cluster from outside, and this command "
             f"must run on one of its nodes. Put `ray job submit --address {jobs} --` before it, "

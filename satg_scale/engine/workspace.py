@@ -11,7 +11,7 @@ from satg_scale.engine.stage import Stage, forget_scratch
 from satg_scale.errors import DamageError
 from satg_scale.store import Folder, Manifest, files, read_index, stored
 from satg_scale.store.lease import Lease
-from satg_scale.store.ownership import INDEX, RESULTS, family_of
+from satg_scale.store.ownership import INDEX, RESULTS, stage_kind
 from satg_scale.store.sealed import write_sealed
 
 
@@ -28,10 +28,10 @@ class Workspace:
 
     def below(self, name: str) -> "Workspace":
         """A workspace in a subfolder, under the same lease."""
-        space = replace(self, url=f"{self.url}/{name}", store=None, used=dict(self.used))
-        if not files.exists(f"{space.url}/{INDEX}"):
-            write_sealed(f"{space.url}/{INDEX}", {})
-        return space
+        workspace = replace(self, url=f"{self.url}/{name}", store=None, used=dict(self.used))
+        if not files.exists(f"{workspace.url}/{INDEX}"):
+            write_sealed(f"{workspace.url}/{INDEX}", {})
+        return workspace
 
     def relative(self, url: str) -> str:
         """A URL as the index records it: from "." if it is inside, so that the folder can move."""
@@ -48,7 +48,7 @@ class Workspace:
         index = read_index(self.url)
         parts = filter(None, [index.get("store"), index.get("run")])
         here = [name[:-5] for name in files.names_in(self.url) if name.endswith(".zarr")]
-        further = [name for name in here if family_of(name) in stages]
+        further = [name for name in here if stage_kind(name) in stages]
         for name in {*stages, *further}.difference(*(part["stages"] for part in parts)):
             files.remove(f"{self.url}/{name}.zarr")
         if not files.names_under(f"{self.url}/scratch"):

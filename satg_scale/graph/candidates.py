@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from satg_scale.graph.relation import Relation
-from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.overlap import Lists, step_from, thinned
 
 BEAM = 64  # nodes that each step goes on from
@@ -24,7 +24,7 @@ def candidate_count(top: int) -> int:
 
 
 @dataclass(frozen=True)
-class Walker:
+class CandidateWalker:
     """Its methods take ascending nodes. It holds every node's degree, and reads their lists."""
 
     graph: Relation
@@ -39,7 +39,7 @@ class Walker:
 
     def second_step(self, sources: np.ndarray, own: Lists) -> Lists:
         """The likeliest ends of two steps, with their chances. `own` are the neighbours."""
-        nobody = Bags.of(np.zeros(len(sources), int), own.bags.members[:0])
+        nobody = CSR.of(np.zeros(len(sources), int), own.bags.members[:0])
         anywhere = range(self.graph.nodes)
         return self._step(_first_step(own), nobody, sources, anywhere, nobody.members, BEAM, BEAM)
 
@@ -63,7 +63,7 @@ class Walker:
     def _step(
         self,
         front: Lists,
-        barred: Bags,
+        barred: CSR,
         sources: np.ndarray,
         allowed: range,
         popular: np.ndarray,
@@ -83,12 +83,12 @@ class Walker:
             lists = self._thinned(nodes)
             results.append(step_from(some, places, lists, self.degree, closed, these, *rule))
         sizes, members, chances = map(np.concatenate, zip(*results, strict=True))
-        return Lists(Bags.of(sizes, members), chances)
+        return Lists(CSR.of(sizes, members), chances)
 
-    def _thinned(self, nodes: np.ndarray) -> Bags:
+    def _thinned(self, nodes: np.ndarray) -> CSR:
         chunks = self.graph.keys.by_chunk(nodes)
         lists = [thinned(self.graph.read(chunk), within, FAN) for chunk, within in chunks]
-        return Bags.join([Bags.of(nodes[:0], nodes[:0]), *lists])
+        return CSR.join([CSR.of(nodes[:0], nodes[:0]), *lists])
 
 
 def _first_step(own: Lists) -> Lists:
@@ -102,4 +102,4 @@ def _side_by_side(*parts: Lists) -> Lists:
     order = np.argsort(np.concatenate(owners), kind="stable")
     members = np.concatenate([each.bags.members for each in parts])[order]
     sizes = np.sum([each.bags.sizes for each in parts], axis=0)
-    return Lists(Bags.of(sizes, members), np.concatenate([each.weights for each in parts])[order])
+    return Lists(CSR.of(sizes, members), np.concatenate([each.weights for each in parts])[order])

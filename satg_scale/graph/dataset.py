@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.base import Metadata
+from satg_scale.data.records import Packing
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.statistics import column_statistics, owners_of
 from satg_scale.kernels.scaling import UNLIMITED, groups
-from satg_scale.sources.base import Facts
-from satg_scale.sources.records import Packing
 from satg_scale.store import Folder, Manifest, Table, files, stored
-from satg_scale.store.formats import FACTS
 
 PARTS = {
     "nodes": "nodes",
@@ -41,7 +40,7 @@ class Timeline:
 class Dataset:
     """Labels and splits have a row for each *case*: a node, unless there is a timeline."""
 
-    facts: Facts
+    metadata: Metadata
     ids: Ids
     graph: Relation
     edges: dict[str, Any]  # how many were kept, merged and dropped; isolated nodes; hubs
@@ -62,7 +61,10 @@ class Dataset:
             folder = stages[stage][0]
             return Table.open(folder, name) if f"{name}/zarr.json" in folder.checksums else None
 
-        facts, edges = FACTS.decode(Facts, stages["nodes"][1].facts), dict(stages["graph"][1].facts)
+        metadata, edges = (
+            Metadata(**stages["nodes"][1].facts),
+            dict(stages["graph"][1].facts),
+        )
         keys = Table.open(stages["nodes"][0], "keys")
         timeline = records = None
         if table("labels", "times"):
@@ -71,14 +73,16 @@ class Dataset:
             )
         if RECORDS in stages:
             folder, manifest = stages[RECORDS]
-            records = Records(folder, keys, Packing.of(facts.scheme), manifest.facts["entries"])
+            records = Records(
+                folder, keys, Packing.of(metadata.edge_schema), manifest.facts["entries"]
+            )
         return cls(
-            facts=facts,
+            metadata=metadata,
             task=stages["labels"][1].facts.get("task", "classify"),
             values=table("labels", "values"),
             timeline=timeline,
             records=records,
-            ids=Ids.of(keys, facts),
+            ids=Ids.of(keys, metadata),
             graph=Relation(keys, Table.open(stages["graph"][0], "degree"), edges.pop("entries")),
             edges=edges,
             features=table("features", "values"),
@@ -115,10 +119,15 @@ class Dataset:
 
     @property
     def description(self) -> dict[str, Any]:
-        facts = self.facts
-        sizes = {"nodes": facts.nodes, "features": len(facts.features)}
-        types = {"node_types": facts.node_types} if facts.node_types else {}
-        return types | {"name": facts.name, "synthetic": facts.synthetic, **sizes, **self.edges}
+        metadata = self.metadata
+        sizes = {"nodes": metadata.nodes, "features": len(metadata.features)}
+        types = {"node_types": metadata.node_types} if metadata.node_types else {}
+        return types | {
+            "name": metadata.name,
+            "synthetic": metadata.synthetic,
+            **sizes,
+            **self.edges,
+        }
 
     @cached_property
     def statistics(self) -> dict[str, list[float]]:
@@ -126,13 +135,13 @@ class Dataset:
         if self.features is None or self.moments is None:
             return {"mean": [], "deviation": [], "density": [], "largest": []}
         origin = {"origin": self.origin} if self.origin else {}
-        texts = [(each["first"], each["width"]) for each in self.facts.texts or ()]
-        found = column_statistics(self.features, self.moments, owners_of(self.facts))
+        texts = [(each["first"], each["width"]) for each in self.metadata.texts or ()]
+        found = column_statistics(self.features, self.moments, owners_of(self.metadata))
         return found | origin | groups(self.features.width, texts)
 
     @property
     def outlier_warnings(self) -> list[str]:
-        limits = zip(self.facts.features, self.statistics.get("high", ()), strict=False)
+        limits = zip(self.metadata.features, self.statistics.get("high", ()), strict=False)
         if not (names := [repr(name) for name, high in limits if high < UNLIMITED]):
             return []
         return [

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from satg_scale.data.base import Reader
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.relation import beside
 from satg_scale.graph.scatter import scatter, spills, tallies
 from satg_scale.kernels.pairs import neighbour_lists, pairs_by_chunk
-from satg_scale.sources.base import Reader
 from satg_scale.store import Table
 
 _HUBS = 3

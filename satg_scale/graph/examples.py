@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from satg_scale.data.base import UNLABELLED
+from satg_scale.data.inputs import absolute, exists
 from satg_scale.engine import SCRATCH, Budget, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.relation import Relation, beside
 from satg_scale.settings import Settings
-from satg_scale.sources.base import UNLABELLED
-from satg_scale.sources.inputs import absolute, exists
 from satg_scale.store import Folder, Table, chunk_rows_for
 
 
@@ -110,7 +110,7 @@ def wanted_cases(dataset: Dataset, settings: Settings, known: Table | None = Non
     if score == "all":
         wanted = np.full(dataset.keys.rows, dataset.timeline is not None)
         every = settings.train.task in ("link", "cluster")
-        wanted[dataset.facts.rows_of(None if every else dataset.facts.labelled_type)] = True
+        wanted[dataset.metadata.rows_of(None if every else dataset.metadata.labelled_type)] = True
         return wanted
     wanted = labelled_in(dataset.labels)
     if known is not None:
@@ -122,12 +122,14 @@ def wanted_cases(dataset: Dataset, settings: Settings, known: Table | None = Non
             check_scored_type(dataset, rows)
         wanted |= named[dataset.timeline.nodes.load()] if dataset.timeline else named
     if not wanted.any():
-        raise InputError(f"--score {score} names no node of {dataset.facts.name}. Use --score all.")
+        raise InputError(
+            f"--score {score} names no node of {dataset.metadata.name}. Use --score all."
+        )
     return wanted
 
 
 def check_scored_type(dataset: Dataset, rows: np.ndarray) -> None:
-    scored = dataset.facts.rows_of(kind := dataset.facts.labelled_type)
+    scored = dataset.metadata.rows_of(kind := dataset.metadata.labelled_type)
     if len(other := rows[(rows < scored.start) | (rows >= scored.stop)]):
         raise InputError(
             f"{dataset.ids.take(other[:1])[0]!r} has no score: the labels lie on the type {kind!r}."
@@ -135,7 +137,7 @@ def check_scored_type(dataset: Dataset, rows: np.ndarray) -> None:
 
 
 def listed_ids(settings: Settings) -> pa.Array:
-    from satg_scale.sources.id_list import read_ids
+    from satg_scale.data.id_list import read_ids
 
     return read_ids(settings.train.score, settings.tables)
 

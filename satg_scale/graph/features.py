@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from satg_scale.data.base import Reader
 from satg_scale.engine import Budget, Shard, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.texts import Embedded
 from satg_scale.kernels.scaling import MOMENTS, moments
-from satg_scale.sources.base import Reader
 from satg_scale.store import Table
 
 
 def feature_shards(
     stage: Stage, reader: Reader, keys: Table, embedded: list[Embedded]
 ) -> list[Shard]:
-    if not (width := len(reader.facts.features)):
+    if not (width := len(reader.metadata.features)):
         return []
     if reader.origin:
         stage.facts["origin"] = reader.origin
@@ -44,7 +44,8 @@ def _read_features(
             if not np.isfinite(values).all():
                 row, column = np.argwhere(~np.isfinite(values))[0]
                 raise InputError(
-                    f"{reader.facts.name}: the feature column {reader.facts.features[column]!r} "
+                    f"{reader.metadata.name}: the feature column "
+                    f"{reader.metadata.features[column]!r} "
                     f"holds {values[row, column]} in row {table.span(chunk).start + row}. "
                     "Replace it with a finite number."
                 )

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from satg_scale.data import times
+from satg_scale.data.ogbl import read_link_split
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
@@ -18,8 +20,6 @@ from satg_scale.graph.links import Links, among, pair_codes, uniform
 from satg_scale.graph.records import Records
 from satg_scale.graph.split import fractions_of
 from satg_scale.settings import Settings
-from satg_scale.sources import times
-from satg_scale.sources.ogbl import read_link_split
 
 FRACTIONS = "0.7,0.1,0.2"
 TRAINING_LINKS = 40_000  # at most; an undirected link counts from both of its ends
@@ -58,22 +58,27 @@ class Holdout:
         return moments
 
 
-def choose_holdout(space: Workspace, dataset: Dataset, links: Links, settings: Settings) -> Holdout:
+def choose_holdout(
+    workspace: Workspace, dataset: Dataset, links: Links, settings: Settings
+) -> Holdout:
     """By the setting; without one, the data's own split, or else 70/10/20 at random."""
-    given, seed = settings.train.split or dataset.facts.link_split or FRACTIONS, settings.train.seed
+    given, seed = (
+        settings.train.split or dataset.metadata.link_split or FRACTIONS,
+        settings.train.seed,
+    )
     entries = sum(dataset.graph.entries) // (1 if links.symmetric else 2)
     if given.startswith(times.BY_TIME):
-        return _by_time(space, dataset, links, given)
+        return _by_time(workspace, dataset, links, given)
     if fractions := fractions_of(given):
         train, valid, test = np.cumsum(fractions).tolist()
         held = Cut(train, train, valid), Cut(valid, valid, test)
         return Holdout("random", (*_folds(train, entries), *held), seed)
-    if not dataset.facts.numbered or dataset.facts.node_types:
+    if not dataset.metadata.numbered or dataset.metadata.node_types:
         raise InputError(
             f"--split {given}: a split of links in OGB's layout names rows, and tables have ids. "
             "Give fractions such as 0.7,0.1,0.2, or time:T1,T2."
         )
-    parts = (each.links for each in read_link_split(given, dataset.facts.nodes))
+    parts = (each.links for each in read_link_split(given, dataset.metadata.nodes))
     listed = tuple(np.unique(pair_codes(np.vstack([each, each[:, ::-1]]))) for each in parts)
     cuts = *_folds(1.0, entries), Cut(1.0, 1.0, 2.0), Cut(1.0, 2.0, 3.0)
     return Holdout("given", cuts, seed, given, listed)
@@ -89,15 +94,15 @@ def _folds(train: float, entries: int) -> list[Cut]:
     return [Cut(start, start, stop, train) for start, stop in pairwise(ends)]
 
 
-def _by_time(space: Workspace, dataset: Dataset, links: Links, given: str) -> Holdout:
+def _by_time(workspace: Workspace, dataset: Dataset, links: Links, given: str) -> Holdout:
     """The folds are the last periods before validation, each with as many edges."""
-    scheme, records = dataset.facts.scheme, dataset.records
-    if not (scheme and scheme["clock"] and records):
+    edge_schema, records = dataset.metadata.edge_schema, dataset.records
+    if not (edge_schema and edge_schema["clock"] and records):
         raise InputError(f"--split {given} needs each edge's time: add --time-column.")
-    valid, test = times.boundaries(given, np.empty(0), scheme["clock"])
+    valid, test = times.boundaries(given, np.empty(0), edge_schema["clock"])
     step = sum(records.entries) // _SAMPLED_TIMES + 1
     calls = [partial(_times, records, links, valid, step, chunk) for chunk in records.keys.chunks]
-    sample = np.concatenate(space.engine.map(calls))
+    sample = np.concatenate(workspace.engine.map(calls))
     count = fold_count(len(sample) * step * (2 if links.symmetric else 1) * 2 / 3)
     shares = 1 - np.arange(count, 0, -1) / (1.5 * _FOLDS)
     starts = np.unique(np.quantile(sample, shares, method="lower")) if len(sample) else [valid]

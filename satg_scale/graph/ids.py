@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from satg_scale.data.base import Metadata
 from satg_scale.errors import InputError
 from satg_scale.kernels.hashing import keys_of
-from satg_scale.sources.base import Facts
 from satg_scale.store import Checksums, Table
 
 
@@ -28,8 +28,8 @@ class Ids:
     _firsts: dict[int, tuple[int, bytes]] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def of(cls, keys: Table, facts: Facts) -> "Ids":
-        return cls(keys, facts.numbered, facts.node_types, facts.labelled_type)
+    def of(cls, keys: Table, metadata: Metadata) -> "Ids":
+        return cls(keys, metadata.numbered, metadata.node_types, metadata.labelled_type)
 
     @property
     def chunks(self) -> range:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satg_scale.graph.candidates import SOURCE_BYTES, Walker, candidate_count
+from satg_scale.data.ogbl import LinkTestSet
+from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker, candidate_count
 from satg_scale.graph.links import Links, among, joined, pair_codes, pairs_of, uniform
 from satg_scale.graph.views import View
-from satg_scale.sources.ogbl import Trial
 
 JUDGED_LINKS = 100_000  # at most, in validation and in test
 JUDGED_SOURCES = 4096  # at most, whose recommendations are judged
@@ -17,7 +17,7 @@ _TOP = 10  # the candidates that train are those for so many recommendations
 _ROUNDS = 16  # of drawing pairs that are no edge
 
 
-class Lesson(NamedTuple):
+class LinkTrainingSet(NamedTuple):
     """Pairs to learn from."""
 
     pairs: np.ndarray
@@ -25,7 +25,9 @@ class Lesson(NamedTuple):
     prior: float  # the log of the chance that any one pair was drawn at random
 
 
-def draw_lesson(view: View, links: Links, count: int, seed: list[int], memory: int) -> Lesson:
+def draw_training_set(
+    view: View, links: Links, count: int, seed: list[int], memory: int
+) -> LinkTrainingSet:
     """About `count` links of some random sources, with random pairs and candidates that are none.
 
     The sources are drawn without regard to their links, so each negative's chance is known.
@@ -35,7 +37,7 @@ def draw_lesson(view: View, links: Links, count: int, seed: list[int], memory: i
     sources = _some(random, len(links.sources), size) + links.sources.start
     true = links_from(view, sources)
     if not (found := len(true)):
-        return Lesson(true, np.empty((0, 2), np.float32), 0.0)
+        return LinkTrainingSet(true, np.empty((0, 2), np.float32), 0.0)
     true = true[_some(random, found, count)]
     drawn = NEGATIVES * len(true)
     chance = drawn / len(sources) / len(links.targets)
@@ -43,7 +45,7 @@ def draw_lesson(view: View, links: Links, count: int, seed: list[int], memory: i
     anywhere = _random_pairs(random, sources, links.targets, drawn)
     pairs = np.vstack([true, anywhere[~joined(anywhere, view.graph, view.targets)]])
 
-    walker, near, is_near = Walker(view.graph, memory), [], np.zeros(len(pairs), bool)
+    walker, near, is_near = CandidateWalker(view.graph, memory), [], np.zeros(len(pairs), bool)
     for batch in np.array_split(sources, len(sources) * SOURCE_BYTES // memory + 1):
         codes = pair_codes(each := walker.candidates(batch, links.targets, _TOP))
         is_near |= among(pair_codes(pairs), codes)
@@ -53,10 +55,12 @@ def draw_lesson(view: View, links: Links, count: int, seed: list[int], memory: i
     targets = np.zeros((len(pairs) + len(hard), 2), np.float32)
     targets[: len(true), 0] = 1
     targets[np.r_[is_near, np.ones(len(hard), bool)], 1] = np.log1p(near_chance / chance)
-    return Lesson(np.vstack([pairs, hard]), targets, float(np.log(chance * found / len(true))))
+    return LinkTrainingSet(
+        np.vstack([pairs, hard]), targets, float(np.log(chance * found / len(true)))
+    )
 
 
-def draw_trial(view: View, links: Links, seed: list[int]) -> Trial:
+def draw_test_set(view: View, links: Links, seed: list[int]) -> LinkTestSet:
     """The view's targets, or a sample of them, and as many random pairs that no edge joins."""
     random, total = np.random.default_rng(seed), sum(view.targets.entries)
     share, parts = JUDGED_LINKS * (1 + links.symmetric) / max(total, 1), []
@@ -72,7 +76,7 @@ def draw_trial(view: View, links: Links, seed: list[int]) -> Trial:
             drawn = np.sort(drawn, axis=1) if links.symmetric else drawn
             false = np.vstack([false, drawn[~joined(drawn, view.graph, view.targets)]])
             false = false[np.sort(np.unique(pair_codes(false), return_index=True)[1])]
-    return Trial(true, false[: len(true)])
+    return LinkTestSet(true, false[: len(true)])
 
 
 def sample_sources(targets: np.ndarray, seed: int) -> np.ndarray:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from satg_scale.data.base import Metadata
 from satg_scale.errors import InputError
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.relations import Relations
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Settings
-from satg_scale.sources.base import Facts
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Links:
     targets: range
 
     @classmethod
-    def of(cls, facts: Facts, settings: Settings) -> "Links":
+    def of(cls, metadata: Metadata, settings: Settings) -> "Links":
         """The table or type that --link-type names, or else the table of the commonest type."""
-        relations = Relations.of(facts, settings.tokens.directed)
-        tables = facts.scheme["tables"] if facts.scheme else {}
+        relations = Relations.of(metadata, settings.tokens.directed)
+        tables = metadata.edge_schema["tables"] if metadata.edge_schema else {}
         named = {name: sorted({*table["types"].values()}) for name, table in tables.items()}
         for kind, each in enumerate(relations.types):
             named.setdefault(each["name"], [kind])
@@ -35,17 +35,17 @@ class Links:
         if name not in named:
             choices = ", ".join(map(repr, filter(None, named)))
             raise InputError(
-                f"--link-type {name} is no edge table or type of {facts.name}. "
+                f"--link-type {name} is no edge table or type of {metadata.name}. "
                 + (f"Choose from {choices}." if choices else "It has only one, so leave it out.")
             )
         first = relations.types[named[name][0]]
         types = first["source"], first["target"]
-        if facts.node_types and None in types:
+        if metadata.node_types and None in types:
             raise InputError(
                 f"The edges of {name!r} share a type with other rare ones, so they cannot be "
                 "predicted. Leave out some edge tables, or choose another --link-type."
             )
-        sources, targets = (range(facts.nodes)[facts.rows_of(each)] for each in types)
+        sources, targets = (range(metadata.nodes)[metadata.rows_of(each)] for each in types)
         return cls(relations, name, tuple(named[name]), types, sources, targets)
 
     @property

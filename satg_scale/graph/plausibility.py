@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from satg_scale.data.base import TRAIN, VALID
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
-from satg_scale.sources.base import TRAIN, VALID
 
 _MANY = 20  # fewer classes or edges make a toy, which may have any shape
 _NEARLY_ALL = 0.8
@@ -12,7 +12,7 @@ _NEARLY_ALL = 0.8
 
 def warnings(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
     """`counts` are the labelled nodes by split and class, where a run will train."""
-    lines = dataset.facts.warnings + dataset.outlier_warnings
+    lines = dataset.metadata.warnings + dataset.outlier_warnings
     lines += [*_of_edges(dataset), *_of_classes(dataset, counts)]
     if counts is not None and counts[TRAIN].any():
         if not counts[VALID].any():
@@ -24,7 +24,11 @@ def warnings(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
 
 
 def _of_edges(dataset: Dataset) -> list[str]:
-    nodes, edges, isolated = dataset.facts.nodes, dataset.edges["edges"], dataset.edges["isolated"]
+    nodes, edges, isolated = (
+        dataset.metadata.nodes,
+        dataset.edges["edges"],
+        dataset.edges["isolated"],
+    )
     check = "Check that the edges are listed one a row, and name the nodes by their ids."
     if not edges:
         return ["The graph has no edges, so each node is scored by its own features."]
@@ -37,13 +41,13 @@ def _of_edges(dataset: Dataset) -> list[str]:
 
 def _of_classes(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
     """Names or measurements in place of classes. A few examples of each class only warn."""
-    classes, nodes = len(dataset.classes), dataset.facts.nodes
+    classes, nodes = len(dataset.classes), dataset.metadata.nodes
     labelled = nodes if counts is None else int(counts.sum())
     if dataset.values or classes < _MANY or 2 * classes <= labelled:
         return []
     examples = ", ".join(repr(name)[:60] for name in dataset.classes[:3])
     line = (
-        f"{dataset.facts.name} has about one class a node: {classes:,} classes for {labelled:,} "
+        f"{dataset.metadata.name} has about one class a node: {classes:,} classes for {labelled:,} "
         f"nodes, such as {examples}. They look like names, or like a number to predict, which "
         "takes --task regress. In a table, name the classes with --label-column, and "
         "leave the names out with --exclude."

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from satg_scale.data.base import Reader
+from satg_scale.data.records import Edges, Packing
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.relation import Ragged
 from satg_scale.graph.scatter import scatter, spills, tallies
 from satg_scale.kernels.records import at_both_ends, in_order
-from satg_scale.sources.base import Reader
-from satg_scale.sources.records import Edges, Packing
 from satg_scale.store import Folder, Table, files
 
 

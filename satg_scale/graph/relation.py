@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.csr import CSR
 from satg_scale.store import Checksums, Folder, Table
 
 
@@ -68,10 +68,10 @@ class Relation:
         weights = [beside(self.degree, "weights").digest] if self.weighted else []
         return [self.keys.digest, self.degree.digest, beside(self.degree).digest, *weights]
 
-    def read(self, chunk: int) -> Bags:
+    def read(self, chunk: int) -> CSR:
         members = np.empty(self.entries[chunk], np.int32)
         beside(self.degree).read_into(chunk, members)
-        return Bags.of(self.degree.read(chunk), members)
+        return CSR.of(self.degree.read(chunk), members)
 
     def weights(self, chunk: int) -> np.ndarray:
         """Of the entries of `read`; empty if there are none."""
@@ -79,22 +79,20 @@ class Relation:
         beside(self.degree, "weights").read_into(chunk, weights)
         return weights
 
-    def take(self, rows: np.ndarray) -> tuple[Bags, np.ndarray]:
+    def take(self, rows: np.ndarray) -> tuple[CSR, np.ndarray]:
         """The lists and weights of some ascending nodes."""
         lists, weights = [], []
         for chunk, within in self.keys.by_chunk(rows):
             bags, weight = self.read(chunk), self.weights(chunk)
             if len(within) < self.keys.size(chunk):
-                weight = (
-                    Bags(bags.offsets, weight).take(within).members if self.weighted else weight
-                )
+                weight = CSR(bags.offsets, weight).take(within).members if self.weighted else weight
                 bags = bags.take(within)
             lists.append(bags)
             weights.append(weight)
-        return Bags.join(lists), np.concatenate(weights)
+        return CSR.join(lists), np.concatenate(weights)
 
-    def load(self) -> Bags:
+    def load(self) -> CSR:
         members, ends = np.empty(sum(self.entries), np.int32), np.cumsum(self.entries)
         for chunk, part in enumerate(np.split(members, ends[:-1])):
             beside(self.degree).read_into(chunk, part)
-        return Bags.of(self.degree.load(), members)
+        return CSR.of(self.degree.load(), members)

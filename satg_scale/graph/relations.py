@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
-from satg_scale.sources.base import Facts
-from satg_scale.sources.records import EdgeType, Scheme
+from satg_scale.data.base import Metadata
+from satg_scale.data.records import EdgeSchema, EdgeType
 
 Path = tuple[int, ...]  # relations, from the node outwards
 _TWO_STEP_PATHS, _LONGER_PATHS = 6, 2
@@ -16,30 +16,30 @@ _ONLY = [EdgeType(name="", source=None, target=None)]
 class Relations:
     """Relation r is the edge type r; or if directed, the type r // 2, inwards where r is odd."""
 
-    scheme: Scheme | None = None
+    edge_schema: EdgeSchema | None = None
     directed: bool = False
     start: str | None = None  # the type of the nodes that get tokens
 
     @classmethod
-    def of(cls, facts: Facts, directed: bool) -> "Relations":
-        return cls(facts.scheme, directed, facts.labelled_type)
+    def of(cls, metadata: Metadata, directed: bool) -> "Relations":
+        return cls(metadata.edge_schema, directed, metadata.labelled_type)
 
     @property
     def plain(self) -> bool:
         """Whether the undirected graph, without repeats, is all that there is."""
-        return self.scheme is None and not self.directed
+        return self.edge_schema is None and not self.directed
 
     @property
     def types(self) -> list[EdgeType]:
-        return self.scheme["types"] if self.scheme else _ONLY
+        return self.edge_schema["types"] if self.edge_schema else _ONLY
 
     @property
     def columns(self) -> list[str]:
-        return self.scheme["columns"] if self.scheme else []
+        return self.edge_schema["columns"] if self.edge_schema else []
 
     @property
     def windows(self) -> list[float]:
-        return self.scheme["windows"] if self.scheme else []
+        return self.edge_schema["windows"] if self.edge_schema else []
 
     @cached_property
     def names(self) -> list[str]:
@@ -49,10 +49,10 @@ class Relations:
     def centres(self, relation: int) -> list[float]:
         """Of the edge columns. Those of other tables are 0 on these edges, and stay so."""
         centres = [0.0] * len(self.columns)
-        for table in self.scheme["tables"].values() if self.scheme and centres else ():
-            if self.scheme and relation >> self.directed in table["types"].values():
+        for table in self.edge_schema["tables"].values() if self.edge_schema and centres else ():
+            if self.edge_schema and relation >> self.directed in table["types"].values():
                 own = slice(table["first"], table["first"] + len(table["scales"]))
-                centres[own] = self.scheme["centres"][own]
+                centres[own] = self.edge_schema["centres"][own]
         return centres
 
     def paths(self, hops: int) -> list[Path]:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.base import UNLABELLED, Labels, Metadata, Reader
 from satg_scale.graph.split import FRACTIONS, count_labels, fractions_of, stratified
 from satg_scale.graph.survey import Hop, choose_hops
 from satg_scale.graph.timeline import cut_offs, snapshot_sizes, split_by_time
 from satg_scale.settings import Settings
-from satg_scale.sources.base import UNLABELLED, Facts, Labels, Reader
 from satg_scale.store import chunk_rows_for
 
 SAMPLED_EDGES = 2**22
@@ -25,34 +25,42 @@ class Sample:
     task: str = "classify"
     snapshots: tuple[tuple[float, int], ...] = ()  # as a Workload's
 
-    def at(self, facts: Facts, moments: np.ndarray, settings: Settings) -> "Sample":
+    def at(self, metadata: Metadata, moments: np.ndarray, settings: Settings) -> "Sample":
         """For cases of these times."""
         cuts = cut_offs(moments, settings.tokens.snapshots)
-        return replace(self, snapshots=snapshot_sizes(facts, moments, cuts))
+        return replace(self, snapshots=snapshot_sizes(metadata, moments, cuts))
 
     @classmethod
     def of(cls, reader: Reader, settings: Settings) -> "Sample":
-        facts, (one, other) = reader.facts, _first_edges(reader)
-        scale, loops = facts.edge_rows / max(len(one), 1), one == other
+        metadata, (one, other) = reader.metadata, _first_edges(reader)
+        scale, loops = metadata.edge_rows / max(len(one), 1), one == other
         pairs = np.unique(np.minimum(one, other)[~loops] << 32 | np.maximum(one, other)[~loops])
         edges, self_loops = int(len(pairs) * scale), int(loops.sum() * scale)
-        chunks = -(-facts.nodes // chunk_rows_for(facts.nodes, len(facts.features)))
+        chunks = -(-metadata.nodes // chunk_rows_for(metadata.nodes, len(metadata.features)))
 
         # The degree at the end of a random edge, from how often the second ends repeat.
-        repeats, degree = np.unique(other, return_counts=True)[1], 2 * edges / facts.nodes
+        repeats, degree = np.unique(other, return_counts=True)[1], 2 * edges / metadata.nodes
         branching = max(repeats @ (repeats - 1.0) * scale**2 / max(2 * edges, 1), degree)
         shells, followed, reached = [], [degree], 1.0
         for _ in range(settings.tokens.hops):
-            shells.append((facts.nodes - reached) * -np.expm1(-followed[-1] / facts.nodes))
+            shells.append((metadata.nodes - reached) * -np.expm1(-followed[-1] / metadata.nodes))
             reached += shells[-1]
             followed.append(min(shells[-1] * branching, 2 * edges))
         sizes = np.array([shells]), np.array([followed[:-1]])
-        hops = choose_hops(*sizes, facts.nodes, 2 * edges, settings.tokens)
+        hops = choose_hops(*sizes, metadata.nodes, 2 * edges, settings.tokens)
 
-        description = {"name": facts.name, "synthetic": facts.synthetic, "nodes": facts.nodes}
-        description |= {"features": len(facts.features), "edges": edges, "self_loops": self_loops}
+        description = {
+            "name": metadata.name,
+            "synthetic": metadata.synthetic,
+            "nodes": metadata.nodes,
+        }
         description |= {
-            "merged": facts.edge_rows - edges - self_loops,
+            "features": len(metadata.features),
+            "edges": edges,
+            "self_loops": self_loops,
+        }
+        description |= {
+            "merged": metadata.edge_rows - edges - self_loops,
             "isolated": None,
             "hubs": [],
         }
@@ -62,16 +70,16 @@ class Sample:
             entries,
             hops,
             labels.classes,
-            np.round(_counts(facts, labels, settings) / (reader.labels_read or 1)).astype(int),
+            np.round(_counts(metadata, labels, settings) / (reader.labels_read or 1)).astype(int),
             labels.task,
         )
-        return sample if labels.times is None else sample.at(facts, labels.times, settings)
+        return sample if labels.times is None else sample.at(metadata, labels.times, settings)
 
 
 def one_way_share(reader: Reader) -> float:
     """Of the first edges, between the nodes that those start from, the share without a reverse."""
     one, other = _first_edges(reader)
-    within = (one != other) & (np.isin(other, one) | (len(one) == reader.facts.edge_rows))
+    within = (one != other) & (np.isin(other, one) | (len(one) == reader.metadata.edge_rows))
     pairs = np.unique(one[within] << 32 | other[within])
     return (
         float(1 - np.isin(pairs << 32 >> 32 << 32 | pairs >> 32, pairs).mean())
@@ -89,12 +97,12 @@ def _first_edges(reader: Reader) -> np.ndarray:
     return np.hstack(batches)
 
 
-def _counts(facts: Facts, labels: Labels, settings: Settings) -> np.ndarray:
+def _counts(metadata: Metadata, labels: Labels, settings: Settings) -> np.ndarray:
     """A split file is not read, and counts as the default fractions."""
     given = settings.train.split
     rows = np.flatnonzero(labels.codes != UNLABELLED)
     if labels.times is not None and len(rows):
-        codes = split_by_time(facts, labels.times[rows], given)
+        codes = split_by_time(metadata, labels.times[rows], given)
     elif given is None and labels.splits is not None:
         codes = labels.splits[rows, settings.train.seed % labels.splits.shape[1]]
     else:

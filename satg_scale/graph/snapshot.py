@@ -1,52 +1,42 @@
 """A snapshot: the relations as of one time, and their union, cut from the records."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from satg_scale.data.records import Packing
 from satg_scale.engine import Budget, Cost, Workspace
 from satg_scale.graph.dataset import Dataset
+from satg_scale.graph.problem_size import ProblemSize
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation, beside
 from satg_scale.graph.relations import Relations
 from satg_scale.graph.summaries import chosen, profile, profile_width
-from satg_scale.graph.workload import Workload
-from satg_scale.kernels.half import to_half
+from satg_scale.graph.view import View
+from satg_scale.kernels.half import to_float16
 from satg_scale.kernels.records import select
-from satg_scale.sources.records import Packing
-from satg_scale.store import Table
 
 RECORD_WORD, RECORD_PASS = 2.5, 5  # nanoseconds to read a word, and to pass over a record
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    graph: Relation
-    relations: tuple[Relation, ...]
-    profile: Table | None = None
-    now: float = np.inf  # it holds the edges from before then
-    tag: str = ""  # after the names of its stages
-
-
 def take_snapshot(
-    space: Workspace,
+    workspace: Workspace,
     dataset: Dataset,
     relations: Relations,
     now: float | None = None,
     tag: str = "",
-) -> Snapshot:
+) -> View:
     """Without `now`, of all the edges that were read."""
     if relations.plain:
-        return Snapshot(dataset.graph, (dataset.graph,))
-    records, keys, period = dataset.records, dataset.graph.keys, dataset.facts.period
+        return View(dataset.graph, (dataset.graph,))
+    records, keys, period = dataset.records, dataset.graph.keys, dataset.metadata.period
     assert records is not None
     cut, now = now is not None, now if now is not None else period["now"] if period else np.inf
-    centres = relations.scheme and relations.scheme["centres"]
+    centres = relations.edge_schema and relations.edge_schema["centres"]
     recipe = {"records": records.digest, "relations": [relations.names, centres], "now": [cut, now]}
-    with space.stage(f"relations{tag}", "relations", **recipe) as stage:
+    with workspace.stage(f"relations{tag}", "relations", **recipe) as stage:
         weighted, table = (
             records.packing.weighted,
             stage.table("profile", keys, "f2", profile_width(relations)),
@@ -66,30 +56,30 @@ def take_snapshot(
         for each in zip(degrees, stage.facts["entries"], strict=True)
     ]
     graph = Relation(keys, degrees[-1], made.pop().entries) if cut else dataset.graph
-    return Snapshot(graph, tuple(made), table, now, tag)
+    return View(graph, tuple(made), table, now, tag)
 
 
-def snapshot_cost(load: Workload, share: float = 1) -> Cost:
+def snapshot_cost(problem: ProblemSize, share: float = 1) -> Cost:
     """`load` is of all the edges, and the snapshot has a `share` of them."""
-    packing, count = Packing.of(load.relations.scheme), len(load.relations.names)
-    records, each = 2 * load.edge_rows, records_memory(load) * load.engine.together
+    packing, count = Packing.of(problem.relations.edge_schema), len(problem.relations.names)
+    records, each = 2 * problem.edge_rows, records_memory(problem) * problem.engine.together
     return Cost(
         stage="relations",
-        seconds=load.seconds(records * (packing.words * RECORD_WORD + 2 * count * RECORD_PASS)),
+        seconds=problem.seconds(records * (packing.words * RECORD_WORD + 2 * count * RECORD_PASS)),
         least=each,
         most=each,
-        kept=int(4 * records * share * (1 + packing.weighted + bool(load.snapshots)))
-        + load.rows * (4 * count + 4 + 2 * profile_width(load.relations)),
+        kept=int(4 * records * share * (1 + packing.weighted + bool(problem.snapshots)))
+        + problem.rows * (4 * count + 4 + 2 * profile_width(problem.relations)),
         read=4 * records * packing.words,
-        files=load.chunks * (5 * count + 4),
+        files=problem.chunks * (5 * count + 4),
     )
 
 
-def records_memory(load: Workload) -> int:
+def records_memory(problem: ProblemSize) -> int:
     """Of a task that holds the fullest chunk's records and one relation's figures."""
-    packing = Packing.of(load.relations.scheme)
-    records = max(load.entries) * max(2 * load.edge_rows // max(sum(load.entries), 1), 1)
-    return records * (8 * packing.words + 24) + 160 * load.chunk_rows * (packing.columns + 1)
+    packing = Packing.of(problem.relations.edge_schema)
+    records = max(problem.entries) * max(2 * problem.edge_rows // max(sum(problem.entries), 1), 1)
+    return records * (8 * packing.words + 24) + 160 * problem.chunk_rows * (packing.columns + 1)
 
 
 def _cut(
@@ -114,4 +104,4 @@ def _cut(
                 *([edges.weight[mask]] if records.packing.weighted else []),
             ]
         outputs += lists(edges.time < now, merge=True) if union else ()
-        yield [to_half(np.hstack(profiles)), *outputs]
+        yield [to_float16(np.hstack(profiles)), *outputs]

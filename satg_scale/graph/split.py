@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
+from satg_scale.data.base import NONE, SPLITS, TEST, TRAIN, UNLABELLED, VALID
+from satg_scale.data.times import BY_TIME
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.examples import labelled_in
-from satg_scale.graph.known import Known
 from satg_scale.graph.timeline import split_by_time
+from satg_scale.graph.visible_labels import VisibleLabels
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Settings
-from satg_scale.sources.base import NONE, SPLITS, TEST, TRAIN, UNLABELLED, VALID
-from satg_scale.sources.times import BY_TIME
 from satg_scale.store import Table, files
 
 FRACTIONS = (0.6, 0.2, 0.2)
@@ -23,7 +23,7 @@ FRACTIONS = (0.6, 0.2, 0.2)
 @dataclass(frozen=True)
 class Split:
     codes: Table  # an index into SPLITS for each case
-    training: Known  # without the labels outside the training split
+    training: VisibleLabels  # without the labels outside the training split
     counts: np.ndarray  # (splits, classes); one column where labels are not classes
 
 
@@ -35,7 +35,7 @@ def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
         np.zeros(dataset.keys.rows, np.int8),
     )
     if dataset.timeline and len(rows):
-        codes[rows] = split_by_time(dataset.facts, dataset.timeline.times.take(rows), given)
+        codes[rows] = split_by_time(dataset.metadata, dataset.timeline.times.take(rows), given)
     elif given and given.startswith(BY_TIME):
         raise InputError(f"--split {given} needs each label's time: add --label-time-column.")
     elif given is None and dataset.splits is not None:
@@ -75,7 +75,7 @@ def check_trainable(name: str, counts: np.ndarray, classes: bool = True) -> None
         )
 
 
-def store_split(space: Workspace, dataset: Dataset, codes: np.ndarray) -> Split:
+def store_split(workspace: Workspace, dataset: Dataset, codes: np.ndarray) -> Split:
     def training(chunk: int) -> np.ndarray:
         return np.where(codes[labels.span(chunk)] == TRAIN, labels.read(chunk), UNLABELLED)
 
@@ -89,10 +89,10 @@ def store_split(space: Workspace, dataset: Dataset, codes: np.ndarray) -> Split:
         digest.update(training(chunk).data)
     recipe = [labels.chunk_rows, files.checksum(codes.data), digest.hexdigest()]
     recipe += [values.digest] if values else []
-    with space.stage("split", "split", recipe=recipe) as stage:
+    with workspace.stage("split", "split", recipe=recipe) as stage:
         split = Split(
             stage.table("codes", dataset.labels, np.int8),
-            Known(
+            VisibleLabels(
                 stage.table("training-labels", labels, np.int32),
                 values and stage.table("training-values", labels, values.dtype, values.width),
             ),
@@ -146,8 +146,8 @@ def _repeated(rows: np.ndarray) -> np.ndarray:
 
 
 def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
-    from satg_scale.sources.splits import read_split_file
-    from satg_scale.sources.tables.splits import read_split_table
+    from satg_scale.data.splits import read_split_file
+    from satg_scale.data.tables.splits import read_split_table
 
     in_folder = (f"{url}/train.csv.gz", f"{url}/split_dict.pt")
     if url.lower().endswith((".npz", ".pt")) or any(map(files.exists, in_folder)):

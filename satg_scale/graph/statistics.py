@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from satg_scale.data.base import Metadata
 from satg_scale.kernels.outliers import refit, sample_rows
 from satg_scale.kernels.scaling import (
     MOMENTS,
@@ -12,7 +13,6 @@ from satg_scale.kernels.scaling import (
     spread,
     summarise,
 )
-from satg_scale.sources.base import Facts
 from satg_scale.store import Table
 
 _GLANCE_VALUES, _FEWEST_CHUNKS = 2**25, 4  # read to see whether any column is in doubt
@@ -20,17 +20,17 @@ _MOST_CHUNKS = 128  # read if one is
 _SAMPLE_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**22, 256, 4096
 
 
-def owners_of(facts: Facts) -> list[int]:
+def owners_of(metadata: Metadata) -> list[int]:
     """With node types: for each feature, the one that says whether a node is of its type."""
-    if not facts.node_types:
+    if not metadata.node_types:
         return []
-    first = len(facts.features) - len(facts.node_types)
-    marks = sorted(enumerate(facts.node_types, first), key=lambda mark: -len(mark[1]))
+    first = len(metadata.features) - len(metadata.node_types)
+    marks = sorted(enumerate(metadata.node_types, first), key=lambda mark: -len(mark[1]))
     owned = (
         next(i for i, kind in marks if name.startswith(f"{kind}."))
-        for name in facts.features[:first]
+        for name in metadata.features[:first]
     )
-    return [*owned, *range(first, len(facts.features))]
+    return [*owned, *range(first, len(metadata.features))]
 
 
 def scaler_for(statistics: dict[str, list[float]], standardise: bool) -> dict[str, list[float]]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from satg_scale.data.records import Edges
 from satg_scale.graph.relations import Relations
 from satg_scale.kernels.records import extremes, tally
-from satg_scale.sources.records import Edges
 
 FIGURES = ("sum", "mean", "spread", "least", "most")
 _PROFILE_COLUMNS = 48  # at most, over all relations

@@ -32,15 +32,15 @@ class Hop:
 
 
 def plan_hops(
-    space: Workspace, graph: Relation, settings: TokenSettings, exact: int | None = None
+    workspace: Workspace, graph: Relation, settings: TokenSettings, exact: int | None = None
 ) -> list[Hop]:
     """Exact for as many hops as the budget allows, or as a saved model had; sketched from there."""
     if not settings.hops:
         return []
-    with space.stage("survey", "survey", graph=graph.digest, hops=settings.hops) as stage:
+    with workspace.stage("survey", "survey", graph=graph.digest, hops=settings.hops) as stage:
         sample = stage.array("searches", SEARCHES, _BITS, np.int64, 2 * settings.hops)
         threads = min(
-            max(space.engine.memory // (NODE_BYTES * graph.nodes), 1), space.engine.threads
+            max(workspace.engine.memory // (NODE_BYTES * graph.nodes), 1), workspace.engine.threads
         )
         stage.fill([sample], partial(_search, graph, settings.hops), per_worker=1, threads=threads)
     shells, followed = np.hsplit(sample.load()[: graph.nodes].astype(float), 2)

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.base import MAX_LABELS
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
-from satg_scale.sources.base import MAX_LABELS
 
 TARGETS = "targets"
 
 
-def for_task(space: Workspace, dataset: Dataset, task: str) -> Dataset:
+def for_task(workspace: Workspace, dataset: Dataset, task: str) -> Dataset:
     if (
         task not in ("classify", "regress", "multilabel")
         or task == dataset.task
@@ -23,13 +23,14 @@ def for_task(space: Workspace, dataset: Dataset, task: str) -> Dataset:
         return dataset
     if dataset.task != "classify":
         raise InputError(
-            f"The labels of {dataset.facts.name} were read for --task {dataset.task}, and do not "
+            f"The labels of {dataset.metadata.name} were read for --task "
+            f"{dataset.task}, and do not "
             f"suit --task {task}. With tables, give --task to satg run, which reads them again."
         )
     names, by_class = _numbers(dataset.classes) if task == "regress" else _tags(dataset.classes)
     by_class = np.vstack([by_class, np.full_like(by_class[0], np.nan)])  # the unlabelled's row
     labels = dataset.labels
-    with space.stage(
+    with workspace.stage(
         TARGETS, "targets", task=task, labels=[labels.digest, dataset.classes]
     ) as stage:
         values = stage.table("values", labels, by_class.dtype, len(names))

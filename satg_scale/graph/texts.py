@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from satg_scale.data.base import Metadata, Reader
+from satg_scale.data.text_model import BATCH_TOKENS, TextColumn, TextModel, embed, load_same
 from satg_scale.engine import Budget, Cost, Workspace
-from satg_scale.graph.workload import Workload
-from satg_scale.sources.base import Facts, Reader
-from satg_scale.sources.text_model import BATCH_TOKENS, TextColumn, TextModel, embed, load_same
+from satg_scale.graph.problem_size import ProblemSize
 from satg_scale.store import Checksums, Table, chunk_rows_for, files
 
 TEXT_STAGES = ("text", "embedded")
@@ -72,30 +72,30 @@ class _Texts:
 
 
 def embed_texts(
-    space: Workspace, facts: Facts, reader: Callable[[], Reader], source: str
+    workspace: Workspace, metadata: Metadata, reader: Callable[[], Reader], source: str
 ) -> list[Embedded]:
     """`source` is the fingerprint of the source's features."""
     found = []
-    for text in facts.texts or ():
+    for text in metadata.texts or ():
         if model := text["model"]:
-            rows, name = facts.rows_of(text["node_type"]), [text["node_type"], text["column"]]
+            rows, name = metadata.rows_of(text["node_type"]), [text["node_type"], text["column"]]
             shape = rows.stop - rows.start, _chunk_rows(rows.stop - rows.start)
             number, title = int(files.fingerprint(name)[:8], 16), text["column"]
             recipe = {"source": source, "shape": shape, "tokens": model["most_tokens"]}
-            with space.stage(f"text-{number}", f"text of {title}", **recipe) as stage:
+            with workspace.stage(f"text-{number}", f"text of {title}", **recipe) as stage:
                 cells = _Texts(Table(stage.folder, "cells", *shape, np.dtype(object)))
                 if not stage.complete:
                     task = partial(_read_texts, reader(), text, cells.like)
                     stage.fill([cells], task, per_worker=0, pinned=True)
-            vectors = _embed(space, f"embedded-{number}", f"embedding {title}", cells, model)
+            vectors = _embed(workspace, f"embedded-{number}", f"embedding {title}", cells, model)
             found.append(Embedded(vectors, rows.start, text["first"]))
     return found
 
 
-def embedding_costs(load: Workload) -> list[Cost]:
+def embedding_costs(problem: ProblemSize) -> list[Cost]:
     """One for each column that is embedded, at the speed of CPUs."""
-    costs, engine = [], load.engine
-    for text, nodes in load.texts:
+    costs, engine = [], problem.engine
+    for text, nodes in problem.texts:
         if model := text["model"]:
             chunks, tokens = -(-nodes // _chunk_rows(nodes)), nodes * text["tokens"]
             seconds = tokens * model["multiplied"] * _NANOSECONDS / 1e9
@@ -121,14 +121,14 @@ def _chunk_rows(nodes: int) -> int:
     return min(chunk_rows_for(nodes, 0), _MOST_ROWS)
 
 
-def _embed(space: Workspace, name: str, title: str, cells: _Texts, model: TextModel) -> Table:
+def _embed(workspace: Workspace, name: str, title: str, cells: _Texts, model: TextModel) -> Table:
     same = [model["weights"], model["most_tokens"], [round(x, 2) + 0.0 for x in model["probe"]]]
-    with space.stage(name, title, cells=cells.digest, model=same) as stage:
+    with workspace.stage(name, title, cells=cells.digest, model=same) as stage:
         vectors = stage.table("vectors", cells.like, np.float16, model["width"])
         if not stage.complete:
             from satg_scale.engine.session import one_thread  # torch takes seconds to import
 
-            task = partial(_vectors, cells, model, space.engine.device)
+            task = partial(_vectors, cells, model, workspace.engine.device)
             with one_thread():
                 stage.fill([vectors], task, per_worker=_SHARDS_A_WORKER, uses_model=True)
     return vectors

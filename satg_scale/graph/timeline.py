@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from satg_scale.data import times
+from satg_scale.data.base import NONE, SPLITS, TEST, TRAIN, VALID, Metadata
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
-from satg_scale.sources import times
-from satg_scale.sources.base import NONE, SPLITS, TEST, TRAIN, VALID, Facts
 
 
 def cut_offs(moments: np.ndarray, most: int) -> np.ndarray:
@@ -34,11 +34,11 @@ def snapshot_nodes(
 
 
 def snapshot_sizes(
-    facts: Facts, moments: np.ndarray, cuts: np.ndarray
+    metadata: Metadata, moments: np.ndarray, cuts: np.ndarray
 ) -> tuple[tuple[float, int], ...]:
     """Each used snapshot's cases, and its share of the edges if those came at an even pace."""
-    assert facts.period is not None
-    first, span = facts.period["first"], facts.period["now"] - facts.period["first"]
+    assert metadata.period is not None
+    first, span = metadata.period["first"], metadata.period["now"] - metadata.period["first"]
     shares = np.clip((cuts - first) / span, 0, 1) if span else np.ones(len(cuts))
     sizes = np.bincount(snapshot_of(moments, cuts), minlength=len(cuts))
     return tuple(
@@ -46,18 +46,18 @@ def snapshot_sizes(
     )
 
 
-def split_by_time(facts: Facts, moments: np.ndarray, given: str | None) -> np.ndarray:
+def split_by_time(metadata: Metadata, moments: np.ndarray, given: str | None) -> np.ndarray:
     """For the labelled cases. A label that is not known when the next period begins is left out,
     since the weights, the epoch and the threshold would otherwise rest on it."""
-    assert facts.scheme is not None and facts.period is not None
-    clock, delay = str(facts.scheme["clock"]), facts.scheme["delay"] or 0.0
+    assert metadata.edge_schema is not None and metadata.period is not None
+    clock, delay = str(metadata.edge_schema["clock"]), metadata.edge_schema["delay"] or 0.0
     valid, test = times.boundaries(given, moments, clock)
     codes = np.full(len(moments), NONE, np.int8)
     codes[times.is_known(moments, delay, valid)] = TRAIN
     codes[(moments >= valid) & times.is_known(moments, delay, test)] = VALID
     codes[moments >= test] = TEST
-    if valid < facts.period["fitted"]:
-        fitted = times.show_time(facts.period["fitted"], clock)
+    if valid < metadata.period["fitted"]:
+        fitted = times.show_time(metadata.period["fitted"], clock)
         raise InputError(
             f"The edges' encoders were fitted on all before {fitted}, and this split validates "
             "from earlier. Give the same --split to satg precompute or run."

@@ -4,12 +4,13 @@ No pair is in both. So whatever is computed from a view cannot have seen its tar
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from satg_scale.data.records import Edges
 from satg_scale.engine import Budget, Workspace, once
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
@@ -18,26 +19,15 @@ from satg_scale.graph.links import Links, pair_codes, pairs_of
 from satg_scale.graph.relation import Relation, beside
 from satg_scale.graph.relations import Relations
 from satg_scale.graph.summaries import chosen, profile, profile_width, summary, summary_columns
-from satg_scale.kernels.half import to_half
-from satg_scale.sources.records import Edges
+from satg_scale.graph.view import View
+from satg_scale.kernels.half import to_float16
 from satg_scale.store import Folder, Manifest, Table, files
 
 _STEMS = "targets", "graph"
 
 
-@dataclass(frozen=True)
-class View:
-    graph: Relation  # symmetric. If directed, an entry weighs 1 if only out, -1 if only in, else 0
-    targets: Relation
-    profile: Table | None  # each node's edges by relation: how many, how recent, their columns
-
-    @property
-    def digest(self) -> list[Any]:
-        return [self.graph.digest, self.targets.digest, self.profile and self.profile.digest]
-
-
 def cut_views(
-    space: Workspace, name: str, dataset: Dataset, links: Links, holdout: Holdout
+    workspace: Workspace, name: str, dataset: Dataset, links: Links, holdout: Holdout
 ) -> list[View]:
     """A view for each cut, in one pass over the edges."""
     relations, keys, cuts = links.relations, dataset.graph.keys, holdout.cuts
@@ -48,7 +38,7 @@ def cut_views(
     edges = dataset.records.digest if dataset.records and not relations.plain else None
     recipe = [dataset.graph.digest, edges, repr(links), holdout.kind, cuts, holdout.seed]
     listed = [files.checksum(each.data) for each in holdout.listed]
-    with space.stage(name, "held-out links", recipe=recipe, listed=listed) as stage:
+    with workspace.stage(name, "held-out links", recipe=recipe, listed=listed) as stage:
         if not stage.complete:
             outputs, degrees, width = list[Any](), [], edge_profile_width(relations)
             for number in range(len(cuts)):
@@ -73,7 +63,7 @@ def stored_views(folder: Folder, manifest: Manifest, keys: Table) -> list[View]:
         profiled = f"profile{number}/zarr.json" in folder.checksums
         graph = Relation(keys, shown, entries[1], manifest.facts["directed"])
         table = Table.open(folder, f"profile{number}") if profiled else None
-        views.append(View(graph, Relation(keys, hidden, entries[0]), table))
+        views.append(View(graph, (graph,), table, held_out=Relation(keys, hidden, entries[0])))
     return views
 
 
@@ -84,9 +74,9 @@ def edge_profile_width(relations: Relations) -> int:
 
 def _bare(relations: Relations) -> Relations:
     """Without the edges' columns, of which the profile holds a bounded number."""
-    if relations.scheme is None:
+    if relations.edge_schema is None:
         return relations
-    return replace(relations, scheme={**relations.scheme, "columns": [], "centres": []})
+    return replace(relations, edge_schema={**relations.edge_schema, "columns": [], "centres": []})
 
 
 def _cut(
@@ -96,7 +86,7 @@ def _cut(
     for chunk in chunks:
         edges = _Chunk(dataset, links, chunk)
         moments = edges.moments(holdout, keys)
-        period = dataset.facts.period
+        period = dataset.metadata.period
         now = period["now"] if period else np.inf
         yield (
             values
@@ -140,7 +130,7 @@ class _Chunk:
             out, inwards = (self._any(seen & (self.edges.kind % 2 == end)) for end in (0, 1))
             yield (out.astype(np.float32) - inwards)[shown]
         if not self.relations.plain:
-            yield to_half(np.hstack([*self._profiles(seen, now)]))
+            yield to_float16(np.hstack([*self._profiles(seen, now)]))
 
     def _profiles(self, seen: np.ndarray, now: float) -> Iterator[np.ndarray]:
         """Of the edges that are seen, which are all from before `now`."""

@@ -8,7 +8,7 @@ from satg_scale.kernels.simd import narrow, widen
 LARGEST = 65_504.0
 
 
-def to_half(values: np.ndarray) -> np.ndarray:
+def to_float16(values: np.ndarray) -> np.ndarray:
     """Round to float16. Values beyond its range become its largest, never infinity."""
     values = np.ascontiguousarray(values, np.float32)
     result = np.empty(values.shape, np.float16)
@@ -16,7 +16,7 @@ def to_half(values: np.ndarray) -> np.ndarray:
     return result
 
 
-def to_single(values: np.ndarray) -> np.ndarray:
+def to_float32(values: np.ndarray) -> np.ndarray:
     """Widen float16 to float32."""
     result = np.empty(values.shape, np.float32)
     _widen(np.ascontiguousarray(values).reshape(-1).view(np.uint16), result.reshape(-1))

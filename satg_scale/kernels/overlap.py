@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.csr import CSR
 
 # Sums over the members that two lists share. a and b are a member's weights in the two.
 COUNT, ADAMIC_ADAR, RESOURCES, A, B, A_TIMES_B, A_OVER_DEGREE = range(7)
@@ -14,7 +14,7 @@ COUNT, ADAMIC_ADAR, RESOURCES, A, B, A_TIMES_B, A_OVER_DEGREE = range(7)
 class Lists(NamedTuple):
     """Ascending lists of nodes."""
 
-    bags: Bags
+    bags: CSR
     weights: np.ndarray  # float32, one for each member; or empty
 
     def between(self, start: int, stop: int) -> "Lists":
@@ -22,14 +22,14 @@ class Lists(NamedTuple):
         return Lists(self.bags.between(start, stop), self.weights[offsets[start] : offsets[stop]])
 
 
-def thinned(bags: Bags, which: np.ndarray, most: int) -> Bags:
+def thinned(bags: CSR, which: np.ndarray, most: int) -> CSR:
     """Some of the bags, each with at most so many of its members, evenly spaced."""
-    kept = Bags.of(np.minimum(bags.sizes[which], most), bags.members)
-    return Bags(kept.offsets, _thin(bags, which, kept.offsets))
+    kept = CSR.of(np.minimum(bags.sizes[which], most), bags.members)
+    return CSR(kept.offsets, _thin(bags, which, kept.offsets))
 
 
 @njit(cache=True, nogil=True)
-def _thin(bags: Bags, which: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _thin(bags: CSR, which: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     members = np.empty(offsets[-1], np.int32)
     for place, bag in enumerate(which):
         whole = bags.members[bags.offsets[bag] : bags.offsets[bag + 1]]
@@ -78,9 +78,9 @@ def _gallop(members: np.ndarray, low: int, stop: int, value: int) -> int:
 def step_from(
     front: Lists,
     places: np.ndarray,
-    lists: Bags,
+    lists: CSR,
     degree: np.ndarray,
-    barred: Bags,
+    barred: CSR,
     sources: np.ndarray,
     allowed: tuple[int, int],
     popular: np.ndarray,

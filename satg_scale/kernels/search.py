@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.simd import trailing_zeros
 
 _MEMBERS = 2**20  # a batch of searches ends once it has found this many
@@ -12,21 +12,21 @@ _MEMBERS = 2**20  # a batch of searches ends once it has found this many
 class Searcher:
     """Finds the nodes at distance exactly 1..hops (the sets of Eq. 6), given all the edges."""
 
-    def __init__(self, graph: Bags, hops: int) -> None:
+    def __init__(self, graph: CSR, hops: int) -> None:
         nodes = len(graph.offsets) - 1
         self._graph, self._hops = graph, hops
         self._seen_by = np.full(nodes, -1, np.int32)
         self._marks = np.zeros(-(-nodes // 64), np.uint64)
         self._found = np.empty(_MEMBERS + nodes + 1, np.int32)
 
-    def shells(self, sources: np.ndarray) -> Bags:
+    def shells(self, sources: np.ndarray) -> CSR:
         """One bag for each source and hop. It may end before the last source.
 
         Search from each node once only.
         """
         scratch = self._seen_by, self._marks, self._found
         offsets = _search(*self._graph, sources.astype(np.int64), self._hops, *scratch)
-        return Bags(offsets, self._found[: offsets[-1]].copy())
+        return CSR(offsets, self._found[: offsets[-1]].copy())
 
 
 @njit(cache=True, nogil=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.csr import CSR
 
 _NO_SAMPLE = np.iinfo(np.int32).max
 
@@ -54,12 +54,12 @@ def first_sketches(positions: np.ndarray, starts: np.ndarray, dtype: np.dtype) -
     return sketches
 
 
-def sample_shells(before: np.ndarray, after: np.ndarray, dealt: Deal) -> tuple[Bags, np.ndarray]:
+def sample_shells(before: np.ndarray, after: np.ndarray, dealt: Deal) -> tuple[CSR, np.ndarray]:
     """Each shell's sample and estimated size, from the sketches of two successive hops."""
     samples, changed, rank_sums = _changes(before, after, *dealt, np.iinfo(after.dtype).max)
     samples.sort(axis=1)
     sizes = np.clip(after.shape[1] * changed / rank_sums, changed, dealt.starts[-1])
-    return Bags.of(changed, samples[samples != _NO_SAMPLE]), sizes.astype(np.float32)
+    return CSR.of(changed, samples[samples != _NO_SAMPLE]), sizes.astype(np.float32)
 
 
 def share_unreached(sketches: np.ndarray, dealt: Deal) -> np.ndarray:

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 from numba import njit
 
-from satg_scale.kernels.bags import Bags
+from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.half import LARGEST
 from satg_scale.kernels.simd import narrow, prefetch, widen
 
@@ -35,14 +35,14 @@ class SparseRows:
         self.put(rows, filled.astype(np.int64), columns[filled] << 16 | bits)
 
     def step(
-        self, lists: Bags, rows: np.ndarray, weights: np.ndarray, width: int
+        self, lists: CSR, rows: np.ndarray, weights: np.ndarray, width: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """These rows after a hop, weighted for the next: their sizes and entries."""
         return _step(self.index, self.entries, *lists, rows, weights, width)
 
     def seen(
         self,
-        lists: Bags,
+        lists: CSR,
         rows: np.ndarray,
         weights: np.ndarray,
         hidden: np.ndarray,

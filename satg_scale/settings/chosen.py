@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from satg_scale.errors import InputError
-from satg_scale.settings.fields import kind_of, recorded, validated
+from satg_scale.settings.fields import kind_of, validated
 from satg_scale.settings.groups import NARROW, Resources, TokenSettings, TrainSettings
 from satg_scale.settings.presets import PRESETS
 from satg_scale.settings.tables import TableOptions
@@ -27,7 +27,6 @@ SCORING = {
 _OF_ONE_TASK = ("clusters", "link_type", "pairs", "top")
 OF_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")  # not of links or clusters
 NOT_OF_TREES = ("prune_tokens", "search")
-_OVERRULING = (*OF_LABELS, "panel_width", "blend_trees")  # the data or a preset, at any value
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,6 @@ class Settings:
             raise InputError(f"The model fixes the setting {fixed[0]}, so leave it out.")
         return self.over(
             {
-                "label_rounds": 0,  # unless it was saved, whatever the later graph suits
                 **saved,
                 "embeddings": False,
                 "score": "all",
@@ -101,8 +99,7 @@ class Settings:
 
     def everything(self) -> dict[str, Any]:
         preset = {"preset": self.chosen.get("preset", "default")}
-        given = {name: self.chosen[name] for name in _OVERRULING if name in self.chosen}
-        return preset | recorded(self.tables) | recorded(self.tokens) | recorded(self.train) | given
+        return preset | vars(self.tables) | vars(self.tokens) | vars(self.train)
 
 
 def of_model(recorded: Mapping[str, Any]) -> dict[str, Any]:

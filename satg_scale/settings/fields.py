@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import Field, field, fields
+from dataclasses import Field, field
 from types import UnionType
 from typing import Annotated, Any, get_args, get_origin
 
@@ -14,16 +14,6 @@ Bounds = tuple[float, float] | None
 def setting(default: Any, bounds: Bounds = None, flag: str = "") -> Any:
     """A setting that has a `flag`, which is its help text, is on the command line too."""
     return field(default=default, metadata={"bounds": bounds, "help": flag})
-
-
-def later(default: Any, bounds: Bounds = None, flag: str = "") -> Any:
-    """A setting that a run records only if it is set, so that runs from before it stay the same."""
-    return field(default=default, metadata={"bounds": bounds, "help": flag, "later": True})
-
-
-def recorded(group: Any) -> dict[str, Any]:
-    values = ((each, getattr(group, each.name)) for each in fields(group))
-    return {f.name: value for f, value in values if "later" not in f.metadata or value != f.default}
 
 
 def kind_of(declared: Field[Any]) -> Any:

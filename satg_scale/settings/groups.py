@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from satg_scale.settings.fields import later, parse_size, setting
+from satg_scale.settings.fields import parse_size, setting
 
 NARROW = 64  # the least width that a model gets by default
 FEW_COLUMNS = 64  # a group of more is read as one vector, and not as single numbers
@@ -26,24 +26,26 @@ class TokenSettings:
     pe_temperature: float = setting(0.2, (0.02, 10))
     scale_features: bool = True
     token_seed: int = setting(0, _SEED)
-    directed: bool = later(False, flag="keep each edge's direction")
-    snapshots: int = later(24, (3, 1000))  # at most; labels' times are rounded down to them
+    directed: bool = setting(False, flag="keep each edge's direction")
+    snapshots: int = setting(24, (3, 1000))  # at most; labels' times are rounded down to them
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
     """The split, the label tokens, the model and its training."""
 
-    task: Literal["auto", "classify", "regress", "multilabel", "link", "cluster"] = later(
+    task: Literal["auto", "classify", "regress", "multilabel", "link", "cluster"] = setting(
         "auto", flag="what to predict (default: by the labels)"
     )
-    head: Literal["transformer", "trees"] = later("transformer", flag="what learns from the tokens")
+    head: Literal["transformer", "trees"] = setting(
+        "transformer", flag="what learns from the tokens"
+    )
     split: str | None = setting(None, flag="fractions such as 0.6,0.2,0.2; time:T1,T2; or a file")
     score: str = setting("all", flag="the nodes to score: all, labelled, or a file of ids")
-    pairs: str | None = later(None, flag="for links: a table of pairs to score")
-    top: int | None = later(None, (1, 1000), "for links: recommend N new targets for each node")
-    link_type: str | None = later(None, flag="for links: the edge table or type to predict")
-    clusters: int | None = later(None, (2, 1000), "for --task cluster: how many")
+    pairs: str | None = setting(None, flag="for links: a table of pairs to score")
+    top: int | None = setting(None, (1, 1000), "for links: recommend N new targets for each node")
+    link_type: str | None = setting(None, flag="for links: the edge table or type to predict")
+    clusters: int | None = setting(None, (2, 1000), "for --task cluster: how many")
     seed: int = setting(0, _SEED, "of the split and the weights")
     repeats: int = setting(1, (1, 1000), "train this many seeds, and report mean and spread")
     epochs: int | None = setting(None, (1, 10**6), "at most (default: fewer on larger graphs)")
@@ -62,22 +64,24 @@ class TrainSettings:
     class_weights: bool = setting(False, flag="weigh rare classes up")
     global_token: bool = setting(True, flag="feed the token for everything beyond K hops")
     embeddings: bool = setting(False, flag="add each node's embedding to the predictions")
-    reasons: int = later(0, (0, 100), "add each node's N strongest reasons to the predictions")
-    search: bool = later(False, flag="let short trials on validation choose some settings")
+    reasons: int = setting(0, (0, 100), "add each node's N strongest reasons to the predictions")
+    search: bool = setting(False, flag="let short trials on validation choose some settings")
     plain_sums: bool = False
-    length_token: bool = later(False)
-    prune_tokens: bool = later(False)
+    length_token: bool = False
+    prune_tokens: bool = False
     label_shells: bool = False
     label_walk_hops: int = setting(2, (0, 32), "walk tokens of the training labels")
-    label_rounds: int = later(0, (0, 16), "rounds of pooling small models' estimates of the class")
+    label_rounds: int = setting(
+        0, (0, 16), "rounds of pooling small models' estimates of the class"
+    )
     label_folds: int = setting(4, (2, 32))
     width: int | None = setting(None, (8, 8192))
     layers: int = setting(1, (1, 48))
     heads: int = setting(8, (1, 128))
     classifier_layers: int = setting(1, (1, 8))
-    panel: bool | None = later(None)
-    panel_width: int = later(256, (16, 8192))
-    blend_trees: bool = later(False)
+    panel: bool | None = None
+    panel_width: int = setting(256, (16, 8192))
+    blend_trees: bool = False
     members: int = setting(1, (1, 32))
     dropout: float = setting(0.1, _RATE)
     input_dropout: float = setting(0.25, _RATE)

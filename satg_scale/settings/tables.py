@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from satg_scale.settings.fields import later, setting
+from satg_scale.settings.fields import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +31,13 @@ class TableOptions:
     missing_value: tuple[str, ...] = setting(
         (), flag="a further text that means a missing feature or label"
     )
-    keep_class: tuple[str, ...] = later(
+    keep_class: tuple[str, ...] = setting(
         (), flag="a label such as null or none that is a class, and does not mean unlabelled"
     )
     edge_header: Literal["auto", "yes", "no"] = setting(
         "auto", flag="whether a text file of edges starts with column names"
     )
-    separator: str | None = later(
+    separator: str | None = setting(
         None, flag="between the cells of text files: a character, tab or space (default: detected)"
     )
     text_encoding: str | None = setting(
@@ -49,15 +49,15 @@ class TableOptions:
     date_format: str | None = setting(
         None, flag="a strptime pattern for dates not written as 2024-01-31"
     )
-    text_model: str | None = later(
+    text_model: str | None = setting(
         None, flag="a sentence-transformers model, by name or folder, to embed text columns"
     )
-    edge_column: tuple[str, ...] = later((), flag="a column of the edges to summarise")
-    weight_column: str | None = later(None, flag="each edge's weight, which is not negative")
-    edge_type_column: str | None = later(None, flag="each edge's type; a type is a relation")
-    time_column: str | None = later(None, flag="when each edge happened: dates, or numbers")
-    as_of: str | None = later(None, flag="use only the edges from before this time")
-    label_time_column: str | None = later(None, flag="each label's time; a node may have several")
-    label_delay: str | None = later(
+    edge_column: tuple[str, ...] = setting((), flag="a column of the edges to summarise")
+    weight_column: str | None = setting(None, flag="each edge's weight, which is not negative")
+    edge_type_column: str | None = setting(None, flag="each edge's type; a type is a relation")
+    time_column: str | None = setting(None, flag="when each edge happened: dates, or numbers")
+    as_of: str | None = setting(None, flag="use only the edges from before this time")
+    label_time_column: str | None = setting(None, flag="each label's time; a node may have several")
+    label_delay: str | None = setting(
         None, flag="how long after its time a label becomes known, such as 90d"
     )

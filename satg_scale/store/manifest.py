@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from satg_scale.errors import DamageError, SatgError
 from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
-from satg_scale.store.formats import MANIFEST
 from satg_scale.store.sealed import read_sealed, seal
 
 NAME = "zarr.json"
@@ -26,10 +25,10 @@ class Manifest:
     @classmethod
     def read(cls, url: str) -> "Manifest | None":
         record = read_sealed(f"{url}/{NAME}", within="attributes")
-        return None if record is None else MANIFEST.decode(cls, record)
+        return None if record is None else cls(**record)
 
     def write(self, url: str) -> None:
-        group = {"zarr_format": 3, "node_type": "group", "attributes": seal(MANIFEST.encode(self))}
+        group = {"zarr_format": 3, "node_type": "group", "attributes": seal(asdict(self))}
         files.write_json(f"{url}/{NAME}", group)
 
 

@@ -30,7 +30,7 @@ _PASSING = re.compile(r"scratch/.*|.*\.partial|(.*/)?(\.DS_Store|\._.*|\.nfs\w+|
 _OF_A_STAGE = re.compile(r"[\w-]+/(zarr\.json|c(/\d+)+|\d+\.parquet)")
 
 
-def family_of(stage: str) -> str:
+def stage_kind(stage: str) -> str:
     """A stage's name, less the numbers of its snapshot and of its part."""
     return re.sub(r"(\.s\d+)?(-\d+)?$", "", stage, count=1)
 
@@ -42,7 +42,7 @@ def reserved(url: str, stages: Iterable[str]) -> list[str]:
     return [
         name
         for name in files.names_in(url)
-        if name in names or (name.endswith(".zarr") and family_of(name[:-5]) in stages)
+        if name in names or (name.endswith(".zarr") and stage_kind(name[:-5]) in stages)
     ]
 
 

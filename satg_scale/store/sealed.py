@@ -6,8 +6,7 @@ from typing import Any
 from satg_scale.errors import InputError
 from satg_scale.store import files
 from satg_scale.store.folder import damage
-
-FORMAT = 4
+from satg_scale.store.migrations import FORMAT, upgrade
 
 
 def seal(record: dict[str, Any]) -> dict[str, Any]:
@@ -38,4 +37,4 @@ def read_sealed(url: str, within: str | None = None) -> dict[str, Any] | None:
     if checksum != files.fingerprint(record):
         raise damage(url, "damaged")
     del record["format"]
-    return record
+    return upgrade(url, record, version)

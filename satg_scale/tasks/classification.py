@@ -1,6 +1,6 @@
 """One class a node."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TrainSettings
-from satg_scale.store.formats import CALIBRATION
 from satg_scale.tasks.base import chosen_metric
 from satg_scale.tasks.calibration import Calibration, calibrate
 from satg_scale.tasks.diagnostics import diagnose
@@ -68,10 +67,10 @@ class Classification:
 
     @property
     def fitted(self) -> dict[str, Any]:
-        return CALIBRATION.encode(self.calibration)
+        return asdict(self.calibration)
 
     def restored(self, fitted: dict[str, Any]) -> Self:
-        return replace(self, calibration=CALIBRATION.decode(Calibration, fitted))
+        return replace(self, calibration=Calibration(**fitted))
 
     def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         from torch.nn.functional import cross_entropy

@@ -4,7 +4,7 @@ The outputs are the number and its 5% and 95% quantiles, on a scale where the tr
 a deviation of 1. Validation then widens or narrows the interval until it covers 90% there.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TrainSettings
-from satg_scale.store.formats import SCALE
 from satg_scale.tasks.base import chosen_metric
 from satg_scale.tasks.diagnostics import by_degree
 from satg_scale.tasks.jackknife import with_intervals
@@ -84,10 +83,10 @@ class Regression:
 
     @property
     def fitted(self) -> dict[str, Any]:
-        return SCALE.encode(self.scale)
+        return asdict(self.scale)
 
     def restored(self, fitted: dict[str, Any]) -> Self:
-        return replace(self, scale=SCALE.decode(Scale, fitted, edges=tuple(fitted["edges"])))
+        return replace(self, scale=Scale(**fitted | {"edges": tuple(fitted["edges"])}))
 
     def label_vectors(self, targets: np.ndarray) -> np.ndarray:
         scaled, edges = self.scale.scaled(targets), self.scale.edges

@@ -16,7 +16,7 @@ from scipy.special import softmax
 from satg_scale.graph import Examples
 from satg_scale.graph.statistics import scaled
 from satg_scale.kernels import perceptron
-from satg_scale.kernels.half import to_half, to_single
+from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.store import Table
 from satg_scale.tokens.labels import TrainingLabels
 
@@ -71,7 +71,7 @@ class Round:
         parts = [self._by_chain(examples.take(table, chunk)) for table in tables]
         chains = np.concatenate([part[..., : self.labels.classes] for part in parts], axis=2)
         own = chains[np.arange(len(folds)), folds]
-        return to_half(np.where(folds[:, None] >= 0, own, chains.mean(axis=1)))
+        return to_float16(np.where(folds[:, None] >= 0, own, chains.mean(axis=1)))
 
     def teach_relay(self) -> np.ndarray:
         """To foretell the mean error among a node's teaching neighbours."""
@@ -143,7 +143,7 @@ class Round:
         return (codes == np.arange(labels.classes)).astype(np.float32), ahead > 1, ahead == 1
 
     def _by_chain(self, values: np.ndarray) -> np.ndarray:
-        return to_single(values).reshape(len(values), self.labels.folds, -1)
+        return to_float32(values).reshape(len(values), self.labels.folds, -1)
 
 
 class _Sample:
@@ -164,4 +164,4 @@ def _apply(networks: Table, own: np.ndarray, rest: np.ndarray) -> np.ndarray:
 
 
 def _flat(values: np.ndarray) -> np.ndarray:
-    return to_half(np.ascontiguousarray(values, np.float32).reshape(len(values), -1))
+    return to_float16(np.ascontiguousarray(values, np.float32).reshape(len(values), -1))

@@ -6,38 +6,42 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.records import Packing
 from satg_scale.engine import Budget, Cost, Stage
-from satg_scale.graph import Examples, Relations, Workload
+from satg_scale.graph import Examples, ProblemSize, Relations
 from satg_scale.graph.records import Records
 from satg_scale.graph.snapshot import RECORD_PASS, RECORD_WORD, records_memory
 from satg_scale.graph.summaries import summary, summary_columns
-from satg_scale.kernels.half import to_half
-from satg_scale.sources.records import Packing
+from satg_scale.kernels.half import to_float16
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart
-from satg_scale.tokens.layout import Section
+from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.words import Meaning, Words
 
 
 class EdgeSummaries(TokenFamily):
     name, title = "edge-summaries", "edge summaries"
 
-    def names(self, load: Workload) -> list[str]:
-        return [] if load.relations.plain else [f"{r} edges".strip() for r in load.relations.names]
+    def names(self, problem: ProblemSize) -> list[str]:
+        return (
+            []
+            if problem.relations.plain
+            else [f"{r} edges".strip() for r in problem.relations.names]
+        )
 
-    def width(self, load: Workload) -> int:
-        return len(summary_columns(load.relations))
+    def width(self, problem: ProblemSize) -> int:
+        return len(summary_columns(problem.relations))
 
-    def meanings(self, section: Section, words: Words) -> list[Meaning]:
+    def meanings(self, section: TokenGroup, words: Words) -> list[Meaning]:
         columns = summary_columns(words.relations)
         return [words.of_edges(r, column) for r in range(len(section.tokens)) for column in columns]
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         assert inputs.dataset.records is not None
-        relations = inputs.load.relations
+        relations = inputs.problem.relations
         return {
             "records": inputs.dataset.records.digest,
-            "relations": [relations.names, relations.scheme],
-            "now": inputs.snapshot.now,
+            "relations": [relations.names, relations.edge_schema],
+            "now": inputs.view.now,
         }
 
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
@@ -45,20 +49,20 @@ class EdgeSummaries(TokenFamily):
         task = partial(
             _summaries,
             inputs.dataset.records,
-            inputs.load.relations,
-            inputs.snapshot.now,
+            inputs.problem.relations,
+            inputs.view.now,
             part.examples,
         )
         stage.fill(part.planes, task)
 
-    def cost(self, load: Workload) -> Cost:
-        relations, words = load.relations, Packing.of(load.relations.scheme).words
+    def cost(self, problem: ProblemSize) -> Cost:
+        relations, words = problem.relations, Packing.of(problem.relations.edge_schema).words
         passes = len(relations.names) * (2 + len(relations.windows))
-        tokens = 4 * load.example_rows * len(relations.names) * self.width(load)
-        each = (records_memory(load) + tokens) * load.engine.together
-        work = 2 * load.edge_rows * (words * RECORD_WORD + passes * RECORD_PASS * load.share)
+        tokens = 4 * problem.example_rows * len(relations.names) * self.width(problem)
+        each = (records_memory(problem) + tokens) * problem.engine.together
+        work = 2 * problem.edge_rows * (words * RECORD_WORD + passes * RECORD_PASS * problem.share)
         return Cost(
-            seconds=load.seconds(work), least=each, most=each, read=8 * words * load.edge_rows
+            seconds=problem.seconds(work), least=each, most=each, read=8 * words * problem.edge_rows
         )
 
 
@@ -75,5 +79,5 @@ def _summaries(
         for part, within in records.keys.by_chunk(examples.rows(chunk)):
             edges = records.read_some(part, within)
             for relation, parts in enumerate(tokens):
-                parts.append(to_half(summary(edges, relations, relation, len(within), now)))
+                parts.append(to_float16(summary(edges, relations, relation, len(within), now)))
         yield list(map(np.vstack, tokens))

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Slicing, Workspace, once
-from satg_scale.graph import Relation, Workload
-from satg_scale.kernels.bags import NumbaBlock
+from satg_scale.graph import ProblemSize, Relation
 from satg_scale.kernels.contrastive import contrastive_loss, unit
-from satg_scale.kernels.half import to_half, to_single
+from satg_scale.kernels.csr import NumbaBlock
+from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.kernels.hashing import draws, more_draws
 from satg_scale.settings import TokenSettings
 from satg_scale.store import Table
@@ -34,14 +34,14 @@ _Results = Iterator[list[np.ndarray]]
 
 
 def encodings(
-    space: Workspace, graph: Relation, load: Workload, known: Table | None = None
+    workspace: Workspace, graph: Relation, problem: ProblemSize, known: Table | None = None
 ) -> Table | None:
     """Every node's encoding. Rows of `known` that are not zero are kept as they are."""
-    if not (settings := load.settings.tokens).pe_dim:
+    if not (settings := problem.settings.tokens).pe_dim:
         return None
-    smoothing, training = _slicings(load)
+    smoothing, training = _slicings(problem)
     recipe = [settings.pe_dim, settings.pe_hops, settings.pe_rounds, settings.pe_temperature]
-    with space.stage(
+    with workspace.stage(
         "encodings",
         "encodings",
         graph=graph.digest,
@@ -71,53 +71,57 @@ def encodings(
     return values[last]
 
 
-def encodings_cost(load: Workload) -> Cost:
-    tokens, demand, (smoothing, training) = load.settings.tokens, _demand(load), _slicings(load)
-    budget, edges = replace(load.engine.whole(1), backend="numba"), 4 * sum(load.entries)
-    table, picks = 2 * load.rows * tokens.pe_dim, 4 * load.rows * POSITIVES
+def encodings_cost(problem: ProblemSize) -> Cost:
+    tokens, demand, (smoothing, training) = (
+        problem.settings.tokens,
+        _demand(problem),
+        _slicings(problem),
+    )
+    budget, edges = replace(problem.engine.whole(1), backend="numba"), 4 * sum(problem.entries)
+    table, picks = 2 * problem.rows * tokens.pe_dim, 4 * problem.rows * POSITIVES
 
     def traffic(slicing: Slicing, growth: int, each_slice: int) -> tuple[float, float]:
         """A step's reads, and its scratch. Each machine loads each slice in each wave."""
         waves, fetched = waves_of(slicing, growth), growth * fetched_share(slicing) * table
-        loads = waves * load.engine.machines * table
+        loads = waves * problem.engine.machines * table
         return len(slices_of(slicing)) * (loads + each_slice) + fetched, fetched / waves
 
     smoothed, summed = traffic(smoothing, 2, table)
     gathered, positives = traffic(training, POSITIVES, picks)
-    steps, together = further_steps(tokens.pe_hops), columns_together(load.nodes)
+    steps, together = further_steps(tokens.pe_hops), columns_together(problem.nodes)
     walked = np.count_nonzero(steps) + sum(steps) if together == 1 else POSITIVES * any(steps)
-    each_round = gathered + table + (4 * walked + 12) * load.rows + edges
+    each_round = gathered + table + (4 * walked + 12) * problem.rows + edges
     passes = SMOOTHINGS * len(slices_of(smoothing))
     read = SMOOTHINGS * smoothed + passes * edges + tokens.pe_rounds * each_round
-    work = passes * pooling_time(load.nodes, 2 * smoothing.most, edges / 4)
-    work += load.nodes * (SMOOTHINGS * _SMOOTH_NODE + tokens.pe_rounds * _ROUND_NODE)
+    work = passes * pooling_time(problem.nodes, 2 * smoothing.most, edges / 4)
+    work += problem.nodes * (SMOOTHINGS * _SMOOTH_NODE + tokens.pe_rounds * _ROUND_NODE)
     written = tokens.pe_rounds * POSITIVES * fetched_share(training) * table
     work += (read - passes * edges + 2 * written) * READ_BYTE
-    walking = 8 * together * load.nodes
+    walking = 8 * together * problem.nodes
     return Cost(
         stage="encodings",
-        seconds=load.seconds(work, training.threads) + 1,
+        seconds=problem.seconds(work, training.threads) + 1,
         least=max(demand.memory(demand.narrowest, 1, budget), walking),
         most=max(demand.memory(training.most, training.threads, budget), walking),
         kept=table,
         scratch=int(table + 3 * picks + max(summed, positives)),
         read=int(read),
         edges=(passes + tokens.pe_rounds) * edges,
-        files=load.chunks,
+        files=problem.chunks,
     )
 
 
-def _demand(load: Workload) -> Demand:
+def _demand(problem: ProblemSize) -> Demand:
     """Beside the slice: a chunk's lists, values, picks, and positives in float16."""
-    width = load.settings.tokens.pe_dim
+    width = problem.settings.tokens.pe_dim
     row = (12 + 2 * POSITIVES) * width + 24 * POSITIVES
-    each = 4 * max(load.entries) + 6 * BATCH_BYTES + load.chunk_rows * row
-    return Demand(width=width, itemsize=2, resident=load.rows, nodes=load.nodes, each=each)
+    each = 4 * max(problem.entries) + 6 * BATCH_BYTES + problem.chunk_rows * row
+    return Demand(width=width, itemsize=2, resident=problem.rows, nodes=problem.nodes, each=each)
 
 
-def _slicings(load: Workload) -> tuple[Slicing, Slicing]:
+def _slicings(problem: ProblemSize) -> tuple[Slicing, Slicing]:
     """For smoothing, and for the rounds, which no other backend runs."""
-    return _demand(load).fit(load.engine), _demand(load).fit(load.engine, "numba")
+    return _demand(problem).fit(problem.engine), _demand(problem).fit(problem.engine, "numba")
 
 
 @dataclass(frozen=True)
@@ -136,7 +140,7 @@ class _Step:
 
     def outputs(self, chunk: int, values: np.ndarray) -> list[np.ndarray]:
         """The values at length 1, and the picks of a round that follows."""
-        values = to_half(unit(values))
+        values = to_float16(unit(values))
         if self.known is not None:
             known = self.known.read(chunk)
             values = np.where(known.any(axis=1, keepdims=True), known, values)
@@ -161,7 +165,7 @@ class _Smoothing:
     def fetch(self, columns: slice, chunks: Sequence[int], budget: Budget) -> _Results:
         block = load_columns(ColumnRange.of(self.table).part(columns), budget)
         for chunk in chunks:
-            sums = to_single(self.table.read(chunk)[:, columns])
+            sums = to_float32(self.table.read(chunk)[:, columns])
             block.pool(self.step.graph.read(chunk), sums)
             yield [sums]
 
@@ -192,14 +196,14 @@ class _Round:
         block, negatives = once("slice", partial(self._load, columns, budget))
         tau = self.step.settings.pe_temperature
         for chunk in chunks:
-            values, ends = to_single(self.table.read(chunk)), self.ends.read(chunk)
+            values, ends = to_float32(self.table.read(chunk)), self.ends.read(chunk)
             rest = [table.read(chunk).reshape(*ends.shape, -1) for table in fetched]
             away = ends != np.r_[self.table.span(chunk)][:, None]  # or it is no positive
             for start in range(0, len(ends), _BATCH_ROWS):
                 batch = slice(start, start + _BATCH_ROWS)
                 positives = _joined([block.gather(ends[batch]), *(part[batch] for part in rest)])
                 _, gradient = contrastive_loss(
-                    values[batch], to_single(positives), away[batch], negatives, tau
+                    values[batch], to_float32(positives), away[batch], negatives, tau
                 )
                 values[batch] -= np.float32(STEP * tau) * gradient
             del rest
@@ -219,7 +223,7 @@ class _Round:
 
         width = columns.stop - columns.start
         block = load_block(table, width, read, replace(budget, backend="numba"))
-        return block, to_single(negatives)
+        return block, to_float32(negatives)
 
 
 def _joined(slices: list[np.ndarray]) -> np.ndarray:

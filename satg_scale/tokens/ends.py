@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Budget, Demand, Put, Stage, Workspace, fill_by_slices
-from satg_scale.graph import Dataset, Examples, Relation, Workload
+from satg_scale.graph import Dataset, Examples, ProblemSize, Relation
 from satg_scale.graph.statistics import scaled
 from satg_scale.kernels.contrastive import unit
-from satg_scale.kernels.half import to_half
+from satg_scale.kernels.half import to_float16
 from satg_scale.kernels.hashing import draws, more_draws
 from satg_scale.kernels.scaling import is_sparse
 from satg_scale.store import Table
@@ -42,69 +42,73 @@ class Reducer:
         axes = self.axes.load() if self.axes else None
         for values in map(features.read, chunks):
             if axes is None:
-                yield [to_half(scaled(values, self.scaler))]
+                yield [to_float16(scaled(values, self.scaler))]
             else:
-                yield [to_half(self.weighed(values) @ axes[:-1] - axes[-1])]
+                yield [to_float16(self.weighed(values) @ axes[:-1] - axes[-1])]
 
 
-def fit_reducer(space: Workspace, dataset: Dataset, scaler: dict[str, list[float]]) -> Reducer:
+def fit_reducer(workspace: Workspace, dataset: Dataset, scaler: dict[str, list[float]]) -> Reducer:
     reducer, features = Reducer(scaler, dataset.statistics), dataset.features
     if features is None or features.width <= COLUMNS:
         return reducer
     recipe = [features.digest, scaler, COLUMNS]
-    with space.stage("link-axes", "components", recipe=recipe) as stage:
+    with workspace.stage("link-axes", "components", recipe=recipe) as stage:
         axes = stage.array("axes", features.width + 1, features.width + 1, np.float32, COLUMNS)
         stage.fill([axes], partial(_components, reducer, features))
     return replace(reducer, axes=axes)
 
 
-def own_tokens(space: Workspace, features: Table | None, reducer: Reducer) -> Table | None:
+def own_tokens(workspace: Workspace, features: Table | None, reducer: Reducer) -> Table | None:
     if features is None:
         return None
     recipe = [features.digest, reducer.scaler, reducer.axes and reducer.axes.digest]
-    with space.stage("link-features", "own tokens", recipe=recipe) as stage:
+    with workspace.stage("link-features", "own tokens", recipe=recipe) as stage:
         own = stage.table("own", features, np.float16, min(features.width, COLUMNS))
         stage.fill([own], partial(reducer.reduce, features))
     return own
 
 
 def walk_tokens(
-    space: Workspace, name: str, graph: Relation, own: Table | None, load: Workload
+    workspace: Workspace, name: str, graph: Relation, own: Table | None, problem: ProblemSize
 ) -> list[Table]:
     """The own token, and then one for each hop."""
-    if own is None or not (count := load.settings.tokens.walk_hops):
+    if own is None or not (count := problem.settings.tokens.walk_hops):
         return [own] if own else []
-    with space.stage(name, "walk tokens", graph=graph.digest, own=own.digest, hops=count) as stage:
+    with workspace.stage(
+        name, "walk tokens", graph=graph.digest, own=own.digest, hops=count
+    ) as stage:
         tables = [stage.table(f"hop{hop + 1}", own, own.dtype, own.width) for hop in range(count)]
         hops = Hops(graph, Examples(graph.keys), graph, count, own.dtype)
-        _fill(stage, tables, partial(_walk, hops, own), walks_demand(load))
+        _fill(stage, tables, partial(_walk, hops, own), walks_demand(problem))
     return [own, *tables]
 
 
-def ball_sketches(space: Workspace, name: str, graph: Relation, load: Workload) -> list[Table]:
+def ball_sketches(
+    workspace: Workspace, name: str, graph: Relation, problem: ProblemSize
+) -> list[Table]:
     """For each hop, the low halves of the least hashes within it: equal as often as balls agree."""
-    tokens = load.settings.tokens
+    tokens = problem.settings.tokens
     if not tokens.hops:
         return []
     recipe = [tokens.hops, tokens.sketch_size, tokens.token_seed]
-    with space.stage(name, "sketches", graph=graph.digest, recipe=recipe) as stage:
+    with workspace.stage(name, "sketches", graph=graph.digest, recipe=recipe) as stage:
         tables = [
             stage.table(f"hop{hop + 1}", graph.keys, np.uint16, tokens.sketch_size)
             for hop in range(tokens.hops)
         ]
         hops = Hops(graph, Examples(graph.keys), graph, tokens.hops, np.dtype(np.uint32))
-        _fill(stage, tables, partial(_sketch, hops, tokens.token_seed), sketches_demand(load))
+        _fill(stage, tables, partial(_sketch, hops, tokens.token_seed), sketches_demand(problem))
     return tables
 
 
-def walks_demand(load: Workload) -> Demand:
-    width = min(load.features, COLUMNS)
-    return hops_demand(load, width, 2, load.settings.tokens.walk_hops, 2 * width)
+def walks_demand(problem: ProblemSize) -> Demand:
+    width = min(problem.features, COLUMNS)
+    return hops_demand(problem, width, 2, problem.settings.tokens.walk_hops, 2 * width)
 
 
-def sketches_demand(load: Workload) -> Demand:
-    tokens = load.settings.tokens
-    return hops_demand(load, tokens.sketch_size, 4, tokens.hops, 16 * tokens.sketch_size)
+def sketches_demand(problem: ProblemSize) -> Demand:
+    tokens = problem.settings.tokens
+    return hops_demand(problem, tokens.sketch_size, 4, tokens.hops, 16 * tokens.sketch_size)
 
 
 def _fill(stage: Stage, tables: list[Table], task: Any, demand: Demand) -> None:

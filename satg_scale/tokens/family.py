@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Cost, Stage
-from satg_scale.graph import Dataset, Examples, Known, Snapshot, Workload
+from satg_scale.graph import Dataset, Examples, ProblemSize, View, VisibleLabels
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table
-from satg_scale.tokens.layout import Section
+from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.words import Meaning, Words, by_distance
 
 
@@ -75,24 +75,24 @@ class TokenArrays:
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
     dataset: Dataset
-    load: Workload
+    problem: ProblemSize
     wanted: np.ndarray  # a mask of the nodes that need tokens
     settings: Settings
     scaler: dict[str, list[float]]
     encodings: Table | None
-    snapshot: Snapshot  # whose union is the dataset's graph
-    known: Known | None = None  # the labels that tokens may see, once there is a split
+    view: View  # whose union is the dataset's graph
+    known: VisibleLabels | None = None  # the labels that tokens may see, once there is a split
     vectors: Callable[[np.ndarray], np.ndarray] | None = None  # of labels that are not classes
     learnt: Folder | None = None  # where a saved model keeps what its families learnt
     arrays: tuple[TokenArrays, ...] = ()  # the families made so far
 
     @property
     def profile(self) -> Table | None:
-        return self.snapshot.profile
+        return self.view.profile
 
     @property
     def tag(self) -> str:
-        return self.snapshot.tag
+        return self.view.tag
 
     @property
     def labels(self) -> Table | None:
@@ -125,7 +125,7 @@ class TokenFamily(ABC):
         return self.of_labels
 
     @abstractmethod
-    def names(self, load: Workload) -> list[str]:
+    def names(self, problem: ProblemSize) -> list[str]:
         """Of the tokens that the model reads. With none, the family is not made."""
 
     @abstractmethod
@@ -137,14 +137,14 @@ class TokenFamily(ABC):
         """Compute what the part lacks."""
 
     @abstractmethod
-    def cost(self, load: Workload) -> Cost:
+    def cost(self, problem: ProblemSize) -> Cost:
         """Of `fill`, less the tokens' own room on disk."""
 
-    def whom(self, section: Section, words: Words) -> list[str]:
+    def whom(self, section: TokenGroup, words: Words) -> list[str]:
         """The nodes that each token covers, for reasons."""
         return list(map(by_distance, section.tokens))
 
-    def meanings(self, section: Section, words: Words) -> list[Meaning]:
+    def meanings(self, section: TokenGroup, words: Words) -> list[Meaning]:
         """Of every column of every token, and then of the counts."""
         covered = self.whom(section, words)
         columns = words.of_labels if self.of_labels else words.of_own
@@ -155,11 +155,11 @@ class TokenFamily(ABC):
         """What `fill` fitted to the labels, which a model keeps. The tables have the same rows."""
         return {}
 
-    def stored(self, load: Workload) -> int:
-        return len(self.names(load))
+    def stored(self, problem: ProblemSize) -> int:
+        return len(self.names(problem))
 
-    def width(self, load: Workload) -> int:
-        return load.classes if self.of_labels else load.width
+    def width(self, problem: ProblemSize) -> int:
+        return problem.classes if self.of_labels else problem.width
 
 
 def numbered(stem: str, count: int) -> list[str]:

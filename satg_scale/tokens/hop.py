@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Budget, Cost, Demand, in_threads, once
-from satg_scale.graph import Examples, Relation, Workload
-from satg_scale.kernels.bags import Bags, NumbaBlock
-from satg_scale.kernels.half import scale_rows, to_half, to_single
+from satg_scale.graph import Examples, ProblemSize, Relation
+from satg_scale.kernels.csr import CSR, NumbaBlock
+from satg_scale.kernels.half import scale_rows, to_float16, to_float32
 from satg_scale.store import Table
 from satg_scale.tokens.own import ColumnRange
 
@@ -39,7 +39,7 @@ def load_block(like: Table, width: int, read: Callable[[int], np.ndarray], budge
 def block_kind(budget: Budget) -> Any:
     if budget.backend == "numba":
         return NumbaBlock
-    from satg_scale.kernels.torch_bags import TorchBlock, TorchSparseBlock
+    from satg_scale.kernels.torch_csr import TorchBlock, TorchSparseBlock
 
     return TorchBlock if budget.backend == "cuda" else TorchSparseBlock
 
@@ -90,12 +90,12 @@ class Hops:
             tell(chunk, values)
         following.put(rows, self._held(values, lists.sizes))
 
-    def _pool(self, block: Any, lists: Bags, rows: slice | np.ndarray) -> np.ndarray:
+    def _pool(self, block: Any, lists: CSR, rows: slice | np.ndarray) -> np.ndarray:
         sums = self.dtype == np.float16
-        results = to_single(block.take(rows)) if sums else block.take(rows)
+        results = to_float32(block.take(rows)) if sums else block.take(rows)
         block.pool(lists, results)
         return (
-            to_half(np.multiply(results, weights(lists.sizes)[:, None], out=results))
+            to_float16(np.multiply(results, weights(lists.sizes)[:, None], out=results))
             if sums
             else results
         )
@@ -110,15 +110,15 @@ def weights(degree: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(degree.astype(np.float32) + 1)
 
 
-def hops_demand(load: Workload, width: int, itemsize: int, count: int, stored: int) -> Demand:
+def hops_demand(problem: ProblemSize, width: int, itemsize: int, count: int, stored: int) -> Demand:
     """`stored` are the bytes of a row, as it is read."""
-    each = 4 * max(load.entries) + load.chunk_rows * (stored + 32)
-    resident, each_column = load.nodes * min(count, 2), 10 * load.chunk_rows
+    each = 4 * max(problem.entries) + problem.chunk_rows * (stored + 32)
+    resident, each_column = problem.nodes * min(count, 2), 10 * problem.chunk_rows
     return Demand(
         width=width,
         itemsize=itemsize,
         resident=resident,
-        nodes=load.nodes,
+        nodes=problem.nodes,
         each=each,
         each_column=each_column,
     )
@@ -131,22 +131,22 @@ def pooling_time(rows: int, row_bytes: int, members: float) -> float:
 
 
 def sliced_cost(
-    load: Workload, demand: Demand, members: float, values: float, edges: int, outputs: int
+    problem: ProblemSize, demand: Demand, members: float, values: float, edges: int, outputs: int
 ) -> Cost:
     """Each slice pools `members` rows, moves `values` a column, and reads `edges` bytes.
 
     The outputs take `outputs` bytes in all.
     """
-    slicing, budget = demand.fit(load.engine), load.engine.whole(1)
+    slicing, budget = demand.fit(problem.engine), problem.engine.whole(1)
     widths = [each.stop - each.start for each in slicing.slices]
     each = [
-        pooling_time(load.nodes, w * demand.itemsize, members) + w * values * MOVE_VALUE
+        pooling_time(problem.nodes, w * demand.itemsize, members) + w * values * MOVE_VALUE
         for w in widths
     ]
-    machines, joined = load.engine.machines, outputs * (len(widths) > 1)
+    machines, joined = problem.engine.machines, outputs * (len(widths) > 1)
     busiest = max(sum(each[machine::machines]) for machine in range(machines))
     return Cost(
-        seconds=busiest / 1e9 / slicing.threads + load.seconds(3 * joined * READ_BYTE),
+        seconds=busiest / 1e9 / slicing.threads + problem.seconds(3 * joined * READ_BYTE),
         least=demand.memory(demand.narrowest, 1, budget),
         most=demand.memory(max(widths), slicing.threads, budget),
         scratch=joined,
@@ -155,11 +155,13 @@ def sliced_cost(
     )
 
 
-def hops_cost(load: Workload, demand: Demand, count: int, told: int) -> Cost:
+def hops_cost(problem: ProblemSize, demand: Demand, count: int, told: int) -> Cost:
     """Of `count` hops, of which the examples get `told`."""
-    passes = count - 1 + (1 if load.share == 1 else told * load.share)
+    passes = count - 1 + (1 if problem.share == 1 else told * problem.share)
     members, outputs = (
-        passes * sum(load.entries),
-        told * load.padded * demand.width * demand.itemsize,
+        passes * sum(problem.entries),
+        told * problem.padded * demand.width * demand.itemsize,
     )
-    return sliced_cost(load, demand, members, (passes + 1) * load.nodes, int(4 * members), outputs)
+    return sliced_cost(
+        problem, demand, members, (passes + 1) * problem.nodes, int(4 * members), outputs
+    )

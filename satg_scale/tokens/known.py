@@ -6,17 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from satg_scale.data.base import NONE, TRAIN, UNLABELLED
 from satg_scale.engine import Budget, Demand, Put, Workspace, fill_by_slices, run_task
-from satg_scale.sources.base import NONE, TRAIN, UNLABELLED
 from satg_scale.store import Table, stored
 from satg_scale.tokens.hop import load_columns
 from satg_scale.tokens.own import ColumnRange
 
 
-def known_nodes(space: Workspace, keys: Table, model: str) -> dict[str, Table]:
+def known_nodes(workspace: Workspace, keys: Table, model: str) -> dict[str, Table]:
     """The model's rows, in this graph's order. New nodes are unlabelled, with encoding 0."""
     folder, manifest = stored(model, "known")
-    with space.stage("known", "known nodes", model=manifest.fingerprint, keys=keys.digest) as stage:
+    with workspace.stage(
+        "known", "known nodes", model=manifest.fingerprint, keys=keys.digest
+    ) as stage:
         tables = {
             "new": stage.table("new", keys, bool),
             "labels": stage.table("labels", keys, np.int32),

@@ -15,11 +15,11 @@ from scipy import sparse
 
 from satg_scale.engine import Budget, Cost, Put, Slicing, Stage, fill_by_slices, in_threads
 from satg_scale.engine.slices import DRIVER_NODE_BYTES
-from satg_scale.graph import Examples, Known, Path, Relation, Workload
-from satg_scale.kernels.half import to_half
+from satg_scale.graph import Examples, Path, ProblemSize, Relation, VisibleLabels
+from satg_scale.kernels.half import to_float16
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart
 from satg_scale.tokens.labels import TrainingLabels
-from satg_scale.tokens.layout import Section
+from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.paths import follow, tails
 from satg_scale.tokens.words import Words
 
@@ -30,95 +30,102 @@ _ENTRY_BYTES = 16  # while a table is joined from its chunks
 class LabelPaths(TokenFamily):
     name, title, counted, of_labels = "label-paths", "label paths", True, True
 
-    def names(self, load: Workload) -> list[str]:
+    def names(self, problem: ProblemSize) -> list[str]:
         return [
-            load.relations.name(p, "label walk") if p else "own label" for p in label_paths(load)
+            problem.relations.name(p, "label walk") if p else "own label"
+            for p in label_paths(problem)
         ]
 
-    def whom(self, section: Section, words: Words) -> list[str]:
+    def whom(self, section: TokenGroup, words: Words) -> list[str]:
         paths = [(), *words.relations.paths(words.settings.train.label_walk_hops)]
         return list(map(words.along, paths[-len(section.tokens) :]))
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         assert inputs.known is not None
         return {
-            "relations": [each.digest for each in inputs.snapshot.relations],
-            "labels": [TrainingLabels.of(inputs).digest, inputs.known.digest, inputs.load.timed],
+            "relations": [each.digest for each in inputs.view.relations],
+            "labels": [TrainingLabels.of(inputs).digest, inputs.known.digest, inputs.problem.timed],
             "vectors": repr(inputs.vectors),
-            "paths": label_paths(inputs.load),
+            "paths": label_paths(inputs.problem),
         }
 
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
         assert inputs.known is not None
-        load, labels = inputs.load, TrainingLabels.of(inputs)
+        problem, labels = inputs.problem, TrainingLabels.of(inputs)
         means = _Means(
-            inputs.snapshot.relations,
-            label_paths(load),
+            inputs.view.relations,
+            label_paths(problem),
             part.examples,
             labels,
-            1 if load.timed else labels.folds,
+            1 if problem.timed else labels.folds,
             inputs.known,
             inputs.vectors,
         )
-        fill_by_slices(stage, "pieces", part.tables, means.run, _slicing(load), 1)
+        fill_by_slices(stage, "pieces", part.tables, means.run, _slicing(problem), 1)
 
-    def cost(self, load: Workload) -> Cost:
-        slicing, paths = _slicing(load), label_paths(load)
+    def cost(self, problem: ProblemSize) -> Cost:
+        slicing, paths = _slicing(problem), label_paths(problem)
         count, held = len(slicing.slices), len(tails(paths))
-        each = sum(load.entries) / len(load.relations.names)
-        members = each * (held + (len(paths) - held) * load.share)
-        filled = _entries(load, slicing.most, 1) / load.nodes
+        each = sum(problem.entries) / len(problem.relations.names)
+        members = each * (held + (len(paths) - held) * problem.share)
+        filled = _entries(problem, slicing.most, 1) / problem.nodes
         work = count * (len(paths) * each * _EDGE + members * filled * _ENTRY)
-        work += len(paths) * load.examples * load.classes * _CELL
+        work += len(paths) * problem.examples * problem.classes * _CELL
         edges, joined = (
             int(4 * count * len(paths) * each),
-            2 * len(paths) * load.padded * load.classes,
+            2 * len(paths) * problem.padded * problem.classes,
         )
         return Cost(
             seconds=work / 1e9 / slicing.threads,
-            least=_memory(load, 1, 1),
-            most=_memory(load, slicing.most, slicing.threads),
+            least=_memory(problem, 1, 1),
+            most=_memory(problem, slicing.most, slicing.threads),
             scratch=joined * (count > 1),
-            read=edges + joined * (count > 1) + 12 * count * load.rows,
+            read=edges + joined * (count > 1) + 12 * count * problem.rows,
             edges=edges,
             fix="lower --label-walk-hops",
         )
 
 
-def label_paths(load: Workload) -> list[Path]:
-    hops = load.settings.train.label_walk_hops
-    if not hops or (load.relations.plain and load.task == "classify"):
+def label_paths(problem: ProblemSize) -> list[Path]:
+    hops = problem.settings.train.label_walk_hops
+    if not hops or (problem.relations.plain and problem.task == "classify"):
         return []
-    return [*[()] * load.timed, *load.relations.paths(hops)]
+    return [*[()] * problem.timed, *problem.relations.paths(hops)]
 
 
-def _entries(load: Workload, columns: int, steps: int) -> float:
+def _entries(problem: ProblemSize, columns: int, steps: int) -> float:
     """About how many a table holds after so many steps. A label has a few that are not zero."""
     folds, degree = (
-        1 if load.timed else load.settings.train.label_folds,
-        sum(load.entries) / load.nodes,
+        1 if problem.timed else problem.settings.train.label_folds,
+        sum(problem.entries) / problem.nodes,
     )
-    labelled = min(load.train or load.nodes, load.nodes)
-    each = 1 + min(columns, 1 if load.task == "classify" else 4) * columns / max(load.classes, 1)
-    return min(labelled * each * (degree + 1) ** steps, load.nodes * folds * (columns + 1))
+    labelled = min(problem.train or problem.nodes, problem.nodes)
+    each = 1 + min(columns, 1 if problem.task == "classify" else 4) * columns / max(
+        problem.classes, 1
+    )
+    return min(labelled * each * (degree + 1) ** steps, problem.nodes * folds * (columns + 1))
 
 
-def _memory(load: Workload, columns: int, threads: int) -> int:
-    held = range(max(map(len, label_paths(load))))
-    tables = sum(8 * load.nodes + _ENTRY_BYTES * _entries(load, columns, steps) for steps in held)
-    cells = max(load.example_rows, load.chunk_rows) * (columns + 1)
+def _memory(problem: ProblemSize, columns: int, threads: int) -> int:
+    held = range(max(map(len, label_paths(problem))))
+    tables = sum(
+        8 * problem.nodes + _ENTRY_BYTES * _entries(problem, columns, steps) for steps in held
+    )
+    cells = max(problem.example_rows, problem.chunk_rows) * (columns + 1)
     return (
         int(tables)
-        + DRIVER_NODE_BYTES * load.nodes
-        + threads * (24 * max(load.entries) + 64 * cells)
+        + DRIVER_NODE_BYTES * problem.nodes
+        + threads * (24 * max(problem.entries) + 64 * cells)
     )
 
 
-def _slicing(load: Workload) -> Slicing:
-    engine, width = load.engine, max(load.classes, 1)
+def _slicing(problem: ProblemSize) -> Slicing:
+    engine, width = problem.engine, max(problem.classes, 1)
     counts = range(engine.threads, 1, -1)
-    threads = next((n for n in counts if _memory(load, 1, n) <= engine.memory / 2), 1)
-    most = next((n for n in range(width, 1, -1) if _memory(load, n, threads) <= engine.memory), 1)
+    threads = next((n for n in counts if _memory(problem, 1, n) <= engine.memory / 2), 1)
+    most = next(
+        (n for n in range(width, 1, -1) if _memory(problem, n, threads) <= engine.memory), 1
+    )
     return Slicing(width, most, 1, threads, 1)
 
 
@@ -131,7 +138,7 @@ class _Means:
     examples: Examples
     labels: TrainingLabels
     folds: int
-    known: Known
+    known: VisibleLabels
     vectors: Callable[[np.ndarray], np.ndarray] | None
 
     def run(self, columns: slice, put: Put, budget: Budget) -> None:
@@ -156,7 +163,7 @@ class _Means:
             sums = self._seen(
                 table[rows] if relation is None else self._step(relation, rows) @ table, hidden
             )
-            put(index, chunk, to_half(sums[:, :-1] / np.where(sums[:, -1:], sums[:, -1:], 1)))
+            put(index, chunk, to_float16(sums[:, :-1] / np.where(sums[:, -1:], sums[:, -1:], 1)))
             if counts.size:
                 edges = self.relations[path[0]].degree.take(rows) if path else 1
                 whole = np.where(hidden < 0, 1, self.folds / max(self.folds - 1, 1))

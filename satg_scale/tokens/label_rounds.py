@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Put, Stage, fill_by_slices, in_threads
-from satg_scale.graph import Relation, Workload
-from satg_scale.kernels.half import to_half
+from satg_scale.graph import ProblemSize, Relation
+from satg_scale.kernels.half import to_float16
 from satg_scale.store import Folder, Table
 from satg_scale.tokens.chains import SAMPLE_VALUES, Round, network_size, priors
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.hop import hops_demand, load_block, sliced_cost
 from satg_scale.tokens.labels import TrainingLabels
-from satg_scale.tokens.layout import Section
+from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.words import Meaning, Words
 
 _CHAIN_NODE, _CHAIN_VALUE = 500, 30  # nanoseconds of a round, for each chain and node
@@ -28,11 +28,11 @@ _TEACHING_SECONDS = 0.15  # of a round, for each chain
 class LabelRounds(TokenFamily):
     name, title, of_labels = "label-rounds", "label rounds", True
 
-    def names(self, load: Workload) -> list[str]:
-        return numbered("label round", load.settings.train.label_rounds)
+    def names(self, problem: ProblemSize) -> list[str]:
+        return numbered("label round", problem.settings.train.label_rounds)
 
-    def width(self, load: Workload) -> int:
-        return 3 * load.classes
+    def width(self, problem: ProblemSize) -> int:
+        return 3 * problem.classes
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         return {
@@ -46,9 +46,9 @@ class LabelRounds(TokenFamily):
         return _learnt(part.mean.folder)
 
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
-        labels, load, given = TrainingLabels.of(inputs), inputs.load, inputs.learnt
+        labels, problem, given = TrainingLabels.of(inputs), inputs.problem, inputs.learnt
         graph, folds, classes, before = labels.graph, labels.folds, labels.classes, None
-        size, stage.steps = network_size(load.features, classes), 6 * part.tokens + 1
+        size, stage.steps = network_size(problem.features, classes), 6 * part.tokens + 1
 
         def network(name: str, width: int) -> Table:
             name = f"round-{name}"
@@ -65,7 +65,7 @@ class LabelRounds(TokenFamily):
 
         def pool(table: Table, read: Callable[[int], np.ndarray]) -> None:
             slicing, task = (
-                _demand(load, table.width).fit(stage.engine),
+                _demand(problem, table.width).fit(stage.engine),
                 partial(_mean, graph, read),
             )
             name = f"pieces-{table.name.removeprefix(SCRATCH)}"
@@ -92,28 +92,38 @@ class LabelRounds(TokenFamily):
             stage.fill([step.after], partial(_each, step.estimates))
             stage.fill([plane], partial(_each, partial(step.tokens, part.examples)))
 
-    def cost(self, load: Workload) -> Cost:
-        train, entries = load.settings.train, sum(load.entries)
-        rounds, folds, classes = train.label_rounds, train.label_folds, load.classes
-        widths, inputs = (folds * (3 * classes + 1), folds * classes), load.features + 3 * classes
-        tables = 2 * load.rows * folds * (5 * classes + 1)
+    def cost(self, problem: ProblemSize) -> Cost:
+        train, entries = problem.settings.train, sum(problem.entries)
+        rounds, folds, classes = train.label_rounds, train.label_folds, problem.classes
+        widths, inputs = (
+            (folds * (3 * classes + 1), folds * classes),
+            problem.features + 3 * classes,
+        )
+        tables = 2 * problem.rows * folds * (5 * classes + 1)
         around, told = (
-            sliced_cost(load, _demand(load, w), entries, load.nodes, 4 * entries, 2 * load.rows * w)
+            sliced_cost(
+                problem,
+                _demand(problem, w),
+                entries,
+                problem.nodes,
+                4 * entries,
+                2 * problem.rows * w,
+            )
             for w in widths
         )
-        work = folds * load.nodes * (_CHAIN_NODE + _CHAIN_VALUE * inputs)
-        held = (_chunk_bytes(load) + 4 * min(SAMPLE_VALUES, load.rows * folds * inputs)) * 2
+        work = folds * problem.nodes * (_CHAIN_NODE + _CHAIN_VALUE * inputs)
+        held = (_chunk_bytes(problem) + 4 * min(SAMPLE_VALUES, problem.rows * folds * inputs)) * 2
         networks = Cost(
-            seconds=load.seconds(work) + folds * _TEACHING_SECONDS,
+            seconds=problem.seconds(work) + folds * _TEACHING_SECONDS,
             least=held,
-            most=held * load.engine.together,
-            read=5 * tables + 16 * load.rows * load.features,
+            most=held * problem.engine.together,
+            read=5 * tables + 16 * problem.rows * problem.features,
         )
         cost = around.then(told).then(networks).times(rounds)
         scratch = rounds * tables + around.scratch
         return replace(cost, scratch=scratch, fix="lower --label-rounds")
 
-    def meanings(self, section: Section, words: Words) -> list[Meaning]:
+    def meanings(self, section: TokenGroup, words: Words) -> list[Meaning]:
         parts = "estimate from nearby labels", "neighbours' likely labels", "neighbours' hints"
         each = [Meaning((part, ""), f"{part}, {name}") for part in parts for name in words.labels]
         return each * len(section.tokens)
@@ -125,13 +135,13 @@ def _learnt(folder: Folder) -> dict[str, Table]:
     return {name: Table.open(folder, name) for name in names}
 
 
-def _chunk_bytes(load: Workload) -> int:
-    chains = load.settings.train.label_folds * (10 * load.classes + 4)
-    return 4 * load.chunk_rows * (3 * load.features + chains + 64)
+def _chunk_bytes(problem: ProblemSize) -> int:
+    chains = problem.settings.train.label_folds * (10 * problem.classes + 4)
+    return 4 * problem.chunk_rows * (3 * problem.features + chains + 64)
 
 
-def _demand(load: Workload, width: int) -> Demand:
-    return hops_demand(load, width, 2, 1, _chunk_bytes(load) // load.chunk_rows)
+def _demand(problem: ProblemSize, width: int) -> Demand:
+    return hops_demand(problem, width, 2, 1, _chunk_bytes(problem) // problem.chunk_rows)
 
 
 def _mean(
@@ -140,7 +150,7 @@ def _mean(
     def pool(chunk: int) -> None:
         lists = graph.read(chunk)
         block.pool(lists, sums := np.zeros((len(lists.sizes), width), np.float32))
-        put(0, chunk, to_half(sums / np.maximum(lists.sizes, 1, dtype=np.float32)[:, None]))
+        put(0, chunk, to_float16(sums / np.maximum(lists.sizes, 1, dtype=np.float32)[:, None]))
 
     like, width = replace(graph.keys, dtype=np.dtype(np.float16)), columns.stop - columns.start
     block = load_block(like, width, lambda chunk: read(chunk)[:, columns], budget)

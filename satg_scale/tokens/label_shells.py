@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Budget, Cost, Demand, Stage, once
-from satg_scale.graph import Workload
-from satg_scale.kernels.bags import Bags
+from satg_scale.graph import ProblemSize
+from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.tokens import out_of_fold
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.labels import TrainingLabels, shares
@@ -23,12 +23,12 @@ _MEMBER, _CELL = 20, 3  # nanoseconds
 class LabelShells(TokenFamily):
     name, title, counted, of_labels = "label-shells", "label shells", True, True
 
-    def names(self, load: Workload) -> list[str]:
-        wanted = load.settings.train.label_shells and load.task == "classify"
-        return numbered("label shell", wanted * load.settings.tokens.hops)
+    def names(self, problem: ProblemSize) -> list[str]:
+        wanted = problem.settings.train.label_shells and problem.task == "classify"
+        return numbered("label shell", wanted * problem.settings.tokens.hops)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
-        settings, exact = inputs.settings.tokens, inputs.load.exact
+        settings, exact = inputs.settings.tokens, inputs.problem.exact
         sketch = exact < settings.hops and settings.sketch_size
         return {
             "labels": TrainingLabels.of(inputs).digest,
@@ -39,41 +39,44 @@ class LabelShells(TokenFamily):
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
         if stage.lacks(*part.tables):
             labels = TrainingLabels.of(inputs)
-            stage.steps = 1 + (inputs.load.exact < part.tokens) * (part.tokens + 1)
+            stage.steps = 1 + (inputs.problem.exact < part.tokens) * (part.tokens + 1)
             task = partial(
                 _tokens, labels, ShellSums.of(stage, inputs, part.examples, labels.codes)
             )
-            stage.fill(part.tables, task, threads=_demand(inputs.load).threads(stage.engine))
+            stage.fill(part.tables, task, threads=_demand(inputs.problem).threads(stage.engine))
 
-    def cost(self, load: Workload) -> Cost:
-        demand, budget = _demand(load), load.engine.whole(1)
-        threads, edges = demand.threads(load.engine), int(4 * sum(load.entries) * load.share)
+    def cost(self, problem: ProblemSize) -> Cost:
+        demand, budget = _demand(problem), problem.engine.whole(1)
+        threads, edges = (
+            demand.threads(problem.engine),
+            int(4 * sum(problem.entries) * problem.share),
+        )
         cells = (
-            load.examples
-            * load.settings.tokens.hops
-            * load.settings.train.label_folds
-            * load.classes
+            problem.examples
+            * problem.settings.tokens.hops
+            * problem.settings.train.label_folds
+            * problem.classes
         )
         cost = Cost(
-            seconds=load.seconds(
-                searching_time(load)
-                + drawing_time(load)
-                + members_of(load) * _MEMBER
+            seconds=problem.seconds(
+                searching_time(problem)
+                + drawing_time(problem)
+                + members_of(problem) * _MEMBER
                 + cells * _CELL,
                 threads,
             ),
-            least=demand.memory(load.classes, 1, budget),
-            most=demand.memory(load.classes, threads, budget),
-            read=edges + 24 * load.rows,
+            least=demand.memory(problem.classes, 1, budget),
+            most=demand.memory(problem.classes, threads, budget),
+            read=edges + 24 * problem.rows,
             edges=edges,
             fix="leave out label_shells",
         )
-        return cost.then(sketches_cost(load))
+        return cost.then(sketches_cost(problem))
 
 
-def _demand(load: Workload) -> Demand:
-    demand = sums_demand(load, load.classes, 0)
-    return replace(demand, shared=demand.shared + 8 * load.nodes)
+def _demand(problem: ProblemSize) -> Demand:
+    demand = sums_demand(problem, problem.classes, 0)
+    return replace(demand, shared=demand.shared + 8 * problem.nodes)
 
 
 def _tokens(
@@ -85,7 +88,7 @@ def _tokens(
             [labels.columns(everything, c).astype("i4") for c in labels.codes.chunks]
         )
 
-    def count_members(bags: Bags, results: np.ndarray) -> None:
+    def count_members(bags: CSR, results: np.ndarray) -> None:
         """The labels are one-hot, so their sum is a count."""
         found, owners = columns[bags.members], np.repeat(np.arange(len(results)), bags.sizes)
         np.add.at(results, (owners[found >= 0], found[found >= 0]), 1)

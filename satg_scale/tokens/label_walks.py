@@ -12,7 +12,7 @@ import numpy as np
 
 from satg_scale.engine import Budget, Cost, Put, Slicing, Stage, fill_by_slices, in_threads
 from satg_scale.engine.slices import DRIVER_NODE_BYTES
-from satg_scale.graph import Examples, Relation, Workload
+from satg_scale.graph import Examples, ProblemSize, Relation
 from satg_scale.kernels.sparse import MOST_COLUMNS, SparseRows
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.hop import weights
@@ -24,9 +24,9 @@ _EDGE, _ENTRY, _CELL = 8, 1.5, 3  # nanoseconds
 class LabelWalks(TokenFamily):
     name, title, of_labels = "label-walks", "label walks", True
 
-    def names(self, load: Workload) -> list[str]:
-        plain = load.relations.plain and load.task == "classify"
-        return numbered("label walk", load.settings.train.label_walk_hops * plain)
+    def names(self, problem: ProblemSize) -> list[str]:
+        plain = problem.relations.plain and problem.task == "classify"
+        return numbered("label walk", problem.settings.train.label_walk_hops * plain)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         return {
@@ -36,37 +36,41 @@ class LabelWalks(TokenFamily):
 
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
         if stage.lacks(*part.planes):
-            labels, reach = TrainingLabels.of(inputs), np.zeros(inputs.load.classes)
+            labels, reach = TrainingLabels.of(inputs), np.zeros(inputs.problem.classes)
             for chunk in labels.codes.chunks:
                 codes, degree = labels.codes.read(chunk), labels.graph.degree.read(chunk)
                 reach += np.bincount(codes[codes >= 0], degree[codes >= 0] + 1, len(reach))
             walks = _Walks(
                 labels, part.examples, part.examples.lists(stage, labels.graph), part.tokens, reach
             )
-            slicing = _slicing(inputs.load, reach)
+            slicing = _slicing(inputs.problem, reach)
             fill_by_slices(stage, "pieces", part.planes, walks.run, slicing, 1, shares)
 
-    def cost(self, load: Workload) -> Cost:
-        train, entries, classes = load.settings.train, sum(load.entries), max(load.classes, 1)
+    def cost(self, problem: ProblemSize) -> Cost:
+        train, entries, classes = (
+            problem.settings.train,
+            sum(problem.entries),
+            max(problem.classes, 1),
+        )
         hops, reach = (
             train.label_walk_hops,
-            np.full(classes, load.train * (entries / load.nodes + 1) / classes),
+            np.full(classes, problem.train * (entries / problem.nodes + 1) / classes),
         )
-        slicing = _slicing(load, reach)
-        count, passes = len(slicing.slices), hops - 1 + hops * load.share
-        filled = _entries(load.nodes * train.label_folds, reach, hops - 1).sum() / load.nodes
+        slicing = _slicing(problem, reach)
+        count, passes = len(slicing.slices), hops - 1 + hops * problem.share
+        filled = _entries(problem.nodes * train.label_folds, reach, hops - 1).sum() / problem.nodes
         work = (
             passes * entries * (count * _EDGE + filled * _ENTRY)
-            + hops * load.examples * classes * _CELL
+            + hops * problem.examples * classes * _CELL
         )
-        edges = int(4 * entries * (count * passes + (load.share < 1)))
-        joined = 4 * hops * load.padded * classes * (count > 1)
+        edges = int(4 * entries * (count * passes + (problem.share < 1)))
+        joined = 4 * hops * problem.padded * classes * (count > 1)
         return Cost(
-            seconds=work / 1e9 / slicing.threads / min(count, load.engine.machines),
-            least=_memory(load, reach, 1, 1),
-            most=_memory(load, reach, slicing.most, slicing.threads),
+            seconds=work / 1e9 / slicing.threads / min(count, problem.engine.machines),
+            least=_memory(problem, reach, 1, 1),
+            most=_memory(problem, reach, slicing.most, slicing.threads),
             scratch=joined,
-            read=edges + joined + 32 * count * load.rows,
+            read=edges + joined + 32 * count * problem.rows,
             edges=edges,
             fix="lower --label-walk-hops",
         )
@@ -77,29 +81,29 @@ def _entries(most: int, reach: np.ndarray, hop: int) -> np.ndarray:
     return np.minimum(reach, most) if hop < 2 else np.where(reach, most, 0)
 
 
-def _memory(load: Workload, reach: np.ndarray, classes: int, threads: int) -> int:
+def _memory(problem: ProblemSize, reach: np.ndarray, classes: int, threads: int) -> int:
     """Of a task that has the fullest classes."""
-    train = load.settings.train
+    train = problem.settings.train
     held = range(train.label_walk_hops)[-2:]
     bounds = (
-        np.sort(_entries(load.nodes * train.label_folds, reach, hop))[-classes:] for hop in held
+        np.sort(_entries(problem.nodes * train.label_folds, reach, hop))[-classes:] for hop in held
     )
-    rows = 4 * max(load.entries) + 6 * load.example_rows * classes + 64 * load.chunk_rows
+    rows = 4 * max(problem.entries) + 6 * problem.example_rows * classes + 64 * problem.chunk_rows
     return (
-        int(sum(8 * load.nodes + 4 * bound.sum() for bound in bounds))
+        int(sum(8 * problem.nodes + 4 * bound.sum() for bound in bounds))
         + threads * rows
-        + DRIVER_NODE_BYTES * load.nodes
+        + DRIVER_NODE_BYTES * problem.nodes
     )
 
 
-def _slicing(load: Workload, reach: np.ndarray) -> Slicing:
-    engine = load.engine
+def _slicing(problem: ProblemSize, reach: np.ndarray) -> Slicing:
+    engine = problem.engine
     threads = max(
-        (n for n in range(1, engine.threads + 1) if _memory(load, reach, 1, n) <= engine.memory),
+        (n for n in range(1, engine.threads + 1) if _memory(problem, reach, 1, n) <= engine.memory),
         default=1,
     )
-    widths = range(1, min(len(reach), MOST_COLUMNS // load.settings.train.label_folds) + 1)
-    most = bisect(widths, engine.memory, key=lambda width: _memory(load, reach, width, threads))
+    widths = range(1, min(len(reach), MOST_COLUMNS // problem.settings.train.label_folds) + 1)
+    most = bisect(widths, engine.memory, key=lambda width: _memory(problem, reach, width, threads))
     # Each slice reads every edge, so a further machine would save little.
     return Slicing(len(reach), max(most, 1), 1, threads, 1)
 

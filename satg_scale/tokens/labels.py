@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from satg_scale.graph import Examples, Relation
-from satg_scale.kernels.half import to_half
+from satg_scale.kernels.half import to_float16
 from satg_scale.kernels.hashing import draws
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs
@@ -27,7 +27,7 @@ class TrainingLabels:
     def of(cls, inputs: Inputs) -> "TrainingLabels":
         assert inputs.labels is not None
         folds, seed = inputs.settings.train.label_folds, inputs.settings.tokens.token_seed
-        return cls(inputs.dataset.graph, inputs.labels, inputs.load.classes, folds, seed)
+        return cls(inputs.dataset.graph, inputs.labels, inputs.problem.classes, folds, seed)
 
     @property
     def digest(self) -> list[object]:
@@ -49,4 +49,4 @@ class TrainingLabels:
 def shares(seen: np.ndarray) -> np.ndarray:
     """Each class's share of its row, which is overwritten."""
     seen /= np.maximum(seen.sum(axis=-1), 1e-30)[..., None]
-    return to_half(seen)
+    return to_float16(seen)

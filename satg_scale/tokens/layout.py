@@ -4,18 +4,16 @@ A row holds the node's class and its place in the training order (int32), then e
 (float32), then every token's mean (float16). In training, a label that is not a class follows.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
-
-from satg_scale.store.formats import SECTION
 
 LABEL, PLACE = slice(0, 4), slice(4, 8)
 
 
 @dataclass(frozen=True)
-class Section:
+class TokenGroup:
     """One family's tokens. Their columns share a meaning, and so a projection."""
 
     name: str
@@ -26,29 +24,29 @@ class Section:
 
 @dataclass(frozen=True)
 class Layout:
-    sections: tuple[Section, ...]
+    groups: tuple[TokenGroup, ...]
 
     @classmethod
     def decode(cls, record: dict[str, Any]) -> "Layout":
-        sections = record["families"]
-        return cls(tuple(SECTION.decode(Section, s, tokens=tuple(s["tokens"])) for s in sections))
+        groups = record["families"]
+        return cls(tuple(TokenGroup(**s | {"tokens": tuple(s["tokens"])}) for s in groups))
 
     def encode(self) -> dict[str, Any]:
-        return {"families": list(map(SECTION.encode, self.sections))}
+        return {"families": list(map(asdict, self.groups))}
 
     @property
     def tokens(self) -> list[str]:
-        return [token for section in self.sections for token in section.tokens]
+        return [token for section in self.groups for token in section.tokens]
 
     @cached_property
     def counts(self) -> list[slice]:
         """The bytes of each family's counts."""
-        return _slices(PLACE.stop, [4 * len(each.tokens) * each.counted for each in self.sections])
+        return _slices(PLACE.stop, [4 * len(each.tokens) * each.counted for each in self.groups])
 
     @cached_property
     def means(self) -> list[slice]:
         """The bytes of each family's means."""
-        sizes = [2 * len(each.tokens) * each.width for each in self.sections]
+        sizes = [2 * len(each.tokens) * each.width for each in self.groups]
         return _slices(self.counts[-1].stop, sizes)
 
     @property

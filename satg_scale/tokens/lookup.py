@@ -11,7 +11,7 @@ from satg_scale.graph import Dataset
 from satg_scale.store import Manifest, read_index, stored
 from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import store_settings
-from satg_scale.store.ownership import family_of
+from satg_scale.store.ownership import stage_kind
 from satg_scale.tokens.family import TokenArrays, TokenPart
 from satg_scale.tokens.parts import part_names
 
@@ -22,7 +22,7 @@ class StoredTokens:
     def __init__(self, url: str) -> None:
         store_settings(url)
         stages = read_index(url)["store"]["stages"]
-        first = next((name for name in stages if family_of(name) == "shells"), None)
+        first = next((name for name in stages if stage_kind(name) == "shells"), None)
         self._url, self._dataset = url, Dataset.open(url)
         self.methods: list[str] = []
         """For each hop from 1, "exact" or "sketch"."""

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Stage
-from satg_scale.graph import Workload
+from satg_scale.graph import ProblemSize
 from satg_scale.graph.statistics import scaled
-from satg_scale.kernels.half import to_half, to_single
+from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.store import Table
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def store_own(
     stage: Stage, inputs: "Inputs", whole: Table | None = None
 ) -> tuple[ColumnRange, Table]:
     """H, and each chunk's total of it. Unless it goes into `whole`, it is scratch in slices."""
-    keys, width = inputs.dataset.graph.keys, inputs.load.width
+    keys, width = inputs.dataset.graph.keys, inputs.problem.width
     step = unit_columns(keys.chunk_rows)
     units = (
         [whole]
@@ -82,32 +82,36 @@ def unit_columns(chunk_rows: int) -> int:
     return max(_FILE_VALUES // chunk_rows, 32)
 
 
-def own_cost(load: Workload) -> Cost:
-    values, each = load.rows * load.width, 10 * load.chunk_rows * load.width
+def own_cost(problem: ProblemSize) -> Cost:
+    values, each = problem.rows * problem.width, 10 * problem.chunk_rows * problem.width
     return Cost(
-        seconds=load.seconds(values * _OWN_VALUE),
-        least=each * load.engine.together,
-        most=each * load.engine.together,
-        scratch=2 * values * (load.share < 1),
-        read=load.rows * (4 * load.features + 2 * load.settings.tokens.pe_dim),
+        seconds=problem.seconds(values * _OWN_VALUE),
+        least=each * problem.engine.together,
+        most=each * problem.engine.together,
+        scratch=2 * values * (problem.share < 1),
+        read=problem.rows * (4 * problem.features + 2 * problem.settings.tokens.pe_dim),
     )
 
 
-def reading_own_cost(load: Workload, demand: Demand) -> Cost:
+def reading_own_cost(problem: ProblemSize, demand: Demand) -> Cost:
     """Each slice reads the files of H that hold its columns; and the examples' lists are copied."""
-    slicing = demand.fit(load.engine)
-    unit = load.width if load.share == 1 else min(unit_columns(load.chunk_rows), load.width)
+    slicing = demand.fit(problem.engine)
+    unit = (
+        problem.width
+        if problem.share == 1
+        else min(unit_columns(problem.chunk_rows), problem.width)
+    )
     columns = sum(
-        min(-(-each.stop // unit) * unit, load.width) - each.start // unit * unit
+        min(-(-each.stop // unit) * unit, problem.width) - each.start // unit * unit
         for each in slicing.slices
     )
-    edges = 4 * sum(load.entries) * (load.share < 1)
-    read = 2 * load.rows * columns + edges
+    edges = 4 * sum(problem.entries) * (problem.share < 1)
+    read = 2 * problem.rows * columns + edges
     return Cost(
-        seconds=load.seconds(read * _READ_BYTE, slicing.threads),
+        seconds=problem.seconds(read * _READ_BYTE, slicing.threads),
         least=0,
         most=0,
-        scratch=int(edges * load.share),
+        scratch=int(edges * problem.share),
         read=read,
         edges=edges,
     )
@@ -122,7 +126,7 @@ def _own(
     _: Budget,
 ) -> Iterator[list[np.ndarray]]:
     for chunk in chunks:
-        parts = [to_half(scaled(features.read(chunk), scaler))] if features else []
+        parts = [to_float16(scaled(features.read(chunk), scaler))] if features else []
         own = np.hstack(parts + [table.read(chunk) for table in extras])
         units = np.hsplit(own, range(step, own.shape[1], step))
-        yield [*units, to_single(own).sum(axis=0, dtype=np.float64, keepdims=True)]
+        yield [*units, to_float32(own).sum(axis=0, dtype=np.float64, keepdims=True)]

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from satg_scale.graph.candidates import SOURCE_BYTES, Walker
+from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker
 from satg_scale.graph.links import Links
 from satg_scale.graph.views import View
 from satg_scale.kernels import overlap
 from satg_scale.kernels.contrastive import unit
-from satg_scale.kernels.half import to_half, to_single
+from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.kernels.overlap import Lists, shared
 from satg_scale.store import Table
-from satg_scale.tokens.layout import Layout, Section
+from satg_scale.tokens.layout import Layout, TokenGroup
 
 BASELINES = ("common_neighbours", "adamic_adar", "popularity")
 _BATCH = 2048  # pairs whose tokens are compared at once: few enough to stay in cache
@@ -58,12 +58,12 @@ class PairTokens:
     @cached_property
     def layout(self) -> Layout:
         width = self.tokens[0].width if self.tokens else 0
-        sections = [
-            Section("shared", ("shared",), len(self.topics) - 3 * width, False),
-            Section("ends", ("one end", "other end"), width, False),
-            Section("product", ("product",), width, False),
+        groups = [
+            TokenGroup("shared", ("shared",), len(self.topics) - 3 * width, False),
+            TokenGroup("ends", ("one end", "other end"), width, False),
+            TokenGroup("product", ("product",), width, False),
         ]
-        return Layout(tuple(each for each in sections if each.width))
+        return Layout(tuple(each for each in groups if each.width))
 
     @property
     def pair_bytes(self) -> int:
@@ -72,7 +72,7 @@ class PairTokens:
         lists = 16 * sum(graph.entries) // graph.nodes + SOURCE_BYTES * (not self.links.symmetric)
         return 2 * self.layout.row_bytes + 4 * stored + lists
 
-    def rows(self, pairs: np.ndarray, walker: Walker) -> tuple[np.ndarray, np.ndarray]:
+    def rows(self, pairs: np.ndarray, walker: CandidateWalker) -> tuple[np.ndarray, np.ndarray]:
         """The rows of bytes, and each pair's score by the BASELINES.
 
         It holds what is stored of the sources, and streams the targets' chunks past them.
@@ -104,7 +104,7 @@ class PairTokens:
                 if self.links.symmetric:
                     _order_by_degree(one, other)
                 parts = [values for _, values in self._values(one, other, near, far)]
-                means[here[batch]] = to_half(np.hstack(parts, dtype=np.float32))
+                means[here[batch]] = to_float16(np.hstack(parts, dtype=np.float32))
         return rows, baselines
 
     def _ends(self, nodes: np.ndarray, degree: np.ndarray) -> _Ends:
@@ -135,7 +135,7 @@ class PairTokens:
             agreeing = (one.balls[:, :, None] == other.balls[:, None]).mean(axis=3, dtype="f4")
             yield "overlap of the neighbourhoods", 3 * np.sqrt(_flat(agreeing))
         if self.tokens:
-            yield from _compared(to_single(one.tokens), to_single(other.tokens))
+            yield from _compared(to_float32(one.tokens), to_float32(other.tokens))
 
 
 def _compared(one: np.ndarray, other: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

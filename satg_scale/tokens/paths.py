@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from satg_scale.engine import Budget, Cost, Demand, Put, Stage, fill_by_slices, in_threads
-from satg_scale.graph import Examples, Path, Relation, Workload
-from satg_scale.kernels.half import to_half
+from satg_scale.graph import Examples, Path, ProblemSize, Relation
+from satg_scale.kernels.half import to_float16
 from satg_scale.kernels.records import weighted_means
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart
 from satg_scale.tokens.hop import sliced_cost
-from satg_scale.tokens.layout import Section
+from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.own import ColumnRange, own_cost, reading_own_cost, store_own
 from satg_scale.tokens.walks import whole_own
 from satg_scale.tokens.words import Words
@@ -28,49 +28,56 @@ T = TypeVar("T")
 class Paths(TokenFamily):
     name, title = "paths", "path tokens"
 
-    def names(self, load: Workload) -> list[str]:
-        return [load.relations.name(path, "walk") for path in feature_paths(load)]
+    def names(self, problem: ProblemSize) -> list[str]:
+        return [problem.relations.name(path, "walk") for path in feature_paths(problem)]
 
-    def whom(self, section: Section, words: Words) -> list[str]:
+    def whom(self, section: TokenGroup, words: Words) -> list[str]:
         return list(map(words.along, words.relations.paths(words.settings.tokens.walk_hops)))
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         return {
-            "relations": [each.digest for each in inputs.snapshot.relations],
+            "relations": [each.digest for each in inputs.view.relations],
             "own": [inputs.scaler, *inputs.own_digest],
-            "paths": feature_paths(inputs.load),
+            "paths": feature_paths(inputs.problem),
         }
 
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
         if stage.lacks(*part.planes):
             whole, stage.steps = whole_own(inputs), 3
             own = ColumnRange.of(whole) if whole else store_own(stage, inputs)[0]
-            means = _Means(
-                inputs.snapshot.relations, feature_paths(inputs.load), part.examples, own
-            )
-            slicing = _demand(inputs.load).fit(stage.engine, "numba")
+            means = _Means(inputs.view.relations, feature_paths(inputs.problem), part.examples, own)
+            slicing = _demand(inputs.problem).fit(stage.engine, "numba")
             fill_by_slices(stage, "pieces", part.planes, means.run, slicing, 3 if whole else 2)
 
-    def cost(self, load: Workload) -> Cost:
-        demand, paths = _demand(load), feature_paths(load)
-        held, each = len(tails(paths)), 2 * load.edge_rows / len(load.relations.names)
-        each *= sum(load.entries) / max(2 * load.edge_rows, 1) if load.timed else 1
-        members = each * (held + (len(paths) - held) * load.share)
+    def cost(self, problem: ProblemSize) -> Cost:
+        demand, paths = _demand(problem), feature_paths(problem)
+        held, each = len(tails(paths)), 2 * problem.edge_rows / len(problem.relations.names)
+        each *= sum(problem.entries) / max(2 * problem.edge_rows, 1) if problem.timed else 1
+        members = each * (held + (len(paths) - held) * problem.share)
         values, outputs = (
-            (1 + held) * load.nodes + len(paths) * load.examples,
-            len(paths) * load.padded,
+            (1 + held) * problem.nodes + len(paths) * problem.examples,
+            len(paths) * problem.padded,
         )
         cost = sliced_cost(
-            load, demand, members, values, int(4 * each * len(paths)), 2 * outputs * load.width
+            problem,
+            demand,
+            members,
+            values,
+            int(4 * each * len(paths)),
+            2 * outputs * problem.width,
         )
-        cost = cost.then(reading_own_cost(load, demand))
+        cost = cost.then(reading_own_cost(problem, demand))
         return replace(
-            cost.then(own_cost(load)) if load.share < 1 else cost, fix="use --walk-hops 0"
+            cost.then(own_cost(problem)) if problem.share < 1 else cost, fix="use --walk-hops 0"
         )
 
 
-def feature_paths(load: Workload) -> list[Path]:
-    return [] if load.relations.plain else load.relations.paths(load.settings.tokens.walk_hops)
+def feature_paths(problem: ProblemSize) -> list[Path]:
+    return (
+        []
+        if problem.relations.plain
+        else problem.relations.paths(problem.settings.tokens.walk_hops)
+    )
 
 
 def tails(paths: list[Path]) -> set[Path]:
@@ -100,16 +107,16 @@ def follow(
                 tell(paths.index(path), table, path[0])
 
 
-def _demand(load: Workload) -> Demand:
-    held = max(map(len, feature_paths(load)))
-    each = 16 * max(load.entries) + load.chunk_rows * (2 * load.width + 32)
+def _demand(problem: ProblemSize) -> Demand:
+    held = max(map(len, feature_paths(problem)))
+    each = 16 * max(problem.entries) + problem.chunk_rows * (2 * problem.width + 32)
     return Demand(
-        width=load.width,
+        width=problem.width,
         itemsize=2,
-        nodes=load.nodes,
-        resident=held * load.nodes,
+        nodes=problem.nodes,
+        resident=held * problem.nodes,
         each=each,
-        each_column=8 * load.chunk_rows,
+        each_column=8 * problem.chunk_rows,
     )
 
 
@@ -133,7 +140,7 @@ class _Means:
 
         def step(table: np.ndarray, relation: int, rows: np.ndarray) -> np.ndarray:
             lists, weights = self.relations[relation].take(rows)
-            return to_half(weighted_means(*lists, weights, table.view(np.uint16)))
+            return to_float16(weighted_means(*lists, weights, table.view(np.uint16)))
 
         def extend(table: np.ndarray, relation: int) -> np.ndarray:
             return for_all(lambda chunk: step(table, relation, np.r_[keys.span(chunk)]))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Stage, once
-from satg_scale.graph import Workload
-from satg_scale.kernels.bags import Bags
+from satg_scale.graph import ProblemSize
+from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.sketch import sample_shells, share_unreached
 from satg_scale.store import Table
 from satg_scale.tokens.hop import BATCH_BYTES, READ_BYTE
@@ -22,7 +22,7 @@ _SAMPLE_SLOT = 8  # nanoseconds
 class Sampled(NamedTuple):
     """Of some rows of a chunk. The lists have an item for each sketched hop."""
 
-    members: list[Bags]
+    members: list[CSR]
     sizes: list[np.ndarray]  # the shells', as estimated
     unreached: np.ndarray  # the share of the graph beyond the last ball
 
@@ -49,8 +49,8 @@ class StoredSamples:
     unreached: Table
 
     @classmethod
-    def of(cls, stage: Stage, like: Table, load: Workload) -> "StoredSamples":
-        hops, slots = _hops(load), load.settings.tokens.sketch_size
+    def of(cls, stage: Stage, like: Table, problem: ProblemSize) -> "StoredSamples":
+        hops, slots = _hops(problem), problem.settings.tokens.sketch_size
         return cls(
             [stage.table(f"{SCRATCH}sample-{hop}", like, np.int32, slots) for hop in range(hops)],
             stage.table(f"{SCRATCH}sample-counts", like, np.int32, hops),
@@ -62,9 +62,9 @@ class StoredSamples:
     def tables(self) -> list[Table]:
         return [*self.members, self.counts, self.sizes, self.unreached]
 
-    def fill(self, stage: Stage, sketches: Sketches, load: Workload) -> None:
+    def fill(self, stage: Stage, sketches: Sketches, problem: ProblemSize) -> None:
         """They take the place of the sketches."""
-        task, threads = partial(self._draw, sketches), _demand(load).threads(stage.engine)
+        task, threads = partial(self._draw, sketches), _demand(problem).threads(stage.engine)
         stage.fill(self.tables, task, steps=0, per_worker=1, threads=threads)
         stage.drop(*(ball.name for ball in sketches.balls))
 
@@ -74,7 +74,7 @@ class StoredSamples:
             return Sampled(members, [*sizes[rows].T], unreached[rows])
 
         counts, sizes, unreached = (table.read(chunk) for table in self.tables[-3:])
-        bags = [Bags.of(counts[:, i], t.read(chunk).ravel()) for i, t in enumerate(self.members)]
+        bags = [CSR.of(counts[:, i], t.read(chunk).ravel()) for i, t in enumerate(self.members)]
         return of
 
     def _draw(
@@ -97,34 +97,38 @@ class StoredSamples:
         return arrays
 
 
-def sample_bytes(load: Workload) -> int:
+def sample_bytes(problem: ProblemSize) -> int:
     """Of an example's stored samples."""
-    return _hops(load) * (4 * load.settings.tokens.sketch_size + 8) + 8 * bool(_hops(load))
+    return _hops(problem) * (4 * problem.settings.tokens.sketch_size + 8) + 8 * bool(_hops(problem))
 
 
-def drawing_time(load: Workload) -> float:
+def drawing_time(problem: ProblemSize) -> float:
     """Nanoseconds."""
-    return load.examples * load.settings.tokens.sketch_size * _hops(load) * _SAMPLE_SLOT
+    return problem.examples * problem.settings.tokens.sketch_size * _hops(problem) * _SAMPLE_SLOT
 
 
-def storing_cost(load: Workload) -> Cost:
+def storing_cost(problem: ProblemSize) -> Cost:
     """Of writing the samples, beside drawing them."""
-    demand, budget, size = _demand(load), load.engine.whole(1), load.padded * sample_bytes(load)
-    threads = demand.threads(load.engine)
+    demand, budget, size = (
+        _demand(problem),
+        problem.engine.whole(1),
+        problem.padded * sample_bytes(problem),
+    )
+    threads = demand.threads(problem.engine)
     return Cost(
-        seconds=load.seconds(size * READ_BYTE, threads),
+        seconds=problem.seconds(size * READ_BYTE, threads),
         least=demand.memory(1, 1, budget),
         most=demand.memory(1, threads, budget),
         scratch=size,
     )
 
 
-def _hops(load: Workload) -> int:
-    return load.settings.tokens.hops - load.exact
+def _hops(problem: ProblemSize) -> int:
+    return problem.settings.tokens.hops - problem.exact
 
 
-def _demand(load: Workload) -> Demand:
-    each = load.example_rows * (ball_bytes(load) + sample_bytes(load)) + 2 * BATCH_BYTES
+def _demand(problem: ProblemSize) -> Demand:
+    each = problem.example_rows * (ball_bytes(problem) + sample_bytes(problem)) + 2 * BATCH_BYTES
     return Demand(
-        width=1, itemsize=2, resident=0, nodes=load.nodes, shared=8 * load.nodes, each=each
+        width=1, itemsize=2, resident=0, nodes=problem.nodes, shared=8 * problem.nodes, each=each
     )

@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from satg_scale.graph import Examples, Workload
+from satg_scale.graph import Examples, ProblemSize
 from satg_scale.graph.dataset import Timeline
 from satg_scale.graph.timeline import snapshot_of
 from satg_scale.tokens import FAMILIES
 from satg_scale.tokens.family import TokenArrays
-from satg_scale.tokens.layout import Layout, Section
+from satg_scale.tokens.layout import Layout, TokenGroup
 
 
 class Sequences(Protocol):
@@ -36,10 +36,10 @@ class Sequences(Protocol):
         """
 
 
-def layout_of(arrays: Sequence[TokenArrays], load: Workload) -> Layout:
-    def section(tokens: TokenArrays) -> Section:
+def layout_of(arrays: Sequence[TokenArrays], problem: ProblemSize) -> Layout:
+    def section(tokens: TokenArrays) -> TokenGroup:
         family, width = FAMILIES[tokens.name], tokens.parts[0].mean.width
-        return Section(family.name, tuple(family.names(load)), width, family.counted)
+        return TokenGroup(family.name, tuple(family.names(problem)), width, family.counted)
 
     return Layout(tuple(map(section, arrays)))
 
@@ -99,7 +99,7 @@ def rows_of(
     """Of any nodes that have tokens, in any order."""
     rows, first = np.zeros((len(nodes), layout.row_bytes), np.uint8), 0
     for tokens, section, means, counts in zip(
-        arrays, layout.sections, layout.means, layout.counts, strict=True
+        arrays, layout.groups, layout.means, layout.counts, strict=True
     ):
         used = len(section.tokens)
         planes = enumerate(np.hsplit(rows[:, means].view(np.float16), used))

@@ -8,8 +8,8 @@ from itertools import groupby
 import numpy as np
 
 from satg_scale.engine import Demand, Stage, once
-from satg_scale.graph import Examples, Relation, Workload
-from satg_scale.kernels.bags import Bags, add_pieces
+from satg_scale.graph import Examples, ProblemSize, Relation
+from satg_scale.kernels.csr import CSR, add_pieces
 from satg_scale.kernels.search import Searcher
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs
@@ -21,7 +21,7 @@ _SEARCH_STEP = 3  # nanoseconds
 _PIECE = 512  # rows added in float32 before the sum moves to float64
 
 
-Pool = Callable[[Bags, np.ndarray], None]
+Pool = Callable[[CSR, np.ndarray], None]
 """Adds each bag's rows of a table to its row of the results."""
 
 
@@ -37,36 +37,38 @@ class Batch:
     sums: np.ndarray
 
 
-def sums_demand(load: Workload, width: int, resident: int) -> Demand:
+def sums_demand(problem: ProblemSize, width: int, resident: int) -> Demand:
     """Beside the table: the deal and the searches; a chunk's lists, samples and tokens."""
-    hops, entries, searches = load.settings.tokens.hops, load.entries, load.exact > 1
-    shared = 8 * load.nodes * (load.exact < hops) + searches * (4 * sum(entries) + 12 * load.nodes)
-    each = 12 * load.nodes if searches else 4 * max(entries)
-    each += load.example_rows * max(ball_bytes(load), sample_bytes(load))
-    each += 2 * load.chunk_rows * load.width + 6 * BATCH_BYTES
-    columns = 2 * load.example_rows * (hops + 2)
+    hops, entries, searches = problem.settings.tokens.hops, problem.entries, problem.exact > 1
+    shared = 8 * problem.nodes * (problem.exact < hops) + searches * (
+        4 * sum(entries) + 12 * problem.nodes
+    )
+    each = 12 * problem.nodes if searches else 4 * max(entries)
+    each += problem.example_rows * max(ball_bytes(problem), sample_bytes(problem))
+    each += 2 * problem.chunk_rows * problem.width + 6 * BATCH_BYTES
+    columns = 2 * problem.example_rows * (hops + 2)
     return Demand(
         width=width,
         itemsize=2,
         resident=resident,
-        nodes=load.nodes,
+        nodes=problem.nodes,
         shared=shared,
         each=each,
         each_column=columns,
     )
 
 
-def members_of(load: Workload) -> float:
+def members_of(problem: ProblemSize) -> float:
     """The rows that go into all of the examples' sums."""
-    slots = load.settings.tokens.sketch_size
-    return load.examples * sum(
-        h.shell if h.method == "exact" else min(h.shell, slots) for h in load.hops
+    slots = problem.settings.tokens.sketch_size
+    return problem.examples * sum(
+        h.shell if h.method == "exact" else min(h.shell, slots) for h in problem.hops
     )
 
 
-def searching_time(load: Workload) -> float:
+def searching_time(problem: ProblemSize) -> float:
     """Nanoseconds to search the exact shells."""
-    steps = load.hops[load.exact - 1].operations * load.share if load.exact > 1 else 0
+    steps = problem.hops[problem.exact - 1].operations * problem.share if problem.exact > 1 else 0
     return steps * _SEARCH_STEP
 
 
@@ -89,19 +91,19 @@ class ShellSums:
         again: bool = False,
     ) -> "ShellSums":
         """If the shells will be summed `again` and again, their samples are drawn only once."""
-        graph, hops, exact = inputs.dataset.graph, inputs.settings.tokens.hops, inputs.load.exact
+        graph, hops, exact = inputs.dataset.graph, inputs.settings.tokens.hops, inputs.problem.exact
         lists = examples.lists(stage, graph)
         sums = partial(cls, graph, examples, lists, hops, exact)
         if exact == hops:
             return sums(None)
-        stored = StoredSamples.of(stage, examples.like, inputs.load)
+        stored = StoredSamples.of(stage, examples.like, inputs.problem)
         if not stage.lacks(*stored.tables):
             stage.count(hops + 1)
             return sums(stored.read)
         sketches = sketch_balls(stage, inputs, examples, lists, labels)
         if not again:
             return sums(partial(draw, sketches))
-        stored.fill(stage, sketches, inputs.load)
+        stored.fill(stage, sketches, inputs.problem)
         return sums(stored.read)
 
     def by_chunk(
@@ -125,7 +127,7 @@ class ShellSums:
                 elif neighbours:
                     listed = neighbours.between(start, stop)
                 else:
-                    listed = Bags.of(np.zeros(0, int), np.zeros(0, np.int32))
+                    listed = CSR.of(np.zeros(0, int), np.zeros(0, np.int32))
                 rows = slice(start, stop)
                 yield self._batch(
                     chunk, rows, listed, sample(rows) if sample else None, width, pool
@@ -133,7 +135,7 @@ class ShellSums:
             del sample, neighbours, listed  # before the next chunk's are read
 
     def _batch(
-        self, chunk: int, rows: slice, listed: Bags, sampled: Sampled | None, width: int, pool: Pool
+        self, chunk: int, rows: slice, listed: CSR, sampled: Sampled | None, width: int, pool: Pool
     ) -> Batch:
         size = rows.stop - rows.start
         exact = listed.sizes.reshape(size, self.exact).T

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Budget, Cost, Put, Stage, fill_by_slices, run_task
-from satg_scale.graph import Examples, Workload
-from satg_scale.kernels.half import to_half, to_single
+from satg_scale.graph import Examples, ProblemSize
+from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.kernels.tokens import estimated_global_token, exact_global_token, shell_means
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
@@ -27,16 +27,16 @@ _TOKEN_VALUE = 3  # times as long as a value's move
 class Shells(TokenFamily):
     name, title, counted = "shells", "shell tokens", True
 
-    def names(self, load: Workload) -> list[str]:
-        settings = load.settings
+    def names(self, problem: ProblemSize) -> list[str]:
+        settings = problem.settings
         beyond = ["global"] * settings.train.global_token
         return ["self", *numbered("shell", settings.tokens.hops), *beyond]
 
-    def stored(self, load: Workload) -> int:
-        return load.settings.tokens.hops + 2
+    def stored(self, problem: ProblemSize) -> int:
+        return problem.settings.tokens.hops + 2
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
-        settings, exact = inputs.settings.tokens, inputs.load.exact
+        settings, exact = inputs.settings.tokens, inputs.problem.exact
         return {
             "graph": inputs.dataset.graph.digest,
             "inputs": inputs.own_digest,
@@ -46,17 +46,17 @@ class Shells(TokenFamily):
         }
 
     def fill(self, stage: Stage, inputs: Inputs, part: TokenPart) -> None:
-        load, examples, hops = inputs.load, part.examples, inputs.settings.tokens.hops
-        stage.steps = 1 + _SUMS + (load.exact < hops) * (hops + 1)
-        stage.facts["methods"] = ["exact"] * load.exact + ["sketch"] * (hops - load.exact)
+        problem, examples, hops = inputs.problem, part.examples, inputs.settings.tokens.hops
+        stage.steps = 1 + _SUMS + (problem.exact < hops) * (hops + 1)
+        stage.facts["methods"] = ["exact"] * problem.exact + ["sketch"] * (hops - problem.exact)
         own, totals = store_own(stage, inputs, None if examples.listed else part.mean)
         stage.fill([part.mean], partial(_own_tokens, own, examples), steps=0)
         if not stage.lacks(*(outputs := part.tables[1:])):
             return
-        demand = sums_demand(load, own.width, load.nodes)
-        sums = ShellSums.of(stage, inputs, examples, again=_passes(load) > 1)
+        demand = sums_demand(problem, own.width, problem.nodes)
+        sums = ShellSums.of(stage, inputs, examples, again=_passes(problem) > 1)
         tokens = _Tokens(sums, own, part.mean, totals.load().sum(axis=0))
-        if _by_rows(load):
+        if _by_rows(problem):
             threads = demand.threads(stage.engine)
             task = partial(tokens.of, slice(0, own.width))
             runs = -(-len(part.mean.chunks) // (_SEARCHED_CHUNKS * threads))
@@ -66,48 +66,53 @@ class Shells(TokenFamily):
                 stage, "pieces", outputs, tokens.of_slice, demand.fit(stage.engine), _SUMS
             )
 
-    def cost(self, load: Workload) -> Cost:
-        demand, tokens = sums_demand(load, load.width, load.nodes), load.settings.tokens.hops + 1
+    def cost(self, problem: ProblemSize) -> Cost:
+        demand, tokens = (
+            sums_demand(problem, problem.width, problem.nodes),
+            problem.settings.tokens.hops + 1,
+        )
         edges, outputs = (
-            int(4 * sum(load.entries) * load.share),
-            2 * tokens * load.padded * load.width,
+            int(4 * sum(problem.entries) * problem.share),
+            2 * tokens * problem.padded * problem.width,
         )
-        values = load.nodes + _TOKEN_VALUE * tokens * load.examples
+        values = problem.nodes + _TOKEN_VALUE * tokens * problem.examples
         cost, slicing = (
-            sliced_cost(load, demand, members_of(load), values, edges, outputs),
-            demand.fit(load.engine),
+            sliced_cost(problem, demand, members_of(problem), values, edges, outputs),
+            demand.fit(problem.engine),
         )
-        passes, balls = _passes(load), load.padded * ball_bytes(load)
+        passes, balls = _passes(problem), problem.padded * ball_bytes(problem)
         stores = passes > 1 and balls > 0
-        again = passes * load.padded * (2 * load.width + stores * sample_bytes(load))
-        again += balls + 8 * load.nodes
-        listing = passes * searching_time(load) + drawing_time(load)
-        seconds = load.seconds(listing + again * READ_BYTE, slicing.threads)
+        again = passes * problem.padded * (2 * problem.width + stores * sample_bytes(problem))
+        again += balls + 8 * problem.nodes
+        listing = passes * searching_time(problem) + drawing_time(problem)
+        seconds = problem.seconds(listing + again * READ_BYTE, slicing.threads)
         cost = replace(
             cost,
             seconds=cost.seconds + seconds,
-            read=cost.read + again + 2 * load.rows * load.width * (load.share < 1),
+            read=cost.read + again + 2 * problem.rows * problem.width * (problem.share < 1),
         )
         if stores:  # the balls are dropped before the pieces are made
-            cost = replace(cost, scratch=max(cost.scratch - balls, 0)).then(storing_cost(load))
-        if load.exact > 1:
-            scratch = 0 if _by_rows(load) else cost.scratch
+            cost = replace(cost, scratch=max(cost.scratch - balls, 0)).then(storing_cost(problem))
+        if problem.exact > 1:
+            scratch = 0 if _by_rows(problem) else cost.scratch
             cost = replace(cost, scratch=scratch, fix="use --shells sketch")
         return (
-            cost.then(own_cost(load)).then(reading_own_cost(load, demand)).then(sketches_cost(load))
+            cost.then(own_cost(problem))
+            .then(reading_own_cost(problem, demand))
+            .then(sketches_cost(problem))
         )
 
 
-def _by_rows(load: Workload) -> bool:
+def _by_rows(problem: ProblemSize) -> bool:
     """Each slice would search again, so machines take different rows if the whole table fits."""
-    demand = sums_demand(load, load.width, load.nodes)
-    return load.exact > 1 and demand.fits(load.width, 1, load.engine.whole(1))
+    demand = sums_demand(problem, problem.width, problem.nodes)
+    return problem.exact > 1 and demand.fits(problem.width, 1, problem.engine.whole(1))
 
 
-def _passes(load: Workload) -> int:
+def _passes(problem: ProblemSize) -> int:
     """Over the shells' members."""
-    demand = sums_demand(load, load.width, load.nodes)
-    return 1 if _by_rows(load) else len(demand.fit(load.engine).slices)
+    demand = sums_demand(problem, problem.width, problem.nodes)
+    return 1 if _by_rows(problem) else len(demand.fit(problem.engine).slices)
 
 
 def _own_tokens(
@@ -140,7 +145,7 @@ class _Tokens:
             mean, count = tokens[:, : len(own)], np.ones((len(own), hops + 2), np.float32)
             for batch in batches:
                 rows = batch.rows
-                sums = np.concatenate([to_single(own[None, rows]), batch.sums])
+                sums = np.concatenate([to_float32(own[None, rows]), batch.sums])
                 ones = np.ones((1, sums.shape[1]))
                 sizes = np.concatenate([ones, batch.sizes])
                 means = shell_means(sums, np.concatenate([ones, batch.summed]))
@@ -150,6 +155,6 @@ class _Tokens:
                     beyond, rest = estimated_global_token(
                         means, sizes, batch.unreached, total, nodes
                     )
-                mean[:-1, rows], mean[-1, rows] = to_half(means[1:]), to_half(beyond)
+                mean[:-1, rows], mean[-1, rows] = to_float16(means[1:]), to_float16(beyond)
                 count[rows, :-1], count[rows, -1] = sizes.T, rest
             yield [*mean, count[:, : 0 if columns.start else None]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Put, Stage, fill_by_slices
 from satg_scale.engine.slices import DRIVER_NODE_BYTES
-from satg_scale.graph import Examples, Relation, Workload
+from satg_scale.graph import Examples, ProblemSize, Relation
 from satg_scale.kernels.hashing import draws
 from satg_scale.kernels.sketch import Deal, deal, first_sketches, place_dtype
 from satg_scale.store import Checksums, Table
@@ -33,7 +33,7 @@ def sketch_balls(
     stage: Stage, inputs: Inputs, examples: Examples, lists: Relation, labels: Table | None = None
 ) -> Sketches:
     """With `labels`, only labelled nodes enter the sketches, though every node relays them."""
-    graph, settings, exact = inputs.dataset.graph, inputs.settings.tokens, inputs.load.exact
+    graph, settings, exact = inputs.dataset.graph, inputs.settings.tokens, inputs.problem.exact
     nodes, slots = graph.nodes, settings.sketch_size
     dtype = np.dtype(place_dtype(nodes, slots))
     sketches = Sketches(
@@ -50,37 +50,39 @@ def sketch_balls(
         call = partial(_deal, sketches, graph.keys, settings.token_seed, labels)
         stage.engine.run([stage.shard(call, 1, threads=1)])
     task = partial(_minima, Hops(graph, examples, lists, settings.hops, dtype, exact - 1), sketches)
-    slicing = _demand(inputs.load).fit(stage.engine)
+    slicing = _demand(inputs.problem).fit(stage.engine)
     fill_by_slices(stage, "slots", sketches.balls, task, slicing, settings.hops)
     return sketches
 
 
-def ball_bytes(load: Workload) -> int:
+def ball_bytes(problem: ProblemSize) -> int:
     """Of an example's stored sketches."""
-    demand, hops = _demand(load), load.settings.tokens.hops
-    return demand.width * demand.itemsize * (hops - load.exact + 1) * (load.exact < hops)
+    demand, hops = _demand(problem), problem.settings.tokens.hops
+    return demand.width * demand.itemsize * (hops - problem.exact + 1) * (problem.exact < hops)
 
 
-def sketches_cost(load: Workload) -> Cost:
-    hops, dealing = load.settings.tokens.hops, (_DEAL_BYTES + DRIVER_NODE_BYTES) * load.nodes
-    if load.exact == hops:
+def sketches_cost(problem: ProblemSize) -> Cost:
+    hops, dealing = problem.settings.tokens.hops, (_DEAL_BYTES + DRIVER_NODE_BYTES) * problem.nodes
+    if problem.exact == hops:
         return Cost(seconds=0, least=0, most=0)
-    scratch = 12 * load.rows + load.padded * ball_bytes(load)
+    scratch = 12 * problem.rows + problem.padded * ball_bytes(problem)
     first = Cost(
-        seconds=load.nodes * _DEAL_NODE / 1e9,
+        seconds=problem.nodes * _DEAL_NODE / 1e9,
         least=dealing,
         most=dealing,
         scratch=scratch,
-        read=8 * load.rows,
+        read=8 * problem.rows,
     )
     return first.then(
-        replace(hops_cost(load, _demand(load), hops, hops - load.exact + 1), scratch=0)
+        replace(hops_cost(problem, _demand(problem), hops, hops - problem.exact + 1), scratch=0)
     )
 
 
-def _demand(load: Workload) -> Demand:
-    slots, hops = load.settings.tokens.sketch_size, load.settings.tokens.hops
-    return hops_demand(load, slots, np.dtype(place_dtype(load.nodes, slots)).itemsize, hops, 32)
+def _demand(problem: ProblemSize) -> Demand:
+    slots, hops = problem.settings.tokens.sketch_size, problem.settings.tokens.hops
+    return hops_demand(
+        problem, slots, np.dtype(place_dtype(problem.nodes, slots)).itemsize, hops, 32
+    )
 
 
 def _deal(sketches: Sketches, keys: Table, seed: int, labels: Table | None) -> Checksums:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satg_scale.graph import Examples
-from satg_scale.kernels.half import to_single
+from satg_scale.kernels.half import to_float32
 from satg_scale.tokens.family import TokenArrays
 from satg_scale.tokens.sequences import Sequences
 
@@ -29,7 +29,7 @@ class Smoothed:
         """The last walk token; or else the node itself with its paths, or with its shell 1."""
         tokens = {
             arrays.name: [(arrays, at) for at, name in enumerate(each.tokens) if name != "global"]
-            for arrays, each in zip(sequences.arrays, sequences.layout.sections, strict=True)
+            for arrays, each in zip(sequences.arrays, sequences.layout.groups, strict=True)
         }
         own, *shells = tokens["shells"]
         chosen = tokens.get("walks", [])[-1:] or [own, *tokens.get("paths", shells[:1])]
@@ -46,7 +46,7 @@ class Smoothed:
         return [tokens, self.examples.digest, self.types]
 
     def take(self, nodes: np.ndarray) -> Nodes:
-        tokens = (to_single(next(arrays.take(nodes, [token]))) for arrays, token in self.tokens)
+        tokens = (to_float32(next(arrays.take(nodes, [token]))) for arrays, token in self.tokens)
         values = reduce(iadd, tokens)
         values /= len(self.tokens)
         return Nodes(values, np.searchsorted(np.cumsum(self.types), nodes, "right"))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Budget, Cost, Demand, Put, Stage, fill_by_slices
-from satg_scale.graph import Workload
+from satg_scale.graph import ProblemSize
 from satg_scale.store import Table
 from satg_scale.tokens.family import Inputs, TokenFamily, TokenPart, numbered
 from satg_scale.tokens.hop import Hops, hops_cost, hops_demand
@@ -17,8 +17,8 @@ from satg_scale.tokens.own import ColumnRange, own_cost, reading_own_cost, store
 class Walks(TokenFamily):
     name, title = "walks", "walk tokens"
 
-    def names(self, load: Workload) -> list[str]:
-        return numbered("walk", load.settings.tokens.walk_hops * load.relations.plain)
+    def names(self, problem: ProblemSize) -> list[str]:
+        return numbered("walk", problem.settings.tokens.walk_hops * problem.relations.plain)
 
     def recipe(self, inputs: Inputs) -> dict[str, Any]:
         whole, made = whole_own(inputs), [inputs.scaler, *inputs.own_digest]
@@ -35,16 +35,16 @@ class Walks(TokenFamily):
             own = ColumnRange.of(whole) if whole else store_own(stage, inputs)[0]
             lists = part.examples.lists(stage, graph)
             hops = Hops(graph, part.examples, lists, part.tokens, np.dtype(np.float16))
-            slicing = _demand(inputs.load).fit(stage.engine)
+            slicing = _demand(inputs.problem).fit(stage.engine)
             fill_by_slices(
                 stage, "pieces", part.planes, partial(_walk, hops, own), slicing, 3 if whole else 2
             )
 
-    def cost(self, load: Workload) -> Cost:
-        demand, hops = _demand(load), load.settings.tokens.walk_hops
-        cost = hops_cost(load, demand, hops, hops).then(reading_own_cost(load, demand))
+    def cost(self, problem: ProblemSize) -> Cost:
+        demand, hops = _demand(problem), problem.settings.tokens.walk_hops
+        cost = hops_cost(problem, demand, hops, hops).then(reading_own_cost(problem, demand))
         return replace(
-            cost.then(own_cost(load)) if load.share < 1 else cost, fix="use --walk-hops 0"
+            cost.then(own_cost(problem)) if problem.share < 1 else cost, fix="use --walk-hops 0"
         )
 
 
@@ -54,8 +54,10 @@ def whole_own(inputs: Inputs) -> Table | None:
     return None if first.examples.listed else first.mean
 
 
-def _demand(load: Workload) -> Demand:
-    return hops_demand(load, load.width, 2, load.settings.tokens.walk_hops, 2 * load.width)
+def _demand(problem: ProblemSize) -> Demand:
+    return hops_demand(
+        problem, problem.width, 2, problem.settings.tokens.walk_hops, 2 * problem.width
+    )
 
 
 def _walk(hops: Hops, own: ColumnRange, columns: slice, put: Put, budget: Budget) -> None:

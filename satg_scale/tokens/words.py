@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from satg_scale.data.times import show_length
 from satg_scale.graph import Path, Relations
 from satg_scale.graph.summaries import Column, as_age, as_count, profile_columns
 from satg_scale.settings import Settings
-from satg_scale.sources.times import show_length
 
 OWN = "the node itself"
 _FIGURES = {
@@ -69,7 +69,7 @@ class Words:
         name = relations.types[relation >> relations.directed]["name"]
         way = [" sent", " received"][relation % 2] if relations.directed else ""
         edge = f"`{name}` edge" if name else "edge"
-        clock = str(relations.scheme and relations.scheme["clock"])
+        clock = str(relations.edge_schema and relations.edge_schema["clock"])
         when = f" in the last {show_length(column.window, clock)}" if column.window else ""
         if column.figure in ("latest", "earliest"):
             show = partial(_age, relations, clock)
@@ -78,7 +78,7 @@ class Words:
             text = whom if column.figure == "distinct" else f"{edge}s{way}"
             return Meaning(("count", whom), text + when, _logged)
         where = way + (f" on {edge}s" if name or not way else "")
-        several = relations.scheme and len(relations.scheme["tables"]) > 1
+        several = relations.edge_schema and len(relations.edge_schema["tables"]) > 1
         own = column.of.partition(".")[2] if several else column.of  # the edge type names the table
         text = f"{_FIGURES[column.figure]} `{own}`{where}{when}"
         return Meaning((f"edges' {_column(column.of)}", whom), text)

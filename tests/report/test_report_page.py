@@ -12,9 +12,9 @@ import pytest
 from report_helpers import HOSTILE, run
 from sklearn import metrics as sk
 
+from satg_scale.datasets.choose import GraphArguments
 from satg_scale.report.page import render
 from satg_scale.settings import Settings
-from satg_scale.sources.choose import Given
 from satg_scale.store.verify import verify
 from satg_scale.tasks.diagnostics import diagnose
 from satg_scale.tasks.metrics import Outcomes, evaluate
@@ -38,7 +38,7 @@ PROBE = """<script id="probe">onload = () => {
 }</script>"""
 
 
-def sections(page):
+def groups(page):
     return set(re.findall(r'<section id="(\w+)"', page))
 
 
@@ -71,7 +71,7 @@ def test_in_a_browser_nothing_is_loaded_and_class_names_stay_text(hostile, tmp_p
 
 def test_the_page_shows_the_runs_figures(hostile):
     metrics, page = hostile.metrics, hostile.page
-    assert sections(page) == EVALUATED | {"score"}
+    assert groups(page) == EVALUATED | {"score"}
     for figures in metrics["test"], metrics["baseline"]["test"]:
         assert f"<b>{figures['accuracy']:.4f}</b>" in page
         assert "95% interval {:.4f} to {:.4f}".format(*figures["intervals"]["accuracy"]) in page
@@ -82,7 +82,7 @@ def test_the_page_shows_the_runs_figures(hostile):
 
 
 def test_two_classes_get_a_precision_recall_curve(rare):
-    assert sections(rare.page) == EVALUATED | {"score", "curve"}
+    assert groups(rare.page) == EVALUATED | {"score", "curve"}
     assert f"<b>{rare.metrics['test']['average_precision']:.4f}</b>" in rare.page
     assert "<b>fraud" not in rare.page and "&lt;b&gt;fraud" in rare.page
 
@@ -110,13 +110,13 @@ def test_verify_covers_the_page(rare, tmp_path):
 )
 def test_a_split_may_be_empty(local, tmp_path, split, expected, words):
     chosen = {"split": split, "hops": 0, "pe_dim": 0, "global_token": False, "epochs": 1}
-    page = run(local, Given("demo"), tmp_path, **chosen).page
-    assert sections(page) == expected
+    page = run(local, GraphArguments("demo"), tmp_path, **chosen).page
+    assert groups(page) == expected
     assert words in page and "<mark>synthetic</mark>" in page
 
 
 def test_no_features_no_edges_and_two_seeds(local, tmp_path):
-    given = Given(np.empty((2, 0), int), labels=np.arange(30) % 2)
+    given = GraphArguments(np.empty((2, 0), int), labels=np.arange(30) % 2)
     done = run(local, given, tmp_path, epochs=1, repeats=2)
     assert "baseline" not in done.metrics
     assert all(words in done.page for words in ("structure-only", "no edges", "Over 2 seeds"))

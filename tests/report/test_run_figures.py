@@ -11,13 +11,13 @@ import torch
 from report_helpers import HOSTILE, run, tables
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
-from sources.source_helpers import random_graph, write_ogb
+from source_helpers import random_graph, write_ogb
 
-from satg_scale.heads import linear
+from satg_scale.data import ogb
+from satg_scale.datasets.choose import GraphArguments
+from satg_scale.models import linear
+from satg_scale.pipeline.model_folder import open_model
 from satg_scale.settings import Settings
-from satg_scale.sources import ogb
-from satg_scale.sources.choose import Given
-from satg_scale.workflows.model_folder import open_model
 
 FEATURES = [f"x{i}" for i in range(6)]
 
@@ -77,7 +77,7 @@ def test_test_labels_do_not_reach_the_baseline(local, rare, tmp_path):
     nodes.loc[nodes.split == "test", "label"] = "ok"
     nodes["split"] = nodes.split.where(nodes.split != "none")
     settings = Settings.of(split_column="split", hops=0, pe_dim=0, epochs=1)
-    source = Given(edges=rare.given.edges, nodes=nodes).choose(settings)
+    source = GraphArguments(edges=rare.given.edges, nodes=nodes).choose(settings)
     found = local.run(source, tmp_path, settings)
     assert found["baseline"]["valid"] == rare.metrics["baseline"]["valid"]
 
@@ -86,7 +86,7 @@ def test_an_ogb_data_set_is_scored_by_its_evaluator(local, tmp_path, monkeypatch
     graph = random_graph()
     monkeypatch.setitem(ogb._PUBLISHED, (60, 300, "time"), "ogbn-arxiv")
     folder = write_ogb(tmp_path / "ogbn_arxiv", graph)
-    done = run(local, Given(str(folder)), tmp_path / "run", hops=0, epochs=1)
+    done = run(local, GraphArguments(str(folder)), tmp_path / "run", hops=0, epochs=1)
     test = graph.split == 3
     expected = sk.accuracy_score(graph.labels[test], done.nodes.prediction[test])
     assert done.metrics["graph"]["name"] == "ogbn-arxiv"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from graphs import communities
-from relations.histories import run
+from histories import run
 from sklearn import metrics
 
 import satg_scale

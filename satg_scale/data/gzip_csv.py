@@ -1,0 +1,101 @@
+"""Streaming a gzipped CSV file of numbers without a header, as OGB writes them."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from csv import reader as split_cells
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from isal import igzip, isal_zlib  # twice as fast as zlib
+from pyarrow import csv
+
+from satg_scale.data.base import BATCH_BYTES
+from satg_scale.data.inputs import reading
+from satg_scale.errors import InputError
+
+TEXT_BYTES = BATCH_BYTES // 2  # a parsed number takes up to about twice the room of its text
+PARSE_BYTES = 2**21  # longer than any row within the limit on features
+_THREADS = 4  # as many as one stream of decompressed text can feed
+
+
+def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.ndarray]:
+    """The rows, in (rows, columns) batches. An empty cell is NaN, or an error among integers.
+
+    Arrow's own streaming reader queues dozens of blocks ahead on another thread. Handing it one
+    run of whole lines for each of its threads keeps memory to those runs.
+    """
+    kind = pa.from_numpy_dtype(dtype)
+    floats = pa.types.is_floating(kind)  # allowing NaN would pass integers through floats
+    missing = csv.ConvertOptions().null_values if floats else []
+    names = [str(column) for column in range(columns)]
+    layout = csv.ReadOptions(column_names=names, use_threads=False, block_size=PARSE_BYTES)
+    types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind), null_values=missing)
+
+    def parse(lines: memoryview) -> np.ndarray:
+        try:
+            table = csv.read_csv(pa.BufferReader(lines), layout, convert_options=types)
+        except pa.ArrowInvalid as error:
+            raise InputError(
+                f"{url} has a row that is not {columns} {kind} value(s): {str(error)[:200]}. "
+                "OGB files hold only numbers between commas, with no header; export it so."
+            ) from error
+        parts = (part.to_tensor(null_to_nan=floats).to_numpy() for part in table.to_batches())
+        return np.concatenate([np.empty((0, columns), dtype), *parts])
+
+    threads, parsing = min(pa.cpu_count(), _THREADS), deque[Future[np.ndarray]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for lines in _whole_lines(url):
+            parsing.append(pool.submit(parse, lines))
+            if len(parsing) >= threads:
+                yield parsing.popleft().result()
+        yield from (each.result() for each in parsing)
+
+
+def read_all(url: str, dtype: type[np.number], columns: int) -> np.ndarray:
+    return np.concatenate([np.empty((0, columns), dtype), *read_batches(url, dtype, columns)])
+
+
+def read_column(url: str, dtype: type[np.number]) -> np.ndarray:
+    """A whole file of one number a line."""
+    return read_all(url, dtype, 1)[:, 0]
+
+
+def read_words(url: str) -> list[list[str]]:
+    """The cells of a small file of text, such as a list of types."""
+    with _unzipped(url) as text:
+        lines = text.read().decode("utf-8-sig").splitlines()
+    return [row for row in split_cells(lines, skipinitialspace=True) if row]
+
+
+def count_columns(url: str) -> int:
+    with _unzipped(url) as text:
+        return text.readline(PARSE_BYTES).count(b",") + 1
+
+
+def _whole_lines(url: str) -> Iterator[memoryview]:
+    with _unzipped(url) as stream:
+        rest = b""
+        while block := stream.read(TEXT_BYTES):
+            text = rest + block
+            end = text.rfind(b"\n") + 1
+            if end:
+                yield memoryview(text)[:end]
+            elif len(text) > PARSE_BYTES:
+                raise ValueError("it has no line breaks")
+            rest = text[end:]
+        if rest:
+            yield memoryview(rest)
+
+
+@contextmanager
+def _unzipped(url: str) -> Iterator[Any]:
+    with reading(url) as file, igzip.open(file) as stream:
+        try:
+            yield stream
+        except isal_zlib.error as error:  # type: ignore[misc]  # its stub has an instance
+            raise ValueError(error) from error
+        if not file.tell():
+            raise EOFError("it is empty")

@@ -1,0 +1,55 @@
+"""A file that lists nodes: a .txt with one id a line, a table with the id column, or an .npy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from satg_scale.data.inputs import absolute, reading
+from satg_scale.data.tables import graph, text
+from satg_scale.data.tables.database import database
+from satg_scale.data.tables.input_table import InputTable
+from satg_scale.data.tables.names import folded
+from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
+
+_MEMORY = 2**30
+
+
+def read_ids(url: str, options: TableOptions) -> pa.Array:
+    """As text."""
+    read = {".npy": _of_array, ".txt": _of_lines}.get(url[-4:].lower(), _of_table)
+    if not len(ids := read(absolute(url), options)):
+        raise InputError(f"{url} lists no id. List some, or use --score labelled.")
+    return ids
+
+
+def _of_array(url: str, _: TableOptions) -> pa.Array:
+    with reading(url) as file:
+        try:
+            ids = np.load(file)
+        except (ValueError, EOFError) as error:
+            raise InputError(f"{url} is not an array of integers or text: {error}") from None
+    if ids.dtype.kind not in "iuUS":
+        raise InputError(f"{url} holds {ids.dtype}. Save ids as integers or text.")
+    return pa.array(ids.ravel()).cast(pa.string())
+
+
+def _of_lines(url: str, options: TableOptions) -> pa.Array:
+    """Nothing is a separator or a comment here. The first line may name the id column."""
+    with text.decoded(url, options.text_encoding) as file:
+        ids = [name for line in file if (name := line.lstrip("\ufeff").strip())]
+    headed = bool(ids) and folded(ids[0]) == folded(options.id_column or "id")
+    return pa.array(ids[headed:], pa.string())
+
+
+def _of_table(url: str, options: TableOptions) -> pa.Array:
+    table = InputTable.of("ids", url)
+    with database(None, _MEMORY, table.name) as db:
+        view = table.attach(db, replace(graph.expected_ids(options), headless=True), options)
+        if view.warnings and len(view.names) == 1:  # a skipped title could as well be an id
+            raise InputError(f"{view.warnings[0]}. List the ids in a .txt file, one a line.")
+        ids = graph.IdColumn(view, 0) if len(view.names) == 1 else graph.id_column(view, options)
+        graph.refuse_blank(ids)
+        found = db.connection.sql(f"SELECT {ids.key} FROM {view.sql}").to_arrow_table()
+        return found[0].combine_chunks()

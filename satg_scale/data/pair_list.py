@@ -1,0 +1,48 @@
+"""A table that lists pairs of nodes. It is read as a table of edges is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+
+from satg_scale.data.tables import graph
+from satg_scale.data.tables.database import database
+from satg_scale.data.tables.input_table import InputTable
+from satg_scale.data.tables.summary import Summary
+from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
+
+_MEMORY, _BATCH_ROWS = 2**29, 2**20
+
+
+def read_pairs(
+    url: str,
+    options: TableOptions,
+    types: tuple[str | None, str | None],
+    is_node: Callable[[str], bool],
+    warn: Callable[[str], None],
+) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """Batches of the sources' and the targets' ids, as text, in the table's order.
+
+    Where their `types` differ, the columns may be named for those.
+    """
+    table, summary = InputTable.of("pairs", url), Summary()
+    usual = graph.expected_edges(replace(options, source_column=None, target_column=None), None)
+    named = graph.expected_edges(options, None)
+    typed = [[f"{kind}{suffix}" for kind in types] for suffix in ("", "_id")]
+    names = [*named.names, *usual.names, *typed * (types[0] != types[1])]
+    expected = named if named.headless else replace(usual, names=names, is_node=is_node)
+    with database(None, _MEMORY, table.name) as db:
+        db.run("SET preserve_insertion_order = true")
+        view = table.attach(db, expected, options)
+        summary.take(view)
+        ends = graph.endpoints(view, expected, False, summary)
+        for line in summary.warnings:
+            warn(line)
+        for end in ends:
+            graph.refuse_blank(end)
+        if not db.count(view.sql):
+            raise InputError(f"{table.name} lists no pair. List a source and a target a row.")
+        query = f"SELECT {ends[0].key}, {ends[1].key} FROM {view.sql}"
+        for batch in db.connection.sql(query).to_arrow_reader(_BATCH_ROWS):
+            yield batch[0], batch[1]

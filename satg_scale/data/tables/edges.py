@@ -1,0 +1,107 @@
+"""An edge table, attached: its ends, and the further columns that the options name."""
+
+from dataclasses import dataclass, replace
+
+from satg_scale.data.tables import graph
+from satg_scale.data.tables.database import Database, shown
+from satg_scale.data.tables.graph import IdColumn
+from satg_scale.data.tables.names import listed, position
+from satg_scale.data.tables.schema import EdgeTable
+from satg_scale.data.tables.summary import Summary
+from satg_scale.data.tables.times import TimeColumn, looks_dated
+from satg_scale.data.tables.view import View
+from satg_scale.errors import InputError
+
+
+@dataclass(frozen=True)
+class EdgeView:
+    table: EdgeTable
+    view: View
+    source: int
+    target: int
+    time: TimeColumn | None
+    kind: int | None
+    weight: int | None
+    columns: list[int]  # to summarise, the weight among them
+
+    @classmethod
+    def attach(
+        cls, db: Database, table: EdgeTable, nodes: IdColumn | None, summary: Summary
+    ) -> "EdgeView":
+        options = table.options
+        named = (*options.edge_column, options.weight_column, options.time_column)
+        named = (*named, options.edge_type_column)
+        if options.edge_header == "auto" and any(n and position(n) is None for n in named):
+            options = replace(options, edge_header="yes")
+        expected = graph.expected_edges(options, nodes)
+        view = table.table.attach(db, expected, options)
+        summary.take(view)
+        ends = [
+            e.column for e in graph.endpoints(view, expected, table.source == table.target, summary)
+        ]
+
+        def find(name: str | None, flag: str) -> int | None:
+            if name and view.require(name, flag) in ends:
+                raise InputError(
+                    f"{flag} {shown(name)} is an end of the edges. Name another column."
+                )
+            return view.find(name) if name else None
+
+        kind = find(options.edge_type_column, "--edge-type-column")
+        weight = find(options.weight_column, "--weight-column")
+        wanted = [*(find(name, "--edge-column") for name in options.edge_column), weight]
+        columns = [column for column in dict.fromkeys(wanted) if column is not None]
+        time = None
+        if find(options.time_column, "--time-column") is not None:
+            time = TimeColumn.of(view, str(options.time_column), "--time-column", options)
+        used = {*ends, kind, *columns, time and time.column}
+        unused = [i for i, name in enumerate(view.names) if name and i not in used]
+        if unused:
+            summary.warn(
+                f"Edge columns not used: {listed([view.names[i] for i in unused], 30)}. Name them "
+                "with --edge-column, --weight-column, --edge-type-column or --time-column."
+            )
+        if not time and (dated := [view.names[i] for i in unused[:30] if looks_dated(view, i)]):
+            summary.warn(
+                f"The edges have times, in {listed(dated)}, and this run ignores them. Edges from "
+                "after what is predicted can flatter the results: pass --time-column."
+            )
+        return cls(table, view, ends[0], ends[1], time, kind, weight, columns)
+
+    @property
+    def ends(self) -> tuple[IdColumn, IdColumn]:
+        return IdColumn(self.view, self.source), IdColumn(self.view, self.target)
+
+    def ends_of(self, node_type: str | None) -> list[IdColumn]:
+        types = self.table.source, self.table.target
+        return [end for end, name in zip(self.ends, types, strict=True) if name == node_type]
+
+    @property
+    def time_now(self) -> TimeColumn | None:
+        """The time column, of just the edges that are left."""
+        return replace(self.time, view=self.view) if self.time else None
+
+    @property
+    def uses(self) -> dict[str, bool]:
+        return {
+            "time_column": self.time is not None,
+            "edge_type_column": self.kind is not None,
+            "weight_column": self.weight is not None,
+        }
+
+    @property
+    def is_bare(self) -> bool:
+        return self.time is None and self.kind is None and not self.columns
+
+    def by_whole_days(self) -> "EdgeView":
+        """An edge that has only a date may be from any hour of it, so it counts from the last."""
+        if self.time is None or self.time.has_hours:
+            return self
+        return replace(self, time=self.time.at_days_end())
+
+    def before(self, time: float) -> "EdgeView":
+        """Only the edges from strictly before then. A table without times is kept whole."""
+        if self.time is None or time == float("inf"):
+            return self
+        rows = f"(FROM {self.view.sql} WHERE {self.time.sql} < '{time!r}'::DOUBLE)"
+        return replace(self, view=replace(self.view, sql=rows))

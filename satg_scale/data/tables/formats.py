@@ -1,0 +1,156 @@
+"""Telling a file's format, and handing those other than text and Parquet to their own libraries."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from satg_scale.data.inputs import reading
+from satg_scale.errors import InputError
+
+EMPTY, TEXT, PARQUET = "empty", "text", "Parquet"
+MATRIX_MARKET, _NUMPY, _ARROW, _ORC, _JSON = "Matrix Market", "NumPy", "Arrow", "ORC", "JSON lines"
+TWO_TYPES = "Name the types in a TOML file of tables, and give that as SOURCE"
+
+_PACKED = r"\.(gz|bz2|xz|zst|zip)$"
+_EXPORT = "Export it as CSV or Parquet."
+_EDGE_LIST = "Export its edges and nodes as CSV, as with NetworkX's to_pandas_edgelist."
+_ARRAYS = "Save its arrays with numpy.savez, and give that file as SOURCE."
+_READ = {
+    rb"PAR1\x15": PARQUET,
+    rb"(?i)%%?MatrixMarket": MATRIX_MARKET,
+    rb"\x93NUMPY": _NUMPY,
+    rb"ARROW1\0": _ARROW,
+    rb"ORC[\0-\x08\n\x0b-\x1f]": _ORC,
+}
+_SUFFIXES = {"parquet": PARQUET, "orc": _ORC, "jsonl": _JSON, "ndjson": _JSON}
+_REFUSED = [  # suffixes, first bytes, name, fix
+    ("mat", rb"MATLAB \d", "a MATLAB file", _ARRAYS),
+    ("h5 hdf5 h5ad", rb"\x89HDF", "an HDF5 file", _ARRAYS),
+    ("pt pth pkl pickle gpickle", rb"\x80[\x02-\x05]", "a pickle, which could run code", _ARRAYS),
+    ("npz", None, "a NumPy archive", "Give it as SOURCE, without --edges."),
+    ("graphml", None, "a GraphML file", _EDGE_LIST),
+    ("gexf", None, "a GEXF file", _EDGE_LIST),
+    ("gml", rb"graph\s*\[", "a GML file", _EDGE_LIST),
+    ("dot gv", rb"(strict )?(di)?graph\b[^\n,]*\{\s", "a Graphviz file", _EDGE_LIST),
+    ("", rb"(?i)\*vertices\s", "a Pajek file", _EDGE_LIST),
+    ("", rb"(c( .*)?\n)*p (sp|edge) \d+ \d+", "a DIMACS file", _EDGE_LIST),
+    ("adjlist", None, "an adjacency list", _EDGE_LIST),
+    ("xml", rb"<\?xml", "an XML file", _EXPORT),
+    ("json", rb'\[\s*\{\s*"|\{\s*"[^"]*"\s*:', "a JSON document", _EXPORT),
+    ("xlsx xlsm ods", rb"\xd0\xcf\x11\xe0", "a spreadsheet workbook", _EXPORT),
+    ("rds rda rdata", None, "an R data file", _EXPORT),
+    ("dta sav sas7bdat", None, "a Stata, SPSS or SAS file", _EXPORT),
+    ("avro", rb"Obj\x01", "an Avro file", _EXPORT),
+    ("duckdb", rb"SQLite format", "a database", _EXPORT),
+    ("tar tgz 7z rar", None, "an archive", "Unpack it, and name the table."),
+    ("lz4 snappy deflate", None, "compressed in a way that is not read", "Unpack it."),
+]
+
+
+def format_of(url: str) -> str:
+    """By the first bytes and the suffix. A format that is not read is refused by name."""
+    name = re.sub(_PACKED, "", url.lower()).rpartition("/")[2]
+    suffix = name.rpartition(".")[2] if "." in name else ""
+    with unpacked(url) as file:
+        start = file.read(512)
+    if not start:
+        return EMPTY
+    if suffix == "json" and re.match(rb"\{.*\}\r?\n\{", start):  # Spark's name for JSON lines
+        return _JSON
+    found = next((kind for magic, kind in _READ.items() if re.match(magic, start)), None)
+    if found := found or _SUFFIXES.get(suffix):
+        return found
+    for suffixes, magic, what, fix in _REFUSED:
+        if suffix in suffixes.split() or (magic and re.match(magic, start)):
+            raise InputError(f"{url} is {what}, and cannot be read as a table. {fix}")
+    if start.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
+        raise InputError(f"{url} is compressed. End its name in .gz, .xz, .zst or .zip to match.")
+    return TEXT
+
+
+@contextmanager
+def unpacked(url: str, stored: IO[bytes] | None = None) -> Iterator[IO[bytes]]:
+    """A file's bytes, decompressed as its suffix says. It may be open already, as `stored`."""
+    openers: dict[str, Any] = {
+        "gz": gzip.open,
+        "bz2": bz2.open,
+        "xz": lzma.open,
+        "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+        "zip": lambda file: _only_member(url, zipfile.ZipFile(file)),
+    }
+    packed = re.search(_PACKED, url.lower())
+    with nullcontext(stored) if stored else reading(url) as file:
+        try:
+            yield openers[packed[1]](file) if packed else file
+        except lzma.LZMAError as error:
+            raise OSError(error) from error  # which `reading` reports as damage
+
+
+def load(url: str, kind: str, role: str, both_ways: bool = False) -> pa.Table:
+    """A whole file, in memory. With `both_ways`, a symmetric matrix keeps both triangles."""
+    if kind in (MATRIX_MARKET, _NUMPY) and role != "edges":
+        raise InputError(
+            f"{url} is a {kind} file, which has no ids and is read only as --edges. {_ARRAYS}"
+        )
+    with unpacked(url) as file:
+        data = pa.BufferReader(file.read())
+        if kind == MATRIX_MARKET:
+            return _matrix_market(url, data, both_ways)
+        if kind == _NUMPY:
+            return _edge_array(url, np.load(data, allow_pickle=False))
+        from pyarrow import json, orc
+
+        readers = {_JSON: json.read_json, _ORC: orc.read_table}
+        return readers[kind](data) if kind in readers else pa.ipc.open_file(data).read_all()
+
+
+def is_symmetric(url: str) -> bool:
+    """Whether it is a Matrix Market file that lists only one triangle."""
+    with unpacked(url) as file:
+        return bool(re.match(rb"(?i)%%?MatrixMarket.*(symmetric|hermitian)", file.read(512)))
+
+
+def _only_member(url: str, archive: zipfile.ZipFile) -> IO[bytes]:
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)[._]", name)]
+    if len(names) != 1:
+        raise InputError(
+            f"{url} is a zip archive of {len(names)} files. Unpack it, and name the table."
+        )
+    return archive.open(names[0])
+
+
+def _matrix_market(url: str, data: pa.BufferReader, both_ways: bool) -> pa.Table:
+    """The ids are the file's own, which count from 1."""
+    from scipy import sparse
+    from scipy.io import mminfo, mmread
+
+    text = re.sub(rb"^%(?!%)", b"%%", data.read(), count=1)  # some collections write one %
+    rows, columns, *_, symmetry = mminfo(io.BytesIO(text))
+    if rows != columns:
+        raise InputError(
+            f"{url} is a {rows:,} by {columns:,} matrix, so its rows and columns are two node "
+            f"types. {TWO_TYPES}, with the edges as a list."
+        )
+    matrix = sparse.coo_array(mmread(io.BytesIO(text), spmatrix=False))
+    if symmetry != "general" and not both_ways:  # SciPy adds the mirror image
+        matrix = sparse.tril(matrix)
+    return pa.table({"source": matrix.row + 1, "target": matrix.col + 1})
+
+
+def _edge_array(url: str, array: np.ndarray) -> pa.Table:
+    if array.ndim != 2 or 2 not in array.shape or array.shape == (2, 2):
+        raise InputError(
+            f"{url} is a NumPy array of shape {array.shape}. Edges have the shape (2, E) or "
+            "(E, 2), where E is not 2: that could be read both ways."
+        )
+    source, target = array if len(array) == 2 else array.T
+    return pa.table({"source": source, "target": target})

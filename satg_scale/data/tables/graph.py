@@ -1,0 +1,180 @@
+"""Finding the columns of ids, and numbering the nodes in id order."""
+
+from dataclasses import dataclass
+
+from satg_scale.data.base import MAX_NODES
+from satg_scale.data.tables.database import Database, literal, shown
+from satg_scale.data.tables.formats import TWO_TYPES
+from satg_scale.data.tables.ids import refuse_rounded
+from satg_scale.data.tables.layout import Expected
+from satg_scale.data.tables.names import position
+from satg_scale.data.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
+from satg_scale.data.tables.summary import Summary
+from satg_scale.data.tables.view import View
+from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
+
+MAX_ID_BYTES = 4096
+ID_ORDER = "strlen(id), id"
+
+_ENDPOINT_FLAGS = "--source-column and --target-column"
+_ENDPOINTS = [
+    (source + suffix, target + suffix)
+    for source, target in [("source", "target"), ("src", "dst"), ("from", "to")]
+    for suffix in ("", "_id")
+]
+
+
+@dataclass(frozen=True)
+class IdColumn:
+    """A column of ids."""
+
+    view: View
+    column: int
+    cases = "node"  # the table that gives each key a row
+
+    @property
+    def key(self) -> str:
+        return self.view.key(self.column)
+
+    @property
+    def query(self) -> str:
+        return f"SELECT {self.key} AS id FROM {self.view.sql}"
+
+
+def expected_ids(options: TableOptions) -> Expected:
+    name = options.id_column or "id"
+    if position(name) is None:
+        return Expected([[name]], "--id-column")
+    return Expected([[name], ["id"]], "--id-column", headless=True)
+
+
+def id_column(view: View, options: TableOptions) -> IdColumn:
+    name = options.id_column or "id"
+    if position(name) is not None and view.find(name) is None:  # other tables have no header
+        name = "id"
+    return IdColumn(view, view.require(name, "--id-column"))
+
+
+def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
+    def is_node(text: str) -> bool:
+        assert nodes
+        return nodes.view.db.count(f"({nodes.query}) WHERE id = {literal(text)}") > 0
+
+    named = options.source_column, options.target_column
+    if any(position(name) is not None for name in named):
+        pair = named[0] or "column 1", named[1] or "column 2"
+        return Expected([pair], _ENDPOINT_FLAGS, options.edge_header, True, headless=True)
+    if any(named) and options.edge_header != "no":
+        pairs = [(named[0] or source, named[1] or target) for source, target in _ENDPOINTS]
+        return Expected(pairs, _ENDPOINT_FLAGS)
+    return Expected(
+        _ENDPOINTS, _ENDPOINT_FLAGS, options.edge_header, True, is_node if nodes else None
+    )
+
+
+def endpoints(
+    view: View, expected: Expected, one_type: bool, summary: Summary
+) -> tuple[IdColumn, IdColumn]:
+    named = [i for i, name in enumerate(view.names) if name]
+    pairs = ([view.find(name) for name in pair] for pair in expected.names)
+    ends = next(([a, b] for a, b in pairs if a is not None and b is not None), None)
+    if ends is None and expected.headless:
+        wanted = [position(name) for name in expected.names[0]]
+        ends = [named[i] for i in wanted if i is not None and i < len(named)]
+        if len(ends) < 2:
+            raise expected.missed(view.name, view.names)
+    if ends is None:
+        if not expected.by_position or len(named) < 2:
+            raise expected.missed(view.name, view.names)
+        ends = named[:2]
+        if named[2:]:
+            refuse_matrix(view, named)
+        if view.headed and named[2:]:
+            summary.warn(
+                f"{view.name}: the first two columns were taken for the ends of each edge. "
+                f"Confirm or change that with {_ENDPOINT_FLAGS}."
+            )
+    if ends[0] == ends[1]:
+        raise InputError(f"{_ENDPOINT_FLAGS} name the same column. An edge needs two.")
+    source, target = (shown(view.names[i]) for i in ends)
+    if one_type:
+        refuse_two_types(view, ends)
+    if one_type and two_kinds(view.names[ends[0]], view.names[ends[1]]):
+        summary.warn(
+            f"{view.name}: {source} and {target} look like different kinds of node, but equal ids "
+            f"in them are taken for one node. Are they two types? {TWO_TYPES}."
+        )
+    summary.note(f"Edges join {source} and {target}" + ("" if view.headed else " (no header)"))
+    return IdColumn(view, ends[0]), IdColumn(view, ends[1])
+
+
+def refuse_blank(ids: IdColumn) -> None:
+    if blank := ids.view.db.count(f"({ids.query}) WHERE id IS NULL"):
+        raise InputError(
+            f"{ids.view.name}: rows with a blank {shown(ids.view.names[ids.column])}: {blank:,}. "
+            "Give each an id, or remove it."
+        )
+
+
+def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
+    """A spreadsheet's last row would pass for a node."""
+    count, examples = nodes.view.db.sample(
+        "SELECT id FROM node WHERE lower(id) IN ('total', 'totals', 'grand total', 'sum')"
+    )
+    if count:
+        summary.warn(f"{nodes.view.name} has a node {examples}. If it is a row of sums, remove it.")
+
+
+def refuse_repeats(
+    view: View, rows: str, fault: str = "on more than one row", fix: str = "Keep one row for each."
+) -> None:
+    count, examples = view.db.sample(f"SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1")
+    if count:
+        refuse_rounded(view.db, view.name, rows)
+        raise InputError(f"{view.name}: ids {fault}: {count:,}, such as {examples}. {fix}")
+
+
+def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn]) -> str:
+    """Make the tables `node` (id, row) and `added` (id), and return the SQL type of the ids.
+
+    The nodes are those of the node table, and any further ids in `others`.
+    """
+    columns = [nodes, *others] if nodes else others
+    listed_ids = nodes.query if nodes else "SELECT NULL::VARCHAR AS id WHERE false"
+    db.run(f"CREATE TABLE listed AS {listed_ids}")
+    if nodes:
+        refuse_blank(nodes)
+        refuse_repeats(nodes.view, "listed")
+    mentioned = " UNION ALL ".join(ids.query for ids in others) or "FROM listed LIMIT 0"
+    db.run(
+        f"CREATE TABLE added AS SELECT DISTINCT id FROM ({mentioned}) "
+        "ANTI JOIN listed USING (id) WHERE id IS NOT NULL"
+    )
+    refuse_rounded(db, (others or columns)[0].view.name, "added")
+    every = "(FROM listed UNION ALL FROM added)"
+    name, count = columns[0].view.name, db.count(every)
+    if not 0 < count <= MAX_NODES:
+        raise InputError(f"{name} has {count:,} nodes. Give a graph of 1 to {MAX_NODES:,}.")
+    too_long, examples = db.sample(f"FROM {every} WHERE strlen(id) > {MAX_ID_BYTES}")
+    if too_long:
+        raise InputError(
+            f"{name} has ids of over {MAX_ID_BYTES:,} bytes, such as {examples}. "
+            "Check the choice of id columns, or shorten the ids."
+        )
+    db.run(
+        f"CREATE TABLE node AS SELECT id, (row_number() OVER (ORDER BY {ID_ORDER}) - 1)::INTEGER "
+        f"AS row FROM {every}; DROP TABLE listed"
+    )
+    if nodes and not db.count("added"):
+        columns = [nodes]
+    return _id_type(columns)
+
+
+def _id_type(columns: list[IdColumn]) -> str:
+    if not all(ids.view.is_integer(ids.column) for ids in columns):
+        return "VARCHAR"
+    types = {ids.view.types[ids.column] for ids in columns}
+    if "UBIGINT" not in types:
+        return "BIGINT"
+    return "UBIGINT" if all(kind.startswith("U") for kind in types) else "VARCHAR"

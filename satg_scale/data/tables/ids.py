@@ -1,0 +1,72 @@
+"""Ids that another program has rewritten as numbers, or that lie in another column."""
+
+from satg_scale.data.tables.database import Database, shown
+from satg_scale.data.tables.view import View
+from satg_scale.errors import InputError
+
+_REWRITTEN = (
+    "(contains(id, '.') OR contains(id, '+')) "
+    r"AND regexp_full_match(id, '-?\d+\.0+|\d(\.\d+)?[eE]\+\d\d')"
+)
+_WHOLE = (
+    "if(contains(id, '+'), try_cast(try_cast(id AS DOUBLE) AS BIGINT)::VARCHAR, "
+    "split_part(id, '.', 1))"
+)
+# Spreadsheets show numbers of twelve digits or more in this way, and save what they show.
+_ROUNDED = (
+    r"contains(id, '+') AND regexp_full_match(id, '\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)') "
+    "AND strlen(id) - 6 < try_cast(right(id, 2) AS INTEGER)"
+)
+_MOST_COLUMNS = 50
+
+
+def refuse_rounded(db: Database, name: str, rows: str) -> None:
+    count, examples = db.sample(f"SELECT DISTINCT id FROM {rows} WHERE {_ROUNDED}")
+    if count:
+        raise InputError(
+            f"{name} has ids that were rounded as numbers, as a spreadsheet does: {count:,}, such "
+            f"as {examples}. Their digits are lost. Export it again, with the ids as text."
+        )
+
+
+def check_twins(db: Database, name: str) -> str | None:
+    """Refuse ids such as 1 and 1.0, unless the node table lists both: then return a warning."""
+    db.run(
+        f"CREATE OR REPLACE TABLE twin AS SELECT id, {_WHOLE} AS whole FROM node WHERE {_REWRITTEN}"
+    )
+    if not db.count("twin"):
+        return None
+    pairs = (
+        "SELECT whole || ' and ' || twin.id FROM node JOIN twin ON node.id = whole "
+        "WHERE try_cast(twin.id AS DOUBLE) = try_cast(whole AS DOUBLE)"
+    )
+    count, examples = db.sample(f"{pairs} AND (whole IN (FROM added) OR twin.id IN (FROM added))")
+    if count:
+        raise InputError(
+            f"{name} has ids that were rewritten as numbers, so that one node has two spellings: "
+            f"{count:,}, such as {examples}. Export the ids as integers or text (in pandas, as "
+            "Int64). If they are different nodes, list them all in a table for --nodes."
+        )
+    count, examples = db.sample(pairs)
+    warning = f"Nodes whose ids are one number, spelled in two ways: {count:,}, such as {examples}"
+    return warning if count else None
+
+
+def likely_cause(nodes: View, id_column: int, mentioned: str, unknown: str) -> str:
+    """A sentence on why the ids in the rows `unknown` are not nodes, or nothing."""
+    db = nodes.db
+    if db.count(f"{unknown} WHERE {_REWRITTEN}"):
+        return " Some were rewritten as numbers: export the ids as integers or text."
+    some = f"SELECT id FROM {mentioned} WHERE id IS NOT NULL LIMIT 10000"
+    db.run(f"CREATE OR REPLACE TABLE asked AS SELECT DISTINCT id FROM ({some})")
+    for column, name in enumerate(nodes.names[:_MOST_COLUMNS]):
+        exact = nodes.types[column] == "VARCHAR" or nodes.is_integer(column)
+        if name and exact and column != id_column:
+            cells = f"(SELECT {nodes.text(column)} AS id FROM {nodes.sql})"
+            found = db.count(
+                f"(SELECT DISTINCT id FROM {cells} SEMI JOIN asked USING (id))",
+            )
+            if found == db.count("asked") > 0:
+                word = name if name.isidentifier() else shown(name)
+                return f" The node column {shown(name)} holds these ids: pass --id-column {word}."
+    return ""

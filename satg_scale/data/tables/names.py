@@ -1,0 +1,55 @@
+"""Column names: how they are compared, what other tools call them, and naming one by position."""
+
+import re
+from collections.abc import Sequence
+
+from satg_scale.data.tables.database import shown
+
+_NEO4J_KEY = re.compile(r"(.*):(id|start_id|end_id)(?:\((.*)\))?(?:\{.*\})?")
+_TYPED = re.compile(r"(.+):(?:int|long|short|byte|float|double|bool|boolean|string|date)(?:\[\])?")
+_SYNONYMS = {
+    **dict.fromkeys(["id", "~id", "_id", "node_id", "nodeid"], "id"),
+    **dict.fromkeys(["start_id", "~from", "_from", "_start"], "source"),
+    **dict.fromkeys(["end_id", "~to", "_to", "_end"], "target"),
+    **dict.fromkeys(["valid_mask", "validation_mask"], "val_mask"),
+}
+
+
+def folded(name: str) -> str:
+    """The form in which column names are compared."""
+    return name.strip().casefold()
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shown, names[:most])) + more
+
+
+def places(names: Sequence[str]) -> dict[str, int]:
+    """Each column by its own name and, where no column has that one, by its usual name."""
+    own = {folded(name): i for i, name in enumerate(names) if name}
+    usual: dict[str, int] = {}
+    for name, i in own.items():
+        if key := _NEO4J_KEY.fullmatch(name):
+            usual |= {_SYNONYMS[key[2]]: i} | ({key[1]: i} if key[1] else {})
+        elif typed := _TYPED.fullmatch(name):
+            usual.setdefault(typed[1], i)
+        elif name in _SYNONYMS:
+            usual.setdefault(_SYNONYMS[name], i)
+    return usual | own
+
+
+def node_type(name: str) -> str | None:
+    """The id space of a Neo4j column such as :START_ID(Person)."""
+    key = _NEO4J_KEY.fullmatch(folded(name))
+    return key[3] if key else None
+
+
+def position(name: str | None) -> int | None:
+    """The index of the column that a name such as 'column 1' stands for."""
+    match = re.fullmatch(r"column ([1-9][0-9]*)", folded(name or ""))
+    return int(match[1]) - 1 if match else None
+
+
+def by_position(width: int) -> tuple[str, ...]:
+    return tuple(f"column {i + 1}" for i in range(width))

@@ -1,0 +1,148 @@
+"""A column of times, as SQL that gives each row's time."""
+
+import re
+from dataclasses import dataclass, replace
+
+from satg_scale.data.tables.database import literal, shown
+from satg_scale.data.tables.spellings import DATE_FORMATS
+from satg_scale.data.tables.view import View
+from satg_scale.data.times import CLOCKS, DAY
+from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
+
+_ISO = literal(r"^\d{4}[-/]\d\d?[-/]\d\d?($|[T ])")
+_ZONE = literal(r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?|[A-Za-z][\w/]{2,})$")
+_LOOKS_DATED = literal(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[T ])")
+_TIME_NAME = re.compile(r"(?i)(.*[_ ])?(time|timestamp|date|datetime|ts)|.*_(at|on)")
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL")
+_YEAR_1000 = -3.06e16
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    view: View
+    column: int
+    sql: str
+    clock: str
+
+    @classmethod
+    def of(
+        cls, view: View, name: str, flag: str, options: TableOptions, needed: str = "true"
+    ) -> "TimeColumn":
+        """Every row must have a time, where the SQL `needed` holds."""
+        column = view.require(name, flag)
+        kind, cell, text = view.types[column], f"c{column}", view.text(column)
+        where = f"{view.name}: the time column {shown(view.names[column])}"
+        if re.match("TIMESTAMP|DATE", kind):
+            sql = f"if(isfinite({cell}), epoch_us({cell})::DOUBLE, NULL)"
+            clock = "zoned" if "ZONE" in kind else "date"
+        elif _NUMERIC.match(kind):
+            sql, clock = _number(cell), "number"
+        else:
+            sql, clock = _of_text(view, text, where, options)
+        if clock == "number" and _are_days(view, sql):
+            sql, clock = _formatted(f"try_cast({sql} AS BIGINT)::VARCHAR", "%Y%m%d"), "date"
+        faulty = f"FROM {view.sql} WHERE {sql} IS NULL AND ({text} IS NOT NULL OR {needed})"
+        if view.db.count(f"({faulty})"):
+            unread, examples = view.db.sample(f"SELECT {text} {faulty} AND {text} IS NOT NULL")
+            if not unread:
+                blank = view.db.count(f"({faulty})")
+                raise InputError(
+                    f"{where} is blank on {blank:,} row(s). Fill them in, or remove them."
+                )
+            raise InputError(
+                f"{where} has {unread:,} cell(s) that are not a time, such as {examples}. "
+                "Write all as numbers, or all as in 2024-01-31 12:00; --date-format reads other "
+                "dates, as in '%d/%m/%Y'."
+            )
+        return cls(view, column, sql, clock)
+
+    @property
+    def has_hours(self) -> bool:
+        """Whether any date has a time of day."""
+        return bool(
+            self.view.db.count(f"(FROM {self.view.sql} WHERE ({self.sql}) % {DAY!r} != 0 LIMIT 1)")
+        )
+
+    def at_days_end(self) -> "TimeColumn":
+        return replace(self, sql=f"(({self.sql}) + {DAY - 1!r}::DOUBLE)")
+
+
+def common_clock(columns: list[TimeColumn]) -> str | None:
+    for each in columns[1:]:
+        if each.clock != (first := columns[0]).clock:
+            raise InputError(
+                f"The times in {first.view.name} are {CLOCKS[first.clock]}, and those in "
+                f"{each.view.name} are {CLOCKS[each.clock]}. Write both in one way."
+            )
+    return columns[0].clock if columns else None
+
+
+def looks_dated(view: View, column: int) -> bool:
+    if re.match("TIMESTAMP|DATE", view.types[column]) or _TIME_NAME.fullmatch(view.names[column]):
+        return True
+    first = f"(SELECT {view.text(column)} AS cell FROM {view.sql} LIMIT 100)"
+    query = f"SELECT bool_and(regexp_matches(cell, {_LOOKS_DATED})) FROM {first}"
+    return view.types[column] == "VARCHAR" and bool(view.db.run(query)[0][0])
+
+
+def _are_days(view: View, number: str) -> bool:
+    """Whether all are such as 20240131."""
+    day = "try_strptime(try_cast(v AS BIGINT)::VARCHAR, '%Y%m%d') IS NOT NULL"
+    sound = f"v BETWEEN 19000101 AND 21001231 AND v % 1 = 0 AND {day}"
+    rows = f"(SELECT {number} AS v FROM {view.sql})"
+    found = (
+        view.db.count(f"(FROM {rows} WHERE v IS NOT NULL AND {test} LIMIT 1)")
+        for test in (f"NOT ({sound})", "true")
+    )
+    return [*found] == [0, 1]
+
+
+def _number(cell: str) -> str:
+    return f"if(isfinite(try_cast({cell} AS DOUBLE)), try_cast({cell} AS DOUBLE), NULL)"
+
+
+def _formatted(text: str, patterns: str) -> str:
+    time = f"epoch_us(try_strptime({text}, [{', '.join(map(literal, patterns.splitlines()))}]))"
+    return f"if({time} > {_YEAR_1000}, {time}::DOUBLE, NULL)"
+
+
+def _of_text(view: View, text: str, where: str, options: TableOptions) -> tuple[str, str]:
+    """The SQL and the clock, by what most cells are."""
+    [(cells, numbers, dated, zoned)] = view.db.run(
+        f"SELECT count(v), count(try_cast(v AS DOUBLE)), count_if(regexp_matches(v, {_ISO})), "
+        f"count_if(regexp_matches(v, {_ZONE})) FROM (SELECT {text} AS v FROM {view.sql})"
+    )
+    if zoned and zoned < cells - numbers and dated:
+        examples = view.db.sample(
+            f"SELECT {text} FROM {view.sql} WHERE "
+            f"regexp_matches({text}, {_ZONE}) = {2 * zoned < cells}"
+        )[1]
+        raise InputError(
+            f"{where} mixes time zones: {zoned:,} of {cells:,} cells name one, and the others do "
+            f"not. The fewer are such as {examples}. Give every time its zone, or none."
+        )
+    clock = "zoned" if zoned else "date"
+    moment = f"try_cast({text} AS {'TIMESTAMPTZ' if zoned else 'TIMESTAMP'})"
+    iso = f"if(regexp_matches({text}, {_ISO}), epoch_us({moment})::DOUBLE, NULL)"
+    if options.date_format:
+        own = _formatted(text, options.date_format)
+        if view.db.count(f"(FROM {view.sql} WHERE {own} IS NOT NULL LIMIT 1)"):
+            return f"coalesce({own}, {iso})", clock
+    if 2 * numbers > cells:
+        return _number(text), "number"
+    if dated or not cells:
+        return iso, clock
+    readings = [
+        sql
+        for sql in (_formatted(text, patterns) for patterns in DATE_FORMATS)
+        if not view.db.count(
+            f"(FROM {view.sql} WHERE {sql} IS NULL AND {text} IS NOT NULL LIMIT 1)"
+        )
+    ]
+    if any(view.db.count(f"{view.sql} WHERE {readings[0]} != {sql}") for sql in readings[1:]):
+        raise InputError(
+            f"{where} can be read with the day first or the month first. Say which with "
+            "--date-format, as in '%d/%m/%Y'."
+        )
+    return (readings[0] if readings else iso), clock

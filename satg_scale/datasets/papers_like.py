@@ -1,0 +1,156 @@
+"""A synthetic citation graph with ogbn-papers100M's sizes, drawn as it is read or written out.
+
+Node i has the topic i mod TOPICS, and each topic belongs to a class. Most citations stay within
+their topic, and a few papers of each topic receive many. Neighbours are nowhere near in id order.
+"""
+
+import gzip
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.lib import format as npy
+
+from satg_scale.data import ogb
+from satg_scale.data.base import (
+    BATCH_BYTES,
+    MAX_NODES,
+    TEST,
+    TRAIN,
+    UNLABELLED,
+    VALID,
+    EdgeStream,
+    Labels,
+    Metadata,
+    Part,
+    Reader,
+    Source,
+)
+from satg_scale.data.inputs import absolute, file_system
+from satg_scale.data.splits import ogb_split_files
+from satg_scale.datasets.products_like import check_target
+from satg_scale.errors import InputError
+
+NAME = "papers-like"
+NODES, EDGES, FEATURES, CLASSES = 111_059_956, 1_615_685_872, 128, 172
+SPLIT_SIZES = 1_207_179, 125_265, 214_338
+FEWEST_NODES = 10_000
+
+TOPICS = 1024
+WITHIN_TOPIC = 0.6  # the share of citations drawn from the citing paper's topic
+SIGNAL = 2.0  # the length of a class's mean features, against noise of 1 a column
+_BATCH_EDGES, _STREAMS = 2**20, 16
+_SCRAMBLE = 2_654_435_761  # a prime above any node count, so that multiplying by it permutes
+
+
+class PapersLike(Source, Reader):
+    """Each batch has a seed of its own, so any machine can draw any of them."""
+
+    pinned = False
+
+    def __init__(self, nodes: int = NODES) -> None:
+        if not FEWEST_NODES <= nodes <= MAX_NODES:
+            raise InputError(
+                f"{NAME} cannot have {nodes:,} nodes. Give {FEWEST_NODES:,} to {MAX_NODES:,}."
+            )
+        names, edges = [f"x{column}" for column in range(FEATURES)], round(EDGES * nodes / NODES)
+        self.metadata = Metadata(
+            name=NAME, nodes=nodes, edge_rows=edges, features=names, synthetic=True, binary=True
+        )
+        self._class_of = (CLASSES * np.linspace(0, 1, TOPICS, endpoint=False) ** 2).astype(np.int32)
+
+    @classmethod
+    def named(cls, name: str) -> "PapersLike":
+        """From `papers-like` or `papers-like:NODES`."""
+        nodes = re.sub("[-,]", "", name.partition(":")[2]) or str(NODES)
+        if not nodes.isdecimal():
+            raise InputError(f"Cannot read the size in {name}. Write it as {NAME}:1000000.")
+        return cls(int(nodes))
+
+    def fingerprint(self, part: Part) -> str:
+        return f"{NAME} {self.metadata.nodes} {part}"
+
+    def open(self, scratch: Path, memory: int) -> Reader:
+        return self
+
+    def edges(self, first: int = 0, step: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        nodes, edges = self.metadata.nodes, self.metadata.edge_rows
+        papers = nodes // TOPICS  # of each topic, that can be cited
+        for start in range(0, edges, _BATCH_EDGES)[first::step]:
+            count, random = min(_BATCH_EDGES, edges - start), np.random.default_rng([0, start])
+            low = start * nodes // edges
+            sources = random.integers(low, max((start + count) * nodes // edges, low + 1), count)
+            stray = random.random(count, np.float32) >= WITHIN_TOPIC
+            topics = np.where(stray, random.integers(TOPICS, size=count), sources & (TOPICS - 1))
+            fame = random.random(count)
+            ranks = (papers * fame * fame * fame).astype(np.int64)
+            yield sources, (ranks + 7919 * topics) * _SCRAMBLE % papers * TOPICS + topics
+
+    def edge_streams(self) -> list[EdgeStream]:
+        count = min(-(-self.metadata.edge_rows // (16 * _BATCH_EDGES)), _STREAMS)
+        return [partial(self.edges, first, count) for first in range(count)]
+
+    def features(self) -> Iterator[np.ndarray]:
+        means = np.random.default_rng(1).standard_normal((CLASSES, FEATURES), np.float32)
+        means *= SIGNAL / np.linalg.norm(means, axis=1, keepdims=True)
+        span = np.float32(12**0.5)  # of uniform noise whose deviation is 1
+        step = BATCH_BYTES // (4 * FEATURES)
+        lowest = np.tile(means[self._class_of] - span / 2, (step // TOPICS, 1))
+        for start in range(0, self.metadata.nodes, step):
+            rows = min(step, self.metadata.nodes - start)
+            values = np.random.default_rng([2, start]).random((rows, FEATURES), np.float32)
+            values *= span
+            values += lowest[:rows]
+            yield values
+
+    def labels(self) -> Labels:
+        nodes, parts = self.metadata.nodes, self.split()
+        rows = np.concatenate(parts)
+        classes, found = np.unique(self._class_of[rows % TOPICS], return_inverse=True)
+        codes, splits = np.full(nodes, UNLABELLED, np.int32), np.zeros((nodes, 1), np.int8)
+        codes[rows], splits[rows, 0] = found, np.repeat([TRAIN, VALID, TEST], list(map(len, parts)))
+        return Labels(codes, classes.tolist(), splits)
+
+    def split(self) -> list[np.ndarray]:
+        sizes = [round(size * self.metadata.nodes / NODES) for size in SPLIT_SIZES]
+        rows = np.random.default_rng(3).choice(self.metadata.nodes, sum(sizes), replace=False)
+        return list(map(np.sort, np.split(rows, np.cumsum(sizes[:2]))))
+
+
+def generate(out: str, *, nodes: int | None = None) -> None:
+    """Write the graph into the new or empty folder `out`, in OGB's binary layout."""
+    graph, out = PapersLike(NODES if nodes is None else nodes), absolute(out)
+    nodes, edges, labels = graph.metadata.nodes, graph.metadata.edge_rows, graph.labels()
+    check_target(out, nodes)
+    note = f"{NAME}: synthetic, not OGB data. {nodes} nodes.\n".encode()
+    names = np.array([*labels.classes, np.nan], np.float32)
+    ends = (batch[end] for end in (0, 1) for batch in graph.edges())
+    with file_system(out) as (fs, root):
+        for folder in ("raw", "processed", "split/time"):
+            fs.makedirs(f"{root}/{folder}", exist_ok=True)
+        for name in (f"raw/{ogb.SYNTHETIC_MARK}", "RELEASE_v1.txt"):
+            fs.pipe_file(f"{root}/{name}", note)
+        with fs.open(f"{root}/raw/{ogb.BINARY}", "wb") as file, ZipFile(file, "w") as archive:
+            _save(archive, "edge_index", "<i8", (2, edges), ends)
+            _save(archive, "node_feat", "<f4", (nodes, FEATURES), graph.features())
+            _save(archive, "num_nodes_list", "<i8", (1,), [np.array(nodes)])
+            _save(archive, "num_edges_list", "<i8", (1,), [np.array(edges)])
+        with fs.open(f"{root}/raw/{ogb.BINARY_LABELS}", "wb") as file:
+            np.savez(file, node_label=names[labels.codes, None])
+        lists = dict(zip(ogb_split_files(f"{root}/split/time"), graph.split(), strict=True))
+        lists[f"{root}/raw/{ogb.NODE_COUNT}"] = np.array([nodes])  # last: it marks the folder whole
+        for path, rows in lists.items():
+            text = "".join(f"{row}\n" for row in rows.tolist())
+            fs.pipe_file(path, gzip.compress(text.encode(), 1, mtime=0))
+
+
+def _save(
+    archive: ZipFile, name: str, dtype: str, shape: tuple[int, ...], batches: Iterable[np.ndarray]
+) -> None:
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        npy.write_array_header_1_0(member, {"descr": dtype, "fortran_order": False, "shape": shape})
+        for batch in batches:
+            member.write(np.ascontiguousarray(batch, dtype).data.cast("B"))

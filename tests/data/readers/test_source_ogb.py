@@ -1,0 +1,267 @@
+"""OGB folders and the generator that writes one, against ogb's own loader."""
+
+import gzip
+import os
+import shutil
+import sys
+import zipfile
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from source_helpers import (
+    G,
+    assert_is_the_graph,
+    changed,
+    fingerprints,
+    ogb_loader,
+    pairs,
+    random_graph,
+    read,
+    write_csv,
+    write_ogb,
+)
+
+from satg_scale.data.splits import read_split_file
+from satg_scale.datasets import co_purchases, products_like
+from satg_scale.datasets.locate import locate
+from satg_scale.datasets.products_like import generate
+from satg_scale.errors import InputError
+
+LISTS = {
+    name: np.flatnonzero(G.split == code) for code, name in enumerate(("train", "valid", "test"), 1)
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_ogb(tmp_path / "graph", G)
+
+
+def assert_equals_ogb(got, data_set):
+    graph, labels = data_set[0]
+    assert got.metadata.nodes == graph["num_nodes"]
+    assert pairs(got.edges) == pairs(graph["edge_index"])
+    np.testing.assert_array_equal(got.features, graph["node_feat"])
+    assert got.labels == [None if np.isnan(label) else label for label in labels[:, 0]]
+    for code, rows in enumerate(data_set.get_idx_split().values(), 1):
+        np.testing.assert_array_equal(np.flatnonzero(got.splits[:, 0] == code), rows)
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("name", ["ogbn-arxiv", "ogbn-papers100M"])
+def test_both_layouts_equal_ogb(name, tmp_path):
+    graph = random_graph()
+    graph.labels = np.where(graph.split == 3, np.nan, graph.labels)
+    folder = write_ogb(tmp_path / name.replace("-", "_"), graph, binary="papers" in name)
+    write_csv(folder / "raw/node_year.csv.gz", graph.split)
+    (folder / "RELEASE_v1.txt").touch()
+    (folder / "processed").mkdir()
+    got = read(folder)
+    assert_equals_ogb(got, ogb_loader(name, tmp_path))
+    assert got.metadata.ogb_name is None  # a folder's name does not make it the data set
+
+
+def test_a_folder_from_dataset_saver(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "outdated", None)  # or ogb asks the network for updates
+    monkeypatch.chdir(tmp_path)
+    from ogb.io import DatasetSaver
+
+    saver = DatasetSaver("ogbn-toy", is_hetero=False, version=1)
+    saver.save_graph_list([{"edge_index": G.edges, "num_nodes": G.nodes, "node_feat": G.features}])
+    saver.save_target_labels(G.labels[:, None])
+    saver.save_split(LISTS, "random")
+    got, before = read(saver.dataset_dir), fingerprints(saver.dataset_dir)
+    assert_is_the_graph(got)
+    np.testing.assert_array_equal(got.splits[:, 0], G.split)
+    saver.save_split(LISTS | {"test": LISTS["test"][1:]}, "random")
+    assert changed(before, fingerprints(saver.dataset_dir)) == {"labels"}
+
+
+@pytest.mark.parametrize("kind", [torch.from_numpy, list, np.ndarray.tolist, np.uint32, np.vstack])
+def test_a_split_dict_comes_before_the_lists_beside_it(folder, kind):
+    write_csv(folder / "split/time/test.csv.gz", [])
+    torch.save(
+        {name: kind(ids) for name, ids in LISTS.items()}, folder / "split/time/split_dict.pt"
+    )
+    np.testing.assert_array_equal(read(folder).splits[:, 0], G.split)
+
+
+def test_a_split_dict_saved_under_numpy_1(folder, tmp_path):
+    torch.save(LISTS, tmp_path / "new.pt")
+    path = folder / "split/time/split_dict.pt"
+    with zipfile.ZipFile(tmp_path / "new.pt") as new, zipfile.ZipFile(path, "w") as old:
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b"numpy._core", b"numpy.core"))
+    assert read_split_file(str(path))[0].to_pylist() == list(map(str, np.hstack([*LISTS.values()])))
+
+
+def test_a_bad_split_dict_is_named_and_its_code_never_runs(folder, tmp_path):
+    class Code:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    path = folder / "split/time/split_dict.pt"
+    for saved, message in [
+        (LISTS | {"test": Code()}, "could run code"),
+        (LISTS | {"test": np.array([Code()])}, "could run code"),
+        (LISTS | {"test": G.split == 3}, "holds bool"),
+        (LISTS | {"test": [77]}, "such as 77"),
+        ({"train": [0], "test": [1]}, "has no 'valid'"),
+    ]:
+        torch.save(saved, path)
+        with pytest.raises(InputError, match=f"split_dict.pt .*{message}"):
+            read(folder)
+    assert not (tmp_path / "ran").exists()
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(InputError, match=r"split_dict\.pt is cut short"):
+        read(folder)
+
+
+def test_ids_of_a_split_stay_exact_above_2_to_the_53(tmp_path):
+    ids = [2**53 + 1, 2**63 - 1, 7]
+    for name, one in zip(LISTS, ids, strict=True):
+        write_csv(tmp_path / f"{name}.csv.gz", [one])
+    assert read_split_file(str(tmp_path))[0].to_pylist() == list(map(str, ids))
+
+
+def test_the_real_arxiv_is_recognised(data):
+    got = read(data / "ogbn_arxiv")
+    assert (got.metadata.ogb_name, got.metadata.synthetic) == ("ogbn-arxiv", False)
+    assert (got.metadata.nodes, got.features, len(got.classes)) == (169_343, None, 40)
+    assert "structure-only" in got.metadata.warnings[0]
+    assert np.bincount(got.splits[:, 0]).tolist() == [0, 90_941, 29_799, 48_603]
+
+
+def test_a_read_only_folder_with_junk_is_left_alone(folder, monkeypatch):
+    (folder / "processed").mkdir()
+    (folder / "processed/data_processed").write_text("junk")
+    (folder / "split/.DS_Store").touch()
+    monkeypatch.setattr(sys, "stdin", None)
+    before = contents(folder)
+    for path in [folder, *folder.rglob("*")]:
+        path.chmod(0o555)
+    assert pairs(read(folder).edges) == pairs(G.edges)
+    assert contents(folder) == before
+
+
+def test_windows_text_and_no_last_line_break(folder):
+    for file in folder.rglob("*.gz"):
+        text = gzip.decompress(file.read_bytes()).rstrip().replace(b"\n", b"\r\n")
+        file.write_bytes(gzip.compress(b"\xef\xbb\xbf" + text.replace(b",", b", ")))
+    got = read(folder)
+    np.testing.assert_array_equal(got.edges, G.edges)
+    np.testing.assert_array_equal(got.features, G.features)
+
+
+def test_no_edges(folder):
+    write_csv(folder / "raw/edge.csv.gz", [])
+    write_csv(folder / "raw/num-edge-list.csv.gz", [0])
+    got = read(folder)
+    assert (got.metadata.nodes, got.edges.size) == (G.nodes, 0)
+
+
+@pytest.mark.parametrize(
+    ("file", "rows", "message"),
+    [
+        ("raw/edge.csv.gz", G.edges.T[1:], "edge.csv.gz has 299 rows where 300"),
+        ("raw/edge.csv.gz", [*G.edges.T, (0, 1)], "edge.csv.gz has 301 rows where 300"),
+        ("raw/edge.csv.gz", [*G.edges.T[1:], (0, 60)], "edge.csv.gz names .* such as 60"),
+        ("raw/edge.csv.gz", [*G.edges.T[1:], (0, "")], "edge.csv.gz has a row"),
+        ("raw/edge.csv.gz", [("from", "to"), *G.edges.T], "edge.csv.gz .*no header"),
+        ("raw/node-feat.csv.gz", G.features[1:], "node-feat.csv.gz has 59 rows"),
+        ("raw/node-feat.csv.gz", [*G.features[1:], (1, 2)], "node-feat.csv.gz has a row"),
+        ("raw/node-label.csv.gz", G.labels[1:], "node-label.csv.gz has shape"),
+        ("raw/node-label.csv.gz", G.features, "node-label.csv.gz is a label matrix"),
+        ("raw/num-node-list.csv.gz", [30, 30], "2 graphs"),
+        ("raw/num-node-list.csv.gz", [2**31], "limit"),
+        ("raw/triplet-type-list.csv.gz", [], "num-node-dict.csv.gz does not exist"),
+        ("split/time/test.csv.gz", [77], "test.csv.gz names .* such as 77"),
+        ("split/time/test.csv.gz", range(60), "twice, such as"),
+    ],
+)
+def test_a_bad_file_is_named(folder, file, rows, message):
+    write_csv(folder / file, rows)
+    with pytest.raises(InputError, match=message):
+        read(folder)
+
+
+def test_fingerprints_follow_contents_part_by_part(folder, tmp_path):
+    before = fingerprints(folder)
+    folder = shutil.copytree(folder, tmp_path / "moved", copy_function=shutil.copy)
+    assert fingerprints(folder) == before
+    for file, parts in {
+        "raw/edge.csv.gz": {"edges"},
+        "raw/node-feat.csv.gz": {"features"},
+        "raw/node-label.csv.gz": {"labels"},
+        "split/time/valid.csv.gz": {"labels"},
+        "raw/num-node-list.csv.gz": {"edges", "features", "labels"},
+    }.items():
+        write_csv(folder / file, [1])
+        after = fingerprints(folder)
+        assert changed(before, after) == parts
+        before = after
+
+
+def test_ogb_opens_a_generated_graph(tmp_path):
+    generate(str(tmp_path / "ogbn_products"), nodes=1_000, features=7)
+    got = read(tmp_path / "ogbn_products")
+    assert_equals_ogb(got, ogb_loader("ogbn-products", tmp_path))
+    assert got.features.shape == (1_000, 7)
+    assert got.classes == list(range(47))
+    assert np.bincount(got.splits[:, 0]).tolist() == [0, 80, 16, 904]
+    assert len(pairs(got.edges)) == got.metadata.edge_rows == 25_259
+
+
+def test_a_generated_graph_has_the_promised_shape(tmp_path, monkeypatch):
+    monkeypatch.setattr(co_purchases, "BLOCK_EDGES", 50_000)
+    generate(str(tmp_path), nodes=10_000, features=2)
+    got = read(tmp_path)
+    graph, labels = nx.empty_graph(10_000), np.array(got.labels)
+    graph.add_edges_from(got.edges.T.tolist())
+    assert (graph.number_of_edges(), nx.number_of_selfloops(graph)) == (252_586, 0)
+    assert max(map(len, nx.connected_components(graph))) == 10_000 - 258
+    assert 0.3 < nx.average_clustering(graph, range(0, 10_000, 50)) < 0.5
+    assert 0.7 < np.mean(labels[got.edges[0]] == labels[got.edges[1]]) < 0.9
+    chance = np.sum((np.bincount(labels) / 10_000) ** 2)
+    assert np.mean(labels[1:] == labels[:-1]) < chance + 0.02
+
+
+def test_a_generated_graph_is_never_taken_for_the_real_one(tmp_path):
+    generate(str(tmp_path), nodes=1_000, features=1)
+    write_csv(tmp_path / "raw/num-node-list.csv.gz", [2_449_029])
+    write_csv(tmp_path / "raw/num-edge-list.csv.gz", [61_859_140])
+    metadata = locate(tmp_path).open(tmp_path, 0).metadata
+    assert (metadata.synthetic, metadata.ogb_name) == (True, None)
+
+
+def test_an_interrupted_graph_is_refused_and_then_finished_the_same(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def write(name, seed=0):
+        generate(str(tmp_path / name), nodes=1_000, features=2, seed=seed)
+        return tmp_path / name
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(products_like, "_column", interrupt)
+        write("again")
+    with pytest.raises(InputError, match="unfinished"):
+        locate(tmp_path / "again")
+    assert contents(write("again")) == contents(write("once"))
+    assert pairs(read(write("other", seed=1)).edges) != pairs(read(tmp_path / "once").edges)
+
+
+def test_generate_overwrites_nothing(folder, tmp_path):
+    generate(str(tmp_path / "done"), nodes=1_000, features=1)
+    before = contents(tmp_path)
+    for taken in (tmp_path, folder, folder / "raw/edge.csv.gz", tmp_path / "done"):
+        with pytest.raises(InputError, match="new or empty folder"):
+            generate(str(taken), nodes=1_000)
+    with pytest.raises(InputError, match="Choose from 1,000"):
+        generate(str(tmp_path / "new"), nodes=0)
+    assert contents(tmp_path) == before

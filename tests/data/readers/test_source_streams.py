@@ -1,0 +1,111 @@
+"""The edges of an uncompressed .npz come as several streams, which together are the whole."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from fsspec.implementations.local import LocalFileOpener
+from stores import contents
+
+from satg_scale import InputError
+from satg_scale.data import archive, npz
+from satg_scale.datasets.locate import locate
+from satg_scale.settings import Settings
+
+NODES, COUNT = 700, 40_000
+EDGES = np.random.default_rng(0).integers(10, NODES - 10, size=(2, COUNT))
+MATRIX = sp.coo_array((np.arange(COUNT) % 9, tuple(EDGES)), (NODES, NODES))
+
+
+def ogb_folder(path, save=np.savez):
+    (raw := path.with_suffix("") / "raw").mkdir(parents=True)
+    save(raw / "data.npz", edge_index=EDGES, num_nodes_list=[NODES], num_edges_list=[COUNT])
+    np.savez(raw / "node-label.npz", node_label=np.zeros((NODES, 1)))
+    return raw.parent
+
+
+LAYOUTS = {
+    "two rows": lambda path: np.savez(path, edge_index=EDGES),
+    "two rows, by columns": lambda path: np.savez(path, edge_index=np.asfortranarray(EDGES)),
+    "two columns": lambda path: np.savez(path, edges=EDGES.T.astype(np.int32, order="C")),
+    "two columns, by columns": lambda path: np.savez(path, edges=EDGES.T),
+    "coo": lambda path: sp.save_npz(path, MATRIX, compressed=False),
+    "csr": lambda path: sp.save_npz(path, MATRIX.tocsr(), compressed=False),
+    "ogb": ogb_folder,
+}
+
+
+@pytest.fixture(autouse=True)
+def short_streams(monkeypatch):
+    monkeypatch.setattr(archive, "_STREAM_EDGES", COUNT // 7 + 1)
+    monkeypatch.setattr(npz, "_STEP", 256)
+
+
+def opened(write, folder):
+    path = write(folder / "graph.npz") or folder / "graph.npz"
+    return locate(str(path)).open(folder, 2**30)
+
+
+def joined(streams):
+    return np.hstack([np.stack(ends) for stream in streams for ends in stream()])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_streams_together_give_every_edge_once(tmp_path, layout):
+    reader = opened(LAYOUTS[layout], tmp_path)
+    streams = pickle.loads(pickle.dumps(reader.edge_streams()))
+    assert len(streams) == 1 + 7
+    expected = {"coo": EDGES[:, MATRIX.data != 0], "csr": MATRIX.tocsr().nonzero()}
+    np.testing.assert_array_equal(joined(streams), expected.get(layout, EDGES))
+    np.testing.assert_array_equal(joined([reader.edges]), joined(streams))
+
+
+def test_a_stream_reads_little_but_its_own_part(tmp_path, monkeypatch):
+    def read(file, *size):
+        sizes.append(len(data := file.f.read(*size)))
+        return data
+
+    last, sizes = opened(LAYOUTS["two rows"], tmp_path).edge_streams()[-1], []
+    monkeypatch.setattr(LocalFileOpener, "read", read)
+    assert joined([last]).nbytes <= sum(sizes) < EDGES.nbytes / 5
+
+
+def test_compressed_edges_stay_one_stream(tmp_path):
+    reader = opened(lambda path: ogb_folder(path, np.savez_compressed), tmp_path)
+    (stream,) = reader.edge_streams()
+    np.testing.assert_array_equal(joined([stream]), EDGES)
+
+
+def test_a_flipped_bit_that_leaves_a_plausible_edge_is_still_found(tmp_path):
+    reader = opened(LAYOUTS["two rows"], tmp_path)
+    data = bytearray((tmp_path / "graph.npz").read_bytes())
+    data[data.index(EDGES[0, 20_000:20_010].tobytes())] ^= 1
+    (tmp_path / "graph.npz").write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        joined(reader.edge_streams())
+
+
+@pytest.mark.parametrize("fault", ["indices", "data", "indptr", "order"])
+def test_a_matrix_whose_arrays_disagree_is_refused(tmp_path, fault):
+    matrix = MATRIX.tocsr()
+    arrays = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
+    if fault == "order":
+        arrays["indptr"][256] = 0
+    elif fault == "indptr":
+        arrays["indptr"] = np.minimum(matrix.indptr, matrix.nnz - 5)
+    else:
+        arrays[fault] = arrays[fault][:-5]
+    reader = opened(
+        lambda path: np.savez(path, format="csr", shape=matrix.shape, **arrays), tmp_path
+    )
+    with pytest.raises(InputError, match="damaged"):
+        joined(reader.edge_streams())
+
+
+def test_the_stored_graph_is_the_same_from_several_streams(local, tmp_path):
+    settings = Settings.of(hops=1, pe_rounds=0, walk_hops=0)
+    for name, save in (("several", np.savez), ("one", np.savez_compressed)):
+        save(path := tmp_path / f"{name}.npz", edge_index=EDGES)
+        local.precompute(locate(str(path)), tmp_path / name, settings)
+    assert contents(tmp_path / "several") == contents(tmp_path / "one")

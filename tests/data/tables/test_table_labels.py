@@ -1,0 +1,102 @@
+"""Classes, splits, and columns that give the label away."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from satg_scale.data.base import NONE, TEST, TRAIN, VALID
+from satg_scale.data.tables.splits import read_split_table
+from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
+
+NODES = "id,x,label\na,1,old\nb,2,old\nc,3,old\nd,4,old\n"
+
+
+def test_a_label_table_is_joined_by_id_and_blank_is_unlabelled(read):
+    graph = read(nodes=NODES, labels="label,id\n=1+1,d\n,c\n<script>,a\n=1+1,d\n")
+    assert graph.labels == ["<script>", None, None, "=1+1"]
+    assert (graph.classes, graph.metadata.features) == (["<script>", "=1+1"], ["x"])
+
+
+@pytest.mark.parametrize(
+    ("given", "labels"),
+    [
+        (["10", "2", "NA", "2.0"], [10, 2, None, 2]),
+        ([1.0, 5.0, np.nan, None], [1, 5, None, None]),
+        ([True, False, None, True], [True, False, None, True]),
+        (["01", "1", "n/a", "unknown"], ["01", "1", None, None]),
+    ],
+)
+def test_classes_come_back_as_given(read, given, labels):
+    graph = read(nodes=pa.table({"id": range(4), "label": given}), missing_value=("unknown",))
+    assert repr(graph.labels) == repr(labels)
+    assert graph.classes == sorted(set(labels) - {None})
+
+
+def test_doubtful_classes_are_kept_with_a_warning(read):
+    graph = read(nodes="id,label\na,NA\nb,EU\nc,eu\nd,\u00e9\ne,e\u0301.\n")
+    assert graph.labels == ["NA", "EU", "eu", "\u00e9", "e\u0301."]
+    assert "--missing-value=NA" in graph.warnings
+    assert graph.warnings.count("differ only in spelling") == 2
+    assert "differ only in spelling: 'EU', 'eu'" in graph.warnings
+
+
+def test_a_label_for_an_unknown_id_follows_the_option(read):
+    tables = {"edges": "1 2\n", "labels": "id,label\n1,x\n3,y\n"}
+    with pytest.raises(InputError, match=r"labels\.csv .* 1, such as '3'"):
+        read(**tables)
+    assert read(**tables, unknown_ids="drop").labels == ["x", None]
+    assert read(**tables, unknown_ids="add").labels == ["x", None, "y"]
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"labels": "id,label\na,x\na,y\n"}, "two labels: 1, such as 'a'"),
+        ({"labels": "id,fraud\na,1\n"}, "no column 'label'.*--label-column"),
+        ({"labels": pa.table({"id": ["a"], "label": [{"x": 1}]})}, "one class for each node"),
+        ({"nodes": pa.table({"id": range(10_001), "label": range(10_001)})}, "10,000 classes"),
+        ({"split_column": "x"}, "split column holds '1'"),
+    ],
+)
+def test_bad_labels_are_refused(read, tables, message):
+    with pytest.raises(InputError, match=message):
+        read(**{"nodes": NODES} | tables)
+
+
+def test_a_split_column_is_followed_only_if_named_and_is_never_a_feature(read):
+    nodes = "id,split\nd,Test\nc,\nb,val\na,train\n"
+    named, unnamed = read(nodes=nodes, split_column="split"), read(nodes=nodes)
+    assert named.splits.tolist() == [[TRAIN], [VALID], [NONE], [TEST]]
+    assert unnamed.splits is None
+    assert "--split-column" in unnamed.warnings
+    assert named.metadata.features == unnamed.metadata.features == []
+
+
+def test_a_split_table(tmp_path):
+    path = tmp_path / "split.csv"
+    path.write_text("split;id\ntest;007\n;8\ntrain;7\n")
+    ids, codes = read_split_table(str(path), TableOptions())
+    assert (ids.to_pylist(), codes.tolist()) == (["7", "8", "007"], [TRAIN, NONE, TEST])
+    assert codes.dtype == np.int8
+    path.write_text("id,split\n7,train\n7,test\n")
+    with pytest.raises(InputError, match="more than one row: 1, such as '7'"):
+        read_split_table(str(path), TableOptions())
+
+
+def test_only_the_columns_that_give_a_rare_label_away_are_named(read):
+    random = np.random.default_rng(0)
+    label = np.arange(2000) < 20  # in id order, which must not count against a constant column
+    nodes = pd.DataFrame(
+        {
+            "id": range(2000),
+            "label": label,
+            "constant": 1,
+            "hint": random.normal(2 * label),
+            "refund": random.random(2000) + label,
+            "status": np.where(label, "closed", random.choice(["new", "open"], 2000)),
+            "reported": np.where(label, 1.0, np.nan),
+        }
+    )
+    assert "give the label away: 'refund', 'status', 'reported'." in read(nodes=nodes).warnings

@@ -1,0 +1,86 @@
+"""Tokens that the model does not need are dropped in training, and not read in scoring."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from graphs import random_graph
+
+import satg_scale
+from satg_scale import InputError
+from satg_scale.models.transformer.loop import Trainer
+from satg_scale.models.transformer.pruning import needless
+from satg_scale.models.values import places
+from satg_scale.pipeline.model_folder import open_model
+
+NODES = 3000
+MATRIX = random_graph(NODES, 2 * NODES)
+FEATURES = np.random.default_rng(0).normal(size=(NODES, 4)).astype("f4")
+TRUTH = ((MATRIX + MATRIX.T) @ FEATURES[:, 0] > 0).astype(int)  # only shell 1 tells
+LABELS = TRUTH ^ (np.random.default_rng(1).random(NODES) < 0.15)
+BRIEF = {"pe_dim": 0, "walk_hops": 0, "label_rounds": 0, "panel": False, "prune_tokens": True}
+BRIEF |= {"epochs": 12, "width": 16, "heads": 2, "learning_rate": 0.01, "batch_size": 128}
+BRIEF |= {"precision": "float32", "token_dropout": 0.2}
+
+
+def learn(out, **options):
+    return satg_scale.run(MATRIX, out, features=FEATURES, labels=LABELS, **BRIEF | options)
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return learn(tmp_path_factory.mktemp("pruned"))
+
+
+def test_of_two_tokens_that_stand_in_for_each_other_one_stays():
+    def loss(blanked):
+        return 1 + ({1, 2} <= {*blanked}) + 2 * (3 in blanked) + 0.004 * len(blanked)
+
+    assert needless(5, loss) == [1, 4]
+    assert needless(4, lambda blanked: 1) == [1, 2]
+
+
+def test_the_telling_token_stays_and_the_others_change_nothing(result, tmp_path):
+    pruned, head = result.metrics["training"]["pruned"], open_model(result.folder).head
+    assert "shell 1" not in pruned and len(pruned) >= 3
+    assert (result.predictions["prediction"] == TRUTH).mean() > 0.9
+    assert [name for name, each in result.metrics["attention"].items() if not each] == pruned
+    values = head.usual.repeat(2, 1)
+    values[1, torch.from_numpy(np.isin(places(head.layout)[0], head.ignored))] += 5
+    np.testing.assert_array_equal(*head.answer(values).outputs)
+    assert ", ".join(pruned) in Path(result, "report.html").read_text()
+
+
+def test_a_saved_model_and_its_explanation_agree_with_the_run(result):
+    later = satg_scale.predict(result, MATRIX, features=FEATURES).predictions
+    np.testing.assert_allclose(later["p_1"], result.predictions["p_1"], atol=1e-5)
+    for token in satg_scale.explain(result, 7)["tokens"]:
+        if token["token"] in result.metrics["training"]["pruned"]:
+            assert (token["weight"], token["change"]) == (0, pytest.approx(0, abs=1e-6))
+
+
+def test_a_run_stopped_after_pruning_resumes_to_the_same_result(result, tmp_path, monkeypatch):
+    epochs, train_epoch = [], Trainer.train_epoch
+
+    def stopping(self, epoch, watch):
+        epochs.append(epoch)
+        if epochs == [*range(6)]:
+            raise KeyboardInterrupt
+        return train_epoch(self, epoch, watch)
+
+    monkeypatch.setattr(Trainer, "train_epoch", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        learn(tmp_path, checkpoint_seconds=0)
+    assert learn(tmp_path).predictions.equals(result.predictions) and epochs.count(0) == 1
+
+
+def test_two_workers_prune_an_ensemble_s_whole_family(ray, tmp_path):
+    metrics = learn(tmp_path, engine="ray", workers=2, members=2, label_walk_hops=1).metrics
+    assert metrics["training"]["workers"] == 2 and "label walk 1" in metrics["training"]["pruned"]
+    assert metrics["test"]["accuracy"] > 0.75
+
+
+def test_a_panel_is_not_pruned(tmp_path):
+    with pytest.raises(InputError, match="panel = false"):
+        learn(tmp_path, panel=True)

@@ -1,0 +1,112 @@
+import re
+
+import pytest
+from graphs import communities, run_on
+from in_process import InProcess
+
+from satg_scale import InputError
+from satg_scale.datasets.choose import GraphArguments
+from satg_scale.datasets.locate import locate
+from satg_scale.engine import LocalEngine
+from satg_scale.graph import Hop, ProblemSize
+from satg_scale.pipeline.projection import CostEstimate
+from satg_scale.report import summary
+from satg_scale.report.terminal import Terminal
+from satg_scale.settings import Settings
+from satg_scale.store import chunk_rows_for
+
+
+def huge(method="sketch", **chosen):
+    """100 million nodes and 1.6 billion edges."""
+    chunks = -(-(10**8) // chunk_rows_for(10**8, 128))
+    hops = [Hop(1, "exact", 32, 6e9, 0, 0), Hop(2, method, 4e3, 8e11, 0.1, 0)]
+    settings = Settings.of(hops=2, workers=8, **chosen)
+    problem = ProblemSize(
+        settings=settings,
+        engine=LocalEngine(settings.resources),
+        nodes=10**8,
+        examples=10**8,
+        features=128,
+        entries=[32 * 10**8 // chunks] * chunks,
+        edge_rows=16 * 10**8,
+        classes=100,
+        train=10**6,
+        hops=hops,
+    )
+    return CostEstimate(problem)
+
+
+def test_a_plan_for_100_million_nodes_has_files_of_tens_of_megabytes():
+    projection = huge(memory="64GiB")
+    projection.check()
+    total = summary.costs(projection.record())[-1]
+    assert "token files of 20 MiB" in total
+    assert re.search(r"peak disk \d{3}\.\d GiB, \d\d,\d{3} files", total)
+
+
+def test_a_run_that_cannot_fit_is_refused_with_a_memory_that_would_do():
+    with pytest.raises(InputError, match="Raise --memory") as refusal:
+        huge(memory="2GiB").check()
+    huge(memory=re.search(r"--memory to (\w+)", str(refusal.value))[1]).check()
+    with pytest.raises(InputError, match="--shells sketch"):
+        huge("exact", memory="12GiB").check()
+
+
+def test_a_run_that_the_disk_cannot_hold_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(CostEstimate, "disk", 2**60)
+    with pytest.raises(InputError, match="disk has room for"):
+        huge(memory="64GiB").check(str(tmp_path))
+
+
+def test_too_little_memory_is_refused_before_anything_is_stored(local, tmp_path):
+    with pytest.raises(InputError, match="Raise --memory") as refusal:
+        run_on(local, tmp_path, *communities(100), memory="1MiB")
+    assert not list(tmp_path.glob("*.zarr"))
+
+    advised = re.search(r"--memory to (\w+)", str(refusal.value))[1]
+    _, tight = run_on(local, tmp_path / "tight", *communities(100), memory=advised)
+    assert tight.equals(run_on(local, tmp_path / "roomy", *communities(100))[1])
+
+
+def test_exact_shells_that_would_take_long_say_how_long(local, monkeypatch):
+    monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
+    plan = local.plan(locate(communities(300)[0]), Settings.of(shells="exact"))
+    assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(summary.plan(plan)))
+
+
+@pytest.mark.parametrize("chosen", [{}, {"preset": "best", "label_shells": True, "repeats": 2}])
+def test_the_projected_disk_is_never_under(local, tmp_path, chosen):
+    matrix, features, labels = communities(1500, width=200)
+    source = locate(matrix, features=features, labels=labels)
+    settings = Settings.of(**chosen, epochs=1, pe_rounds=1)
+    local.run(source, tmp_path, settings)
+    used = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
+    assert used < local.plan(source, settings)["projection"]["disk"] < 20 * used
+
+
+def test_a_later_graph_is_warned_of_its_model_s_exact_shells(local, tmp_path, monkeypatch, capsys):
+    matrix, features, labels = communities(100)
+    run_on(local, tmp_path / "run", matrix, features, labels)
+    monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
+    source, out = GraphArguments(matrix, features=features), tmp_path / "later.parquet"
+    InProcess(Terminal()).predict(tmp_path / "run", source, out, Settings.of(), False)
+    assert "Exact shells will take about" in capsys.readouterr().err
+
+
+def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(local, monkeypatch):
+    source, settings = locate("papers-like:20000"), Settings.of(score="labelled", shells="sketch")
+    whole = local.plan(source, settings)
+    monkeypatch.setattr("satg_scale.pipeline.plan._READ_EDGES", 0)
+    monkeypatch.setattr("satg_scale.pipeline.plan.read_source", None)
+    sampled = local.plan(source, settings)
+    assert "estimated from the first edges" in "\n".join(summary.plan(sampled))
+    assert sampled["classes"] == whole["classes"]
+    assert sampled["graph"]["edges"] == whole["graph"]["edges"]  # they all fit in the sample
+    for figure in ("seconds", "memory", "disk", "read"):
+        assert sampled["projection"][figure] == pytest.approx(whole["projection"][figure], rel=0.2)
+
+
+def test_a_plan_foresees_that_one_class_cannot_train(local):
+    matrix, features, labels = communities(100)
+    plan = local.plan(locate(matrix, features=features, labels=labels * 0), Settings.of())
+    assert "would be refused" in plan["warnings"][-1] and "two classes" in plan["warnings"][-1]

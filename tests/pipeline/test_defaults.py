@@ -1,0 +1,65 @@
+"""The defaults that follow from the data."""
+
+import numpy as np
+import pytest
+from graphs import communities, run_on
+
+from satg_scale.data.base import SPLITS, TRAIN, Metadata
+from satg_scale.pipeline.suited import suited
+from satg_scale.settings import Settings
+
+
+def settings_for(features, rows, classes=2, name="a", **chosen):
+    metadata = Metadata(name=name, nodes=2 * rows, edge_rows=rows, features=["x"] * features)
+    counts = np.zeros((len(SPLITS), classes), int)
+    counts[TRAIN] = rows // classes
+    return suited(Settings.of(**chosen), metadata, "classify", counts)
+
+
+@pytest.mark.parametrize(
+    ("features", "rows", "classes", "panel", "rounds", "input_dropout"),
+    [
+        (10, 5_000, 2, True, 1, 0),
+        (10, 5_000, 50, True, 0, 0),
+        (1_000, 1_000, 5, True, 0, 0.25),
+        (1_000, 10_000, 5, None, 0, 0.25),
+        (100, 200_000, 5, None, 0, 0.1),
+        (1_000, 200_000, 5, None, 0, 0.25),
+    ],
+)
+def test_the_kind_and_size_decide(features, rows, classes, panel, rounds, input_dropout):
+    train = settings_for(features, rows, classes).train
+    assert (train.panel, train.label_rounds, train.input_dropout) == (panel, rounds, input_dropout)
+
+
+def test_a_choice_stands_and_the_paper_s_preset_follows_no_rule():
+    chosen = settings_for(10, 200_000, epochs=7, label_rounds=0, panel=False)
+    assert (chosen.train.epochs, chosen.train.label_rounds, chosen.train.panel) == (7, 0, False)
+    assert not {"epochs", "label_rounds", "panel"} & set(chosen.suited())
+    assert settings_for(10, 200_000, preset="paper").suited() == {}
+
+
+def test_the_report_says_what_was_chosen(local, tmp_path):
+    metrics, _ = run_on(local, tmp_path, *communities(300))
+    assert metrics["suited"]["panel"] and "epochs" not in metrics["suited"]
+    assert {"transformer", "linear on label round 1"} <= set(metrics["training"]["blend"])
+    assert "<code>label_rounds = 1</code>" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [{}, {"label_rounds": 0}, {"panel_width": 256}, {"preset": "best", "blend_trees": False}],
+)
+def test_the_recorded_settings_give_the_same_run(chosen):
+    first = settings_for(10, 5_000, **chosen)
+    assert settings_for(10, 5_000, **first.everything()).train == first.train
+
+
+def test_tokens_are_pruned_only_where_accuracy_over_many_labels_is_the_aim():
+    assert settings_for(100, 200_000).train.prune_tokens
+    for chosen in ({"preset": "best"}, {"panel": True}, {"metric": "macro_f1"}):
+        assert not settings_for(100, 200_000, **chosen).train.prune_tokens
+    assert not settings_for(100, 20_000).train.prune_tokens
+    metadata = Metadata(name="a", nodes=10**6, edge_rows=0, features=["x"] * 100)
+    rare = np.tile([199_000, 1_000], (len(SPLITS), 1))
+    assert not suited(Settings.of(), metadata, "classify", rare).train.prune_tokens
