@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from satg_scale.data.inputs import absolute, reading
 from satg_scale.data.tables import graph, text
-from satg_scale.data.tables.database import database
+from satg_scale.data.tables.duck import open_duckdb
 from satg_scale.data.tables.input_table import InputTable
 from satg_scale.data.tables.names import folded
 from satg_scale.errors import InputError
@@ -45,7 +45,7 @@ def _of_lines(url: str, options: TableOptions) -> pa.Array:
 
 def _of_table(url: str, options: TableOptions) -> pa.Array:
     table = InputTable.of("ids", url)
-    with database(None, _MEMORY, table.name) as db:
+    with open_duckdb(None, _MEMORY, table.name) as db:
         view = table.attach(db, replace(graph.expected_ids(options), headless=True), options)
         if view.warnings and len(view.names) == 1:  # a skipped title could as well be an id
             raise InputError(f"{view.warnings[0]}. List the ids in a .txt file, one a line.")

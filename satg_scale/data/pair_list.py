@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from satg_scale.data.tables import graph
-from satg_scale.data.tables.database import database
+from satg_scale.data.tables.duck import open_duckdb
 from satg_scale.data.tables.input_table import InputTable
 from satg_scale.data.tables.summary import Summary
 from satg_scale.errors import InputError
@@ -32,7 +32,7 @@ def read_pairs(
     typed = [[f"{kind}{suffix}" for kind in types] for suffix in ("", "_id")]
     names = [*named.names, *usual.names, *typed * (types[0] != types[1])]
     expected = named if named.headless else replace(usual, names=names, is_node=is_node)
-    with database(None, _MEMORY, table.name) as db:
+    with open_duckdb(None, _MEMORY, table.name) as db:
         db.run("SET preserve_insertion_order = true")
         view = table.attach(db, expected, options)
         summary.take(view)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.base import MAX_FEATURES
-from satg_scale.data.tables.database import Database, literal, shown
+from satg_scale.data.tables.duck import DuckDB, literal, shown
 from satg_scale.data.tables.names import folded
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
@@ -59,7 +59,7 @@ class CellError(Exception):
 
 @dataclass(frozen=True)
 class Cells:
-    db: Database
+    db: DuckDB
     options: TableOptions
 
     def spelled(self, encoder: Mapping[str, Any]) -> "Cells":

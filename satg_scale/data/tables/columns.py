@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.data.tables.cells import TYPES, CellError
-from satg_scale.data.tables.database import parquet, shown
+from satg_scale.data.tables.duck import parquet, shown
 from satg_scale.data.tables.graph import IdColumn
-from satg_scale.data.tables.view import View
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -20,7 +20,7 @@ _CELLS = "cells.parquet"
 _WIDE = 500  # each of DuckDB's threads holds about 100 KB a column
 
 
-def chosen_types(view: View, options: TableOptions) -> dict[int, str]:
+def chosen_types(view: SqlTable, options: TableOptions) -> dict[int, str]:
     """The types that the user has stated, by an option or by storing a column as categorical."""
     types = {i: "category" for i, name in enumerate(view.names) if name in view.categories}
     for choice in options.column_type:
@@ -39,7 +39,7 @@ def chosen_types(view: View, options: TableOptions) -> dict[int, str]:
 class Columns:
     """The cells of every node, in no particular order."""
 
-    view: View
+    view: SqlTable
     file: pq.ParquetFile
     _start: int = 0  # the row at which the chunk being read starts
 
@@ -107,7 +107,7 @@ class Columns:
         return cells["id"][row].as_py(), cells[f"c{column}"][row].as_py()
 
 
-def plain_cell(view: View, column: int) -> str:
+def plain_cell(view: SqlTable, column: int) -> str:
     """The SQL for a column, with rarer types turned into numbers or text."""
     kind, cell = view.types[column], f"c{column}"
     if kind in ("INTERVAL", "TIME", "TIME_NS"):

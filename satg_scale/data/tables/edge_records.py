@@ -11,7 +11,7 @@ from satg_scale.data.base import BATCH_BYTES
 from satg_scale.data.records import MAX_EDGE_TYPES, OTHER, Edges, EdgeSchema, Packing
 from satg_scale.data.tables.cells import CellError, Cells
 from satg_scale.data.tables.columns import plain_cell
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 from satg_scale.data.tables.edge_scheme import type_sql
 from satg_scale.data.tables.edges import EdgeView
 from satg_scale.data.tables.encoders import encode, width

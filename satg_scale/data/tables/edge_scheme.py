@@ -18,7 +18,7 @@ from satg_scale.data.records import (
 )
 from satg_scale.data.tables.cells import Cells
 from satg_scale.data.tables.columns import Columns, chosen_types, plain_cell
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 from satg_scale.data.tables.edges import EdgeView
 from satg_scale.data.tables.encoders import describe, encode, feature_names, width
 from satg_scale.data.tables.features import fit_encoders

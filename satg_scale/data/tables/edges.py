@@ -3,20 +3,20 @@
 from dataclasses import dataclass, replace
 
 from satg_scale.data.tables import graph
-from satg_scale.data.tables.database import Database, shown
+from satg_scale.data.tables.duck import DuckDB, shown
 from satg_scale.data.tables.graph import IdColumn
 from satg_scale.data.tables.names import listed, position
 from satg_scale.data.tables.schema import EdgeTable
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.data.tables.summary import Summary
 from satg_scale.data.tables.times import TimeColumn, looks_dated
-from satg_scale.data.tables.view import View
 from satg_scale.errors import InputError
 
 
 @dataclass(frozen=True)
 class EdgeView:
     table: EdgeTable
-    view: View
+    view: SqlTable
     source: int
     target: int
     time: TimeColumn | None
@@ -26,7 +26,7 @@ class EdgeView:
 
     @classmethod
     def attach(
-        cls, db: Database, table: EdgeTable, nodes: IdColumn | None, summary: Summary
+        cls, db: DuckDB, table: EdgeTable, nodes: IdColumn | None, summary: Summary
     ) -> "EdgeView":
         options = table.options
         named = (*options.edge_column, options.weight_column, options.time_column)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from satg_scale.data.base import MAX_FEATURES
 from satg_scale.data.tables.cells import NUMBER, Cells
 from satg_scale.data.tables.columns import Columns, chosen_types
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 from satg_scale.data.tables.encoders import (
     Encoder,
     describe,

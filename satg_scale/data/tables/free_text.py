@@ -11,7 +11,7 @@ import xxhash
 
 from satg_scale.data.tables.cells import Cells
 from satg_scale.data.tables.columns import Columns
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 from satg_scale.data.tables.encoders import MAX_CATEGORIES, Encoder, width
 from satg_scale.data.tables.matrix import Matrix
 from satg_scale.data.tables.spill import spilled

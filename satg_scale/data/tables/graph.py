@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from satg_scale.data.base import MAX_NODES
-from satg_scale.data.tables.database import Database, literal, shown
+from satg_scale.data.tables.duck import DuckDB, literal, shown
 from satg_scale.data.tables.formats import TWO_TYPES
 from satg_scale.data.tables.ids import refuse_rounded
 from satg_scale.data.tables.layout import Expected
 from satg_scale.data.tables.names import position
 from satg_scale.data.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.data.tables.summary import Summary
-from satg_scale.data.tables.view import View
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -29,7 +29,7 @@ _ENDPOINTS = [
 class IdColumn:
     """A column of ids."""
 
-    view: View
+    view: SqlTable
     column: int
     cases = "node"  # the table that gives each key a row
 
@@ -49,7 +49,7 @@ def expected_ids(options: TableOptions) -> Expected:
     return Expected([[name], ["id"]], "--id-column", headless=True)
 
 
-def id_column(view: View, options: TableOptions) -> IdColumn:
+def id_column(view: SqlTable, options: TableOptions) -> IdColumn:
     name = options.id_column or "id"
     if position(name) is not None and view.find(name) is None:  # other tables have no header
         name = "id"
@@ -74,7 +74,7 @@ def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
 
 
 def endpoints(
-    view: View, expected: Expected, one_type: bool, summary: Summary
+    view: SqlTable, expected: Expected, one_type: bool, summary: Summary
 ) -> tuple[IdColumn, IdColumn]:
     named = [i for i, name in enumerate(view.names) if name]
     pairs = ([view.find(name) for name in pair] for pair in expected.names)
@@ -127,7 +127,10 @@ def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
 
 
 def refuse_repeats(
-    view: View, rows: str, fault: str = "on more than one row", fix: str = "Keep one row for each."
+    view: SqlTable,
+    rows: str,
+    fault: str = "on more than one row",
+    fix: str = "Keep one row for each.",
 ) -> None:
     count, examples = view.db.sample(f"SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1")
     if count:
@@ -135,7 +138,7 @@ def refuse_repeats(
         raise InputError(f"{view.name}: ids {fault}: {count:,}, such as {examples}. {fix}")
 
 
-def number_nodes(db: Database, nodes: IdColumn | None, others: list[IdColumn]) -> str:
+def number_nodes(db: DuckDB, nodes: IdColumn | None, others: list[IdColumn]) -> str:
     """Make the tables `node` (id, row) and `added` (id), and return the SQL type of the ids.
 
     The nodes are those of the node table, and any further ids in `others`.

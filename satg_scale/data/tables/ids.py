@@ -1,7 +1,7 @@
 """Ids that another program has rewritten as numbers, or that lie in another column."""
 
-from satg_scale.data.tables.database import Database, shown
-from satg_scale.data.tables.view import View
+from satg_scale.data.tables.duck import DuckDB, shown
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.errors import InputError
 
 _REWRITTEN = (
@@ -20,7 +20,7 @@ _ROUNDED = (
 _MOST_COLUMNS = 50
 
 
-def refuse_rounded(db: Database, name: str, rows: str) -> None:
+def refuse_rounded(db: DuckDB, name: str, rows: str) -> None:
     count, examples = db.sample(f"SELECT DISTINCT id FROM {rows} WHERE {_ROUNDED}")
     if count:
         raise InputError(
@@ -29,7 +29,7 @@ def refuse_rounded(db: Database, name: str, rows: str) -> None:
         )
 
 
-def check_twins(db: Database, name: str) -> str | None:
+def check_twins(db: DuckDB, name: str) -> str | None:
     """Refuse ids such as 1 and 1.0, unless the node table lists both: then return a warning."""
     db.run(
         f"CREATE OR REPLACE TABLE twin AS SELECT id, {_WHOLE} AS whole FROM node WHERE {_REWRITTEN}"
@@ -52,7 +52,7 @@ def check_twins(db: Database, name: str) -> str | None:
     return warning if count else None
 
 
-def likely_cause(nodes: View, id_column: int, mentioned: str, unknown: str) -> str:
+def likely_cause(nodes: SqlTable, id_column: int, mentioned: str, unknown: str) -> str:
     """A sentence on why the ids in the rows `unknown` are not nodes, or nothing."""
     db = nodes.db
     if db.count(f"{unknown} WHERE {_REWRITTEN}"):

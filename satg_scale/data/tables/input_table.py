@@ -19,12 +19,12 @@ import xxhash
 
 from satg_scale.data.inputs import absolute, fingerprint_files, reading, size_of
 from satg_scale.data.tables import formats, text
-from satg_scale.data.tables.database import Database, literal, pattern, shown
+from satg_scale.data.tables.duck import DuckDB, literal, pattern, shown
 from satg_scale.data.tables.layout import Expected, TextLayout, find_layouts, separator_of
 from satg_scale.data.tables.names import folded, listed
 from satg_scale.data.tables.parts import as_pattern, expand, partitions
 from satg_scale.data.tables.shapes import ONE_A_ROW
-from satg_scale.data.tables.view import View
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -100,7 +100,7 @@ class InputTable:
                 re.match(rb"(\xef\xbb\xbf)?% *bip\b", file.read(64))
             )
 
-    def attach(self, db: Database, expected: Expected, options: TableOptions) -> View:
+    def attach(self, db: DuckDB, expected: Expected, options: TableOptions) -> SqlTable:
         if self.arrow is not None:
             return self._arrow(db, {self.name: self.arrow})
         kind, files = self._parts()
@@ -153,7 +153,7 @@ class InputTable:
                 layouts[url] = replace(layout, names=(first, f"{first} 2", *rest[1:]))
         return layouts
 
-    def _arrow(self, db: Database, parts: dict[str, pa.Table]) -> View:
+    def _arrow(self, db: DuckDB, parts: dict[str, pa.Table]) -> SqlTable:
         _check_names(self.role, [(url, part.column_names) for url, part in parts.items()])
         try:
             table = pa.concat_tables(parts.values(), promote_options="permissive")
@@ -169,7 +169,7 @@ class InputTable:
         given = set.intersection(*(set(partitions(url + "/")) for url in self.urls))
         return {step.partition("=")[0] for step in given if "*" not in step}
 
-    def _parquet(self, db: Database, files: list[str]) -> View:
+    def _parquet(self, db: DuckDB, files: list[str]) -> SqlTable:
         schemas = {url: _schema(url) for url in files}
         _check_names(self.role, [(url, schema.names) for url, schema in schemas.items()])
         for protocol in {url.partition("://")[0] for url in files if "://" in url} - {"file"}:
@@ -185,7 +185,7 @@ class InputTable:
         schema = schemas[files[0]]
         return self._typed(db, scan, schema, above - set(schema.names))
 
-    def _typed(self, db: Database, scan: str, schema: pa.Schema, hidden: set[str]) -> View:
+    def _typed(self, db: DuckDB, scan: str, schema: pa.Schema, hidden: set[str]) -> SqlTable:
         names, types, *_ = zip(*db.run(f"DESCRIBE FROM {scan}"), strict=True)
         columns = ", ".join(f"c{i}" for i in range(len(names)))
         limit, share = "", 1.0
@@ -196,11 +196,11 @@ class InputTable:
         db.run(f"CREATE {kind} {self.role}_given AS FROM {scan} AS t({columns}){limit}")
         named = ["" if n in hidden or n.startswith("__index_level_") else n for n in names]
         categories = {column.name for column in schema if pa.types.is_dictionary(column.type)}
-        return View(
+        return SqlTable(
             db, self.name, f"{self.role}_given", named, types, categories=categories, share=share
         )
 
-    def _text(self, db: Database, layouts: dict[str, TextLayout], encoding: str | None) -> View:
+    def _text(self, db: DuckDB, layouts: dict[str, TextLayout], encoding: str | None) -> SqlTable:
         first, above = next(iter(layouts.values())), self._keys_above()
         alike: dict[tuple[Any, ...], list[Path]] = defaultdict(list)
         seen, columns = [], {}
@@ -238,7 +238,9 @@ class InputTable:
 
         types, headed = ["VARCHAR"] * len(names), first.header is not None
         share = min(read / sum(map(size_of, layouts)), 1) if left <= 0 else 1
-        view = View(db, self.name, f"{self.role}_given", names, types, True, headed, share=share)
+        view = SqlTable(
+            db, self.name, f"{self.role}_given", names, types, True, headed, share=share
+        )
         skipped = {
             "comment lines": sum(each.comments for each in seen),
             "columns without a name": first.names.count(""),

@@ -10,7 +10,7 @@ import pyarrow as pa
 from satg_scale.data.base import MAX_LABELS, Labels
 from satg_scale.data.tables.cells import MISSING, CellError, Cells
 from satg_scale.data.tables.columns import plain_cell
-from satg_scale.data.tables.database import literal, shown
+from satg_scale.data.tables.duck import literal, shown
 from satg_scale.data.tables.graph import IdColumn, refuse_repeats
 from satg_scale.data.tables.names import folded, listed
 from satg_scale.data.tables.spellings import read_scalars

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from satg_scale.data.base import UNLABELLED, Labels
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 from satg_scale.data.tables.graph import IdColumn
 from satg_scale.data.tables.label_values import is_listed, read_flags, read_numbers, read_tags
 from satg_scale.data.tables.labels import is_category, read_classes

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from satg_scale.data.base import MAX_CLASSES, UNLABELLED, Labels
 from satg_scale.data.tables.cells import BOOLEANS, MAYBE_MISSING, MISSING
-from satg_scale.data.tables.database import literal, shown
+from satg_scale.data.tables.duck import literal, shown
 from satg_scale.data.tables.graph import IdColumn, refuse_blank, refuse_repeats
 from satg_scale.data.tables.names import folded, listed
 from satg_scale.data.tables.summary import Summary

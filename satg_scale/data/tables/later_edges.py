@@ -4,7 +4,7 @@ from satg_scale.data import times
 from satg_scale.data.base import (
     Saved,
 )
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 from satg_scale.data.tables.edges import EdgeView
 from satg_scale.data.tables.names import listed
 from satg_scale.data.tables.schema import Schema

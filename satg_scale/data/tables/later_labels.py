@@ -8,7 +8,7 @@ import pyarrow as pa
 from satg_scale.data.base import Labels
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.tables import graph
-from satg_scale.data.tables.database import database
+from satg_scale.data.tables.duck import open_duckdb
 from satg_scale.data.tables.input_table import InputTable
 from satg_scale.data.tables.labelling import Labelling
 from satg_scale.data.tables.summary import Summary
@@ -27,7 +27,7 @@ def read_new_labels(
     options = replace(options, split_column=None)
     if not edge_schema or edge_schema["delay"] is None:
         options = replace(options, label_time_column=None, label_delay=None)
-    with database(None, _MEMORY, table.name) as db:
+    with open_duckdb(None, _MEMORY, table.name) as db:
         summary.take(view := table.attach(db, graph.expected_ids(options), options))
         graph.refuse_blank(ids := graph.id_column(view, options))
         labelling = Labelling(None, ids, options)

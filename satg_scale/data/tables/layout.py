@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 from satg_scale.data.tables.names import by_position, folded, listed, places
 from satg_scale.errors import InputError
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from satg_scale.data.tables.database import shown
+from satg_scale.data.tables.duck import shown
 
 _NEO4J_KEY = re.compile(r"(.*):(id|start_id|end_id)(?:\((.*)\))?(?:\{.*\})?")
 _TYPED = re.compile(r"(.+):(?:int|long|short|byte|float|double|bool|boolean|string|date)(?:\[\])?")

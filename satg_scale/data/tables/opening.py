@@ -18,7 +18,7 @@ from satg_scale.data.base import (
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.tables import graph
 from satg_scale.data.tables.cut import Cut, cut_edges, span
-from satg_scale.data.tables.database import Database
+from satg_scale.data.tables.duck import DuckDB
 from satg_scale.data.tables.edge_records import RecordWriter
 from satg_scale.data.tables.edge_scheme import fit_scheme
 from satg_scale.data.tables.edges import EdgeView
@@ -48,7 +48,7 @@ _OF_LABELS |= {"separator", "text_encoding", "decimal", "date_format", "unknown_
 
 @dataclass
 class Opening:
-    db: Database
+    db: DuckDB
     scratch: Path
     schema: Schema
     task: str

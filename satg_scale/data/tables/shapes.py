@@ -4,7 +4,7 @@ import re
 
 from satg_scale.data.tables.formats import TWO_TYPES
 from satg_scale.data.tables.names import listed, node_type
-from satg_scale.data.tables.view import View
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.errors import InputError
 
 ONE_A_ROW = "Write one edge a row, as with edge_index.T or numpy.argwhere(adjacency)"
@@ -20,7 +20,7 @@ _ROLE = re.compile(
 )
 
 
-def refuse_matrix(view: View, columns: list[int]) -> None:
+def refuse_matrix(view: SqlTable, columns: list[int]) -> None:
     """For a table whose first two `columns` would be taken for the ends."""
     width = len(columns)
     cells = ", ".join(f"try_cast(c{i} AS DOUBLE) AS x{n}" for n, i in enumerate(columns[:_LONG]))
@@ -40,7 +40,7 @@ def refuse_matrix(view: View, columns: list[int]) -> None:
     )
 
 
-def refuse_two_types(view: View, ends: list[int]) -> None:
+def refuse_two_types(view: SqlTable, ends: list[int]) -> None:
     names = [view.names[i] for i in ends]
     if len(set(filter(None, map(node_type, names)))) > 1:
         raise InputError(f"{view.name} joins two node types: {listed(names)}. {TWO_TYPES}.")

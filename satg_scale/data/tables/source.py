@@ -9,7 +9,7 @@ import xxhash
 
 from satg_scale.data.base import Part, Reader, Saved, Source
 from satg_scale.data.tables import graph
-from satg_scale.data.tables.database import database
+from satg_scale.data.tables.duck import open_duckdb
 from satg_scale.data.tables.glance import Glance, heads_of
 from satg_scale.data.tables.input_table import InputTable
 from satg_scale.data.tables.labelling import reserved_columns
@@ -54,13 +54,17 @@ class TableSource(Source):
 
     def open(self, scratch: Path, memory: int) -> Reader:
         scratch.mkdir(parents=True, exist_ok=True)
-        with database(scratch, memory, " or ".join(table.name for table in self._tables())) as db:
+        with open_duckdb(
+            scratch, memory, " or ".join(table.name for table in self._tables())
+        ) as db:
             return Opening(db, scratch, self.schema, self.task, self.split, self.saved).read()
 
     def sample(self, scratch: Path, memory: int) -> Reader:
         if not any(table.is_large() for table in self._tables()):
             return self.open(scratch, memory)
-        with database(scratch, memory, " or ".join(table.name for table in self._tables())) as db:
+        with open_duckdb(
+            scratch, memory, " or ".join(table.name for table in self._tables())
+        ) as db:
             return Glance(db, scratch, heads_of(self.schema), self.task, self.split, None).sample()
 
     def fingerprint(self, part: Part) -> str:

@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from satg_scale.data.tables.database import Database
+from satg_scale.data.tables.duck import DuckDB
 
 
 @contextmanager
 def spilled(
-    db: Database, columns: dict[str, pa.DataType], batches: Iterable[list[Any]]
+    db: DuckDB, columns: dict[str, pa.DataType], batches: Iterable[list[Any]]
 ) -> Iterator[str]:
     """The SQL name of these batches, which one query may read."""
     schema, path = pa.schema(columns), db.folder / "spilled.arrow"

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from satg_scale.data.base import NONE, TEST, TRAIN, VALID
 from satg_scale.data.tables import graph
 from satg_scale.data.tables.cells import BOOLEANS, MAYBE_MISSING, MISSING
-from satg_scale.data.tables.database import database, literal, shown
+from satg_scale.data.tables.duck import literal, open_duckdb, shown
 from satg_scale.data.tables.graph import IdColumn
 from satg_scale.data.tables.input_table import InputTable
 from satg_scale.data.tables.labels import gather, spread
 from satg_scale.data.tables.names import by_position, folded, listed
-from satg_scale.data.tables.view import View
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -33,7 +33,7 @@ def follows_masks(options: TableOptions) -> bool:
     return not options.split_column and "train_mask" not in map(folded, options.exclude)
 
 
-def mask_words(view: View) -> str:
+def mask_words(view: SqlTable) -> str:
     """The SQL that turns a table's masks into train, valid or test."""
     true = ", ".join(literal(word) for word, value in BOOLEANS.items() if value)
     known = ", ".join(map(literal, [*BOOLEANS, *MISSING, *MAYBE_MISSING]))
@@ -74,7 +74,7 @@ def split_codes(table: str, texts: list[str]) -> dict[str, int]:
 def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndarray]:
     """The ids of a split table as text, in id order, and their int8 indices into SPLITS."""
     table = InputTable.of("splits", url)
-    with database(None, _MEMORY, table.name) as db:
+    with open_duckdb(None, _MEMORY, table.name) as db:
         view = table.attach(db, graph.expected_ids(options), options)
         ids = graph.id_column(view, options)
         name = options.split_column or "split"

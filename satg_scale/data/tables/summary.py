@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from satg_scale.data.tables.view import View
+from satg_scale.data.tables.sql_table import SqlTable
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,6 @@ class Summary:
     def warn(self, line: str) -> None:
         self.warnings.append(line)
 
-    def take(self, view: View) -> None:
+    def take(self, view: SqlTable) -> None:
         self.notes.extend(view.notes)
         self.warnings.extend(view.warnings)

@@ -18,7 +18,7 @@ from typing import IO
 import duckdb
 
 from satg_scale.data.inputs import reading
-from satg_scale.data.tables.database import MAX_ROW_BYTES, Database, literal, pattern
+from satg_scale.data.tables.duck import MAX_ROW_BYTES, DuckDB, literal, pattern
 from satg_scale.data.tables.formats import unpacked
 from satg_scale.data.tables.layout import ATTRIBUTES, TextLayout, no_data
 from satg_scale.errors import InputError, StoreError
@@ -80,7 +80,7 @@ def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path, mo
     return seen
 
 
-def sniff_escape(db: Database, copy: Path, separator: str) -> str:
+def sniff_escape(db: DuckDB, copy: Path, separator: str) -> str:
     """Spark and R write a quote inside quotes as \\", where others double it."""
     try:
         [(escape,)] = db.run(

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 
-from satg_scale.data.tables.database import literal, shown
+from satg_scale.data.tables.duck import literal, shown
 from satg_scale.data.tables.spellings import DATE_FORMATS
-from satg_scale.data.tables.view import View
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.data.times import CLOCKS, DAY
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
@@ -20,14 +20,14 @@ _YEAR_1000 = -3.06e16
 
 @dataclass(frozen=True)
 class TimeColumn:
-    view: View
+    view: SqlTable
     column: int
     sql: str
     clock: str
 
     @classmethod
     def of(
-        cls, view: View, name: str, flag: str, options: TableOptions, needed: str = "true"
+        cls, view: SqlTable, name: str, flag: str, options: TableOptions, needed: str = "true"
     ) -> "TimeColumn":
         """Every row must have a time, where the SQL `needed` holds."""
         column = view.require(name, flag)
@@ -78,7 +78,7 @@ def common_clock(columns: list[TimeColumn]) -> str | None:
     return columns[0].clock if columns else None
 
 
-def looks_dated(view: View, column: int) -> bool:
+def looks_dated(view: SqlTable, column: int) -> bool:
     if re.match("TIMESTAMP|DATE", view.types[column]) or _TIME_NAME.fullmatch(view.names[column]):
         return True
     first = f"(SELECT {view.text(column)} AS cell FROM {view.sql} LIMIT 100)"
@@ -86,7 +86,7 @@ def looks_dated(view: View, column: int) -> bool:
     return view.types[column] == "VARCHAR" and bool(view.db.run(query)[0][0])
 
 
-def _are_days(view: View, number: str) -> bool:
+def _are_days(view: SqlTable, number: str) -> bool:
     """Whether all are such as 20240131."""
     day = "try_strptime(try_cast(v AS BIGINT)::VARCHAR, '%Y%m%d') IS NOT NULL"
     sound = f"v BETWEEN 19000101 AND 21001231 AND v % 1 = 0 AND {day}"
@@ -107,7 +107,7 @@ def _formatted(text: str, patterns: str) -> str:
     return f"if({time} > {_YEAR_1000}, {time}::DOUBLE, NULL)"
 
 
-def _of_text(view: View, text: str, where: str, options: TableOptions) -> tuple[str, str]:
+def _of_text(view: SqlTable, text: str, where: str, options: TableOptions) -> tuple[str, str]:
     """The SQL and the clock, by what most cells are."""
     [(cells, numbers, dated, zoned)] = view.db.run(
         f"SELECT count(v), count(try_cast(v AS DOUBLE)), count_if(regexp_matches(v, {_ISO})), "

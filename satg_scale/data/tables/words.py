@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from satg_scale.data.tables.database import Database
+from satg_scale.data.tables.duck import DuckDB
 from satg_scale.data.tables.spill import spilled
 
 MOST_COLUMNS, _FEWEST_COLUMNS = 1024, 256
@@ -67,7 +67,7 @@ def place(word: str, columns: int) -> int:
     return xxhash.xxh64_intdigest(word.encode()) % columns
 
 
-def fit_words(db: Database, chunks: Iterable[pa.Array], nodes: int) -> dict[str, Any]:
+def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, Any]:
     """Weigh each word by the nodes that have it. Only whole numbers are added, in any order."""
     present = 0
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from satg_scale.data.tables.database import Database, shown
+from satg_scale.data.tables.duck import DuckDB, shown
 from satg_scale.data.tables.layout import Expected
 from satg_scale.data.tables.names import folded, places
 from satg_scale.errors import InputError
@@ -14,8 +14,8 @@ _SPACES = " \t\u00a0"
 
 
 @dataclass(frozen=True)
-class View:
-    db: Database
+class SqlTable:
+    db: DuckDB
     name: str  # for messages
     sql: str
     names: Sequence[str]  # empty for an index that pandas stored

@@ -21,7 +21,7 @@ _MEMORY_A_THREAD = 256 * 2**20
 
 
 @dataclass(frozen=True)
-class Database:
+class DuckDB:
     connection: duckdb.DuckDBPyConnection
     folder: Path  # deleted when the database closes
     block_bytes: int  # how much to hold at a time outside DuckDB
@@ -60,7 +60,7 @@ class Database:
 
 
 @contextmanager
-def database(scratch: Path | None, memory: int, subject: str) -> Iterator[Database]:
+def open_duckdb(scratch: Path | None, memory: int, subject: str) -> Iterator[DuckDB]:
     """Open DuckDB. Its complaints about the tables, named by `subject`, become InputErrors."""
     share = max(memory // 2, _LEAST_MEMORY)  # the rest is for Arrow and what DuckDB does not count
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
@@ -77,7 +77,7 @@ def database(scratch: Path | None, memory: int, subject: str) -> Iterator[Databa
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             connection.execute("SET disable_parquet_prefetching = true")  # it loads whole groups
-            db = Database(connection, Path(folder), min(share // 16, 32 * 2**20))
+            db = DuckDB(connection, Path(folder), min(share // 16, 32 * 2**20))
             try:
                 yield db
             except (duckdb.Error, OSError) as error:  # Arrow streams pass on errors as OSError
