@@ -1,4 +1,7 @@
-"""Arrays in, arrays out. Importing this first makes sure that Numba has a folder to cache in."""
+"""Numerical functions that take and return arrays, and know nothing of storage or of Ray.
+
+Importing this package makes sure that Numba has a folder in which to cache compiled code.
+"""
 
 import os
 import tempfile
@@ -6,8 +9,8 @@ import tempfile
 from numba import config, njit
 
 try:
-    njit(cache=True)(lambda: None)  # looks for the folder, and compiles nothing
-except RuntimeError:  # a read-only install, and no writable home
+    njit(cache=True)(lambda: None)  # This looks for the folder and compiles nothing.
+except RuntimeError:  # Neither the package nor the home folder is writable.
     _cache = tempfile.TemporaryDirectory(prefix="satg-numba", ignore_cleanup_errors=True)
-    os.environ["NUMBA_CACHE_DIR"] = _cache.name  # the workers of a private Ray share it
+    os.environ["NUMBA_CACHE_DIR"] = _cache.name  # The workers of a private Ray inherit it.
     config.reload_config()

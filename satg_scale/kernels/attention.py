@@ -16,21 +16,23 @@ _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 @_compiled
 def score(qkv: np.ndarray, head: tuple[int, ...], scores: np.ndarray) -> None:
-    """Each query's product with each key, scaled."""
-    (_, tokens, _, heads), scale = scores.shape, np.float32(len(head) ** -0.5)
+    """Write the scaled dot product of each query with each key to `scores`."""
+    _, tokens, _, heads = scores.shape
+    scale = np.float32(len(head) ** -0.5)
     x = np.empty((tokens * 3 * heads, len(head)), np.float32)
     for node in range(len(qkv)):
         _widen(qkv[node], x)
         for j in range(tokens):
             for i in range(tokens):
                 for h in range(heads):
-                    query, key = 3 * i * heads + h, (3 * j + 1) * heads + h
+                    query = 3 * i * heads + h
+                    key = (3 * j + 1) * heads + h
                     scores[node, j, i, h] = scale * dot(x, query, x, key, head)
 
 
 @_compiled
 def mix(qkv: np.ndarray, head: tuple[int, ...], weights: np.ndarray, out: np.ndarray) -> None:
-    """Each query's weighted sum of the values."""
+    """Write each query's weighted sum of the values to `out`."""
     _, tokens, _, heads = weights.shape
     x = np.empty((tokens * 3 * heads, len(head)), np.float32)
     y = np.empty((tokens * heads, len(head)), np.float32)
@@ -53,23 +55,28 @@ def backward(
     d_out: np.ndarray,
     d_qkv: np.ndarray,
 ) -> None:
-    """The gradient through `score`, a softmax over the keys, and `mix`."""
-    (_, tokens, _, heads), scale = weights.shape, np.float32(len(head) ** -0.5)
+    """Backpropagate `d_out` through the weighted sum, the softmax and the scores, to `d_qkv`."""
+    _, tokens, _, heads = weights.shape
+    scale = np.float32(len(head) ** -0.5)
     x = np.empty((tokens * 3 * heads, len(head)), np.float32)
     dy = np.empty((tokens * heads, len(head)), np.float32)
-    dx, d_weights = np.empty_like(x), np.empty(tokens, np.float32)
+    dx = np.empty_like(x)
+    d_weights = np.empty(tokens, np.float32)
     for node in range(len(qkv)):
         _widen(qkv[node], x)
         _widen(d_out[node], dy)
         dx.reshape(-1).fill(0)
         for i in range(tokens):
             for h in range(heads):
-                query, output, mean = 3 * i * heads + h, i * heads + h, np.float32(0)
+                query = 3 * i * heads + h
+                output = i * heads + h
+                mean = np.float32(0)
                 for j in range(tokens):
                     d_weights[j] = dot(dy, output, x, (3 * j + 2) * heads + h, head)
                     mean += d_weights[j] * weights[node, j, i, h]
                 for j in range(tokens):
-                    key, weight = (3 * j + 1) * heads + h, weights[node, j, i, h]
+                    key = (3 * j + 1) * heads + h
+                    weight = weights[node, j, i, h]
                     d_score = weight * (d_weights[j] - mean) * scale
                     add_scaled(dx, query, x, key, d_score, head)
                     add_scaled(dx, key, x, query, d_score, head)
@@ -79,7 +86,9 @@ def backward(
 
 @_compiled
 def _widen(bits: np.ndarray, values: np.ndarray) -> None:
-    source, target = bits.reshape(-1), values.reshape(-1).view(np.uint32)
+    """Convert the bits of bfloat16 or float32 numbers to float32 `values`."""
+    source = bits.reshape(-1)
+    target = values.reshape(-1).view(np.uint32)
     shift = np.uint32(32 - 8 * bits.itemsize)
     for i in range(len(source)):
         target[i] = np.uint32(source[i]) << shift
@@ -87,7 +96,9 @@ def _widen(bits: np.ndarray, values: np.ndarray) -> None:
 
 @_compiled
 def _narrow(values: np.ndarray, bits: np.ndarray) -> None:
-    source, target = values.reshape(-1).view(np.uint32), bits.reshape(-1)
+    """Round float32 `values` to the bits of bfloat16 or float32 numbers."""
+    source = values.reshape(-1).view(np.uint32)
+    target = bits.reshape(-1)
     shift = np.uint32(32 - 8 * bits.itemsize)
     half = np.uint32(np.uint32(1) << shift >> np.uint32(1))
     for i in range(len(source)):

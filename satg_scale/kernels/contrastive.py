@@ -4,30 +4,36 @@ import numpy as np
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """Rows scaled to length 1, so that a dot product is a cosine similarity."""
+    """Scale each row to length 1, so that a dot product is a cosine similarity."""
     lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
     return vectors / np.maximum(lengths, 1e-12)[..., None]
 
 
 def contrastive_loss(
-    own: np.ndarray, positives: np.ndarray, valid: np.ndarray, negatives: np.ndarray, tau: float
+    anchors: np.ndarray, positives: np.ndarray, valid: np.ndarray, negatives: np.ndarray, tau: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Eq. 3 for each row of `own`, and its gradient in that row. All vectors have length 1.
+    """Return Eq. 3 for each anchor z_i, and its gradient with respect to that anchor.
 
-    `positives` is (rows, samples, dim), of which `valid` ones count; they stand in the denominator
-    too, beside the shared `negatives`. A row with no positive has loss and gradient 0.
+    All vectors have length 1, and `tau` is the temperature. `positives` has the shape (anchors,
+    samples, dim), and `valid` is the paper's gamma: it marks the samples that count. They also
+    stand in the denominator, beside the `negatives` that all anchors share. An anchor without a
+    positive has a loss and a gradient of 0.
     """
-    scaled = own / np.float32(tau)
-    near = np.exp(np.einsum("rd,rpd->rp", scaled, positives)) * valid
-    far = scaled @ negatives.T
-    np.exp(far, out=far)
-    # A column of ones makes the product sum the weights as well.
-    pushed = far @ np.column_stack([negatives, np.ones(len(negatives), negatives.dtype)])
-    pulled = np.einsum("rp,rpd->rd", near, positives)
+    scaled = anchors / np.float32(tau)
+    exp_positive = np.exp(np.einsum("rd,rpd->rp", scaled, positives)) * valid
+    exp_negative = scaled @ negatives.T
+    np.exp(exp_negative, out=exp_negative)
+    attraction = np.einsum("rp,rpd->rd", exp_positive, positives)
+    # With a column of ones, the same product also sums each row of `exp_negative`.
+    sums = exp_negative @ np.column_stack([negatives, np.ones(len(negatives), negatives.dtype)])
+    repulsion, negative_total = sums[:, :-1], sums[:, -1:]
 
-    active = valid.any(axis=1, keepdims=True)
-    numerator = np.where(active, near.sum(axis=1, keepdims=True), 1)
-    denominator = numerator + pushed[:, -1:]
-    gradient = ((pulled + pushed[:, :-1]) / denominator - pulled / numerator) / np.float32(tau)
-    gradient -= own * np.einsum("rd,rd->r", gradient, own)[:, None]  # cosines ignore length
-    return (np.log(denominator / numerator) * active)[:, 0], gradient * active
+    has_positive = valid.any(axis=1, keepdims=True)
+    numerator = np.where(has_positive, exp_positive.sum(axis=1, keepdims=True), 1)
+    denominator = numerator + negative_total
+    loss = np.log(denominator / numerator)
+
+    gradient = ((attraction + repulsion) / denominator - attraction / numerator) / np.float32(tau)
+    # A cosine does not depend on length, so the part along the anchor is removed.
+    gradient -= anchors * np.einsum("rd,rd->r", gradient, anchors)[:, None]
+    return (loss * has_positive)[:, 0], gradient * has_positive

@@ -1,4 +1,4 @@
-"""Conversions to and from float16, several times quicker than NumPy's."""
+"""Conversions of arrays to and from float16, which are several times quicker than NumPy's."""
 
 import numpy as np
 from numba import njit
@@ -17,7 +17,6 @@ def to_float16(values: np.ndarray) -> np.ndarray:
 
 
 def to_float32(values: np.ndarray) -> np.ndarray:
-    """Widen float16 to float32."""
     result = np.empty(values.shape, np.float32)
     _widen(np.ascontiguousarray(values).reshape(-1).view(np.uint16), result.reshape(-1))
     return result
@@ -44,6 +43,7 @@ def _widen(bits: np.ndarray, values: np.ndarray) -> None:
 @njit(cache=True, nogil=True)
 def _scale(bits: np.ndarray, factors: np.ndarray) -> None:
     for i in range(len(bits)):
-        row, factor = bits[i], factors[i]
+        row = bits[i]
+        factor = factors[i]
         for column in range(len(row)):
             row[column] = narrow(widen(row[column]) * factor)

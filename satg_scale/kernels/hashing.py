@@ -8,20 +8,20 @@ from numba import njit
 
 
 def keys_of(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
-    """64-bit FNV-1a, then SplitMix64's finaliser, of each run of UTF-8 bytes."""
-    return _mix(_fnv1a(offsets, text))
+    """Hash each run of UTF-8 bytes with 64-bit FNV-1a, and then with SplitMix64's finaliser."""
+    return _splitmix64(_fnv1a(offsets, text))
 
 
 def draws(keys: np.ndarray, purpose: str, *numbers: int) -> np.ndarray:
-    """A uniform 64-bit draw for each key, independent across purposes, seeds and rounds."""
+    """Return 64 random bits for each key, independent across purposes, seeds and rounds."""
     text = np.frombuffer(" ".join(map(str, (purpose, *numbers))).encode(), np.uint8)
-    return _mix(keys ^ keys_of(np.array([0, len(text)]), text))
+    return _splitmix64(keys ^ keys_of(np.array([0, len(text)]), text))
 
 
 def more_draws(first: np.ndarray, count: int) -> np.ndarray:
-    """`count` further draws from each draw, as columns: SplitMix64's own stream."""
+    """Return the next `count` values of the SplitMix64 stream from each draw, as columns."""
     steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return _mix((first[:, None] + steps).reshape(-1)).reshape(len(first), count)
+    return _splitmix64((first[:, None] + steps).reshape(-1)).reshape(len(first), count)
 
 
 @njit(cache=True, nogil=True)
@@ -36,7 +36,7 @@ def _fnv1a(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _mix(values: np.ndarray) -> np.ndarray:
+def _splitmix64(values: np.ndarray) -> np.ndarray:
     for i in range(len(values)):
         value = values[i]
         value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

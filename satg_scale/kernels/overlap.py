@@ -1,4 +1,4 @@
-"""What two nodes' lists share, and where short walks from a node end."""
+"""Link heuristics: the common neighbours of two nodes, and where short random walks end."""
 
 from typing import NamedTuple
 
@@ -7,48 +7,55 @@ from numba import njit
 
 from satg_scale.kernels.csr import CSR
 
-# Sums over the members that two lists share. a and b are a member's weights in the two.
+# These are the columns of the sums over the nodes that two lists have in common. RESOURCES is the
+# resource allocation index. A and B are a common node's weights in the first and the second list.
 COUNT, ADAMIC_ADAR, RESOURCES, A, B, A_TIMES_B, A_OVER_DEGREE = range(7)
 
 
 class Lists(NamedTuple):
-    """Ascending lists of nodes."""
+    """Lists of nodes in ascending order, with a float32 weight for each entry or for none."""
 
     bags: CSR
-    weights: np.ndarray  # float32, one for each member; or empty
+    weights: np.ndarray
 
     def between(self, start: int, stop: int) -> "Lists":
         offsets = self.bags.offsets
         return Lists(self.bags.between(start, stop), self.weights[offsets[start] : offsets[stop]])
 
 
-def thinned(bags: CSR, which: np.ndarray, most: int) -> CSR:
-    """Some of the bags, each with at most so many of its members, evenly spaced."""
-    kept = CSR.of(np.minimum(bags.sizes[which], most), bags.members)
-    return CSR(kept.offsets, _thin(bags, which, kept.offsets))
+def thinned(matrix: CSR, rows: np.ndarray, max_size: int) -> CSR:
+    """Return some rows of a matrix, each cut down to at most `max_size` evenly spaced indices."""
+    offsets = CSR.of(np.minimum(matrix.sizes[rows], max_size), matrix.members).offsets
+    return CSR(offsets, _subsample(matrix, rows, offsets))
 
 
 @njit(cache=True, nogil=True)
-def _thin(bags: CSR, which: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    members = np.empty(offsets[-1], np.int32)
-    for place, bag in enumerate(which):
-        whole = bags.members[bags.offsets[bag] : bags.offsets[bag + 1]]
-        count = offsets[place + 1] - offsets[place]
+def _subsample(matrix: CSR, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    indices = np.empty(offsets[-1], np.int32)
+    for i, row in enumerate(rows):
+        whole = matrix.members[matrix.offsets[row] : matrix.offsets[row + 1]]
+        count = offsets[i + 1] - offsets[i]
         for at in range(count):
-            members[offsets[place] + at] = whole[at * len(whole) // count]
-    return members
+            indices[offsets[i] + at] = whole[at * len(whole) // count]
+    return indices
 
 
 @njit(cache=True, nogil=True)
 def shared(
-    one: Lists, ones: np.ndarray, other: Lists, others: np.ndarray, degree: np.ndarray
+    first: Lists, first_rows: np.ndarray, second: Lists, second_rows: np.ndarray, degree: np.ndarray
 ) -> np.ndarray:
-    """The sums for each pair of lists. A pair costs about the length of its shorter list."""
-    sums = np.zeros((len(ones), 7), np.float32)
-    left, right = one.bags.members, other.bags.members
-    for pair in range(len(ones)):
-        i, i_stop = one.bags.offsets[ones[pair]], one.bags.offsets[ones[pair] + 1]
-        j, j_stop = other.bags.offsets[others[pair]], other.bags.offsets[others[pair] + 1]
+    """Return the sums over the nodes common to each pair of a first list and a second list.
+
+    A pair costs about as much as the length of its shorter list.
+    """
+    sums = np.zeros((len(first_rows), 7), np.float32)
+    left, right = first.bags.members, second.bags.members
+    for pair in range(len(first_rows)):
+        i, i_stop = first.bags.offsets[first_rows[pair]], first.bags.offsets[first_rows[pair] + 1]
+        j, j_stop = (
+            second.bags.offsets[second_rows[pair]],
+            second.bags.offsets[second_rows[pair] + 1],
+        )
         while i < i_stop and j < j_stop:
             if left[i] < right[j]:
                 i = _gallop(left, i, i_stop, right[j])
@@ -56,80 +63,90 @@ def shared(
                 j = _gallop(right, j, j_stop, left[i])
             else:
                 size = degree[left[i]]
-                a = one.weights[i] if len(one.weights) else 0.0
-                b = other.weights[j] if len(other.weights) else 0.0
+                a = first.weights[i] if len(first.weights) else 0.0
+                b = second.weights[j] if len(second.weights) else 0.0
                 terms = (1.0, 1 / np.log(max(size, 2)), 1 / size, a, b, a * b, a / size)
                 for column in range(7):
                     sums[pair, column] += terms[column]
-                i, j = i + 1, j + 1
+                i += 1
+                j += 1
     return sums
 
 
 @njit(cache=True, nogil=True)
-def _gallop(members: np.ndarray, low: int, stop: int, value: int) -> int:
-    """A later place that skips only members below the value, and about half of them or more."""
+def _gallop(indices: np.ndarray, low: int, stop: int, value: int) -> int:
+    """Return a position after `low` that skips about half or more of the indices below `value`."""
     step = 1
-    while low + step < stop and members[low + step] < value:
-        low, step = low + step, 2 * step
+    while low + step < stop and indices[low + step] < value:
+        low += step
+        step *= 2
     return low + 1
 
 
 @njit(cache=True, nogil=True)
 def step_from(
-    front: Lists,
-    places: np.ndarray,
-    lists: CSR,
+    frontier: Lists,
+    positions: np.ndarray,
+    adjacency: CSR,
     degree: np.ndarray,
-    barred: CSR,
+    excluded: CSR,
     sources: np.ndarray,
     allowed: tuple[int, int],
     popular: np.ndarray,
-    best: int,
-    most: int,
+    top_k: int,
+    max_size: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One step of each source's walks: the sizes, members and chances of the `best` ends.
+    """Advance each source's random walk by one step, and keep its `top_k` likeliest end nodes.
 
-    `places` are those of the front's members in `lists`. An end lies in the `allowed` rows, and is
-    neither the source nor in its `barred` list. `popular` nodes then fill each list up to `most`.
+    `positions` gives the row of `adjacency` for each node of the `frontier`. An end node lies in
+    the `allowed` range, and is neither the source nor in the source's `excluded` list. `popular`
+    nodes then fill each list up to `max_size`. Return the lists' sizes, nodes and probabilities.
     """
     sizes = np.zeros(len(sources), np.int64)
-    members = np.empty(len(sources) * most, np.int32)
-    chances = np.empty(len(members), np.float32)
-    totals, touched = np.zeros(len(degree), np.float32), np.empty(len(degree), np.int32)
+    indices = np.empty(len(sources) * max_size, np.int32)
+    probabilities = np.empty(len(indices), np.float32)
+    totals = np.zeros(len(degree), np.float32)  # A node that may not be chosen holds -inf.
+    touched = np.empty(len(degree), np.int32)
     used = 0
     for source in range(len(sources)):
-        closed = barred.members[barred.offsets[source] : barred.offsets[source + 1]]
-        totals[closed] = totals[sources[source]] = -np.inf
+        blocked = excluded.members[excluded.offsets[source] : excluded.offsets[source + 1]]
+        totals[blocked] = totals[sources[source]] = -np.inf
         count = 0
-        for at in range(front.bags.offsets[source], front.bags.offsets[source + 1]):
-            share = front.weights[at] / degree[front.bags.members[at]]
-            for node in lists.members[lists.offsets[places[at]] : lists.offsets[places[at] + 1]]:
+        for at in range(frontier.bags.offsets[source], frontier.bags.offsets[source + 1]):
+            share = frontier.weights[at] / degree[frontier.bags.members[at]]
+            row = positions[at]
+            for node in adjacency.members[adjacency.offsets[row] : adjacency.offsets[row + 1]]:
                 if allowed[0] <= node < allowed[1]:
                     if totals[node] == 0:
-                        touched[count], count = node, count + 1
+                        touched[count] = node
+                        count += 1
                     totals[node] += share
         reached = touched[:count]
-        chosen = _heaviest(reached, totals[reached], best)
+        chosen = _largest(reached, totals[reached], top_k)
         weights = totals[chosen]
-        totals[reached], totals[chosen], size = 0, -np.inf, len(chosen)
-        ends = np.concatenate((chosen, np.empty(most - size, np.int32)))
+        totals[reached] = 0
+        totals[chosen] = -np.inf
+        size = len(chosen)
+        ends = np.concatenate((chosen, np.empty(max_size - size, np.int32)))
         for node in popular:
-            if size == most:
+            if size == max_size:
                 break
             if totals[node] == 0:
-                ends[size], size = node, size + 1
+                ends[size] = node
+                size += 1
         for at in np.argsort(ends[:size]):
-            members[used], chances[used] = ends[at], weights[at] if at < len(chosen) else 0
+            indices[used] = ends[at]
+            probabilities[used] = weights[at] if at < len(chosen) else 0
             used += 1
-        totals[chosen] = totals[closed] = totals[sources[source]] = 0
+        totals[chosen] = totals[blocked] = totals[sources[source]] = 0
         sizes[source] = size
-    return sizes, members[:used], chances[:used]
+    return sizes, indices[:used], probabilities[:used]
 
 
 @njit(cache=True, nogil=True)
-def _heaviest(nodes: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """Of equal weights, the first."""
+def _largest(nodes: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Return the `count` nodes with the largest weights. Ties go to the earlier node."""
     if len(nodes) <= count:
         return nodes.copy()
-    least = np.partition(weights, len(nodes) - count)[len(nodes) - count]
-    return np.concatenate((nodes[weights > least], nodes[weights == least]))[:count]
+    threshold = np.partition(weights, len(nodes) - count)[len(nodes) - count]
+    return np.concatenate((nodes[weights > threshold], nodes[weights == threshold]))[:count]

@@ -35,7 +35,7 @@ class _TileModel(models.PrimitiveModel):
 
 
 def _pointer(context: Any, builder: Any, kind: Any, args: Any, target: Any) -> Any:
-    """The address of args[0][args[1], args[2]], as a pointer to `target`."""
+    """Return the address of args[0][args[1], args[2]] as a pointer to `target`."""
     array = context.make_array(kind)(context, builder, args[0])
     address = cgutils.get_item_pointer(context, builder, kind, array, list(args[1:3]))
     return builder.bitcast(address, target.as_pointer())
@@ -43,7 +43,7 @@ def _pointer(context: Any, builder: Any, kind: Any, args: Any, target: Any) -> A
 
 @intrinsic
 def widen(_: Any, bits: Any) -> Any:
-    """The float32 value of a float16's bits."""
+    """Return the float32 value of a float16's bits."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return extend(context, builder, args[0])
@@ -53,7 +53,7 @@ def widen(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def narrow(_: Any, value: Any) -> Any:
-    """The bits of the float16 nearest to a float32."""
+    """Return the bits of the float16 nearest to a float32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return truncate(context, builder, args[0])
@@ -76,7 +76,7 @@ def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def load_tile(_: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """table[row, column : column + len(lanes)], where `lanes` is a tuple."""
+    """Return table[row, column : column + len(lanes)], where `lanes` is a tuple."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
@@ -97,7 +97,7 @@ def store_tile(_: Any, table: Any, row: Any, column: Any, tile: Any) -> Any:
 
 @intrinsic
 def combine(_: Any, result: Any, tile: Any) -> Any:
-    """A float32 result plus a float16 tile; for integers, the minimum of the two."""
+    """Add a float16 tile to a float32 result, or take the minimum of two integer tiles."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = args
@@ -110,7 +110,7 @@ def combine(_: Any, result: Any, tile: Any) -> Any:
 
 @intrinsic
 def dot(_: Any, left: Any, i: Any, right: Any, j: Any, lanes: Any) -> Any:
-    """left[i] @ right[j], for float32 rows as long as the tuple `lanes`."""
+    """Return left[i] @ right[j], for float32 rows as long as the tuple `lanes`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         one, other = (
@@ -126,7 +126,7 @@ def dot(_: Any, left: Any, i: Any, right: Any, j: Any, lanes: Any) -> Any:
 
 @intrinsic
 def add_scaled(_: Any, target: Any, i: Any, source: Any, j: Any, factor: Any, lanes: Any) -> Any:
-    """target[i] += source[j] * factor, for float32 rows as long as the tuple `lanes`."""
+    """Add source[j] * factor to target[i], for float32 rows as long as the tuple `lanes`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         into, row = (_row(context, builder, signature, args, at) for at in (0, 2))
@@ -140,7 +140,7 @@ def add_scaled(_: Any, target: Any, i: Any, source: Any, j: Any, factor: Any, la
 
 
 def _row(context: Any, builder: Any, signature: Any, args: Any, at: int) -> Any:
-    """The row args[at][args[at + 1]], as a pointer to a vector as long as the last argument."""
+    """Return args[at][args[at + 1]] as a pointer to a vector as long as the last argument."""
     vector = ir.VectorType(ir.FloatType(), len(signature.args[-1]))
     where = args[at], args[at + 1], context.get_constant(types.intp, 0)
     return _pointer(context, builder, signature.args[at], where, vector)

@@ -1,4 +1,4 @@
-"""Walks of rows that are mostly zeros, with the same sums and roundings as dense ones."""
+"""Propagate rows that are mostly zeros, with the same sums and roundings as dense rows get."""
 
 import threading
 
@@ -10,56 +10,65 @@ from satg_scale.kernels.half import LARGEST
 from satg_scale.kernels.simd import narrow, prefetch, widen
 
 MOST_COLUMNS = 2**16
-_SIZE_BITS, _AHEAD = 17, 16
-_SIZE = 2**_SIZE_BITS - 1
+_SIZE_BITS = 17
+_SIZE_MASK = 2**_SIZE_BITS - 1
+_PREFETCH_DISTANCE = 16
 
 
 class SparseRows:
-    """Positive float16 values. An entry is column << 16 | bits, and threads may add rows."""
+    """A sparse matrix of positive float16 values, to which several threads may add rows.
+
+    An entry is column << 16 | the value's bits. A row's extent is its first entry's position
+    << _SIZE_BITS | its number of entries.
+    """
 
     def __init__(self, rows: int, capacity: int) -> None:
-        self.index = np.empty((rows, 1), np.int64)  # first entry << _SIZE_BITS | entries
-        self.entries = np.empty(capacity, np.uint32)
-        self._used, self._lock = 0, threading.Lock()
+        self._extents = np.empty((rows, 1), np.int64)
+        self._entries = np.empty(capacity, np.uint32)
+        self._used = 0
+        self._lock = threading.Lock()
 
     def put(self, rows: slice, sizes: np.ndarray, entries: np.ndarray) -> None:
         with self._lock:
-            first, self._used = self._used, self._used + len(entries)
-        self.entries[first : first + len(entries)] = entries
-        self.index[rows, 0] = (first + np.cumsum(sizes) - sizes) << _SIZE_BITS | sizes
+            first = self._used
+            self._used += len(entries)
+        self._entries[first : first + len(entries)] = entries
+        self._extents[rows, 0] = (first + np.cumsum(sizes) - sizes) << _SIZE_BITS | sizes
 
     def put_one_hot(self, rows: slice, columns: np.ndarray, values: np.ndarray) -> None:
-        """A negative column is an empty row."""
+        """Store rows of one value each. A negative column stands for an empty row."""
         filled = columns >= 0
         bits = values[filled].astype(np.float16).view(np.uint16)
         self.put(rows, filled.astype(np.int64), columns[filled] << 16 | bits)
 
     def step(
-        self, lists: CSR, rows: np.ndarray, weights: np.ndarray, width: int
+        self, adjacency: CSR, rows: np.ndarray, weights: np.ndarray, width: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """These rows after a hop, weighted for the next: their sizes and entries."""
-        return _step(self.index, self.entries, *lists, rows, weights, width)
+        """Return the sizes and entries of these rows after a hop, weighted for the next hop."""
+        return _step(self._extents, self._entries, *adjacency, rows, weights, width)
 
     def seen(
         self,
-        lists: CSR,
+        adjacency: CSR,
         rows: np.ndarray,
         weights: np.ndarray,
         hidden: np.ndarray,
         folds: int,
         classes: int,
     ) -> np.ndarray:
-        """These rows after a hop, dense, with the folds added up but for each one's `hidden`."""
+        """Return these rows after a hop, dense, summed over every fold but a row's `hidden` one."""
         out = np.zeros((len(rows), classes), np.float32)
-        _seen(self.index, self.entries, *lists, rows, weights, hidden, folds, out)
+        _step_out_of_fold(
+            self._extents, self._entries, *adjacency, rows, weights, hidden, folds, out
+        )
         return out
 
 
 @njit(cache=True, nogil=True)
-def _add(
-    index: np.ndarray,
+def _accumulate(
+    extents: np.ndarray,
     entries: np.ndarray,
-    members: np.ndarray,
+    neighbours: np.ndarray,
     row: int,
     start: int,
     stop: int,
@@ -67,14 +76,18 @@ def _add(
     touched: np.ndarray,
 ) -> int:
     """Add a row and its neighbours' rows to `sums`, and list the columns that were zero."""
-    count, lines = 0, entries.reshape(-1, 1)
+    count = 0
+    as_matrix = entries.reshape(-1, 1)  # `prefetch` takes a matrix.
     for at in range(start - 1, stop):
-        if at + _AHEAD < len(members):
-            prefetch(index, members[at + _AHEAD], 0)
-            prefetch(lines, index[members[at + _AHEAD // 2], 0] >> _SIZE_BITS, 0)
-        where = index[row if at < start else members[at], 0]
-        for place in range(where >> _SIZE_BITS, (where >> _SIZE_BITS) + (where & _SIZE)):
-            entry = entries[np.uint64(place)]
+        if at + _PREFETCH_DISTANCE < len(neighbours):
+            prefetch(extents, neighbours[at + _PREFETCH_DISTANCE], 0)
+            prefetch(
+                as_matrix, extents[neighbours[at + _PREFETCH_DISTANCE // 2], 0] >> _SIZE_BITS, 0
+            )
+        extent = extents[row if at < start else neighbours[at], 0]
+        first = extent >> _SIZE_BITS
+        for position in range(first, first + (extent & _SIZE_MASK)):
+            entry = entries[np.uint64(position)]
             column = np.uint64(entry >> 16)
             touched[count] = column
             count += sums[column] == 0
@@ -84,20 +97,25 @@ def _add(
 
 @njit(cache=True, nogil=True)
 def _step(
-    index: np.ndarray,
+    extents: np.ndarray,
     entries: np.ndarray,
     offsets: np.ndarray,
-    members: np.ndarray,
+    neighbours: np.ndarray,
     rows: np.ndarray,
     weights: np.ndarray,
     width: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    sums, touched = np.zeros(width, np.float32), np.empty(width + 1, np.uint32)
-    sizes, out, used = np.zeros(len(rows), np.int64), np.empty(2**16 + width, np.uint32), 0
+    sums = np.zeros(width, np.float32)
+    touched = np.empty(width + 1, np.uint32)
+    sizes = np.zeros(len(rows), np.int64)
+    out = np.empty(2**16 + width, np.uint32)
+    used = 0
     for i, row in enumerate(rows):
         if used + width > len(out):
             out = np.concatenate((out, out))
-        count = _add(index, entries, members, row, offsets[i], offsets[i + 1], sums, touched)
+        count = _accumulate(
+            extents, entries, neighbours, row, offsets[i], offsets[i + 1], sums, touched
+        )
         for column in touched[:count]:
             value = widen(narrow(min(sums[column] * weights[i], np.float32(LARGEST))))
             sums[column] = 0
@@ -110,11 +128,11 @@ def _step(
 
 
 @njit(cache=True, nogil=True)
-def _seen(
-    index: np.ndarray,
+def _step_out_of_fold(
+    extents: np.ndarray,
     entries: np.ndarray,
     offsets: np.ndarray,
-    members: np.ndarray,
+    neighbours: np.ndarray,
     rows: np.ndarray,
     weights: np.ndarray,
     hidden: np.ndarray,
@@ -122,13 +140,18 @@ def _seen(
     out: np.ndarray,
 ) -> None:
     classes = out.shape[1]
-    sums, touched = np.zeros(folds * classes, np.float32), np.empty(folds * classes + 1, np.uint32)
+    sums = np.zeros(folds * classes, np.float32)
+    touched = np.empty(folds * classes + 1, np.uint32)
     for i, row in enumerate(rows):
-        count = _add(index, entries, members, row, offsets[i], offsets[i + 1], sums, touched)
+        count = _accumulate(
+            extents, entries, neighbours, row, offsets[i], offsets[i + 1], sums, touched
+        )
         if count:
             for fold in range(folds):
                 if fold != hidden[i]:
-                    part, result, weight = sums[fold * classes :], out[i], weights[i]
+                    part = sums[fold * classes :]
+                    result = out[i]
+                    weight = weights[i]
                     for column in range(classes):
                         result[column] += part[column] * weight
             sums[:] = 0

@@ -1,17 +1,28 @@
-"""From sums over shells to tokens: Eq. 6 as a mean and a count, and the global token."""
+"""The paper's tokens: one for each shell (Eq. 6), and the global token (Section 3.3).
+
+Shell k of a node v is the set of nodes at distance exactly k from v. A token is stored as a mean
+and a count, whose product is the paper's sum, because the sum would overflow float16.
+"""
 
 import numpy as np
 
 
-def shell_means(sums: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Eq. 6 divided by the number of rows summed. An empty shell has mean 0."""
-    return sums / np.maximum(members, 1).astype(sums.dtype)[..., None]
+def shell_means(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return Eq. 6, the sum of H(u) over a shell, divided by the number of nodes summed.
+
+    An empty shell has mean 0.
+    """
+    return sums / np.maximum(counts, 1).astype(sums.dtype)[..., None]
 
 
 def exact_global_token(
     sums: np.ndarray, counts: np.ndarray, total: np.ndarray, nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The graph's total less a node's shells. `sums` is (hops + 1, rows, width), in float64."""
+    """Return the mean and the number of the nodes beyond the last shell.
+
+    Their sum is the whole graph's `total` less the `sums` over shells 0 to K, which are float64
+    and have the shape (K + 1, rows, width).
+    """
     count = nodes - counts.sum(axis=0, dtype=np.float64)
     return shell_means(total - sums.sum(axis=0), count) * (count > 0)[:, None], count
 
@@ -19,7 +30,7 @@ def exact_global_token(
 def estimated_global_token(
     means: np.ndarray, counts: np.ndarray, unreached: np.ndarray, total: np.ndarray, nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The global token where shells are estimates.
+    """Return the global token's mean and count where the shells are estimates.
 
     Plain subtraction would go negative and blow up as the ball nears the whole graph. So the mean
     is the graph's, corrected by a bounded amount, and a large ball's count comes from the sketch.

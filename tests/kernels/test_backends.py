@@ -25,20 +25,24 @@ def block(request, monkeypatch):
 def test_pools_equal_numpy(block, dtype, width):
     random = np.random.default_rng(0)
     rows = [np.sort(random.choice(500, size, replace=False)) for size in (0, 1, 8, 9, 300, 0)]
-    bags = CSR.of(np.array([len(each) for each in rows]), np.concatenate(rows).astype(np.int32))
+    matrix = CSR.of(
+        np.array([len(indices) for indices in rows]), np.concatenate(rows).astype(np.int32)
+    )
     if dtype == np.float16:
         table = random.normal(size=(500, width)).astype(dtype)
         results = random.normal(size=(6, width)).astype(np.float32)
-        expected = results + [table[each].sum(axis=0, dtype=float) for each in rows]
+        expected = results + [table[indices].sum(axis=0, dtype=float) for indices in rows]
     else:
         top = np.iinfo(dtype).max
         table, results = (random.integers(top, size=(n, width), dtype=dtype) for n in (500, 6))
-        expected = np.minimum(results, [table[each].min(axis=0, initial=top) for each in rows])
-    held = block(*table.shape, table.dtype)
+        expected = np.minimum(
+            results, [table[indices].min(axis=0, initial=top) for indices in rows]
+        )
+    dense = block(*table.shape, table.dtype)
     for first in (0, 200, 400):
-        held.put(slice(first, first + 200), table[first : first + 200])
-    held.pool(bags, results)
-    np.testing.assert_array_equal(held.take(np.array([7, 3])), table[[7, 3]])
+        dense.put(slice(first, first + 200), table[first : first + 200])
+    dense.pool(matrix, results)
+    np.testing.assert_array_equal(dense.take(np.array([7, 3])), table[[7, 3]])
     np.testing.assert_allclose(results, expected, rtol=0, atol=1e-4)
 
 
