@@ -6,8 +6,7 @@ from satg_scale.data.base import MAX_NODES
 from satg_scale.data.tables.duck import DuckDB, literal, shown
 from satg_scale.data.tables.formats import TWO_TYPES
 from satg_scale.data.tables.ids import refuse_rounded
-from satg_scale.data.tables.layout import Expected
-from satg_scale.data.tables.names import position
+from satg_scale.data.tables.names import Expected, position
 from satg_scale.data.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
 from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.data.tables.summary import Summary

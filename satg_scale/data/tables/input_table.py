@@ -20,8 +20,8 @@ import xxhash
 from satg_scale.data.inputs import absolute, fingerprint_files, reading, size_of
 from satg_scale.data.tables import formats, text
 from satg_scale.data.tables.duck import DuckDB, literal, pattern, shown
-from satg_scale.data.tables.layout import Expected, TextLayout, find_layouts, separator_of
-from satg_scale.data.tables.names import folded, listed
+from satg_scale.data.tables.layout import TextLayout, find_layouts, separator_of
+from satg_scale.data.tables.names import Expected, folded, listed
 from satg_scale.data.tables.parts import as_pattern, expand, partitions
 from satg_scale.data.tables.shapes import ONE_A_ROW
 from satg_scale.data.tables.sql_table import SqlTable

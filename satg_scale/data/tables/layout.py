@@ -3,11 +3,11 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from satg_scale.data.tables.duck import shown
-from satg_scale.data.tables.names import by_position, folded, listed, places
+from satg_scale.data.tables.names import Expected, by_position, folded, listed, places
 from satg_scale.errors import InputError
 
 SEPARATORS = "\t;|, "  # the likelier a mark is to stand inside a cell, the later it is tried
@@ -25,24 +25,6 @@ class TextLayout:
     titles: int = 0  # rows above the header
     hashes: bool = False  # a line such as `#tag b` is data
     attributes: bool = False  # each line ends in ATTRIBUTES
-
-
-@dataclass(frozen=True)
-class Expected:
-    """What tells a table's header from its data."""
-
-    names: Sequence[Sequence[str]]  # a header holds every name of one of these groups
-    flags: str  # the options that give other names
-    header: str = "yes"  # "auto" and "no" are for edge lists
-    by_position: bool = False  # other names will do: the first two columns are the endpoints
-    is_node: Callable[[str], bool] | None = None
-    headless: bool = False  # the options name columns by position, so a header may be absent
-
-    def missed(self, table: str, names: Sequence[str]) -> InputError:
-        return InputError(
-            f"{table} has no column {' and '.join(map(shown, self.names[0]))}; it has "
-            f"{listed(names)}. Name the right one with {self.flags}."
-        )
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Column names: how they are compared, what other tools call them, and naming one by position."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from satg_scale.data.tables.duck import shown
+from satg_scale.errors import InputError
 
 _NEO4J_KEY = re.compile(r"(.*):(id|start_id|end_id)(?:\((.*)\))?(?:\{.*\})?")
 _TYPED = re.compile(r"(.+):(?:int|long|short|byte|float|double|bool|boolean|string|date)(?:\[\])?")
@@ -13,6 +15,25 @@ _SYNONYMS = {
     **dict.fromkeys(["end_id", "~to", "_to", "_end"], "target"),
     **dict.fromkeys(["valid_mask", "validation_mask"], "val_mask"),
 }
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The id columns that a table should have, which tell its header from its data."""
+
+    names: Sequence[Sequence[str]]  # A header holds every name of one of these groups.
+    flags: str  # These options give other names.
+    header: str = "yes"  # Only an edge list may have "auto" or "no".
+    by_position: bool = False  # Under other names, the first two columns are the endpoints.
+    is_node: Callable[[str], bool] | None = None
+    headless: bool = False  # The options name columns by position, so a header may be absent.
+
+    def missed(self, table: str, names: Sequence[str]) -> InputError:
+        """Return the error for a table that has only these columns."""
+        return InputError(
+            f"{table} has no column {' and '.join(map(shown, self.names[0]))}; it has "
+            f"{listed(names)}. Name the right one with {self.flags}."
+        )
 
 
 def folded(name: str) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from satg_scale.data.tables.duck import DuckDB, shown
-from satg_scale.data.tables.layout import Expected
-from satg_scale.data.tables.names import folded, places
+from satg_scale.data.tables.names import Expected, folded, places
 from satg_scale.errors import InputError
 
 _SPACES = " \t\u00a0"
