@@ -5,46 +5,41 @@ import os
 import sys
 from typing import Any
 
-from satg_scale import api
+from satg_scale import api, report
 from satg_scale.datasets import bank, papers_like, payments, products_like, shop
 from satg_scale.errors import InputError
-from satg_scale.report import explanation, summary
-from satg_scale.report.own import own_report
 from satg_scale.store import files
 from satg_scale.store import verify as verifying
 
 
 def plan(**arguments: Any) -> None:
-    _print(summary.plan(api.plan(**arguments)))
+    _print(report.describe_plan(api.plan(**arguments)))
 
 
 def precompute(out: str | None, **arguments: Any) -> None:
     out = out or _default_out(arguments)
-    _print(summary.store(api.precompute(out=out, **arguments).description, files.absolute(out)))
+    tokens = api.precompute(out=out, **arguments)
+    _print(report.describe_store(tokens.description, files.absolute(out)))
 
 
 def run(out: str | None, **arguments: Any) -> None:
     result = api.run(out=out or _default_out(arguments), **arguments)
-    _print((own_report(result.metrics) or summary).run(result.metrics, result.folder))
+    _print(report.describe_run(result.metrics, result.folder))
 
 
 def train(store: str, out: str | None, **arguments: Any) -> None:
     metrics = api.train(store, out, **arguments)
-    _print((own_report(metrics) or summary).run(metrics, files.absolute(out or store)))
+    _print(report.describe_run(metrics, files.absolute(out or store)))
 
 
 def predict(out: str, **arguments: Any) -> None:
-    report = api.predict(out=out, **arguments)
-    _print((own_report(report) or summary).prediction(report, files.absolute(out)))
+    summary = api.predict(out=out, **arguments)
+    _print(report.describe_prediction(summary, files.absolute(out)))
 
 
 def explain(folder: str, node: str, as_json: bool, **arguments: Any) -> None:
     told = api.explain(folder, node, **arguments)
-    _print(
-        [json.dumps(told, indent=1)]
-        if as_json
-        else (own_report(told) or explanation).describe(told)
-    )
+    _print([json.dumps(told, indent=1)] if as_json else report.describe_explanation(told))
 
 
 def verify(folder: str) -> int:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
 
-from satg_scale.report import summary
-from satg_scale.report.own import own_report
+from satg_scale.report import describe_prediction
 from satg_scale.store import files
 from satg_scale.store.ownership import PREDICTIONS, REPORT
 
@@ -35,9 +34,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         if "new_nodes" in self.metrics:
-            said = "\n".join(
-                (own_report(self.metrics) or summary).prediction(self.metrics, ".predictions")
-            )
+            said = "\n".join(describe_prediction(self.metrics, ".predictions"))
             return f"<pre>{html.escape(said)}</pre>{self.predictions.head(10).to_html()}"
         page = html.escape(files.read(f"{self.folder}/{REPORT}").decode())
         return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:80vh;border:0"></iframe>'

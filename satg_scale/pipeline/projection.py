@@ -14,7 +14,7 @@ from satg_scale.graph.snapshot import snapshot_cost
 from satg_scale.graph.texts import embedding_costs
 from satg_scale.models.transformer.schedule import model_costs
 from satg_scale.models.tree_bounds import grows_trees, sampled_rows, trees_cost
-from satg_scale.report.terminal import duration, size
+from satg_scale.report.text import duration, size
 from satg_scale.store import files
 from satg_scale.tokens import FAMILIES, TokenFamily
 from satg_scale.tokens.encodings import encodings_cost

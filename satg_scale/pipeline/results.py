@@ -25,7 +25,7 @@ from satg_scale.pipeline.prepared import Prepared, head_rows, history_of
 from satg_scale.pipeline.reasons import Reasoner, find_reasons
 from satg_scale.pipeline.run_record import circumstances, finished, over_seeds, stored_metrics
 from satg_scale.pipeline.suited import candidates
-from satg_scale.report.page import render
+from satg_scale.report import render
 from satg_scale.settings import Settings, TrainSettings
 from satg_scale.store import Checksums, Folder, files, read_index
 from satg_scale.store.ownership import METRICS, PREDICTIONS, REPORT, stage_kind

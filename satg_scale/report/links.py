@@ -1,115 +1,117 @@
-"""What is said of links: the lines of each command, and the page."""
+"""The report of link prediction."""
 
-from typing import Any
+from satg_scale.report import text
+from satg_scale.report.base import Report
+from satg_scale.report.text import Record
 
-from satg_scale.report import summary
-from satg_scale.report.page import fill
-
-_RANKINGS = {
+_BASELINES = {
     "common_neighbours": "common neighbours",
     "adamic_adar": "Adamic-Adar",
     "popularity": "popularity",
 }
+_METRICS = ("roc_auc", "mrr", "hits_at_20", "hits_at_100")
 _HELD_OUT = {"random": "at random", "time": "by time", "given": "as the given split says"}
-_REASONS = 3
+_MOST_REASONS = 3
 
 
-def run(metrics: dict[str, Any], url: str) -> list[str]:
-    training, lines = metrics["training"], [*summary.graph_lines(metrics["graph"]), _what(metrics)]
-    lines.append(
-        f"Trained on {training['pairs']:,} pairs with {training['workers']} "
-        f"{training['device'].upper()} worker(s); kept epoch {training['best_epoch']} of "
-        f"{len(training['history'])}"
-    )
-    for split in ("valid", "test"):
-        if not (figures := metrics[split])["links"]:
-            continue
-        names = _names(figures)
-        rows = [
-            [title, *(f"{each[name]:.4f}" for name in names)]
-            for title, each in _compared(metrics, split).items()
+class LinkReport(Report):
+    template = "links.html"
+
+    def page_values(self, metrics: Record, diagnostics: Record | None) -> Record:
+        values = super().page_values(metrics, diagnostics)
+        return values | {
+            "headline": "recall_at_k" if "recall_at_k" in values["titles"] else "roc_auc",
+            "methods": _by_method(metrics, values["split"]) if values["split"] else {},
+            "holdout_line": _holdout_line(metrics),
+            "predictions_line": _predictions_line(metrics),
+        }
+
+    def metric_titles(self, split_metrics: Record) -> dict[str, str]:
+        titles = {key: text.metric_name(key) for key in _METRICS}
+        if "k" in split_metrics:
+            titles["recall_at_k"] = f"recall@{split_metrics['k']}"
+        return titles
+
+    def result_lines(self, metrics: Record) -> list[str]:
+        training = metrics["training"]
+        lines = [
+            _holdout_line(metrics),
+            text.training_line(training, f"{training['pairs']:,} pairs"),
         ]
-        rows.insert(1, ["  95% ±", *(f"{_half(figures, name):.4f}" for name in names)])
-        if spread := metrics.get("repeats", {}).get(split):
-            seeds = [f"{spread[name]['mean']:.4f} ± {spread[name]['std']:.4f}" for name in names]
-            rows.insert(2, [f"  {len(metrics['repeats']['seeds'])} seeds", *seeds])
-        lines += summary.table([f"{split}: {figures['links']:,} links", *names.values()], rows)
-        if official := figures.get("ogb"):
-            lines.append(f"  {official['name']} {official['metric']}: {official['value']:.4f}")
-    lines += [_predictions(metrics), *(f"warning: {each}" for each in metrics["warnings"])]
-    return [*lines, f"Results are in {url}: report.html, metrics.json, predictions.parquet, model/"]
+        for split in ("valid", "test"):
+            if metrics[split]["links"]:
+                lines += self._split_table(metrics, split)
+        return [*lines, _predictions_line(metrics)]
 
-
-def prediction(report: dict[str, Any], url: str) -> list[str]:
-    what = f"Scored {report.get('pairs', 0):,} pairs of"
-    what = f"Recommended up to {report['top']:,} targets for each of" if "top" in report else what
-    nodes = f"{report['nodes']:,} nodes, {report['new_nodes']:,} new"
-    return [*summary.prediction(report, url)[:-1], f"{what} {nodes}, into {url}"]
-
-
-def describe(explanation: dict[str, Any]) -> list[str]:
-    """Ids go through `repr`, which escapes them."""
-    lines = [f"Node {explanation['id']!r} has {explanation['degree']:,} neighbour(s)."]
-    if not explanation["pairs"]:
-        return [*lines, "It is joined to every possible target already."]
-    lines.append("Its best pairs, and what moves their log-odds most from a random pair's:")
-    for pair in explanation["pairs"]:
-        common, through = pair["common_neighbours"], list(map(repr, pair["through"]))
-        shared = f", {common:,} in common: " + ", ".join(
-            through + ["..."] * (common > len(through))
+    def _split_table(self, metrics: Record, split: str) -> list[str]:
+        """Give the model's metrics and how sure they are, above those of the baselines."""
+        model = metrics[split]
+        titles = self.metric_titles(model)
+        model_row, *baseline_rows = (
+            [method, *(f"{scores[key]:.4f}" for key in titles)]
+            for method, scores in _by_method(metrics, split).items()
         )
-        lines += [
-            "",
-            f"{pair['rank']}. {pair['target']!r} scores {pair['score']:.4g}. It has "
-            f"{pair['degree']:,} neighbour(s){shared if common else ''}",
-            *(
-                f"  {each['strength']:+z6.2f}  {each['reason']}"
-                for each in pair["reasons"][:_REASONS]
-            ),
-        ]
-    return lines
+        rows = [model_row, ["  95% ±", *(f"{_margin(model, key):.4f}" for key in titles)]]
+        over_seeds = metrics.get("repeats", {}).get(split)
+        if over_seeds:
+            spreads = [text.mean_and_deviation(over_seeds[key]) for key in titles]
+            rows.append([f"  {len(metrics['repeats']['seeds'])} seeds", *spreads])
+        header = [f"{split}: {model['links']:,} links", *titles.values()]
+        lines = text.table(header, rows + baseline_rows)
+        if model.get("ogb"):
+            lines.append("  {name} {metric}: {value:.4f}".format(**model["ogb"]))
+        return lines
+
+    def prediction_verb(self, report: Record) -> str:
+        if "top" in report:
+            return f"Recommended up to {report['top']:,} targets for each of"
+        return f"Scored {report.get('pairs', 0):,} pairs of"
+
+    def describe_explanation(self, explanation: Record) -> list[str]:
+        """Ids go through `repr`, which escapes them."""
+        lines = [f"Node {explanation['id']!r} has {explanation['degree']:,} neighbour(s)."]
+        if not explanation["pairs"]:
+            return [*lines, "It is joined to every possible target already."]
+        lines.append("Its best pairs, and what moves their log-odds most from a random pair's:")
+        for pair in explanation["pairs"]:
+            line = (
+                f"{pair['rank']}. {pair['target']!r} scores {pair['score']:.4g}. It has "
+                f"{pair['degree']:,} neighbour(s)"
+            )
+            common = pair["common_neighbours"]
+            if common:
+                line += f", {common:,} in common: {text.some_ids(pair['through'], common)}"
+            lines += ["", line, *text.reason_lines(pair["reasons"][:_MOST_REASONS], "+z6.2f")]
+        return lines
 
 
-def render(metrics: dict[str, Any]) -> str:
-    split = next((name for name in ("test", "valid") if metrics[name]["links"]), None)
-    figures = metrics[split] if split else {}
-    return fill(
-        "links.html",
-        {"repeats": None, **metrics},
-        split=split,
-        figures=figures,
-        listed=_names(figures),
-        headline="recall_at_k" if "recall_at_k" in figures else "roc_auc",
-        compared=_compared(metrics, split) if split else {},
-        what=_what(metrics),
-        predictions=_predictions(metrics),
-    )
+def _by_method(metrics: Record, split: str) -> dict[str, Record]:
+    """Return one split's metrics for the model and then for each baseline, by title."""
+    methods = {"model": metrics[split]}
+    if "trees" in metrics:
+        methods["trees on the same tokens"] = metrics["trees"][split]
+    for name, title in _BASELINES.items():
+        methods[title] = metrics["baselines"][name][split]
+    return methods
 
 
-def _names(figures: dict[str, Any]) -> dict[str, str]:
-    names = {"roc_auc": "ROC-AUC", "mrr": "MRR", "hits_at_20": "Hits@20", "hits_at_100": "Hits@100"}
-    return names | ({"recall_at_k": f"recall@{figures['k']}"} if "k" in figures else {})
+def _margin(split_metrics: Record, key: str) -> float:
+    """Return the distance from a metric to the further end of its interval."""
+    return max(abs(end - split_metrics[key]) for end in split_metrics["intervals"][key])
 
 
-def _compared(metrics: dict[str, Any], split: str) -> dict[str, Any]:
-    baselines = {title: metrics["baselines"][name][split] for name, title in _RANKINGS.items()}
-    trees = {"trees on the same tokens": metrics["trees"][split]} if "trees" in metrics else {}
-    return {"model": metrics[split], **trees, **baselines}
+def _holdout_line(metrics: Record) -> str:
+    name = metrics["links"]["name"]
+    source, target = metrics["links"]["types"]
+    links = f"Links of {name!r}" if name else "Links"
+    if source:
+        links += f" from {source!r} to {target!r}"
+    return f"{links} were held out {_HELD_OUT[metrics['held_out']]}"
 
 
-def _half(figures: dict[str, Any], name: str) -> float:
-    return max(abs(end - figures[name]) for end in figures["intervals"][name])
-
-
-def _what(metrics: dict[str, Any]) -> str:
-    links, (source, target) = metrics["links"], metrics["links"]["types"]
-    named = f" of {links['name']!r}" if links["name"] else ""
-    ends = f" from {source!r} to {target!r}" if source else ""
-    return f"Links{named}{ends} were held out {_HELD_OUT[metrics['held_out']]}"
-
-
-def _predictions(metrics: dict[str, Any]) -> str:
-    count, top = metrics["scored"], metrics["settings"].get("top")
+def _predictions_line(metrics: Record) -> str:
+    count = metrics["scored"]
+    top = metrics["settings"].get("top")
     if top:
         return f"The predictions are up to {top:,} new targets for each of {count:,} nodes"
     if count:

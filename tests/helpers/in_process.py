@@ -6,7 +6,7 @@ from satg_scale import open_tokens
 from satg_scale.pipeline.plan import plan
 from satg_scale.pipeline.precompute import precompute
 from satg_scale.pipeline.train import run, train
-from satg_scale.report import summary
+from satg_scale.report import describe_store
 from satg_scale.report.terminal import Terminal
 
 
@@ -20,7 +20,7 @@ class InProcess:
     def precompute(self, source, out, settings):
         """Returns the lines that the command prints."""
         precompute(source, out, _here(settings), self.terminal)
-        return summary.store(open_tokens(out).description, out)
+        return describe_store(open_tokens(out).description, out)
 
     def run(self, source, out, settings):
         return run(source, out, _here(settings), self.terminal)

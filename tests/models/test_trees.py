@@ -93,7 +93,7 @@ def test_the_baseline_is_the_head_and_large_splits_are_sampled(tmp_path, monkeyp
     assert "Trees on the same tokens" in (tmp_path / "a/report.html").read_text()
     monkeypatch.setattr(evaluation, "judged_rows", lambda outputs: 60)
     assert 40 < learn(tmp_path / "c", GROUPS).metrics["trees"]["test"]["nodes"] < 80
-    assert "Judged on a sample" in (tmp_path / "c/report.html").read_text()
+    assert "Evaluated on a sample" in (tmp_path / "c/report.html").read_text()
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -10,7 +10,7 @@ from satg_scale.datasets.locate import locate
 from satg_scale.engine import LocalEngine
 from satg_scale.graph import Hop, ProblemSize
 from satg_scale.pipeline.projection import CostEstimate
-from satg_scale.report import summary
+from satg_scale.report.plan import describe_costs, describe_plan
 from satg_scale.report.terminal import Terminal
 from satg_scale.settings import Settings
 from satg_scale.store import chunk_rows_for
@@ -39,7 +39,7 @@ def huge(method="sketch", **chosen):
 def test_a_plan_for_100_million_nodes_has_files_of_tens_of_megabytes():
     projection = huge(memory="64GiB")
     projection.check()
-    total = summary.costs(projection.record())[-1]
+    total = describe_costs(projection.record())[-1]
     assert "token files of 20 MiB" in total
     assert re.search(r"peak disk \d{3}\.\d GiB, \d\d,\d{3} files", total)
 
@@ -71,7 +71,7 @@ def test_too_little_memory_is_refused_before_anything_is_stored(local, tmp_path)
 def test_exact_shells_that_would_take_long_say_how_long(local, monkeypatch):
     monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
     plan = local.plan(locate(communities(300)[0]), Settings.of(shells="exact"))
-    assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(summary.plan(plan)))
+    assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(describe_plan(plan)))
 
 
 @pytest.mark.parametrize("chosen", [{}, {"preset": "best", "label_shells": True, "repeats": 2}])
@@ -99,7 +99,7 @@ def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(local, mo
     monkeypatch.setattr("satg_scale.pipeline.plan._READ_EDGES", 0)
     monkeypatch.setattr("satg_scale.pipeline.plan.read_source", None)
     sampled = local.plan(source, settings)
-    assert "estimated from the first edges" in "\n".join(summary.plan(sampled))
+    assert "estimated from the first edges" in "\n".join(describe_plan(sampled))
     assert sampled["classes"] == whole["classes"]
     assert sampled["graph"]["edges"] == whole["graph"]["edges"]  # they all fit in the sample
     for figure in ("seconds", "memory", "disk", "read"):

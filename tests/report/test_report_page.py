@@ -13,7 +13,7 @@ from report_helpers import HOSTILE, run
 from sklearn import metrics as sk
 
 from satg_scale.datasets.choose import GraphArguments
-from satg_scale.report.page import render
+from satg_scale.report import render
 from satg_scale.settings import Settings
 from satg_scale.store.verify import verify
 from satg_scale.tasks.diagnostics import diagnose

@@ -7,7 +7,7 @@ from satg_scale.datasets.locate import locate
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.hashing import draws, keys_of
 from satg_scale.kernels.sketch import deal, expected_error, first_sketches, sample_shells
-from satg_scale.report import summary
+from satg_scale.report import describe_plan
 from satg_scale.settings import Settings
 
 
@@ -98,7 +98,7 @@ def test_the_plan_predicts_the_error_of_counts(local, tmp_path):
 
 def test_a_star_is_sketched_and_its_hub_named(local, tmp_path):
     star = adjacency([(7, leaf) for leaf in range(20_001)], 20_001)
-    plan = summary.plan(local.plan(locate(star), Settings.of(memory="256MiB")))
+    plan = describe_plan(local.plan(locate(star), Settings.of(memory="256MiB")))
     assert any("7 (degree 20,000)" in line for line in plan)
     assert [line.split()[2] for line in plan if line.split()[:1] in (["1"], ["2"])] == [
         "exact",

@@ -15,7 +15,7 @@ from satg_scale.pipeline.model_folder import Recipe
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.pipeline.results import note_run, write_figures
 from satg_scale.pipeline.run_record import circumstances, finished, spread, stored_metrics
-from satg_scale.report.clusters import render
+from satg_scale.report import render
 from satg_scale.store import files
 from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tasks.clustering import figures

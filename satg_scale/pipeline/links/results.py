@@ -21,7 +21,7 @@ from satg_scale.pipeline.links.saved import open_model, recipe_of, save
 from satg_scale.pipeline.links.scoring import Scorer
 from satg_scale.pipeline.results import SCRATCH_STAGES, write_figures
 from satg_scale.pipeline.run_record import circumstances, finished, over_seeds, stored_metrics
-from satg_scale.report.links import render
+from satg_scale.report import render
 from satg_scale.settings import Settings
 from satg_scale.store import Checksums, files, read_index
 from satg_scale.store.ownership import PREDICTIONS, stage_kind

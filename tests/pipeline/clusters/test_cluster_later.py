@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 import satg_scale
 from satg_scale import InputError
 from satg_scale.cli import main
-from satg_scale.report.clusters import describe
+from satg_scale.report import describe_explanation
 
 HERE = {"workers": 1, "engine": "local"}
 
@@ -41,7 +41,7 @@ def test_new_nodes_join_their_groups_and_are_explained(tables, quick):
     assert "another cluster" in later._repr_html_()
     told = satg_scale.explain(model, "n30", **tables)
     assert told["new"] and told["cluster"] == new.set_index("id")["cluster"]["n30"]
-    assert "  new to the model" in describe(told)
+    assert "  new to the model" in describe_explanation(told)
 
 
 def test_an_explanation_names_columns_and_neighbours(found, tables, capsys):

@@ -1,0 +1,157 @@
+"""The report of a task that predicts the labels of nodes: classes, numbers or several labels."""
+
+from satg_scale.report import text
+from satg_scale.report.base import Report
+from satg_scale.report.text import Record
+
+_MOST_LABELS = 47  # The page lists this many when a node can have several.
+_LIKELIEST_CLASSES = 3
+_NEIGHBOUR_CLASSES = 10
+_EXPLAINED_VALUE = {
+    "classify": "that probability",
+    "regress": "the prediction",
+    "multilabel": "the highest probability",
+}
+
+
+class NodeReport(Report):
+    template = "nodes.html"
+
+    def page_values(self, metrics: Record, diagnostics: Record | None) -> Record:
+        from satg_scale.report import charts
+
+        values = super().page_values(metrics, diagnostics)
+        if "r2" in values["titles"]:
+            values["headline"] = "r2"
+        classes = metrics[values["split"]].get("classes", []) if values["split"] else []
+        present = [each for each in classes if each["nodes"] or each["predicted"]]
+        most_listed = _MOST_LABELS
+        if diagnostics and "confusion" in diagnostics:
+            most_listed = len(diagnostics["confusion"][0])
+        return values | {
+            "head_is_trees": metrics["settings"].get("head") == "trees",
+            "time_line": _time_line(metrics),
+            "largest_classes": sorted(present, key=lambda each: -each["nodes"])[:most_listed],
+            "class_count": len(present),
+            "many_classes": len(present) > charts.FEW_CLASSES,
+            "charts": charts.draw(metrics, diagnostics),
+        }
+
+    def result_lines(self, metrics: Record) -> list[str]:
+        train_nodes = metrics["training"].get("train_nodes", metrics["train"]["nodes"])
+        lines = text.shell_lines([hop["method"] for hop in metrics["hops"]])
+        lines.append(text.training_line(metrics["training"], f"{train_nodes:,} nodes"))
+        lines += super().result_lines(metrics)
+
+        trees = metrics.get("trees", {})
+        trees_score = trees.get("test", {}).get(metrics["selection"]["metric"])
+        if trees_score is not None:
+            line = f"  boosted trees on the same tokens get {trees_score:.4f} on test"
+            if trees["train_nodes"] < train_nodes:
+                line += f", from a sample of {trees['train_nodes']:,} training nodes"
+            lines.append(line)
+        if "time" in metrics:
+            lines.append(_time_line(metrics))
+        scored_some = metrics["settings"].get("score", "all") != "all"
+        if scored_some and metrics["scored"] < metrics["graph"]["nodes"]:
+            lines.append(f"Scored {metrics['scored']:,} nodes; --score all gives the others")
+        return lines
+
+    def describe_explanation(self, explanation: Record) -> list[str]:
+        """Ids and class names go through `repr`, which escapes them."""
+        return [
+            *_prediction_lines(explanation),
+            "",
+            "The strongest reasons, against a typical training node:",
+            *text.reason_lines(explanation["reasons"]),
+            "",
+            *_token_lines(explanation),
+            "",
+            *_neighbour_lines(explanation),
+        ]
+
+
+def _time_line(metrics: Record) -> str:
+    """Say whether the run was point-in-time, and if it was not, why."""
+    time = metrics.get("time", {})
+    if not metrics.get("point_in_time"):
+        if "snapshots" in time and metrics["settings"]["global_token"]:
+            return "Not point-in-time: the global token counts nodes that come later."
+        if "snapshots" in time:
+            return "Not point-in-time: the labels have times, and the edges have none."
+        edges = f"every edge from before {time['edges_before']}" if time else "every edge"
+        return f"Not point-in-time: the labels have no times, and each sees {edges}."
+    line = f"Point-in-time, in {time['snapshots']} snapshots: "
+    line += "an example sees only earlier edges and labels"
+    if time["label_delay"]:
+        line += f", which are known {time['label_delay']} after their time"
+    if time["left_out"]:
+        line += f". Labels known too late for their period: {time['left_out']:,}"
+    if time["undated_tables"]:
+        line += f". Edge tables without times, seen whole: {time['undated_tables']}"
+    return line + "."
+
+
+def _prediction_lines(explanation: Record) -> list[str]:
+    predicted = explanation["prediction"]
+    node = f"Node {explanation['id']!r}"
+    if "time" in explanation:
+        node += f" at {explanation['time']}"
+
+    if explanation["task"] == "regress":
+        interval = f"{explanation['lower']:.6g} to {explanation['upper']:.6g}"
+        lines = [f"{node} is predicted {predicted:.6g}; with 90% confidence, {interval}"]
+    elif explanation["task"] == "multilabel":
+        lines = [
+            f"{node} is predicted {predicted!r}",
+            f"  likeliest: {_likeliest(explanation['classes'])}",
+        ]
+    else:
+        others = [each for each in explanation["classes"] if each["class"] != predicted]
+        lines = [
+            f"{node} is predicted {predicted!r}, with probability {explanation['probability']:.4f}",
+            f"  others: {_likeliest(others)}",
+        ]
+
+    if "new" in explanation:
+        lines.append(text.novelty_line(explanation))
+    elif explanation["label"] is None:
+        lines.append("  unlabelled")
+    else:
+        lines.append(f"  label: {explanation['label']!r} (split: {explanation['split']})")
+    threshold = explanation.get("threshold")
+    if threshold:
+        lines.append(f"  {threshold['class']!r} is called from {threshold['probability']:.4f} up")
+    return lines
+
+
+def _likeliest(classes: list[Record]) -> str:
+    ranked = sorted(classes, key=lambda each: -each["probability"])[:_LIKELIEST_CLASSES]
+    return ", ".join(f"{each['class']!r} {each['probability']:.4f}" for each in ranked)
+
+
+def _token_lines(explanation: Record) -> list[str]:
+    rows = [
+        [each["token"], f"{each['weight']:.3f}", f"{each['change']:+z.4f}"]
+        for each in explanation["tokens"]
+    ]
+    value = _EXPLAINED_VALUE[explanation["task"]]
+    return [
+        f"Each token's weight, and the change in {value} when it is blanked:",
+        *text.table(["token", "weight", "change"], rows),
+    ]
+
+
+def _neighbour_lines(explanation: Record) -> list[str]:
+    if explanation["task"] != "classify":
+        return [f"Neighbours: {explanation['degree']:,}"]
+    classes = explanation["neighbours"]
+    labelled = sum(each["nodes"] for each in classes)
+    lines = [f"Neighbours with a training label: {labelled:,} of {explanation['degree']:,}"]
+    for each in classes[:_NEIGHBOUR_CLASSES]:
+        ids = text.some_ids(each["ids"], each["nodes"])
+        lines.append(f"  {each['nodes']:,} of class {each['class']!r}: {ids}")
+    rest = classes[_NEIGHBOUR_CLASSES:]
+    if rest:
+        lines.append(f"  {sum(each['nodes'] for each in rest):,} of {len(rest):,} other class(es)")
+    return lines
