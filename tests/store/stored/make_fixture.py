@@ -1,126 +1,258 @@
-"""Store a tiny run of a synthetic graph, which every later release must open.
+"""Store tiny runs of synthetic graphs, which every later release must open.
 
-    python tests/resilience/make_fixture.py
+    python tests/store/stored/make_fixture.py tests/store/stored/format-N.tar.xz [RUN ...]
 
-Run it once for each new format, and keep the archives of the earlier ones.
+Run it once for each new format, and keep the archives of the earlier ones. An archive holds a
+folder for each run, the input files, and `runs.json`. For each run, that gives the arguments with
+which `predict` repeats its predictions, a node, and the explanation of that node.
 """
 
+import argparse
 import contextlib
+import json
+import lzma
 import tarfile
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import satg_scale
-from satg_scale.store.sealed import FORMAT
 
 NODES = 60
-TABLES = {"id_column": "id", "label_column": "kind"}
-TOKENS = {"hops": 2, "shells": "sketch", "walk_hops": 1, "pe_dim": 4, "pe_rounds": 2}
-MODEL = {"label_shells": True, "label_walk_hops": 1, "width": 8, "heads": 2, "layers": 1}
-TRAINING = {"epochs": 20, "batch_size": 8, "learning_rate": 0.02, "precision": "float32"}
-BRIEF = {"hops": 1, "pe_dim": 0, "width": 8, "heads": 2, "epochs": 8, "precision": "float32"}
-PLAIN = {"edges": "edges.csv", "nodes": "others.csv"}
-# By folder: the graph, as `predict` takes it too, and the settings.
-OTHERS = {
-    "regress": (
-        PLAIN,
-        {
-            "label_column": "size",
-            "exclude": ["tags", "note"],
-            "hops": 0,
-            "pe_dim": 2,
-            "walk_hops": 0,
-            "label_walk_hops": 0,
-            "global_token": False,
-        },
-    ),
-    "multilabel": (PLAIN, {"label_column": "tags", "task": "multilabel", "panel": False}),
-    "trees": (
-        PLAIN,
-        {"label_column": "tags", "head": "trees", "exclude": "note", "label_rounds": 2},
-    ),
-    "blend": (
-        PLAIN,
-        {
-            "label_column": "tags",
-            "exclude": "note",
-            "blend_trees": True,
-            "panel_width": 16,
-            "epochs": 1,
-        },
-    ),
-    "cluster": (PLAIN, {"task": "cluster", "clusters": 3, "exclude": "tags"}),
-    "link": (PLAIN, {"task": "link", "top": 2, "exclude": ["tags", "note"]}),
-    "backtest": ({"source": "typed.toml"}, {"directed": True, "walk_hops": 1, "panel": False}),
+BRIEF = {
+    "engine": "local",
+    "precision": "float32",
+    "hops": 1,
+    "pe_dim": 0,
+    "width": 8,
+    "heads": 2,
+    "panel_width": 16,
+    "epochs": 8,
+    "batch_size": 16,
+    "learning_rate": 0.02,
 }
-TYPED = """[nodes.thing]
-file = "nodes.csv"
-labels = "reviews.csv"
-exclude = "kind"
-label_time_column = "day"
-label_delay = "1d"
-[nodes.place]
+KINDS = {"edges": "edges.csv", "nodes": "nodes.csv"}
+OTHERS = {"edges": "edges.csv", "nodes": "others.csv"}
+
+# By folder: the arguments that `run` and `predict` share, and the further settings of `run`.
+RUNS = {
+    "run": (
+        KINDS,
+        {
+            "label_column": "kind",
+            "hops": 2,
+            "shells": "sketch",
+            "walk_hops": 1,
+            "pe_dim": 4,
+            "pe_rounds": 2,
+            "label_shells": True,
+            "label_walk_hops": 1,
+            "panel": False,
+            "epochs": 20,
+        },
+    ),
+    "trees": (OTHERS, {"label_column": "size", "exclude": "note", "head": "trees", "epochs": 2}),
+    "multilabel": (OTHERS, {"label_column": "tags", "task": "multilabel", "panel": False}),
+    "backtest": ({"source": "backtest.toml"}, {"directed": True, "walk_hops": 1, "panel": False}),
+    "best": (
+        KINDS,
+        {
+            "label_column": "kind",
+            "exclude": "colour",
+            "preset": "best",
+            "label_rounds": 2,
+            "epochs": 1,  # A weak transformer leaves the trees a share of the blend.
+        },
+    ),
+    "paper": (KINDS, {"label_column": "kind", "preset": "paper", "hops": 2, "pe_dim": 2}),
+    "pruned": (
+        {"source": "many.npz"},
+        {
+            "prune_tokens": True,
+            "length_token": True,
+            "panel": False,
+            "hops": 2,
+            "label_walk_hops": 0,
+            "split": "0.18,0.8,0.02",  # Pruning needs 256 validation nodes.
+        },
+    ),
+    "directed": (
+        KINDS,
+        {
+            "label_column": "kind",
+            "exclude": "colour",
+            "directed": True,
+            "walk_hops": 3,
+            "label_walk_hops": 3,
+            "panel": False,
+        },
+    ),
+    "regress-paths": (OTHERS, {"label_column": "size", "exclude": "note", "walk_hops": 0}),
+    "typed-arrays": ({"source": "library"}, {"panel": False}),
+    "link-wide": (
+        {"source": "wide.npz", "top": 2},
+        {"task": "link", "walk_hops": 1, "learning_rate": 0.002},
+    ),
+    "link-timed": (
+        {"source": "typed.toml", "pairs": "pairs.csv"},
+        {"task": "link", "directed": True, "split": "time:2024-01-06,2024-01-08"},
+    ),
+    "cluster-encodings": (
+        KINDS,
+        {"task": "cluster", "clusters": 3, "label_column": "kind", "pe_dim": 4, "pe_rounds": 2},
+    ),
+    "cluster-typed": ({"source": "typed.toml"}, {"task": "cluster", "clusters": 3, "walk_hops": 1}),
+}
+# The further arguments of `predict`, and the node to explain where it is not "n7".
+PREDICT = {"backtest": {"as_of": "2024-01-09"}}
+EXPLAINED = {"pruned": "7", "typed-arrays": "7", "link-wide": "7", "cluster-typed": "thing:n7"}
+
+TYPED = """[nodes.place]
 [edges.visit]
 file = "visits.csv"
 source = "thing"
 target = "place"
 weight_column = "stay"
-edge_type_column = "way"
 time_column = "day"
+[nodes.thing]
+file = "nodes.csv"
+exclude = ["kind", "colour"]
+"""
+TIMED_LABELS = """labels = "reviews.csv"
+label_time_column = "day"
+label_delay = "1d"
 """
 
 
-def write_tables():
-    """Three kinds of node, which mostly link among themselves. The last have no label."""
-    rng = np.random.default_rng(0)
-    nodes = [
-        f"n{i},{i % 3 + rng.normal():.2f},{rng.choice(['red', 'blue'])},{'abc'[i % 3] * (i < 48)}\n"
-        for i in range(NODES)
-    ]
-    edges = [f"n{i},n{(i + rng.choice([1, 3, 6, 9, 12])) % NODES}\n" for i in [*range(NODES)] * 2]
-    Path("nodes.csv").write_text("".join(["id,size,colour,kind\n", *nodes]))
-    Path("edges.csv").write_text("".join(["source,target\n", *edges]))
-    words = [
-        f"{a} {b} and {c}"
-        for a, b, c in rng.choice(["ash", "elm", "fir", "oak", "yew"], (NODES, 3))
-    ]
-    others = [
-        f"n{i},{i % 3 + rng.normal():.3f},{'a|b' if i % 3 else 'c'},the {words[i]}\n"
-        for i in range(NODES)
-    ]
-    Path("others.csv").write_text("".join(["id,size,tags,note\n", *others]))
-    visits = [
-        f"n{i % NODES},{i % 3 + i % 2},{i % 7},{'xy'[i % 2]},2024-01-0{i % 8 + 1}\n"
-        for i in range(200)
-    ]
-    Path("visits.csv").write_text("".join(["source,target,stay,way,day\n", *visits]))
-    reviews = [f"n{i},{i % 3 == 0},2024-01-0{day}\n" for i in range(NODES) for day in (3, 6, 9)]
-    Path("reviews.csv").write_text("".join(["id,label,day\n", *reviews]))
+def ring_edges(rng, nodes):
+    """Return two edges for each node, which mostly stay within the classes `node % 3`."""
+    sources = np.tile(np.arange(nodes), 2)
+    return np.stack([sources, (sources + rng.choice([1, 3, 6, 9, 12], len(sources))) % nodes])
+
+
+def write_table(path, **columns):
+    pd.DataFrame(columns).to_csv(path, index=False)
+
+
+def write_plain_tables(rng):
+    ids = np.array([f"n{node}" for node in range(NODES)])
+    classes = np.arange(NODES) % 3
+    kinds = np.array(["a", "b", "c"])[classes]
+    kinds[::7] = "a"  # With some wrong labels, boosting stops early and the trees stay few.
+    kinds[48:] = ""
+    sizes = (classes + rng.normal(size=NODES) / 2).round(2)
+    sources, targets = ids[ring_edges(rng, NODES)]
+    words = rng.choice(["ash", "elm", "fir", "oak", "yew"], (NODES, 3))
+    notes = [f"the {first} {second} and {third}" for first, second, third in words]
+    colours = rng.choice(["red", "blue"], NODES)
+    write_table("edges.csv", source=sources, target=targets)
+    write_table("nodes.csv", id=ids, size=sizes, colour=colours, kind=kinds)
+    write_table("others.csv", id=ids, size=sizes, tags=np.where(classes, "a|b", "c"), note=notes)
+    Path("ids.txt").write_text("\n".join(ids[48:-2]))
+
+
+def write_typed_tables(rng):
+    """Write the visits of things to twelve places, and reviews of the things on three days."""
+    things = rng.integers(NODES, size=200)
+    write_table(
+        "visits.csv",
+        source=[f"n{thing}" for thing in things],
+        target=things % 3 * 4 + rng.integers(4, size=len(things)),
+        stay=rng.integers(1, 7, len(things)),
+        day=[f"2024-01-0{day}" for day in rng.integers(1, 9, len(things))],
+    )
+    write_table(
+        "reviews.csv",
+        id=[f"n{thing}" for thing in range(NODES)] * 3,
+        label=np.arange(3 * NODES) % 3 == 0,
+        day=np.repeat(["2024-01-03", "2024-01-06", "2024-01-09"], NODES),
+    )
+    write_table("pairs.csv", source=["n7"] * 6 + ["n8"] * 6, target=[*range(0, 12, 2)] * 2)
     Path("typed.toml").write_text(TYPED)
+    Path("backtest.toml").write_text(TYPED + TIMED_LABELS)
+
+
+def write_arrays(rng):
+    classes = np.arange(330) % 3
+    features = (classes + rng.normal(size=len(classes)) / 3).round(1)[:, None]
+    np.savez("many.npz", edge_index=ring_edges(rng, len(classes)), x=features, y=classes)
+    # Links reduce more than 128 columns to components.
+    words = np.zeros((NODES, 130), np.float32)
+    words[np.arange(NODES), np.arange(NODES) % 12 * 11] = 1
+    words[np.arange(NODES), np.arange(NODES) % 3 + 127] = 1
+    np.savez("wide.npz", edge_index=ring_edges(rng, NODES), x=words)
+
+
+def write_typed_ogb_folder(rng):
+    """Write papers that cite each other, and authors without features who write them."""
+    papers = np.arange(NODES)
+    edges = {
+        ("paper", "cites", "paper"): ring_edges(rng, NODES),
+        ("author", "writes", "paper"): np.stack([papers % 12, papers]),
+    }
+    files = {
+        "num-node-dict": [["author", "paper"], [12, NODES]],
+        "nodetype-has-label": [["author", "paper"], [False, True]],
+        "triplet-type-list": list(edges),
+        "node-feat/paper/node-feat": (papers % 3 + rng.normal(size=NODES)).round(1),
+        "node-label/paper/node-label": papers % 3,
+    }
+    for edge_type, pairs in edges.items():
+        files[f"relations/{'___'.join(edge_type)}/edge"] = pairs.T
+        files[f"relations/{'___'.join(edge_type)}/num-edge-list"] = [pairs.shape[1]]
+    for name, rows in files.items():
+        path = Path(f"library/raw/{name}.csv.gz")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pd.DataFrame(rows).to_csv(path, index=False, header=False)
+
+
+def store_run(name):
+    """Store one run in the working folder, and return its entry in `runs.json`."""
+    shared, settings = RUNS[name]
+    arguments = BRIEF | shared | settings
+    if name == "run":  # Scoring twice gives the tokens two parts, and leaves some nodes without.
+        satg_scale.run(out=name, score="labelled", **arguments)
+        arguments["score"] = "ids.txt"
+    satg_scale.run(out=name, **arguments)
+    node = EXPLAINED.get(name, "n7")
+    return {
+        "predict": shared | PREDICT.get(name, {}),
+        "node": node,
+        "explanation": satg_scale.explain(name, node),
+    }
+
+
+def write_archive(archive):
+    """Pack the working folder without the files' times, and like files together, to save room."""
+    paths = [path for path in Path().rglob("*") if path.is_file()]
+    preset = 9 | lzma.PRESET_EXTREME
+    with tarfile.open(archive, "w:xz", format=tarfile.GNU_FORMAT, preset=preset) as tar:
+        for path in sorted(paths, key=lambda path: (path.suffix, path.parts[1:], path)):
+            member = tarfile.TarInfo(path.as_posix())
+            member.size = path.stat().st_size
+            with path.open("rb") as file:
+                tar.addfile(member, file)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("archive", type=Path)
+    parser.add_argument("runs", nargs="*", default=list(RUNS), help="all of them by default")
+    arguments = parser.parse_args()
+    archive = arguments.archive.resolve()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        rng = np.random.default_rng(0)
+        write_plain_tables(rng)
+        write_typed_tables(rng)
+        write_arrays(rng)
+        write_typed_ogb_folder(rng)
+        entries = {name: store_run(name) for name in arguments.runs}
+        Path("runs.json").write_text(json.dumps(entries, indent=1))
+        write_archive(archive)
+    print(f"Wrote {archive}, {archive.stat().st_size:,} bytes")
 
 
 if __name__ == "__main__":
-    archive = Path(__file__).resolve().with_name(f"format-{FORMAT}.tar.xz")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        write_tables()
-        given = {
-            "edges": "edges.csv",
-            "nodes": "nodes.csv",
-            **TABLES,
-            **TOKENS,
-            **MODEL,
-            **TRAINING,
-        }
-        Path("ids.txt").write_text("".join(f"n{i}\n" for i in range(48, NODES - 2)))
-        for score in (
-            "labelled",
-            "ids.txt",
-        ):  # so that the tokens have two parts, and lack some rows
-            satg_scale.run(out="run", score=score, **given)
-        for name, (graph, settings) in OTHERS.items():
-            satg_scale.run(out=name, **graph, **BRIEF | settings)
-        with tarfile.open(archive, "w:xz") as tar:
-            tar.add(".")
-    print(f"Wrote {archive}, {archive.stat().st_size:,} bytes")
+    main()
