@@ -1,48 +1,51 @@
-"""The token stages on two hosts against one, with a core each and a table larger than --memory.
-
-    python -m bench.hosts
+"""Time the token stages on two hosts against one, with a core each and a table past --memory.
 
 The hosts are network namespaces of one machine, and share a folder on its disk. So this shows how
-work and reads divide, and says nothing of a real network. Needs what `make test-cluster` needs.
+work and reads divide, and says nothing of a real network. It needs what `make test-cluster` needs.
 """
 
-import sys
-import tempfile
-from pathlib import Path
+from argparse import ArgumentParser, Namespace
+from tempfile import TemporaryDirectory
 
-from bench.results import record
+import pandas as pd
+from hosts import two_hosts
+from ray_nodes import Head, start_head
+
 from satg_scale.store import stored
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/helpers"))
-
-from hosts import two_hosts
-from ray_nodes import start_head
-
-SOURCE, OPTIONS = "papers-like:1500000", "--score labelled --memory 384MiB"
 STAGES = ("survey", "encodings", "shells", "walks")
+EDGE_BYTES = 4
 
 
-def measure(head):
-    with tempfile.TemporaryDirectory() as out:
-        result = head.call("satg", "precompute", SOURCE, "--out", out, *OPTIONS.split())
-        print(result.stdout, file=sys.stderr)
-        result.check_returncode()
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--source", default="papers-like:1500000", help="default: %(default)s")
+    parser.add_argument("--memory", default="384MiB", help="default: %(default)s")
+
+
+def run(options: Namespace) -> None:
+    with start_head("--num-cpus", 1, jobs=False, prefix=("taskset", "-c", "0")) as head:
+        one = measure(head, options)
+    with two_hosts(jobs=False, cores=(0, 1)) as hosts:
+        two = measure(hosts.head, options)
+    print(pd.DataFrame({"one host": one, "two hosts": two}).round(1).to_string())
+
+
+def measure(head: Head, options: Namespace) -> dict[str, float]:
+    with TemporaryDirectory() as out:
+        flags = ["--out", out, "--score", "labelled", "--memory", options.memory]
+        result = head.call("satg", "precompute", options.source, *flags)
+        if result.returncode:
+            raise SystemExit(result.stdout)
         costs = {name: stored(out, name)[1].cost for name in STAGES}
-        copy = 4 * sum(stored(out, "graph")[1].facts["entries"])
+        graph_bytes = EDGE_BYTES * sum(stored(out, "graph")[1].facts["entries"])
     hosts = [host for cost in costs.values() for host in cost["hosts"].values()]
-    read, edges = (sum(host[name] for host in hosts) for name in ("read", "edges"))
-    seconds = {name: cost["seconds"] for name, cost in costs.items()}
+    read = sum(host["read"] for host in hosts)
+    edges = sum(host["edges"] for host in hosts)
+    seconds = {f"seconds in stage {name}": cost["seconds"] for name, cost in costs.items()}
     return {
         "seconds": sum(seconds.values()),
-        "stages": seconds,
-        "read_besides_edges": read - edges,
-        "copies_of_edges": edges / copy,
+        **seconds,
+        "edges read, GiB": edges / 2**30,
+        "edges read, passes": edges / graph_bytes,
+        "all else read, GiB": (read - edges) / 2**30,
     }
-
-
-if __name__ == "__main__":
-    with start_head("--num-cpus", 1, jobs=False, prefix=("taskset", "-c", "0")) as alone:
-        one = measure(alone)
-    with two_hosts(jobs=False, cores=(0, 1)) as both:
-        two = measure(both.head)
-    record("hosts", {"source": SOURCE, "options": OPTIONS, "one": one, "two": two})

@@ -1,6 +1,6 @@
 """Two PyG pipelines, from an OGB folder to every node's scores. They import nothing of ours.
 
-python bench/pyg_pipelines.py sign|sage FOLDER OUT
+`python -m bench job --peer-python PYTHON` runs this file with the arguments sign|sage FOLDER OUT.
 
 Each trains until validation stops improving, and keeps its best epoch. `sage` needs pyg-lib.
 """
@@ -44,7 +44,9 @@ class Sign:
 
     def __init__(self, data, split):
         data = SIGN(3)(data)
-        self.hops, self.y, self.split = [data.x, data.x1, data.x2, data.x3], data.y, split
+        self.hops = [data.x, data.x1, data.x2, data.x3]
+        self.y = data.y
+        self.split = split
         sizes = [4 * data.num_features, WIDTH, WIDTH, int(data.y.max()) + 1]
         self.model = MLP(sizes, dropout=0.5)
 
@@ -69,7 +71,8 @@ class Sage:
     epochs, patience, rate = 6, 1, 0.003
 
     def __init__(self, data, split):
-        self.data, classes = data, int(data.y.max()) + 1
+        self.data = data
+        classes = int(data.y.max()) + 1
         self.train = NeighborLoader(data, [15, 10], split["train"], batch_size=BATCH, shuffle=True)
         shared = {"neighbor_sampler": self.train.node_sampler, "batch_size": BATCH}
         self.valid = NeighborLoader(data, [15, 10], split["valid"], **shared)
@@ -82,7 +85,8 @@ class Sage:
         return torch.cat([self._logits(batch) for batch in self.valid])
 
     def everything(self):
-        sampler, size = self.train.node_sampler, (self.data.num_nodes,) * 2
+        sampler = self.train.node_sampler
+        size = (self.data.num_nodes, self.data.num_nodes)
         values = torch.ones(len(sampler.row))
         return self.model(
             self.data.x, torch.sparse_csr_tensor(sampler.colptr, sampler.row, values, size)
@@ -105,10 +109,13 @@ def main(name, folder, out):
     marks = {"start": time.perf_counter()}
     data, split = read(folder)
     marks["read"] = time.perf_counter()
-    pipeline, y = {"sign": Sign, "sage": Sage}[name](data, split), data.y
+    pipeline = {"sign": Sign, "sage": Sage}[name](data, split)
+    y = data.y
     del data
     marks["prepare"] = time.perf_counter()
-    model, history, best = pipeline.model, [], 0
+    model = pipeline.model
+    history = []
+    best = 0
     optimiser = torch.optim.Adam(model.parameters(), pipeline.rate)
     while len(history) < min(pipeline.epochs, best + pipeline.patience):
         model.train()
@@ -120,7 +127,8 @@ def main(name, folder, out):
         with torch.no_grad():
             history.append(accuracy(pipeline.validation(), y[split["valid"]]))
         if not best or history[-1] > history[best - 1] + GAIN:
-            best, weights = len(history), deepcopy(model.state_dict())
+            best = len(history)
+            weights = deepcopy(model.state_dict())
             marks["train"] = time.perf_counter()
     marks["after_best_epoch"] = time.perf_counter()
     model.load_state_dict(weights)

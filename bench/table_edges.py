@@ -1,22 +1,53 @@
-"""Time and peak memory of `satg precompute` reading synthetic CSV edges between string ids.
+"""Time `precompute` on synthetic CSV edges between string ids, with a node for every ten edges.
 
-python -m bench.table_edges
+With no hops or encodings, it does little but parse, join the ids and shard. Ray is started
+before the clock is, and its memory counts.
 """
 
 import multiprocessing
-import tempfile
+from argparse import ArgumentParser, Namespace
 from concurrent.futures import ProcessPoolExecutor
+from tempfile import TemporaryDirectory
 
 import duckdb
 
 import satg_scale
-from bench.results import record
 from bench.watch import Watch
 from satg_scale.engine.ray_session import ray_session
 
 
-def write_tables(folder, edges):
-    """A node for every ten edges."""
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--edges", type=int, nargs="+", default=[2_000_000, 20_000_000])
+
+
+def run(options: Namespace) -> None:
+    with ray_session():
+        measure(100_000)  # This run pays for the workers' start.
+        watches = {edges: measure(edges) for edges in options.edges}
+    for edges, watch in watches.items():
+        print(f"{edges:,} edges: {watch.seconds:.1f} s, {watch.memory / 2**30:.2f} GiB")
+
+
+def measure(edges: int) -> Watch:
+    with TemporaryDirectory() as folder:
+        # Another process writes the tables, so that its memory is not counted.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(write_tables, folder, edges).result()
+        with Watch(interval=0.5) as watch:
+            satg_scale.precompute(
+                edges=f"{folder}/edges.csv",
+                nodes=f"{folder}/nodes.csv",
+                out=f"{folder}/out",
+                memory="2GiB",
+                engine="ray",
+                hops=0,
+                walk_hops=0,
+                pe_dim=0,
+            )
+    return watch
+
+
+def write_tables(folder: str, edges: int) -> None:
     nodes = edges // 10
     with duckdb.connect() as db:
         db.execute("SET enable_progress_bar = false")
@@ -28,23 +59,3 @@ def write_tables(folder, edges):
             f"SELECT name(hash(2 * i) % {nodes}) AS source, name(hash(2 * i + 1) % {nodes}) "
             f"AS target FROM range({edges}) t(i)"
         ).write_csv(f"{folder}/edges.csv")
-
-
-def read(edges):
-    """Parsing, the id join and sharding. With no hops or encodings, little else is done."""
-    with tempfile.TemporaryDirectory() as folder:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            pool.submit(write_tables, folder, edges).result()
-        tables = {name: f"{folder}/{name}.csv" for name in ("edges", "nodes")}
-        no_tokens = {"hops": 0, "walk_hops": 0, "pe_dim": 0}
-        with Watch(interval=0.5) as watch:
-            satg_scale.precompute(
-                **tables, out=f"{folder}/out", memory="2GiB", engine="ray", **no_tokens
-            )
-    return {"seconds": watch.seconds, "memory": watch.memory}
-
-
-if __name__ == "__main__":
-    with ray_session():
-        read(100_000)  # so that neither size pays for the workers' start
-        record("table-edges", {str(edges): read(edges) for edges in (2_000_000, 20_000_000)})
