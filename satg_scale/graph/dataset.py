@@ -107,6 +107,11 @@ class Dataset:
     def targets(self) -> Table:
         return self.values or self.labels
 
+    @property
+    def now(self) -> float:
+        """Every edge that was read is from before this time."""
+        return self.metadata.period["now"] if self.metadata.period else np.inf
+
     def nodes_of(self, cases: np.ndarray) -> np.ndarray:
         return self.timeline.nodes.take(cases) if self.timeline else cases
 

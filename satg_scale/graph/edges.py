@@ -9,7 +9,7 @@ import numpy as np
 from satg_scale.data.base import Reader
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.ids import Ids
-from satg_scale.graph.relation import beside
+from satg_scale.graph.relation import adjacency_outputs
 from satg_scale.graph.scatter import scatter, spills, tallies
 from satg_scale.kernels.pairs import neighbour_lists, pairs_by_chunk
 from satg_scale.store import Table
@@ -25,7 +25,7 @@ def merge_edges(stage: Stage, ids: Ids) -> None:
     degree = stage.table("degree", ids.keys, np.int32)
     pairs, self_loops = tallies(stage)
     task = partial(_merge, spills(stage), degree)
-    stage.fill([degree, beside(degree)], task, work=pairs)
+    stage.fill(adjacency_outputs(degree), task, work=pairs)
 
     entries, isolated, hubs = [], 0, list[tuple[int, int]]()
     for chunk in degree.chunks:

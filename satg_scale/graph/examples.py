@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from satg_scale.data.inputs import absolute, exists
 from satg_scale.engine import SCRATCH, Budget, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
-from satg_scale.graph.relation import Relation, beside
+from satg_scale.graph.relation import Relation, adjacency_outputs, count_entries
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table, chunk_rows_for
 
@@ -85,9 +84,9 @@ class Examples:
         if self.listed is None:
             return graph
         degree = stage.table(f"{SCRATCH}degree", self.listed, np.int32)
-        outputs: list[Any] = [degree, beside(degree)]
+        outputs = adjacency_outputs(degree)
         stage.fill(outputs, partial(self._lists, graph), steps=0, per_worker=1)
-        return Relation(self.listed, degree, [int(degree.read(c).sum()) for c in degree.chunks])
+        return Relation(self.listed, degree, count_entries(degree))
 
     def _lists(
         self, graph: Relation, chunks: Sequence[int], _: Budget

@@ -1,13 +1,9 @@
-"""Which links train, validate and test, as cuts of one scale.
-
-Every edge has a *moment* on it: its time, or else a draw from [0, 1) that its pair shares. A *cut*
-says which moments a graph shows, and which are its targets.
-"""
+"""Which links train, validate and test, as a filter of the edges for each."""
 
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,98 +15,118 @@ from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.links import Links, among, pair_codes, uniform
 from satg_scale.graph.records import Records
 from satg_scale.graph.split import fractions_of
+from satg_scale.graph.view import EdgeFilter
 from satg_scale.settings import Settings
+from satg_scale.store import files
 
 FRACTIONS = "0.7,0.1,0.2"
-TRAINING_LINKS = 40_000  # at most; an undirected link counts from both of its ends
-_FOLDS = 8  # each hides this part of the training links, and as many are made as are needed
+TRAINING_LINKS = 40_000  # No more are used. An undirected link counts from both of its ends.
+WHOLE = EdgeFilter(before=np.inf)
+_FOLDS = 8  # A fold holds out one in this many training links. Only the needed folds are made.
 _SAMPLED_TIMES = 2**16
-
-
-class Cut(NamedTuple):
-    """It shows the moments below `before`, and those from `stop` to `until`."""
-
-    before: float
-    start: float = np.inf  # its targets are the links from here to `stop` whose pair is not shown
-    stop: float = np.inf
-    until: float = -np.inf
-
-
-WHOLE = Cut(np.inf)
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """The cuts are some folds of the training links, then validation, then test."""
+    """A split of the links. Its filters are some training folds, then validation, then test."""
 
     kind: str  # "random", "time" or "given"
-    cuts: tuple[Cut, ...]
+    filters: tuple[EdgeFilter, ...]
     seed: int = 0
-    folder: str = ""  # of a given split
-    listed: tuple[np.ndarray, ...] = ()  # its validation and test pairs, both ways, as sorted codes
+    folder: str = ""  # A given split was read from here.
+    # These are its validation pairs and its test pairs, in both directions, as sorted pair codes.
+    given_pairs: tuple[np.ndarray, ...] = ()
 
-    def moments(self, pairs: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Of pairs, unless the split is by time. They depend on the two ids, in either order."""
-        one, other = keys[pairs[:, 0]], keys[pairs[:, 1]]
-        moments = uniform(one + other + np.minimum(one, other), "link split", self.seed)
-        for moment, codes in enumerate(self.listed, 1):
-            moments[among(pair_codes(pairs), codes)] = moment
-        return moments
+    @property
+    def digest(self) -> list[Any]:
+        given = [files.checksum(codes.data) for codes in self.given_pairs]
+        return [self.kind, self.filters, self.seed, given]
+
+    def positions(self, pairs: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Return each pair's position in a split that is not by time.
+
+        It is a draw from [0, 1) that depends on the two ids, in either order. A given split puts
+        its validation pairs at 1 and its test pairs at 2.
+        """
+        sources = keys[pairs[:, 0]]
+        targets = keys[pairs[:, 1]]
+        pair_keys = sources + targets + np.minimum(sources, targets)
+        positions = uniform(pair_keys, "link split", self.seed)
+        for position, codes in enumerate(self.given_pairs, 1):
+            positions[among(pair_codes(pairs), codes)] = position
+        return positions
 
 
 def choose_holdout(
     workspace: Workspace, dataset: Dataset, links: Links, settings: Settings
 ) -> Holdout:
-    """By the setting; without one, the data's own split, or else 70/10/20 at random."""
-    given, seed = (
-        settings.train.split or dataset.metadata.link_split or FRACTIONS,
-        settings.train.seed,
-    )
-    entries = sum(dataset.graph.entries) // (1 if links.symmetric else 2)
-    if given.startswith(times.BY_TIME):
-        return _by_time(workspace, dataset, links, given)
-    if fractions := fractions_of(given):
-        train, valid, test = np.cumsum(fractions).tolist()
-        held = Cut(train, train, valid), Cut(valid, valid, test)
-        return Holdout("random", (*_folds(train, entries), *held), seed)
+    """Follow --split, or else the data's own split, or else split 70/10/20 at random."""
+    split = settings.train.split or dataset.metadata.link_split or FRACTIONS
+    if split.startswith(times.BY_TIME):
+        return _by_time(workspace, dataset, links, split)
+
+    seed = settings.train.seed
+    link_count = sum(dataset.graph.entries) // (1 if links.symmetric else 2)
+    fractions = fractions_of(split)
+    if fractions:
+        train_end, valid_end, test_end = np.cumsum(fractions).tolist()
+        valid = EdgeFilter(before=train_end, start=train_end, stop=valid_end)
+        test = EdgeFilter(before=valid_end, start=valid_end, stop=test_end)
+        return Holdout("random", (*_folds(train_end, link_count), valid, test), seed)
+
     if not dataset.metadata.numbered or dataset.metadata.node_types:
         raise InputError(
-            f"--split {given}: a split of links in OGB's layout names rows, and tables have ids. "
+            f"--split {split}: a split of links in OGB's layout names rows, and tables have ids. "
             "Give fractions such as 0.7,0.1,0.2, or time:T1,T2."
         )
-    parts = (each.links for each in read_link_split(given, dataset.metadata.nodes))
-    listed = tuple(np.unique(pair_codes(np.vstack([each, each[:, ::-1]]))) for each in parts)
-    cuts = *_folds(1.0, entries), Cut(1.0, 1.0, 2.0), Cut(1.0, 2.0, 3.0)
-    return Holdout("given", cuts, seed, given, listed)
+    given_pairs = tuple(
+        np.unique(pair_codes(np.vstack([part.links, part.links[:, ::-1]])))
+        for part in read_link_split(split, dataset.metadata.nodes)
+    )
+    valid = EdgeFilter(before=1.0, start=1.0, stop=2.0)
+    test = EdgeFilter(before=1.0, start=2.0, stop=3.0)
+    return Holdout("given", (*_folds(1.0, link_count), valid, test), seed, split, given_pairs)
 
 
-def fold_count(entries: float) -> int:
-    """For so many training links."""
-    return int(np.clip(np.ceil(_FOLDS * TRAINING_LINKS / max(entries, 1)), 1, _FOLDS))
+def fold_count(training_links: float) -> int:
+    """Return how many folds it takes to hold out TRAINING_LINKS of these links."""
+    return int(np.clip(np.ceil(_FOLDS * TRAINING_LINKS / max(training_links, 1)), 1, _FOLDS))
 
 
-def _folds(train: float, entries: int) -> list[Cut]:
-    ends = np.linspace(0, train, _FOLDS + 1)[: fold_count(train * entries) + 1].tolist()
-    return [Cut(start, start, stop, train) for start, stop in pairwise(ends)]
+def _folds(train_end: float, link_count: int) -> list[EdgeFilter]:
+    """Return filters that each hold out one slice of the training links, and show the rest."""
+    ends = np.linspace(0, train_end, _FOLDS + 1)[: fold_count(train_end * link_count) + 1]
+    return [
+        EdgeFilter(before=start, start=start, stop=stop, until=train_end)
+        for start, stop in pairwise(ends.tolist())
+    ]
 
 
-def _by_time(workspace: Workspace, dataset: Dataset, links: Links, given: str) -> Holdout:
-    """The folds are the last periods before validation, each with as many edges."""
-    edge_schema, records = dataset.metadata.edge_schema, dataset.records
+def _by_time(workspace: Workspace, dataset: Dataset, links: Links, split: str) -> Holdout:
+    """The folds are periods with equal numbers of links, in the last two thirds of training."""
+    edge_schema = dataset.metadata.edge_schema
+    records = dataset.records
     if not (edge_schema and edge_schema["clock"] and records):
-        raise InputError(f"--split {given} needs each edge's time: add --time-column.")
-    valid, test = times.boundaries(given, np.empty(0), edge_schema["clock"])
+        raise InputError(f"--split {split} needs each edge's time: add --time-column.")
+    valid_start, test_start = times.boundaries(split, np.empty(0), edge_schema["clock"])
+
     step = sum(records.entries) // _SAMPLED_TIMES + 1
-    calls = [partial(_times, records, links, valid, step, chunk) for chunk in records.keys.chunks]
-    sample = np.concatenate(workspace.engine.map(calls))
-    count = fold_count(len(sample) * step * (2 if links.symmetric else 1) * 2 / 3)
-    shares = 1 - np.arange(count, 0, -1) / (1.5 * _FOLDS)
-    starts = np.unique(np.quantile(sample, shares, method="lower")) if len(sample) else [valid]
-    ends = [*map(float, starts), valid, test, np.inf]
-    return Holdout("time", tuple(Cut(start, start, stop) for start, stop in pairwise(ends)))
+    task = partial(_sample_times, records, links, valid_start, step)
+    sample = np.concatenate(workspace.engine.map([partial(task, c) for c in records.keys.chunks]))
+    training_links = len(sample) * step * (2 if links.symmetric else 1)
+    folds = fold_count(training_links * 2 / 3)
+    shares = 1 - np.arange(folds, 0, -1) / (1.5 * _FOLDS)
+    starts = [valid_start]
+    if len(sample):
+        starts = np.unique(np.quantile(sample, shares, method="lower")).tolist()
+    periods = pairwise([*starts, valid_start, test_start, np.inf])
+    return Holdout("time", tuple(EdgeFilter(start, start, stop) for start, stop in periods))
 
 
-def _times(records: Records, links: Links, before: float, step: int, chunk: int) -> np.ndarray:
+def _sample_times(
+    records: Records, links: Links, before: float, step: int, chunk: int
+) -> np.ndarray:
+    """Return one in every `step` of the sorted times of a chunk's links from before a time."""
     edges = records.read(chunk)
-    moments = edges.time[np.isin(edges.kind, [2 * kind for kind in links.kinds])]
-    return np.sort(moments[np.isfinite(moments) & (moments < before)])[::step]
+    link_times = edges.time[links.mask(edges, outgoing=True)]
+    return np.sort(link_times[np.isfinite(link_times) & (link_times < before)])[::step]

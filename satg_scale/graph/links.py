@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from satg_scale.data.base import Metadata
+from satg_scale.data.records import Edges
 from satg_scale.errors import InputError
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.relations import Relations
@@ -52,6 +53,15 @@ class Links:
     def symmetric(self) -> bool:
         """Whether a pair and its reverse are the same link."""
         return not self.relations.directed and self.sources == self.targets
+
+    def mask(self, edges: Edges, outgoing: bool = False) -> np.ndarray:
+        """Return a mask of the records that are links; if `outgoing`, only at their sources."""
+        mask = np.zeros(len(edges.kind), bool)
+        for edge_type in self.kinds:
+            mask |= edges.kind == 2 * edge_type
+            if not outgoing:
+                mask |= edges.kind == 2 * edge_type + 1
+        return mask
 
 
 def pair_codes(pairs: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A relation: one stored adjacency, as CSR row shards."""
+"""A relation is one stored adjacency matrix, in CSR form, with a shard for each chunk of nodes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +8,12 @@ import numpy as np
 from satg_scale.kernels.csr import CSR
 from satg_scale.store import Checksums, Folder, Table
 
+_ENTRIES_PER_ROW_WRITTEN = 8  # Writing a row costs about as much as following this many edges.
+
 
 @dataclass(frozen=True)
 class Ragged:
-    """Something of each chunk's edges, end to end. Their numbers vary, so each is an array."""
+    """Values for the edges of each chunk. Their number varies, so each chunk is its own array."""
 
     folder: Folder
     chunks: range
@@ -28,9 +30,8 @@ class Ragged:
         return [self.key(chunk), f"{self.stem}-{chunk}/zarr.json"]
 
     def write(self, chunk: int, values: np.ndarray) -> Checksums:
-        array = Table(
-            self.folder, f"{self.stem}-{chunk}", len(values), len(values) or 1, values.dtype
-        )
+        name = f"{self.stem}-{chunk}"
+        array = Table(self.folder, name, len(values), len(values) or 1, values.dtype)
         return array.declare() | array.write(0, values)
 
     def read_into(self, chunk: int, target: np.ndarray) -> None:
@@ -38,20 +39,32 @@ class Ragged:
             self.folder.read_edges(self.key(chunk), target)
 
 
-def beside(degree: Table, stem: str = "neighbours") -> Ragged:
+def adjacency_outputs(degree: Table, weighted: bool = False) -> list[Any]:
+    """Return what a stage stores for a relation: its degrees, neighbours and any weights."""
+    outputs = [degree, _per_edge(degree, "neighbours")]
+    if weighted:
+        outputs.append(_per_edge(degree, "weights"))
+    return outputs
+
+
+def count_entries(degree: Table) -> list[int]:
+    return [int(degree.read(chunk).sum()) for chunk in degree.chunks]
+
+
+def _per_edge(degree: Table, stem: str) -> Ragged:
     return Ragged(degree.folder, degree.chunks, degree.name.removesuffix("degree") + stem)
 
 
 @dataclass(frozen=True)
 class Relation:
-    """Each node's neighbours in ascending order, without itself.
+    """It lists each node's neighbours in ascending order, without the node itself.
 
-    A dataset's `graph` is symmetric and has no repeats. In the others, repeated edges count.
+    A dataset's `graph` is symmetric and has no repeats. In other relations, repeated edges count.
     """
 
     keys: Table
     degree: Table
-    entries: list[int]  # in each chunk's neighbour lists
+    entries: list[int]  # The total length of each chunk's neighbour lists.
     weighted: bool = False
 
     @property
@@ -60,39 +73,45 @@ class Relation:
 
     @property
     def work(self) -> list[int]:
-        """What a hop costs on each chunk; writing a row costs about as much as a few edges."""
-        return [count + 8 * self.keys.size(c) for c, count in enumerate(self.entries)]
+        """The relative cost of a hop on each chunk."""
+        return [
+            entries + _ENTRIES_PER_ROW_WRITTEN * self.keys.size(chunk)
+            for chunk, entries in enumerate(self.entries)
+        ]
 
     @property
     def digest(self) -> list[Any]:
-        weights = [beside(self.degree, "weights").digest] if self.weighted else []
-        return [self.keys.digest, self.degree.digest, beside(self.degree).digest, *weights]
+        stored = adjacency_outputs(self.degree, self.weighted)
+        return [self.keys.digest, *(each.digest for each in stored)]
 
     def read(self, chunk: int) -> CSR:
-        members = np.empty(self.entries[chunk], np.int32)
-        beside(self.degree).read_into(chunk, members)
-        return CSR.of(self.degree.read(chunk), members)
+        neighbours = np.empty(self.entries[chunk], np.int32)
+        _per_edge(self.degree, "neighbours").read_into(chunk, neighbours)
+        return CSR.of(self.degree.read(chunk), neighbours)
 
     def weights(self, chunk: int) -> np.ndarray:
-        """Of the entries of `read`; empty if there are none."""
-        weights = np.empty(self.entries[chunk] * self.weighted, np.float32)
-        beside(self.degree, "weights").read_into(chunk, weights)
+        """Return the weight of each entry of `read`, or an empty array if there are none."""
+        weights = np.empty(self.entries[chunk] if self.weighted else 0, np.float32)
+        _per_edge(self.degree, "weights").read_into(chunk, weights)
         return weights
 
     def take(self, rows: np.ndarray) -> tuple[CSR, np.ndarray]:
-        """The lists and weights of some ascending nodes."""
-        lists, weights = [], []
+        """Return the neighbours and weights of some nodes, which must be in ascending order."""
+        all_neighbours = []
+        all_weights = []
         for chunk, within in self.keys.by_chunk(rows):
-            bags, weight = self.read(chunk), self.weights(chunk)
+            neighbours = self.read(chunk)
+            weights = self.weights(chunk)
             if len(within) < self.keys.size(chunk):
-                weight = CSR(bags.offsets, weight).take(within).members if self.weighted else weight
-                bags = bags.take(within)
-            lists.append(bags)
-            weights.append(weight)
-        return CSR.join(lists), np.concatenate(weights)
+                if self.weighted:
+                    weights = CSR(neighbours.offsets, weights).take(within).members
+                neighbours = neighbours.take(within)
+            all_neighbours.append(neighbours)
+            all_weights.append(weights)
+        return CSR.join(all_neighbours), np.concatenate(all_weights)
 
     def load(self) -> CSR:
-        members, ends = np.empty(sum(self.entries), np.int32), np.cumsum(self.entries)
-        for chunk, part in enumerate(np.split(members, ends[:-1])):
-            beside(self.degree).read_into(chunk, part)
-        return CSR.of(self.degree.load(), members)
+        neighbours = np.empty(sum(self.entries), np.int32)
+        for chunk, part in enumerate(np.split(neighbours, np.cumsum(self.entries)[:-1])):
+            _per_edge(self.degree, "neighbours").read_into(chunk, part)
+        return CSR.of(self.degree.load(), neighbours)

@@ -1,24 +1,23 @@
-"""A snapshot: the relations as of one time, and their union, cut from the records."""
+"""The view that the tokens of nodes are computed from: each relation as of one time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from satg_scale.data.records import Packing
-from satg_scale.engine import Budget, Cost, Workspace
+from satg_scale.engine import Cost, Workspace
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.problem_size import ProblemSize
-from satg_scale.graph.records import Records
-from satg_scale.graph.relation import Relation, beside
+from satg_scale.graph.relation import Relation, adjacency_outputs, count_entries
 from satg_scale.graph.relations import Relations
-from satg_scale.graph.summaries import chosen, profile, profile_width
-from satg_scale.graph.view import View
+from satg_scale.graph.summaries import profile, profile_width, relation_mask
+from satg_scale.graph.view import EdgeChunk, EdgeFilter, View, fill_views, records_for
 from satg_scale.kernels.half import to_float16
-from satg_scale.kernels.records import select
 
-RECORD_WORD, RECORD_PASS = 2.5, 5  # nanoseconds to read a word, and to pass over a record
+RECORD_WORD = 2.5  # Nanoseconds to read one word of a record.
+RECORD_PASS = 5  # Nanoseconds to pass over a record once.
 
 
 def take_snapshot(
@@ -28,80 +27,92 @@ def take_snapshot(
     now: float | None = None,
     tag: str = "",
 ) -> View:
-    """Without `now`, of all the edges that were read."""
-    if relations.plain:
+    """Return the view of the edges from before `now`, or else of all the edges that were read."""
+    records = records_for(dataset, relations)
+    if records is None:
         return View(dataset.graph, (dataset.graph,))
-    records, keys, period = dataset.records, dataset.graph.keys, dataset.metadata.period
-    assert records is not None
-    cut, now = now is not None, now if now is not None else period["now"] if period else np.inf
+    keys = dataset.graph.keys
+    weighted = records.packing.weighted
+    stores_union = now is not None  # The union of all the edges is the dataset's graph.
+    now = dataset.now if now is None else now
+
     centres = relations.edge_schema and relations.edge_schema["centres"]
-    recipe = {"records": records.digest, "relations": [relations.names, centres], "now": [cut, now]}
-    with workspace.stage(f"relations{tag}", "relations", **recipe) as stage:
-        weighted, table = (
-            records.packing.weighted,
-            stage.table("profile", keys, "f2", profile_width(relations)),
-        )
-        degrees = [stage.table(f"r{r}-degree", keys, np.int32) for r in range(len(relations.names))]
-        outputs: list[Any] = [table]
-        for degree in degrees:
-            outputs += [degree, beside(degree), *[beside(degree, "weights")] * weighted]
-        if cut:
+    with workspace.stage(
+        f"relations{tag}",
+        "relations",
+        records=records.digest,
+        relations=[relations.names, centres],
+        now=[stores_union, now],
+    ) as stage:
+        profiles = stage.table("profile", keys, np.float16, profile_width(relations))
+        outputs: list[Any] = [profiles]
+        degrees = []
+        for relation in range(len(relations.names)):
+            degrees.append(stage.table(f"r{relation}-degree", keys, np.int32))
+            outputs += adjacency_outputs(degrees[-1], weighted)
+        if stores_union:
             degrees.append(stage.table("degree", keys, np.int32))
-            outputs += [degrees[-1], beside(degrees[-1])]
+            outputs += adjacency_outputs(degrees[-1])
         if not stage.complete:
-            stage.fill(outputs, partial(_cut, records, relations, now, cut), work=records.entries)
-            stage.facts["entries"] = [[int(d.read(c).sum()) for c in keys.chunks] for d in degrees]
-    made = [
-        Relation(keys, *each, weighted)
-        for each in zip(degrees, stage.facts["entries"], strict=True)
+            arrays = partial(_arrays, relations, weighted, stores_union)
+            filters = [EdgeFilter(before=now)]
+            fill_views(stage, outputs, dataset.graph, records, filters, EdgeChunk.times, arrays)
+            stage.facts["entries"] = [count_entries(degree) for degree in degrees]
+
+    entries = stage.facts["entries"]
+    graph = Relation(keys, degrees[-1], entries[-1]) if stores_union else dataset.graph
+    each = (Relation(keys, degrees[r], entries[r], weighted) for r in range(len(relations.names)))
+    return View(graph, tuple(each), profiles, now, tag)
+
+
+def _arrays(
+    relations: Relations,
+    weighted: bool,
+    stores_union: bool,
+    chunk: EdgeChunk,
+    times: np.ndarray,
+    edge_filter: EdgeFilter,
+) -> Iterator[np.ndarray]:
+    visible = edge_filter.visible(times)
+    masks = [
+        visible & relation_mask(chunk.edges, relations, r) for r in range(len(relations.names))
     ]
-    graph = Relation(keys, degrees[-1], made.pop().entries) if cut else dataset.graph
-    return View(graph, tuple(made), table, now, tag)
+    profiles = [
+        profile(chunk.edges, relations, relation, chunk.nodes, mask)
+        for relation, mask in enumerate(masks)
+    ]
+    yield to_float16(np.hstack(profiles))
+    for mask in masks:
+        yield from chunk.adjacency(mask, merge=False)
+        if weighted:
+            yield chunk.edges.weight[mask]
+    if stores_union:
+        yield from chunk.adjacency(visible, merge=True)
 
 
 def snapshot_cost(problem: ProblemSize, share: float = 1) -> Cost:
-    """`load` is of all the edges, and the snapshot has a `share` of them."""
-    packing, count = Packing.of(problem.relations.edge_schema), len(problem.relations.names)
-    records, each = 2 * problem.edge_rows, records_memory(problem) * problem.engine.together
+    """Estimate the cost of a snapshot that has this `share` of the problem's edges."""
+    packing = Packing.of(problem.relations.edge_schema)
+    relations = len(problem.relations.names)
+    records = 2 * problem.edge_rows
+    nanoseconds = records * (packing.words * RECORD_WORD + 2 * relations * RECORD_PASS)
+    memory = records_memory(problem) * problem.engine.together
+    bytes_per_record = 4 * (1 + packing.weighted + bool(problem.snapshots))
+    bytes_per_node = 4 * relations + 4 + 2 * profile_width(problem.relations)
     return Cost(
         stage="relations",
-        seconds=problem.seconds(records * (packing.words * RECORD_WORD + 2 * count * RECORD_PASS)),
-        least=each,
-        most=each,
-        kept=int(4 * records * share * (1 + packing.weighted + bool(problem.snapshots)))
-        + problem.rows * (4 * count + 4 + 2 * profile_width(problem.relations)),
+        seconds=problem.seconds(nanoseconds),
+        least=memory,
+        most=memory,
+        kept=int(records * share * bytes_per_record) + problem.rows * bytes_per_node,
         read=4 * records * packing.words,
-        files=problem.chunks * (5 * count + 4),
+        files=problem.chunks * (5 * relations + 4),
     )
 
 
 def records_memory(problem: ProblemSize) -> int:
-    """Of a task that holds the fullest chunk's records and one relation's figures."""
+    """Return the bytes of a task that holds the fullest chunk's records and one summary of them."""
     packing = Packing.of(problem.relations.edge_schema)
-    records = max(problem.entries) * max(2 * problem.edge_rows // max(sum(problem.entries), 1), 1)
+    records_per_entry = max(2 * problem.edge_rows // max(sum(problem.entries), 1), 1)
+    records = max(problem.entries) * records_per_entry
     return records * (8 * packing.words + 24) + 160 * problem.chunk_rows * (packing.columns + 1)
-
-
-def _cut(
-    records: Records,
-    relations: Relations,
-    now: float,
-    union: bool,
-    chunks: Sequence[int],
-    _: Budget,
-) -> Iterator[list[np.ndarray]]:
-    for chunk in chunks:
-        edges, rows = records.read(chunk), records.keys.span(chunk)
-        lists = partial(
-            select, edges.row, edges.other, first=rows.start, count=rows.stop - rows.start
-        )
-        profiles, outputs = [], []
-        for relation in range(len(relations.names)):
-            mask = chosen(edges, relations, relation, now)
-            profiles.append(profile(edges, relations, relation, mask, rows))
-            outputs += [
-                *lists(mask, merge=False),
-                *([edges.weight[mask]] if records.packing.weighted else []),
-            ]
-        outputs += lists(edges.time < now, merge=True) if union else ()
-        yield [to_float16(np.hstack(profiles)), *outputs]

@@ -1,149 +1,134 @@
-"""A view: the graph that one cut shows, and the links that are to be predicted from it.
+"""The views that links are predicted from. Each has a graph, and the links that it holds out.
 
-No pair is in both. So whatever is computed from a view cannot have seen its targets.
+No pair is in both, so whatever is computed from a view cannot have seen its targets.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from satg_scale.data.records import Edges
-from satg_scale.engine import Budget, Workspace, once
-from satg_scale.errors import InputError
+from satg_scale.engine import Workspace, once
 from satg_scale.graph.dataset import Dataset
-from satg_scale.graph.holdout import Cut, Holdout
-from satg_scale.graph.links import Links, pair_codes, pairs_of
-from satg_scale.graph.relation import Relation, beside
+from satg_scale.graph.holdout import Holdout
+from satg_scale.graph.links import Links
+from satg_scale.graph.relation import Relation, adjacency_outputs, count_entries
 from satg_scale.graph.relations import Relations
-from satg_scale.graph.summaries import chosen, profile, profile_width, summary, summary_columns
-from satg_scale.graph.view import View
+from satg_scale.graph.summaries import (
+    profile,
+    profile_width,
+    relation_mask,
+    summary,
+    summary_columns,
+)
+from satg_scale.graph.view import EdgeChunk, EdgeFilter, View, fill_views, records_for
 from satg_scale.kernels.half import to_float16
-from satg_scale.store import Folder, Manifest, Table, files
-
-_STEMS = "targets", "graph"
+from satg_scale.store import Folder, Manifest, Table
 
 
 def cut_views(
     workspace: Workspace, name: str, dataset: Dataset, links: Links, holdout: Holdout
 ) -> list[View]:
-    """A view for each cut, in one pass over the edges."""
-    relations, keys, cuts = links.relations, dataset.graph.keys, holdout.cuts
-    if not relations.plain and dataset.records is None:
-        raise InputError(
-            "The stored edges have no direction. Give --directed to satg precompute or run."
-        )
-    edges = dataset.records.digest if dataset.records and not relations.plain else None
-    recipe = [dataset.graph.digest, edges, repr(links), holdout.kind, cuts, holdout.seed]
-    listed = [files.checksum(each.data) for each in holdout.listed]
-    with workspace.stage(name, "held-out links", recipe=recipe, listed=listed) as stage:
+    """Store and return a view for each of the holdout's filters."""
+    graph = dataset.graph
+    records = records_for(dataset, links.relations)
+    width = edge_profile_width(links.relations)
+    with workspace.stage(
+        name,
+        "held-out links",
+        edges=[graph.digest, records and records.digest],
+        links=repr(links),
+        holdout=holdout.digest,
+    ) as stage:
         if not stage.complete:
-            outputs, degrees, width = list[Any](), [], edge_profile_width(relations)
-            for number in range(len(cuts)):
-                hidden, shown = (stage.table(f"{n}{number}-degree", keys, "i4") for n in _STEMS)
-                degrees.append((hidden, shown))
-                outputs += [hidden, beside(hidden), shown, beside(shown)]
-                outputs += [beside(shown, "weights")] * relations.directed
-                outputs += [stage.table(f"profile{number}", keys, "f2", width)] if width else []
-            stage.fill(outputs, partial(_cut, dataset, links, holdout), work=dataset.graph.work)
-            stage.facts["directed"] = relations.directed
-            stage.facts["entries"] = [
-                [[int(degree.read(c).sum()) for c in keys.chunks] for degree in both]
-                for both in degrees
-            ]
-    return stored_views(stage.folder, stage.manifest, keys)
+            outputs: list[Any] = []
+            degrees = []
+            for number in range(len(holdout.filters)):
+                held_out = stage.table(f"targets{number}-degree", graph.keys, np.int32)
+                visible = stage.table(f"graph{number}-degree", graph.keys, np.int32)
+                degrees.append((held_out, visible))
+                outputs += adjacency_outputs(held_out)
+                outputs += adjacency_outputs(visible, weighted=links.relations.directed)
+                if width:
+                    outputs.append(stage.table(f"profile{number}", graph.keys, np.float16, width))
+            by_time = holdout.kind == "time"
+            positions = partial(_split_positions, graph.keys, links, holdout)
+            arrays = partial(_arrays, links, None if by_time else dataset.now)
+            fill_views(stage, outputs, graph, records, holdout.filters, positions, arrays)
+            stage.facts["directed"] = links.relations.directed
+            stage.facts["entries"] = [[count_entries(each) for each in pair] for pair in degrees]
+    return stored_views(stage.folder, stage.manifest, graph.keys)
 
 
 def stored_views(folder: Folder, manifest: Manifest, keys: Table) -> list[View]:
     views = []
-    for number, entries in enumerate(manifest.facts["entries"]):
-        hidden, shown = (Table.open(folder, f"{stem}{number}-degree") for stem in _STEMS)
-        profiled = f"profile{number}/zarr.json" in folder.checksums
-        graph = Relation(keys, shown, entries[1], manifest.facts["directed"])
-        table = Table.open(folder, f"profile{number}") if profiled else None
-        views.append(View(graph, (graph,), table, held_out=Relation(keys, hidden, entries[0])))
+    for number, (held_out_entries, entries) in enumerate(manifest.facts["entries"]):
+        held_out = Relation(keys, Table.open(folder, f"targets{number}-degree"), held_out_entries)
+        degree = Table.open(folder, f"graph{number}-degree")
+        graph = Relation(keys, degree, entries, weighted=manifest.facts["directed"])
+        has_profile = f"profile{number}/zarr.json" in folder.checksums
+        profiles = Table.open(folder, f"profile{number}") if has_profile else None
+        views.append(View(graph, (graph,), profiles, held_out=held_out))
     return views
 
 
 def edge_profile_width(relations: Relations) -> int:
-    summaries = len(relations.names) * len(summary_columns(_bare(relations)))
-    return 0 if relations.plain else summaries + profile_width(relations)
+    """Return the width of a link view's profile, which also summarises each relation."""
+    width = profile_width(relations)
+    if not width:
+        return 0
+    return width + len(relations.names) * len(summary_columns(_without_columns(relations)))
 
 
-def _bare(relations: Relations) -> Relations:
-    """Without the edges' columns, of which the profile holds a bounded number."""
+def _split_positions(keys: Table, links: Links, holdout: Holdout, chunk: EdgeChunk) -> np.ndarray:
+    """Return each edge's position. Unless by time, all edges between a link's ends go with it."""
+    if holdout.kind == "time":
+        return chunk.times()
+    pairs = np.column_stack([chunk.edges.row + chunk.first, chunk.edges.other])
+    drawn = holdout.positions(pairs, once("keys", keys.load))
+    return np.where(chunk.any_in_pair(links.mask(chunk.edges)), drawn, -np.inf)
+
+
+def _arrays(
+    links: Links,
+    now: float | None,
+    chunk: EdgeChunk,
+    positions: np.ndarray,
+    edge_filter: EdgeFilter,
+) -> Iterator[np.ndarray]:
+    """The profile's ages count back from `now`, or else from the time at which the view ends."""
+    visible = edge_filter.visible(positions)
+    pair_is_visible = chunk.any_in_pair(visible)
+    targets = edge_filter.held_out(positions) & ~pair_is_visible
+    targets &= links.mask(chunk.edges, outgoing=not links.symmetric)
+    yield from chunk.adjacency(targets, merge=True)
+    yield from chunk.adjacency(visible, merge=True)
+    if links.relations.directed:
+        # A pair's weight is 1 if its edges only lead out, -1 if they only lead in, and else 0.
+        is_incoming = chunk.edges.kind % 2 == 1
+        outgoing = chunk.any_in_pair(visible & ~is_incoming)
+        incoming = chunk.any_in_pair(visible & is_incoming)
+        yield (outgoing.astype(np.float32) - incoming)[chunk.opens_pair & pair_is_visible]
+    if edge_profile_width(links.relations):
+        now = edge_filter.before if now is None else now
+        yield _profiles(chunk.where(visible), links.relations, now)
+
+
+def _profiles(chunk: EdgeChunk, relations: Relations, now: float) -> np.ndarray:
+    edges = chunk.edges
+    bare_edges = edges._replace(values=np.empty((len(edges.row), 0), np.float32))
+    parts = []
+    for relation in range(len(relations.names)):
+        mask = relation_mask(edges, relations, relation)
+        parts.append(summary(bare_edges, _without_columns(relations), relation, chunk.nodes, now))
+        parts.append(profile(edges, relations, relation, chunk.nodes, mask))
+    return to_float16(np.hstack(parts))
+
+
+def _without_columns(relations: Relations) -> Relations:
+    """Drop the edges' columns, whose summaries would be too wide. The profile has a few of them."""
     if relations.edge_schema is None:
         return relations
     return replace(relations, edge_schema={**relations.edge_schema, "columns": [], "centres": []})
-
-
-def _cut(
-    dataset: Dataset, links: Links, holdout: Holdout, chunks: Sequence[int], _: Budget
-) -> Iterator[Iterator[np.ndarray]]:
-    keys = once("keys", dataset.graph.keys.load)
-    for chunk in chunks:
-        edges = _Chunk(dataset, links, chunk)
-        moments = edges.moments(holdout, keys)
-        period = dataset.metadata.period
-        now = period["now"] if period else np.inf
-        yield (
-            values
-            for cut in holdout.cuts
-            for values in edges.cut(cut, moments, cut.before if holdout.kind == "time" else now)
-        )
-
-
-class _Chunk:
-    """Some nodes' edges, and the distinct pairs that they join."""
-
-    def __init__(self, dataset: Dataset, links: Links, chunk: int) -> None:
-        self.relations = links.relations
-        self.rows = range(dataset.graph.nodes)[dataset.graph.keys.span(chunk)]
-        if dataset.records and not links.relations.plain:
-            self.edges = edges = dataset.records.read(chunk)
-            ends = np.column_stack([edges.row, edges.other])
-            first = np.diff(pair_codes(ends), prepend=-1) != 0
-            self.pairs, self.owner = ends[first], np.cumsum(first) - 1
-            self.linked = np.isin(edges.kind >> 1, links.kinds)
-            self.forward = self.linked & ((edges.kind % 2 == 0) | links.symmetric)
-        else:
-            self.pairs = pairs_of(dataset.graph, chunk)
-            self.linked = self.forward = np.ones(len(self.pairs), bool)
-
-    def moments(self, holdout: Holdout, keys: np.ndarray) -> np.ndarray:
-        """Of each edge. At random, all edges between the ends of a link go with it."""
-        if holdout.kind == "time":
-            return self.edges.time
-        drawn = np.where(self._any(self.linked), holdout.moments(self.pairs, keys), -np.inf)
-        return drawn if self.relations.plain else drawn[self.owner]
-
-    def cut(self, cut: Cut, moments: np.ndarray, now: float) -> Iterator[np.ndarray]:
-        seen = (moments < cut.before) | ((cut.stop <= moments) & (moments < cut.until))
-        due, shown = (cut.start <= moments) & (moments < cut.stop), self._any(seen)
-        for mask in (self._any(due & self.forward) & ~shown, shown):
-            rows, members = self.pairs.compress(mask, axis=0).T
-            yield np.bincount(rows - self.rows.start, minlength=len(self.rows))
-            yield members
-        if self.relations.directed:
-            out, inwards = (self._any(seen & (self.edges.kind % 2 == end)) for end in (0, 1))
-            yield (out.astype(np.float32) - inwards)[shown]
-        if not self.relations.plain:
-            yield to_float16(np.hstack([*self._profiles(seen, now)]))
-
-    def _profiles(self, seen: np.ndarray, now: float) -> Iterator[np.ndarray]:
-        """Of the edges that are seen, which are all from before `now`."""
-        edges = Edges(*(column[seen] if len(column) else column for column in self.edges))
-        edges, nodes = edges._replace(row=edges.row - self.rows.start), len(self.rows)
-        bare = edges._replace(values=np.empty((len(edges.row), 0), np.float32))
-        for relation in range(len(self.relations.names)):
-            mask = chosen(edges, self.relations, relation, now)
-            yield summary(bare, _bare(self.relations), relation, nodes, now)
-            yield profile(edges, self.relations, relation, mask, slice(0, nodes))
-
-    def _any(self, mask: np.ndarray) -> np.ndarray:
-        """From a mask of the edges to one of the pairs."""
-        if self.relations.plain:
-            return mask
-        return np.bincount(self.owner[mask], minlength=len(self.pairs)) > 0
