@@ -1,10 +1,10 @@
-"""Stages of shards, run in this process or on Ray. No other code imports Ray."""
+"""Run stages of work, in shards, in this process or on Ray. No other package imports Ray."""
 
-from satg_scale.engine.base import Bar, Budget, Engine, Progress, Receipt, Shard
+from satg_scale.engine.base import Bar, Budget, Engine, Progress, Shard
 from satg_scale.engine.cost import Cost
 from satg_scale.engine.local import LocalEngine
 from satg_scale.engine.shuffle import Shuffle
 from satg_scale.engine.slices import Demand, Slicing, fill_by_slices
 from satg_scale.engine.stage import SCRATCH, Put, Stage, run_task
-from satg_scale.engine.threads import ahead, in_lanes, in_threads, once
+from satg_scale.engine.threads import ahead, in_threads, once
 from satg_scale.engine.workspace import Workspace

@@ -1,4 +1,4 @@
-"""What the stages ask of an engine: run shards, and run the training job."""
+"""The interface of an engine, which runs shards and the training job."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,13 +15,15 @@ if TYPE_CHECKING:
     from satg_scale.engine.session import Session
 
 T = TypeVar("T")
-MAX_CPU_TRAINERS = 4  # unless asked for: beyond this, exchanging gradients outweighs a small batch
-_LEAST_TASK_MEMORY = 512 * 2**20  # unless --workers asks for more tasks
+
+# These two limits hold unless --workers is given.
+MAX_CPU_TRAINERS = 4  # With more, exchanging gradients takes longer than a small batch does.
+_MIN_SHARD_MEMORY = 512 * 2**20
 
 
 @dataclass(frozen=True)
 class Budget:
-    """What one task may use, over all its threads."""
+    """The resources that one shard may use, over all its threads."""
 
     memory: int
     backend: str = "numba"
@@ -29,24 +31,32 @@ class Budget:
     gpu_bytes: int = 0
 
 
-class Receipt(NamedTuple):
-    """What a finished task wrote, and what it cost."""
+class ShardResult(NamedTuple):
+    """The files that a finished shard wrote, and what it cost."""
 
     written: Checksums
     host: str
-    moved: dict[str, int]  # bytes "read" and "written"; and how many of those read were "edges"
-    memory: int  # the process's peak resident bytes
+    traffic: dict[str, int]  # This counts bytes "read" and "written", and those read of "edges".
+    peak_memory: int
 
 
 @dataclass(frozen=True)
 class Shard:
-    """One task. It writes whole files that it alone owns, so it can safely run twice."""
+    """A unit of work. It writes whole files that it alone owns, so it can safely run twice.
+
+    Attributes:
+        call: The work, which runs on a worker and returns the checksums of what it wrote.
+        on_done: A callback, which runs in the driver.
+        pinned: Whether it must run on the driver's machine, which alone may see the input.
+        uses_model: Whether it belongs on the model's device.
+        threads: If this is not 0, the shard has a machine and all its working memory to itself.
+    """
 
     call: Callable[[], Checksums]
-    done: Callable[[Receipt], None]  # runs in the driver
-    pinned: bool = False  # it reads the source, which only the driver's machine may see
+    on_done: Callable[[ShardResult], None]
+    pinned: bool = False
     uses_model: bool = False
-    threads: int = 0  # if any, it has a machine and all of its working memory to itself
+    threads: int = 0
 
 
 class Bar(Protocol):
@@ -60,40 +70,57 @@ class Progress(Protocol):
 
 
 class Engine(ABC):
-    name: str  # "local" or "ray"
-    workers: int  # tasks at a time
-    together: int  # of them on one machine
-    memory: int  # working memory a machine
-    gpu_bytes = 0  # of the smallest GPU
-    machines: int
-    threads: int  # of a task that has a machine to itself
-    cache: str = ""  # the name of a folder on each machine for its copy of the edges
-    budget: Budget
-    device: str  # where the model runs
+    """An engine divides some machines among its workers, each of which runs one shard at a time.
 
-    def __init__(self, resources: Resources, cpus: Sequence[int], smallest: int) -> None:
-        """Share out machines that have these numbers of CPUs, and `smallest` bytes or more."""
+    Attributes:
+        name: Either "local" or "ray".
+        memory: The working memory of each machine, in bytes.
+        gpu_bytes: The memory of the smallest GPU.
+        threads: The threads of a shard that has a machine to itself.
+        cache: The name of a folder on each machine that holds its copy of the edges, if any.
+        budget: One worker's share of a machine.
+        device: The device on which the model runs.
+    """
+
+    name: str
+    machines: int
+    workers: int
+    together: int
+    memory: int
+    gpu_bytes = 0
+    threads: int
+    cache: str = ""
+    budget: Budget
+    device: str
+
+    def __init__(self, resources: Resources, cpus: Sequence[int], machine_memory: int) -> None:
+        """Divide machines that have these numbers of CPUs, and at least this memory each."""
         if resources.backend == "torch-sparse" and not find_spec("torch_sparse"):
             raise InputError("--backend torch-sparse needs the extra satg-scale[torch-sparse].")
-        self.memory = resources.memory_bytes or smallest // 2
-        fitting = min(max(cpus), max(self.memory // _LEAST_TASK_MEMORY, 1))
-        self.workers = resources.workers or sum(min(count, fitting) for count in cpus)
-        self.together = min(self.workers, max(cpus)) if resources.workers else fitting
+        self.memory = resources.memory_bytes or machine_memory // 2
+        if resources.workers:
+            self.workers = resources.workers
+            self.together = min(self.workers, max(cpus))
+        else:
+            self.together = min(max(cpus), max(self.memory // _MIN_SHARD_MEMORY, 1))
+            self.workers = sum(min(count, self.together) for count in cpus)
         self.machines = min(len(cpus), self.workers)
-        self.threads = min(self.workers // self.machines if resources.workers else 2**31, *cpus)
+        self.threads = min(cpus)
+        if resources.workers:
+            self.threads = min(self.threads, self.workers // self.machines)
         self.budget = Budget(self.memory // self.together, resources.backend)
 
     def whole(self, threads: int) -> Budget:
-        """The budget of a task that has a machine to itself."""
-        gpu = self.gpu_bytes * (self.budget.backend == "cuda")
+        """Return the budget of a shard that has a machine to itself."""
+        gpu = self.gpu_bytes if self.budget.backend == "cuda" else 0
         return replace(self.budget, memory=self.memory, threads=threads, gpu_bytes=gpu)
 
     def map(self, calls: Sequence[Callable[[], T]]) -> list[T]:
-        """The small results of calls that need not run in the driver."""
+        """Run each call on a worker, and return their results, which should be small."""
         results: dict[int, Any] = {}
 
-        def keep(index: int, receipt: Receipt) -> None:
-            results[index] = receipt.written
+        def keep(index: int, result: ShardResult) -> None:
+            results[index] = result.written  # This is whatever the call returned.
 
         shards = enumerate(cast(Any, calls))
         self.run([Shard(call, partial(keep, index)) for index, call in shards])
@@ -101,14 +128,14 @@ class Engine(ABC):
 
     @abstractmethod
     def run(self, shards: Sequence[Shard]) -> None:
-        """Run every shard, at most `workers` at a time, or one a machine if they have threads."""
+        """Run every shard, `workers` at a time, or one on each machine if they have threads."""
 
     @abstractmethod
     def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
         """Run `job` on every training worker, resuming from the folder `checkpoints`."""
 
     def check_sees(self, url: str) -> None:  # noqa: B027
-        """Refuse to go on unless every machine sees this file."""
+        """Raise an InputError unless every machine can see this file."""
 
     def clear_cache(self) -> None:  # noqa: B027
         """Remove every machine's copy of the edges."""

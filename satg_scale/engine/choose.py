@@ -1,4 +1,4 @@
-"""Which engine a command runs on."""
+"""Choose the engine that a command runs on, and start it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,29 +6,31 @@ from contextlib import contextmanager
 import psutil
 
 from satg_scale.engine.base import Engine, Progress
-from satg_scale.engine.gpu import has_cuda
+from satg_scale.engine.gpu import gpu_bytes
 from satg_scale.engine.local import LocalEngine
 from satg_scale.engine.ray_session import has_cluster, ray_session
 from satg_scale.errors import InputError
 from satg_scale.settings import Resources
 
-_SMALL_NODES, _SMALL_EDGES, _SMALL_VALUES = 50_000, 2_000_000, 50_000_000
+_SMALL_NODES = 50_000
+_SMALL_EDGES = 2_000_000
+_SMALL_VALUES = 50_000_000
 
 
 def is_small(nodes: int, edges: int, features: int) -> bool:
-    """Whether starting Ray and Ray Train would take about as long as the work."""
+    """Return whether starting Ray and Ray Train would take about as long as the work."""
     return nodes <= _SMALL_NODES and edges <= _SMALL_EDGES and nodes * features <= _SMALL_VALUES
 
 
 def uses_ray(resources: Resources, small: bool) -> bool:
-    return resources.engine == "ray" or (
-        resources.engine == "auto" and (has_cluster() or not small)
-    )
+    if resources.engine == "auto":
+        return has_cluster() or not small
+    return resources.engine == "ray"
 
 
 @contextmanager
 def start_engine(resources: Resources, small: bool, progress: Progress) -> Iterator[Engine]:
-    """An embedded Ray ends with the block."""
+    """Yield an engine. If this starts a Ray of its own, that Ray ends with the block."""
     if uses_ray(resources, small):
         progress.say(f"Engine: ray, {'on the cluster' if has_cluster() else 'on this machine'}")
         with ray_session(resources.verbose):
@@ -36,12 +38,16 @@ def start_engine(resources: Resources, small: bool, progress: Progress) -> Itera
 
             yield RayEngine(resources, progress.say)
         return
-    if resources.engine == "auto" and (resources.workers or 1) > (cpus := psutil.cpu_count() or 1):
+    # If the local engine is asked for by name, it may have more workers than there are CPUs, and it
+    # may run the cuda backend's code on the CPU.
+    automatic = resources.engine == "auto"
+    cpus = psutil.cpu_count() or 1
+    if automatic and (resources.workers or 1) > cpus:
         raise InputError(
             f"This run wants {resources.workers} CPUs and has {cpus}. Lower --workers."
         )
-    backend = resources.engine == "auto" and resources.backend  # by name, it may run on the CPU
-    if "cuda" in (resources.device, backend) and not has_cuda():
+    needs_gpu = resources.device == "cuda" or (automatic and resources.backend == "cuda")
+    if needs_gpu and not gpu_bytes():
         raise InputError("This run wants a GPU and has 0 that PyTorch can use. Leave out cuda.")
     progress.say("Engine: local, in this process")
     yield LocalEngine(resources)

@@ -1,30 +1,43 @@
-"""What a stage is projected to take."""
+"""The estimated time, memory and storage of a stage."""
 
 from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
-    """All sizes are bytes."""
+    """A cost estimate, in which all sizes are bytes.
+
+    Attributes:
+        least: The working memory of a machine below which the stage cannot run.
+        most: The working memory that it takes on a machine, under the given budget.
+        held: The memory that the training processes take on one machine.
+        kept: The disk space that stays in use once the stage is complete.
+        scratch: The further disk space that it needs until then.
+        read: The bytes that it reads.
+        edges: The part of `read` that a machine can take from its own copy of the edges.
+        files: The number of files that it writes.
+        fix: Advice on the option that lowers its minimum of memory.
+    """
 
     stage: str = ""
     seconds: float
-    least: int  # a machine's working memory, below which it cannot run
-    most: int  # what it takes of that memory
-    held: int = 0  # on one machine, by the processes that train
-    kept: int = 0  # on disk at the end
-    scratch: int = 0  # on disk meanwhile
+    least: int
+    most: int
+    held: int = 0
+    kept: int = 0
+    scratch: int = 0
     read: int = 0
-    edges: int = 0  # of those read, which a machine can take from its own copy
+    edges: int = 0
     files: int = 0
-    fix: str = ""  # the option that lowers `least`
+    fix: str = ""
 
     def times(self, runs: int) -> "Cost":
+        """Return the cost of several runs of this stage, one after another."""
         summed = ("seconds", "kept", "read", "edges", "files")
         return replace(self, **{name: runs * getattr(self, name) for name in summed})
 
     def then(self, other: "Cost") -> "Cost":
-        """This step, and another after it that may still need its scratch."""
+        """Add a further step of the same stage, which may still need this step's scratch space."""
         summed = ("seconds", "kept", "scratch", "read", "edges", "files")
         sums = {name: getattr(self, name) + getattr(other, name) for name in summed}
         return replace(
@@ -32,5 +45,5 @@ class Cost:
         )
 
     def after(self, other: "Cost") -> "Cost":
-        """This stage and another like it, each of which clears its own scratch."""
+        """Add a separate stage, which starts after this one has cleared its scratch space."""
         return replace(self.then(other), scratch=max(self.scratch, other.scratch))

@@ -1,4 +1,4 @@
-"""Whether a GPU works, and how tasks share its memory."""
+"""Find out whether a GPU works, and divide its memory among processes."""
 
 import sys
 import warnings
@@ -8,13 +8,13 @@ from functools import cache
 
 from satg_scale.errors import SatgError
 
-_LEAST_SHARE = 3 * 2**30  # of a GPU that several processes use
-_CONTEXT_BYTES = 768 * 2**20  # what CUDA and its libraries take in each process
+_MIN_SHARE = 3 * 2**30  # Processes share a GPU only if each gets this much of it.
+_CONTEXT_BYTES = 768 * 2**20  # CUDA and its libraries take this much in each process.
 
 
 @contextmanager
 def gpu_memory() -> Iterator[None]:
-    """Put running out into words, and give the memory back: the worker outlives its task."""
+    """Explain an out-of-memory error, and free the GPU, since a worker outlives its shard."""
     try:
         yield
     except RuntimeError as error:
@@ -31,25 +31,21 @@ def gpu_memory() -> Iterator[None]:
 
 @cache
 def gpu_bytes() -> int:
-    """The memory of this process's first GPU, or 0 unless PyTorch can compute on it."""
+    """Return the memory of this process's first GPU, or 0 unless PyTorch can compute on it."""
     import torch
 
     if not torch.cuda.is_available():
         return 0
     try:
-        torch.ones(1, device="cuda").item()  # a build may have no code for this model of GPU
+        torch.ones(1, device="cuda").item()  # A build may have no code for this model of GPU.
     except RuntimeError as error:
         warnings.warn(f"The GPU is left unused, since it fails: {error}", stacklevel=1)
         return 0
     return torch.cuda.get_device_properties(0).total_memory
 
 
-def has_cuda() -> bool:
-    return gpu_bytes() > 0
-
-
 def share_gpu(memory: int, wanted: int) -> tuple[int, int]:
-    """How many of `wanted` processes fit on a GPU of `memory` bytes, and what each may use."""
-    tasks = max(min(wanted, memory // _LEAST_SHARE), 1)
-    share = memory // tasks
-    return tasks, max(share * 9 // 10 - _CONTEXT_BYTES, share // 4)
+    """Return how many of `wanted` processes fit on a GPU, and how many bytes each may use."""
+    processes = max(min(wanted, memory // _MIN_SHARE), 1)
+    share = memory // processes
+    return processes, max(share * 9 // 10 - _CONTEXT_BYTES, share // 4)

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 from satg_scale.engine.base import Engine, Shard
 from satg_scale.engine.gpu import gpu_bytes, gpu_memory, share_gpu
-from satg_scale.engine.measure import measured
+from satg_scale.engine.measure import run_and_measure
+from satg_scale.engine.threads import one_blas_thread
 from satg_scale.settings import Resources
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class LocalEngine(Engine):
-    """Runs the same shards on threads, as the kernels release the GIL."""
+    """This engine runs shards on threads, which is parallel since the kernels release the GIL."""
 
     name = "local"
 
@@ -31,21 +31,22 @@ class LocalEngine(Engine):
 
     @cached_property
     def device(self) -> str:  # type: ignore[override]
-        """Found on first use, as it imports torch. Only then is a GPU's memory shared out."""
+        """Find the device and divide a GPU's memory. This is lazy, because it imports torch."""
         if self._device == "cpu" or not gpu_bytes():
             return "cpu"
-        _, share = share_gpu(gpu_bytes(), 1)  # one process, whose threads divide it
+        _, share = share_gpu(gpu_bytes(), 1)  # There is one process, whose threads divide it.
         self.budget = replace(self.budget, gpu_bytes=share // self.workers)
         return "cuda"
 
     def run(self, shards: Sequence[Shard]) -> None:
         if not shards:
             return
-        with gpu_memory(), threadpool_limits(1, "blas"), ThreadPoolExecutor(self.workers) as pool:
-            each = map if shards[0].threads else pool.map
-            receipts = each(lambda shard: measured(shard.call, "driver"), shards)
-            for shard, receipt in zip(shards, receipts, strict=True):
-                shard.done(receipt)
+        with gpu_memory(), one_blas_thread(), ThreadPoolExecutor(self.workers) as pool:
+            # Shards with threads of their own take the whole machine, and so run in turn.
+            mapper = map if shards[0].threads else pool.map
+            results = mapper(lambda shard: run_and_measure(shard.call, "driver"), shards)
+            for shard, result in zip(shards, results, strict=True):
+                shard.on_done(result)
 
     def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
         from satg_scale.engine.session import Session, one_thread

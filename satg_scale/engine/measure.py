@@ -1,4 +1,4 @@
-"""Running one task and measuring it."""
+"""Run one shard, and measure its traffic and its peak memory."""
 
 import resource
 import sys
@@ -8,17 +8,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from satg_scale.engine.base import Receipt
+from satg_scale.engine.base import ShardResult
 from satg_scale.store import Checksums
 from satg_scale.store.folder import cache_folder, traffic
 
 
-def measured(call: Callable[[], Checksums], host: str, cache: str = "") -> Receipt:
-    with suppress(OSError):  # Linux can forget a process's earlier peak
+def run_and_measure(call: Callable[[], Checksums], host: str, cache: str = "") -> ShardResult:
+    with suppress(OSError):  # On Linux, this resets the process's peak memory.
         Path("/proc/self/clear_refs").write_text("5")
-    cache_folder.set(cache and cache_path(cache))
-    traffic.set(moved := Counter[str]())
-    return Receipt(call(), host, dict(moved), peak_memory())
+    cache_folder.set(cache_path(cache) if cache else "")
+    counts = Counter[str]()
+    traffic.set(counts)
+    written = call()
+    return ShardResult(written, host, dict(counts), peak_memory())
 
 
 def cache_path(name: str) -> str:
@@ -26,5 +28,6 @@ def cache_path(name: str) -> str:
 
 
 def peak_memory() -> int:
+    """Return the most bytes that this process has had resident."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024

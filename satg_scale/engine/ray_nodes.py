@@ -1,4 +1,4 @@
-"""What each node of a cluster can really do: see a file, and compute on its GPUs."""
+"""Check whether each node of a cluster can see a file, and can compute on its GPUs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +22,7 @@ KILLED = (
 
 
 def nodes(resource: str = "CPU") -> list[dict[str, Any]]:
-    """The live nodes that can run a task which needs `resource`."""
+    """Return the live nodes that can run a task which needs `resource`."""
     return [
         node
         for node in ray.nodes()
@@ -30,37 +30,41 @@ def nodes(resource: str = "CPU") -> list[dict[str, Any]]:
     ]
 
 
-def on_node(identity: str) -> NodeAffinitySchedulingStrategy:
-    return NodeAffinitySchedulingStrategy(identity, soft=False)
+def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def blind_nodes(url: str) -> list[str]:
-    """The addresses of the other nodes that cannot see a file."""
+def nodes_that_cannot_see(url: str) -> list[str]:
+    """Return the addresses of the other nodes that cannot see a file."""
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in nodes() if node["NodeID"] != here]
-    return [address for address, sees in _ask(others, _sees, url) if not sees]
+    return [address for address, visible in _run_on_each(others, _can_see, url) if not visible]
 
 
 def gpu_sizes() -> list[tuple[str, int]]:
-    """Each GPU node's address and its GPU's memory: 0 where PyTorch cannot use it.
+    """Return each GPU node's address and its GPU's memory, or 0 where PyTorch cannot use it.
 
     Ray counts every make of GPU, whatever its driver and whatever torch is installed.
     """
-    return list(_ask(nodes("GPU"), _gpu_bytes))
+    return list(_run_on_each(nodes("GPU"), _gpu_bytes))
 
 
-def _ask(asked: Sequence[dict[str, Any]], task: Any, *arguments: Any) -> Iterator[tuple[str, Any]]:
+def _run_on_each(
+    targets: Sequence[dict[str, Any]], task: Any, *arguments: Any
+) -> Iterator[tuple[str, Any]]:
+    """Run a Ray task on each of these nodes, and yield the node's address with the result."""
     answers = [
         task.options(scheduling_strategy=on_node(node["NodeID"])).remote(*arguments)
-        for node in asked
+        for node in targets
     ]
-    for node, answer in zip(asked, answers, strict=True):
-        with suppress(exceptions.TaskUnschedulableError, *KILLED):  # Ray lists lost nodes a while
+    for node, answer in zip(targets, answers, strict=True):
+        # Ray goes on listing a lost node for a while.
+        with suppress(exceptions.TaskUnschedulableError, *KILLED):
             yield node["NodeManagerAddress"], ray.get(answer)
 
 
 @ray.remote(num_cpus=0, max_retries=0)
-def _sees(url: str) -> bool:
+def _can_see(url: str) -> bool:
     restore_home()
     try:
         return files.exists(url)

@@ -1,4 +1,4 @@
-"""Join the Ray cluster that a job was submitted to, or start a quiet one in this process."""
+"""Join the Ray cluster that a job was submitted to, or start a private one on this machine."""
 
 import logging
 import os
@@ -9,33 +9,39 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from satg_scale.errors import InputError
 
-_TOKEN = secrets.token_hex(32)  # Ray caches its token, so every start in a process shares one
+_TOKEN = secrets.token_hex(32)  # Ray caches its token, so all starts in a process share one.
 _USER_HOME = "_SATG_USER_HOME"
-_LONGEST_TEMP = 20  # Ray's socket paths, up to 87 bytes below it, may not pass 107 bytes
-_OBJECT_STORE_BYTES = 128 * 2**20  # it carries only arguments: the data goes through Zarr
+_MAX_TEMP_LENGTH = 20  # Ray's sockets add up to 87 bytes, and a path may not exceed 107.
+_OBJECT_STORE_BYTES = 128 * 2**20  # It carries only arguments, as data goes through Zarr.
 
 
 def is_embedded() -> bool:
-    """Whether this driver started its own Ray."""
-    return _USER_HOME in os.environ and not _is_pointed()
+    """Return whether this driver started its own Ray."""
+    return _USER_HOME in os.environ and not _has_address()
 
 
-def _is_pointed() -> bool:
+def _has_address() -> bool:
     return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
 
 def has_cluster() -> bool:
-    """Whether this process was submitted to a cluster, pointed at one, or has joined one."""
-    joined = "ray" in sys.modules and sys.modules["ray"].is_initialized() and not is_embedded()
-    return joined or _is_pointed()
+    """Return whether this process has joined a cluster or has the address of one."""
+    return (_is_initialised() and not is_embedded()) or _has_address()
+
+
+def _is_initialised() -> bool:
+    """Return whether Ray is running, without paying for its import."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 @contextmanager
 def ray_session(verbose: bool = False) -> Iterator[None]:
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    """Keep Ray running during the block. A Ray that was running already is left as it is."""
+    if _is_initialised():
         yield
     elif has_cluster():
         _check_address(os.environ["RAY_ADDRESS"])
@@ -43,10 +49,9 @@ def ray_session(verbose: bool = False) -> Iterator[None]:
             yield
     else:
         temp = tempfile.gettempdir()
+        parent = temp if len(temp) <= _MAX_TEMP_LENGTH else "/tmp"
         with (
-            tempfile.TemporaryDirectory(
-                prefix="satg", dir=temp if len(temp) <= _LONGEST_TEMP else "/tmp"
-            ) as private,
+            tempfile.TemporaryDirectory(prefix="satg", dir=parent) as private,
             environment(quiet_environment(Path(private))),
             _started(verbose, private),
         ):
@@ -54,21 +59,22 @@ def ray_session(verbose: bool = False) -> Iterator[None]:
 
 
 def quiet_environment(home: Path) -> dict[str, str]:
-    """What keeps a Ray head on loopback, when it is started with `home` as its home folder.
+    """Return the variables that keep a Ray head on loopback, if its home folder is `home`.
 
     Even with usage statistics off, a head asks the cloud metadata addresses where it is running,
     unless its home holds a bootstrap file.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    own_token = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ)
-    return {
+    variables = {
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on every system
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this acts on every system.
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        _USER_HOME: str(Path.home()),  # workers go back to it
+        _USER_HOME: str(Path.home()),  # Workers go back to it in `restore_home`.
         "PYTHONUSERBASE": site.getuserbase(),
-        **({} if own_token else {"RAY_AUTH_TOKEN": _TOKEN}),
     }
+    if "RAY_AUTH_TOKEN" not in os.environ and "RAY_AUTH_TOKEN_PATH" not in os.environ:
+        variables["RAY_AUTH_TOKEN"] = _TOKEN
+    return variables
 
 
 def restore_home() -> None:
@@ -79,6 +85,7 @@ def restore_home() -> None:
 
 @contextmanager
 def environment(changes: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables during the block, and leave all others alone afterwards."""
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
     try:
@@ -92,10 +99,10 @@ def environment(changes: Mapping[str, str]) -> Iterator[None]:
 
 
 def _check_address(address: str) -> None:
-    """The driver reads the source in tasks on its own node, so it has to run on one."""
-    edge_schema, is_url, _ = address.partition("://")
+    """Refuse an address for outside clients. The driver reads the input on a cluster's node."""
+    scheme, is_url, _ = address.partition("://")
     if is_url:
-        jobs = address if edge_schema in ("http", "https") else "http://HEAD:8265"
+        jobs = address if scheme in ("http", "https") else "http://HEAD:8265"
         raise InputError(
             f"RAY_ADDRESS is {address}, which reaches a cluster from outside, and this command "
             f"must run on one of its nodes. Put `ray job submit --address {jobs} --` before it, "
@@ -104,35 +111,49 @@ def _check_address(address: str) -> None:
 
 
 @contextmanager
-def _started(verbose: bool, private: str | None = None) -> Iterator[None]:
+def _started(verbose: bool, private_folder: str | None = None) -> Iterator[None]:
     import ray
 
-    level = logging.INFO if verbose else logging.ERROR
+    options = {
+        "log_to_driver": verbose,
+        "logging_level": logging.INFO if verbose else logging.ERROR,
+    }
     try:
-        if private is None:
-            try:
-                ray.init(log_to_driver=verbose, logging_level=level)
-            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-                raise InputError(
-                    f"The cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be joined "
-                    f"({str(error).splitlines()[0]}). Check the address and the token, or unset "
-                    "RAY_ADDRESS to run on this machine."
-                ) from error
+        if private_folder is None:
+            _join_cluster(**options)
         else:
-            # Ray reads this when it is imported, which the user's program may have done already.
-            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-            with environment({"HOME": private}):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    log_to_driver=verbose,
-                    logging_level=level,
-                    _temp_dir=private,
-                )
-        if not verbose:  # notices of retried tasks and the like reach the driver this way
+            _start_private(private_folder, **options)
+        if not verbose:  # Notices of retried tasks and the like reach the driver this way.
             ray._private.worker._worker_logs_enabled = False
             logging.getLogger("ray").setLevel(logging.CRITICAL)
         yield
     finally:
         ray.shutdown()
+
+
+def _join_cluster(**options: Any) -> None:
+    import ray
+
+    try:
+        ray.init(**options)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(
+            f"The cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be joined "
+            f"({str(error).splitlines()[0]}). Check the address and the token, or unset "
+            "RAY_ADDRESS to run on this machine."
+        ) from error
+
+
+def _start_private(folder: str, **options: Any) -> None:
+    import ray
+
+    # Ray reads this when it is imported, which the user's program may have done already.
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    with environment({"HOME": folder}):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            _temp_dir=folder,
+            **options,
+        )

@@ -1,4 +1,4 @@
-"""The training job under Ray Train: data parallelism, checkpoints and restarts."""
+"""Run the training job under Ray Train, with data parallelism, checkpoints and restarts."""
 
 import signal
 import tempfile
@@ -21,29 +21,33 @@ from ray.train.v2.api.config import FailureConfig
 
 from satg_scale.engine.gpu import gpu_memory
 from satg_scale.engine.ray_session import environment, restore_home
-from satg_scale.engine.session import STATE, Session, one_thread, signed
+from satg_scale.engine.session import STATE_FILE, Session, one_thread, with_checksum
 from satg_scale.errors import SatgError
 from satg_scale.store import files
 
 _RESTARTS = 3
-_PLACEMENTS = 10  # further tries to place the workers, each of which waits a minute
+_PLACEMENT_RETRIES = 10  # Each attempt to place the workers waits for a minute.
 
 
 class RaySession(Session):
-    """Each attempt is a new run to Ray, which will not start from a checkpoint cut short."""
+    """A session whose checkpoints Ray Train stores.
+
+    Each attempt is a new run to Ray, which would fail to resume from a half-written checkpoint.
+    """
 
     def __init__(self, checkpoints: str) -> None:
         super().__init__(ray.train.torch.get_device(), checkpoints)
         context = ray.train.get_context()
-        self.rank, self.workers = context.get_world_rank(), context.get_world_size()
+        self.rank = context.get_world_rank()
+        self.workers = context.get_world_size()
 
     def save(self, state: bytes | None) -> None:
         if state is None:
             ray.train.report({})
             return
         self.saves += 1
-        with files.reaching(self.url, expected=()), tempfile.TemporaryDirectory() as folder:
-            Path(folder, STATE).write_bytes(signed(state))
+        with files.accessing(self.url, expected=()), tempfile.TemporaryDirectory() as folder:
+            Path(folder, STATE_FILE).write_bytes(with_checksum(state))
             ray.train.report({}, Checkpoint.from_directory(folder), str(self.saves))
 
 
@@ -75,7 +79,7 @@ def train(job: Callable[[Session], None], checkpoints: str, workers: int, device
             storage_path=path,
             storage_filesystem=storage,
             failure_config=FailureConfig(
-                max_failures=_RESTARTS, controller_failure_limit=_PLACEMENTS
+                max_failures=_RESTARTS, controller_failure_limit=_PLACEMENT_RETRIES
             ),
             checkpoint_config=CheckpointConfig(num_to_keep=2),
         ),
@@ -85,10 +89,11 @@ def train(job: Callable[[Session], None], checkpoints: str, workers: int, device
         # A checkpoint waits for the controller's next poll, which is every 2 s unless set.
         with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}):
             trainer.fit()
-    except SystemExit:  # how Ray Train ends after Ctrl-C, and with status 0
+    except SystemExit:  # After Ctrl-C, Ray Train exits with status 0.
         raise KeyboardInterrupt from None
     except Exception as error:
-        if (explained := _explain(error, checkpoints, workers)) is None:
+        explained = _explain(error, checkpoints, workers)
+        if explained is None:
             raise
         raise explained from None
     finally:
@@ -97,7 +102,10 @@ def train(job: Callable[[Session], None], checkpoints: str, workers: int, device
 
 
 def _explain(error: Exception, checkpoints: str, workers: int) -> SatgError | None:
-    """What the user can mend. When one worker fails the others do too, so look at them all."""
+    """Return an error that the user can act on, if there is one.
+
+    When one worker fails the others do too, so the cause may lie with any of them.
+    """
     causes = list(getattr(error, "worker_failures", {}).values())
     causes = causes or [getattr(error, "controller_failure", getattr(error, "cause", error))]
     for cause in causes:
@@ -105,7 +113,7 @@ def _explain(error: Exception, checkpoints: str, workers: int) -> SatgError | No
             return cause
     for cause in causes:
         if files.is_failure(cause):
-            return files.failure(checkpoints, cause)
+            return files.storage_error(checkpoints, cause)
         if isinstance(cause, WorkerGroupStartupTimeoutError):
             return SatgError(
                 f"The cluster has no room for {workers} training worker(s). Run the same command "

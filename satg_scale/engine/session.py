@@ -1,4 +1,4 @@
-"""A training worker's link to the others. By itself, it is the only worker."""
+"""A training worker's link to the other workers and to its checkpoints."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,20 +10,25 @@ from torch import distributed, nn
 from satg_scale.store import files
 
 T = TypeVar("T")
-STATE = "state.pt"
+STATE_FILE = "state.pt"
 
 
 class Session:
-    """Checkpoints lie at `url/ATTEMPT/NUMBER`, and the numbers run on across attempts."""
+    """The session of a lone worker, which `RaySession` extends to several.
+
+    Checkpoints lie at `url/ATTEMPT/NUMBER`, and the numbers run on across attempts.
+    """
 
     rank = 0
     workers = 1
 
     def __init__(self, device: torch.device | str, url: str = "") -> None:
-        self.device, self.url, self.saves = torch.device(device), url, 0
+        self.device = torch.device(device)
+        self.url = url
+        self.saves = 0
 
     def parallel(self, model: nn.Module) -> nn.Module:
-        """The model, with its gradients averaged over the workers."""
+        """Wrap the model so that its gradients are averaged over the workers."""
         if self.workers == 1:
             return model
         return nn.parallel.DistributedDataParallel(
@@ -31,7 +36,7 @@ class Session:
         )
 
     def gather(self, value: T) -> list[T]:
-        """Every worker's value, by rank."""
+        """Return every worker's value, in order of rank."""
         values = [value] * self.workers
         if self.workers > 1:
             distributed.all_gather_object(values, value)
@@ -41,15 +46,16 @@ class Session:
         """Keep a checkpoint. Every worker calls this, and only the first has a state."""
         if self.url and state:
             self.saves += 1
-            files.write(f"{self.url}/local/{self.saves}/{STATE}", signed(state))
+            files.write(f"{self.url}/local/{self.saves}/{STATE_FILE}", with_checksum(state))
             files.remove(f"{self.url}/local/{self.saves - 2}")
 
     def restore(self) -> bytes | None:
-        """The newest checkpoint that is whole, if there is one."""
-        return self.gather(self._latest() if self.url and self.rank == 0 else None)[0]
+        """Return the newest intact checkpoint, if there is one. Every worker calls this."""
+        state = self._latest() if self.url and self.rank == 0 else None
+        return self.gather(state)[0]
 
     def _latest(self) -> bytes | None:
-        names = [name for name in files.names_under(self.url) if name.endswith(f"/{STATE}")]
+        names = [name for name in files.names_under(self.url) if name.endswith(f"/{STATE_FILE}")]
         found = sorted((int(name.split("/")[1]), name) for name in names)
         self.saves = found[-1][0] if found else 0
         for _, name in reversed(found):
@@ -59,13 +65,16 @@ class Session:
         return None
 
 
-def signed(state: bytes) -> bytes:
+def with_checksum(state: bytes) -> bytes:
     return files.checksum(state).encode() + b"\n" + state
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """So that every engine reaches the same weights. The caller's threads and seeds come back."""
+    """Run torch on one thread, so that every engine reaches the same weights.
+
+    The caller's number of threads and random state are restored afterwards.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -1,75 +1,98 @@
-"""The shuffle: scatter records by bucket, then read back one bucket at a time.
+"""A shuffle through storage: scatter records into buckets, then read one bucket at a time.
 
-A *spill* is one file of every bucket's records, end to end, and an index of where each ends and of
-its checksum. So a stage records two files a spill, however many buckets there are.
+A *spill* is a file of every bucket's records, end to end. Its index has a row of (bucket, start,
+stop, checksum) for each bucket. So a spill takes two files, however many buckets there are.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
 from satg_scale.store import Checksums, Folder, files
-from satg_scale.store.folder import damage, traffic
+from satg_scale.store.folder import count_traffic, damage
+
+
+class _Segment(NamedTuple):
+    """The bytes of one bucket within one spill."""
+
+    spill: str
+    start: int
+    stop: int
+    checksum: int
 
 
 @dataclass(frozen=True)
 class Shuffle:
-    """Records come back in no particular order: whoever reads a bucket sorts it."""
+    """Records come back in no particular order, so whoever reads a bucket sorts it."""
 
     folder: Folder
     name: str
 
-    def scatter(self, part: int, pieces: Iterable[tuple[int, np.ndarray]], room: int) -> Checksums:
-        """Write one writer's records, spilling each `room` bytes."""
+    def scatter(
+        self, part: int, pieces: Iterable[tuple[int, np.ndarray]], buffer_bytes: int
+    ) -> Checksums:
+        """Write the (bucket, records) pieces of writer `part`, spilling when the buffer is full."""
         written: Checksums = {}
-        held, size = defaultdict[int, list[np.ndarray]](list), 0
+        buffered = defaultdict[int, list[np.ndarray]](list)
+        size = 0
         for bucket, records in pieces:
             if len(records):
-                held[bucket].append(records)
-            if (size := size + records.nbytes) >= room:
-                written |= self._spill(f"{self.name}/{part}-{len(written)}", held)
+                buffered[bucket].append(records)
+            size += records.nbytes
+            if size >= buffer_bytes:
+                written |= self._spill(f"{self.name}/{part}-{len(written)}", buffered)
                 size = 0
-        return written | (self._spill(f"{self.name}/{part}-{len(written)}", held) if held else {})
+        if buffered:
+            written |= self._spill(f"{self.name}/{part}-{len(written)}", buffered)
+        return written
 
     def gather(self, buckets: Iterable[int]) -> Iterator[np.ndarray]:
-        """The bytes of each bucket's records."""
-        wanted, found = list(buckets), defaultdict[int, list[Any]](list)
+        """Yield the bytes of each bucket's records."""
+        wanted = list(buckets)
+        by_bucket = defaultdict[int, list[_Segment]](list)
         for name in list(self.folder.checksums):
             if name.startswith(f"{self.name}/") and name.endswith(".index"):
-                index = np.frombuffer(self.folder.read(name), "u8").reshape(-1, 4)
-                for bucket, *run in index[np.isin(index[:, 0], wanted)].tolist():
-                    found[bucket].append((name.removesuffix(".index"), *run))
+                index = np.frombuffer(self.folder.read(name), np.uint64).reshape(-1, 4)
+                for bucket, *entry in index[np.isin(index[:, 0], wanted)].tolist():
+                    by_bucket[bucket].append(_Segment(name.removesuffix(".index"), *entry))
         for bucket in wanted:
-            runs = found.pop(bucket, [])
-            records, at = np.empty(sum(stop - start for _, start, stop, _ in runs), np.uint8), 0
-            for name, start, stop, checksum in runs:
-                data = self._read(f"{self.folder.url}/{name}", start, stop, checksum)
-                records[at : (at := at + len(data))] = np.frombuffer(data, np.uint8)
+            segments = by_bucket.pop(bucket, [])
+            records = np.empty(sum(segment.stop - segment.start for segment in segments), np.uint8)
+            offset = 0
+            for segment in segments:
+                data = self._read(segment)
+                records[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
+                offset += len(data)
             yield records
 
-    def _spill(self, name: str, held: dict[int, list[np.ndarray]]) -> Checksums:
-        whole, index, at = xxhash.xxh3_64(), [], 0
+    def _spill(self, name: str, buffered: dict[int, list[np.ndarray]]) -> Checksums:
+        """Write a spill and its index, and leave the buffer empty."""
+        hasher = xxhash.xxh3_64()
+        index = []
+        offset = 0
         with files.writing(f"{self.folder.url}/{name}") as file:
-            for bucket in sorted(held):
-                data = np.concatenate(held.pop(bucket)).reshape(-1).view(np.uint8).data
+            for bucket in sorted(buffered):
+                data = np.concatenate(buffered.pop(bucket)).reshape(-1).view(np.uint8).data
                 file.write(data)
-                whole.update(data)
-                index.append((bucket, at, at := at + len(data), xxhash.xxh3_64_intdigest(data)))
-        traffic.get(Counter())["written"] += at
-        listed = self.folder.write(f"{name}.index", np.array(index, np.uint64).tobytes())
-        return {name: whole.hexdigest(), **listed}
+                hasher.update(data)
+                index.append((bucket, offset, offset + len(data), xxhash.xxh3_64_intdigest(data)))
+                offset += len(data)
+        count_traffic("written", offset)
+        written = self.folder.write(f"{name}.index", np.array(index, np.uint64).tobytes())
+        return {name: hasher.hexdigest(), **written}
 
-    def _read(self, url: str, start: int, stop: int, checksum: int) -> bytes:
+    def _read(self, segment: _Segment) -> bytes:
+        url = f"{self.folder.url}/{segment.spill}"
         try:
-            with files.reaching(url) as (filesystem, path):
-                data = filesystem.cat_file(path, start=start, end=stop)
+            with files.accessing(url) as (filesystem, path):
+                data = filesystem.cat_file(path, start=segment.start, end=segment.stop)
         except FileNotFoundError:
             raise damage(url, "missing") from None
-        traffic.get(Counter())["read"] += len(data)
-        if xxhash.xxh3_64_intdigest(data) != checksum:
+        count_traffic("read", len(data))
+        if xxhash.xxh3_64_intdigest(data) != segment.checksum:
             raise damage(url, "damaged")
         return data

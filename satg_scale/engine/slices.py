@@ -1,9 +1,10 @@
-"""Filling a stage by slices of columns, for work that treats each column alone.
+"""Fill a stage by slices of columns, for work that treats each column alone.
 
-A task has a machine to itself, and holds its slice for every node. So it reads the edges once a hop
-and the table once, however large the graph. A slice is the unit of resuming.
+A shard has a machine to itself, and holds its slice for every node. So it reads the edges once for
+each hop and the table once, however large the graph. An interrupted run keeps its finished slices.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,74 +17,99 @@ from satg_scale.engine.base import Budget, Engine
 from satg_scale.engine.stage import SCRATCH, Put, Stage
 from satg_scale.store import Checksums, Folder, Table
 
-_LINE = 64  # bytes that a processor fetches at once: a narrower slice costs as much an edge
-DRIVER_NODE_BYTES = 4  # its masks and split codes, which count against a machine's budget
+# A processor fetches a whole cache line for each edge, so a narrower slice is no quicker.
+_CACHE_LINE_BYTES = 64
+# The driver holds masks and split codes for each node, which count against a machine's budget.
+DRIVER_NODE_BYTES = 4
+_JOIN_SHARE = 0.1  # This part of the progress bar stands for joining the slices.
 
 SliceTask = Callable[[slice, Put, Budget], None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Demand:
-    """The memory that a task needs, in bytes."""
+    """The memory that a shard needs, as a function of its numbers of columns and threads.
+
+    Attributes:
+        width: The columns of the whole table.
+        itemsize: The bytes of one value.
+        resident: The values of each column that the shard holds.
+        nodes: The nodes of the graph, for each of which the driver holds a few bytes meanwhile.
+        shared: The bytes that it needs whatever its slice and its threads.
+        each: The bytes for each thread.
+        each_column: The further bytes for each thread and each column.
+    """
 
     width: int
     itemsize: int
-    resident: int  # values that it holds of each column
-    nodes: int = 0  # of the graph, for each of which the driver holds a few bytes meanwhile
-    shared: int = 0  # whatever the slice
-    each: int = 0  # for each thread
-    each_column: int = 0  # for each thread and column
+    resident: int
+    nodes: int = 0
+    shared: int = 0
+    each: int = 0
+    each_column: int = 0
 
     @property
     def narrowest(self) -> int:
-        return min(_LINE // 4 // self.itemsize, self.width)
+        return min(_CACHE_LINE_BYTES // 4 // self.itemsize, self.width)
 
     def memory(self, columns: int, threads: int, budget: Budget) -> int:
-        """On the host. A slice that lies on a GPU takes none."""
-        widening = 1 if budget.backend == "numba" else 0 if budget.gpu_bytes else 2
-        table = widening * self.resident * self.itemsize * max(columns, self.narrowest)
-        each = self.each + columns * self.each_column
-        return DRIVER_NODE_BYTES * self.nodes + self.shared + table + threads * each
+        """Return the bytes that are needed in the host's memory."""
+        table = self.resident * self.itemsize * max(columns, self.narrowest)
+        if budget.backend != "numba":
+            # PyTorch holds values at twice their stored size, on the GPU if there is one.
+            table = 0 if budget.gpu_bytes else 2 * table
+        thread_bytes = self.each + columns * self.each_column
+        return DRIVER_NODE_BYTES * self.nodes + self.shared + table + threads * thread_bytes
 
     def fits(self, columns: int, threads: int, budget: Budget) -> bool:
         on_gpu = 2.5 * self.resident * self.itemsize * columns
-        within = self.memory(columns, threads, budget) <= budget.memory
-        return within and (not budget.gpu_bytes or on_gpu <= budget.gpu_bytes)
+        fits_host = self.memory(columns, threads, budget) <= budget.memory
+        return fits_host and (not budget.gpu_bytes or on_gpu <= budget.gpu_bytes)
 
     def fit(self, engine: Engine, backend: str = "") -> "Slicing":
-        """The widest slices that fit, with as many threads as leave room for a cache line.
+        """Choose the widest slices that fit, with as many threads as leave room for a cache line.
 
         Name a `backend` for work that stays on the host, whichever one the engine has.
         """
-        budget, line = engine.whole(1), _LINE // self.itemsize
-        budget = replace(budget, backend=backend, gpu_bytes=0) if backend else budget
-        fits = partial(self.fits, budget=budget)
+        budget = engine.whole(1)
+        if backend:
+            budget = replace(budget, backend=backend, gpu_bytes=0)
+        line = _CACHE_LINE_BYTES // self.itemsize
+        # The candidates are every column, then whole cache lines, then a half and a quarter of one.
         widths = [self.width, *range((self.width - 1) // line * line, 0, -line)]
-        widths += [each for each in (line // 2, line // 4) if each < self.width]
-        widest = next((each for each in widths if fits(min(each, line), 1)), self.narrowest)
-        counts = range(engine.threads, 1, -1)
-        threads = next((count for count in counts if fits(min(widest, line), count)), 1)
-        most = next((each for each in widths if fits(each, threads)), self.narrowest)
-        return Slicing(self.width, most, min(most, line), threads, engine.machines)
+        widths += [width for width in (line // 2, line // 4) if width < self.width]
+        up_to_a_line = self._widest([min(width, line) for width in widths], 1, budget)
+        threads = self._max_threads(up_to_a_line, engine.threads, budget)
+        columns = self._widest(widths, threads, budget)
+        return Slicing(self.width, columns, min(columns, line), threads, engine.machines)
 
     def threads(self, engine: Engine) -> int:
-        """For a task that holds every column."""
-        budget, counts = engine.whole(1), range(engine.threads, 1, -1)
-        return next((count for count in counts if self.fits(self.width, count, budget)), 1)
+        """Return how many threads fit in a shard that holds every column."""
+        return self._max_threads(self.width, engine.threads, engine.whole(1))
+
+    def _widest(self, widths: list[int], threads: int, budget: Budget) -> int:
+        fitting = (width for width in widths if self.fits(width, threads, budget))
+        return next(fitting, self.narrowest)
+
+    def _max_threads(self, columns: int, available: int, budget: Budget) -> int:
+        fitting = (count for count in range(available, 1, -1) if self.fits(columns, count, budget))
+        return next(fitting, 1)
 
 
 class Slicing(NamedTuple):
+    """A plan for splitting `width` columns into slices."""
+
     width: int
-    most: int  # columns in a slice
-    unit: int  # slices are multiples of it, but for the last
+    most: int
+    unit: int  # Every slice but the last is a multiple of this many columns.
     threads: int
     machines: int
 
     def cut(self, start: int, stop: int) -> list[slice]:
-        """As few slices as fit and keep every machine busy."""
-        units = -(-(stop - start) // self.unit)
-        count = -(-units // -(-self.most // self.unit))
-        count = min(-(-count // self.machines) * self.machines, units)
+        """Split a range of columns into as few slices as fit and keep every machine busy."""
+        units = math.ceil((stop - start) / self.unit)
+        needed = math.ceil(units / math.ceil(self.most / self.unit))
+        count = min(math.ceil(needed / self.machines) * self.machines, units)
         ends = [min(start + self.unit * (units * i // count), stop) for i in range(count + 1)]
         return list(map(slice, ends, ends[1:]))
 
@@ -101,35 +127,48 @@ def fill_by_slices(
     steps: float,
     finish: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> None:
-    """One slice writes the outputs. Several write pieces, which a last step joins.
+    """Fill the outputs by running `task` on each slice of their columns.
 
-    With `finish`, the task gives float32 values, and it makes the outputs from whole rows of them.
+    A single slice writes the outputs itself. Several write pieces, which a last step joins. If
+    `finish` is given, the task makes float32 values, and `finish` maps whole rows of them to the
+    outputs.
     """
-    if not (lacking := stage.lacks(*outputs)):
+    missing = set(stage.lacks(*outputs))
+    if not missing:
         stage.count(steps)
         return
-    pieces, threads = _Pieces(stage.folder, f"{SCRATCH}{name}", outputs, finish), slicing.threads
-    budget, done = stage.engine.whole(threads), pieces.finished()
-    gaps = zip(
-        [0, *(each.stop for each in done)],
-        [*(each.start for each in done), slicing.width],
-        strict=True,
-    )
-    slices = [each for start, stop in gaps if start < stop for each in slicing.cut(start, stop)]
+    threads = slicing.threads
+    budget = stage.engine.whole(threads)
+    pieces = _Pieces(stage.folder, f"{SCRATCH}{name}", outputs, finish)
+    done = pieces.finished()
+    slices = _remaining_slices(slicing, done)
     if len(slices) == 1 and not done:
-        call = partial(pieces.write_whole, task, slices[0], set(lacking), budget)
+        call = partial(pieces.write_whole, task, slices[0], missing, budget)
         stage.engine.run([stage.shard(call, steps, threads=threads)])
         return
-    share = 0.9 * steps / (len(slices) + len(done))
+    share = (1 - _JOIN_SHARE) * steps / (len(slices) + len(done))
     stage.count(share * len(done))
-    calls = [partial(pieces.write, task, each, set(lacking), budget) for each in slices]
+    calls = [partial(pieces.write, task, columns, missing, budget) for columns in slices]
     stage.engine.run([stage.shard(call, share, threads=threads) for call in calls])
-    stage.fill(outputs, pieces.join, steps=0.1 * steps)
+    stage.fill(outputs, pieces.join, steps=_JOIN_SHARE * steps)
     stage.drop(pieces.name)
+
+
+def _remaining_slices(slicing: Slicing, done: list[slice]) -> list[slice]:
+    """Return slices that cover the gaps between the finished ones."""
+    starts = [0, *(columns.stop for columns in done)]
+    stops = [*(columns.start for columns in done), slicing.width]
+    slices = []
+    for start, stop in zip(starts, stops, strict=True):
+        if start < stop:
+            slices += slicing.cut(start, stop)
+    return slices
 
 
 @dataclass(frozen=True)
 class _Pieces:
+    """The scratch files of a sliced fill. There is one for each slice, output and chunk."""
+
     folder: Folder
     name: str
     outputs: Sequence[Table]
@@ -141,10 +180,10 @@ class _Pieces:
         return [slice(*ends) for ends in sorted((int(m[1]), int(m[2])) for m in found)]
 
     def write_whole(
-        self, task: SliceTask, columns: slice, lacking: set[int], budget: Budget
+        self, task: SliceTask, columns: slice, missing: set[int], budget: Budget
     ) -> Checksums:
         def put(index: int, chunk: int, values: np.ndarray) -> None:
-            if chunk in lacking:
+            if chunk in missing:
                 values = self.finish(values) if self.finish else values
                 written.update(self.outputs[index].write(chunk, values))
 
@@ -153,10 +192,10 @@ class _Pieces:
         return written
 
     def write(
-        self, task: SliceTask, columns: slice, lacking: set[int], budget: Budget
+        self, task: SliceTask, columns: slice, missing: set[int], budget: Budget
     ) -> Checksums:
         def put(index: int, chunk: int, values: np.ndarray) -> None:
-            if chunk in lacking:
+            if chunk in missing:
                 data = np.ascontiguousarray(values, self._dtype(index)).reshape(-1).view(np.uint8)
                 written.update(self.folder.write(self._key(columns, f"{index}-{chunk}"), data.data))
 
@@ -166,15 +205,12 @@ class _Pieces:
 
     def join(self, chunks: Sequence[int], _: Budget) -> Iterator[Iterator[np.ndarray]]:
         def joined(index: int, chunk: int) -> np.ndarray:
-            parts = (self.folder.read(self._key(each, f"{index}-{chunk}")) for each in slices)
             rows = self.outputs[index].size(chunk)
-            values = np.hstack(
-                [
-                    np.frombuffer(part, self._dtype(index)).reshape(rows, -1)
-                    for part in parts
-                    if part
-                ]
-            )
+            parts = []
+            for columns in slices:
+                if data := self.folder.read(self._key(columns, f"{index}-{chunk}")):
+                    parts.append(np.frombuffer(data, self._dtype(index)).reshape(rows, -1))
+            values = np.hstack(parts)
             return self.finish(values) if self.finish else values
 
         slices = self.finished()

@@ -1,4 +1,4 @@
-"""A stage: one Zarr group, filled shard by shard, that picks up where an earlier run stopped.
+"""A stage is one Zarr group, filled shard by shard, that resumes where an earlier run stopped.
 
 The code of a stage declares its outputs and says how to fill them. It reads the same whether
 nothing, some or all of that is stored already, because `fill` runs only the chunks that are absent.
@@ -13,24 +13,27 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from satg_scale.engine.base import Bar, Budget, Engine, Progress, Receipt, Shard
-from satg_scale.engine.threads import in_lanes
+from satg_scale.engine.base import Bar, Budget, Engine, Progress, Shard, ShardResult
+from satg_scale.engine.threads import split_among_threads
 from satg_scale.errors import SatgError
 from satg_scale.store import Checksums, Folder, Manifest, Table, files
-from satg_scale.store.manifest import NAME
+from satg_scale.store.manifest import MANIFEST
 
-SCRATCH = "scratch/"  # files below it last until their stage is complete
-_MOST_CHUNKS = 64  # in a shard
-_PATIENCE = 50  # a record grows with its stage, so writing it may take only this part of the time
+SCRATCH = "scratch/"  # Files below it last until their stage is complete.
+_MAX_SHARD_CHUNKS = 64
+# A manifest grows with its stage, so after writing it we wait this many times as long as that took.
+_MANIFEST_BACKOFF = 50
 
-Task = Callable[[Sequence[int], Budget], Iterable[Iterable[Any]]]
-"""Given chunk numbers, yields each chunk's values in turn: one for each output."""
+ChunkTask = Callable[[Sequence[int], Budget], Iterable[Iterable[Any]]]
+"""A function that takes chunk numbers and yields, for each chunk, one value for each output."""
 
 Put = Callable[[int, int, Any], None]
-"""Stores the values of an output, by its number, for a chunk."""
+"""A function that takes an output's number, a chunk's number and values, and stores them."""
 
 
 class Output(Protocol):
+    """Anything that is stored a chunk at a time, such as a `Table`."""
+
     @property
     def chunks(self) -> range: ...
     def names(self, chunk: int) -> list[str]: ...
@@ -39,17 +42,19 @@ class Output(Protocol):
 
 @dataclass
 class Stage:
+    """A stage is a context manager, and is marked complete when its block ends without error."""
+
     url: str
     title: str
     manifest: Manifest
     engine: Engine
     progress: Progress
     check_lease: Callable[[], None]
-    steps: float = 1  # how many whole fills its progress bar spans
+    steps: float = 1  # Its progress bar spans this many fills.
     _bar: Bar | None = None
-    _done: float = 0
-    _clock: float = 0
-    _due: float = 0  # when the record is next worth its writing
+    _steps_done: float = 0
+    _last_write: float = 0
+    _next_write: float = 0
 
     @property
     def folder(self) -> Folder:
@@ -64,7 +69,7 @@ class Stage:
         return self.manifest.facts
 
     def table(self, name: str, like: Table, dtype: Any, *shape: int, **planes: int) -> Table:
-        """An output with the rows and chunks of `like`."""
+        """Declare an output with the rows and chunks of `like`."""
         return self.array(name, like.rows, like.chunk_rows, dtype, *shape, **planes)
 
     def array(
@@ -76,6 +81,7 @@ class Stage:
         *row_shape: int,
         planes: int | None = None,
     ) -> Table:
+        """Declare an output. If it has `planes`, a middle axis, return the first of them."""
         plane = None if planes is None else 0
         table = Table(self.folder, name, rows, chunk_rows, np.dtype(dtype), row_shape, plane)
         if not name.startswith(SCRATCH) and not self.has(f"{name}/zarr.json"):
@@ -87,20 +93,21 @@ class Stage:
         return name in self.manifest.checksums
 
     def lacks(self, *outputs: Output) -> list[int]:
-        """The chunks that any of these outputs is without."""
+        """Return the chunks that are missing from any of these outputs."""
         return [
             chunk
             for chunk in outputs[0].chunks
             if not all(self.has(name) for output in outputs for name in output.names(chunk))
         ]
 
-    def fill(self, outputs: Sequence[Output], task: Task, **options: Any) -> None:
+    def fill(self, outputs: Sequence[Output], task: ChunkTask, **options: Any) -> None:
+        """Compute and store the missing chunks. The options are those of `shards`."""
         self.engine.run(self.shards(outputs, task, **options))
 
     def shards(
         self,
         outputs: Sequence[Output],
-        task: Task,
+        task: ChunkTask,
         *,
         work: Sequence[int] | None = None,
         steps: float = 1,
@@ -110,33 +117,41 @@ class Stage:
         threads: int = 0,
         only: Collection[int] | None = None,
     ) -> list[Shard]:
-        """The absent chunks, in runs of about equal `work`. With `per_worker=0`, in one run.
+        """Divide the missing chunks among shards.
 
-        With `threads`, each machine is one worker, whose threads share what they load. With `only`,
-        other chunks are left for another call.
+        Args:
+            work: The relative cost of each chunk, of which the shards get about equal amounts.
+            steps: How far all of the chunks together advance the progress bar.
+            per_worker: The number of shards for each worker. With 0, there is a single shard.
+            threads: If this is not 0, each machine is one worker, whose threads share their data.
+            only: If given, other chunks are left for another call.
         """
-        everything = len(outputs[0].chunks)
+        total = len(outputs[0].chunks)
         only = outputs[0].chunks if only is None else only
         chunks = [chunk for chunk in self.lacks(*outputs) if chunk in only]
-        self.count(steps * (len(only) - len(chunks)) / everything)
-        count = max(per_worker * self.engine.workers, len(chunks) // _MOST_CHUNKS * per_worker, 1)
-        count = per_worker * self.engine.machines if threads else count
-        budget = self.engine.whole(threads) if threads else self.engine.budget
+        self.count(steps * (len(only) - len(chunks)) / total)
+        if threads:
+            count = per_worker * self.engine.machines
+            budget = self.engine.whole(threads)
+        else:
+            count = max(per_worker * max(self.engine.workers, len(chunks) // _MAX_SHARD_CHUNKS), 1)
+            budget = self.engine.budget
+        weights = [work[chunk] if work else 1 for chunk in chunks]
         return [
             self.shard(
                 partial(_fill, outputs, task, run, budget),
-                steps * len(run) / everything,
+                steps * len(run) / total,
                 pinned=pinned,
                 uses_model=uses_model,
                 threads=threads,
             )
-            for run in balanced(chunks, [work[c] if work else 1 for c in chunks], count)
+            for run in balanced(chunks, weights, count)
         ]
 
     def shard(self, call: Callable[[], Checksums], share: float, **options: Any) -> Shard:
-        """A task that writes files of its own choosing, and is `share` of one step."""
+        """Return a shard that writes files of its own choosing, and counts as `share` steps."""
         self.begin()
-        return Shard(call, partial(self._finished, share), **options)
+        return Shard(call, partial(self._on_shard_done, share), **options)
 
     def put(self, table: Table, values: np.ndarray | Callable[[int], np.ndarray]) -> None:
         """Store an array that the driver holds, or makes a chunk at a time."""
@@ -147,13 +162,15 @@ class Stage:
 
     def copy(self, tables: dict[str, Table]) -> None:
         """Store copies of other stages' tables, under these names."""
-        copies = [self.table(name, t, t.dtype, *t.row_shape) for name, t in tables.items()]
+        copies = [
+            self.table(name, table, table.dtype, *table.row_shape) for name, table in tables.items()
+        ]
         self.fill(copies, partial(_read, list(tables.values())), per_worker=1)
 
     def drop(self, *names: str) -> None:
-        """Free folders of scratch that no later step reads."""
-        below = tuple(f"{name}/" for name in names)
-        for file in [file for file in self.manifest.checksums if file.startswith(below)]:
+        """Remove scratch folders that no later step reads."""
+        prefixes = tuple(f"{name}/" for name in names)
+        for file in [file for file in self.manifest.checksums if file.startswith(prefixes)]:
             del self.manifest.checksums[file]
         self.record({})
         for name in names:
@@ -163,24 +180,28 @@ class Stage:
         """Start work, clearing away whatever other inputs or settings left here."""
         if self._bar is None:
             self.check_lease()
-            self._bar, self._clock = self.progress.bar(self.title), time.monotonic()
-            if not self.manifest.checksums:  # the record goes first, so none outlives its files
-                files.remove(f"{self.url}/{NAME}")
+            self._bar = self.progress.bar(self.title)
+            self._last_write = time.monotonic()
+            if not self.manifest.checksums:  # The manifest goes first, lest it outlive its files.
+                files.remove(f"{self.url}/{MANIFEST}")
                 files.remove(self.url)
             self.record({})
         return self._bar
 
     def record(self, written: Checksums) -> None:
+        """Add these files to the manifest, and write it."""
         self.check_lease()
         self.manifest.checksums.update(written)
-        self.manifest.cost["seconds"] += time.monotonic() - self._clock
-        self._clock = time.monotonic()
+        self.manifest.cost["seconds"] += time.monotonic() - self._last_write
+        self._last_write = time.monotonic()
         self.manifest.write(self.url)
-        self._due = self._clock + _PATIENCE * (time.monotonic() - self._clock)
+        self._next_write = self._last_write + _MANIFEST_BACKOFF * (
+            time.monotonic() - self._last_write
+        )
 
     def count(self, steps: float) -> None:
-        """Steps that an earlier run has done."""
-        self._done += steps
+        """Advance the progress bar by steps that an earlier run has done."""
+        self._steps_done += steps
 
     def __enter__(self) -> "Stage":
         return self
@@ -201,22 +222,24 @@ class Stage:
         forget_scratch(self.manifest)
         self.record({})
         files.remove(f"{self.url}/{SCRATCH}")
-        for name in set(files.names_under(self.url)) - {NAME, *self.manifest.checksums}:
-            files.remove(f"{self.url}/{name}")  # a killed task's leftovers
-        self.manifest.complete, self.manifest.stamp = True, self.folder.stamp()
+        for name in set(files.names_under(self.url)) - {MANIFEST, *self.manifest.checksums}:
+            files.remove(f"{self.url}/{name}")  # A killed shard left this behind.
+        self.manifest.stamp = self.folder.stamp()
+        self.manifest.complete = True
         self.record({})
 
-    def _finished(self, share: float, receipt: Receipt) -> None:
+    def _on_shard_done(self, share: float, result: ShardResult) -> None:
         cost = self.manifest.cost
-        cost["memory"] = max(cost["memory"], receipt.memory)
-        host = cost["hosts"].setdefault(receipt.host, {})
-        for name in ("tasks", "read", "written", "edges"):
-            host[name] = host.get(name, 0) + receipt.moved.get(name, int(name == "tasks"))
-        self.manifest.checksums.update(receipt.written)
-        if time.monotonic() >= self._due:
+        cost["memory"] = max(cost["memory"], result.peak_memory)
+        host = cost["hosts"].setdefault(result.host, {})
+        host["tasks"] = host.get("tasks", 0) + 1
+        for name in ("read", "written", "edges"):
+            host[name] = host.get(name, 0) + result.traffic.get(name, 0)
+        self.manifest.checksums.update(result.written)
+        if time.monotonic() >= self._next_write:
             self.record({})
-        self._done += share
-        self.begin().show(self._done / self.steps)
+        self._steps_done += share
+        self.begin().show(self._steps_done / self.steps)
 
 
 def forget_scratch(manifest: Manifest) -> None:
@@ -225,17 +248,19 @@ def forget_scratch(manifest: Manifest) -> None:
 
 
 def balanced(chunks: Sequence[int], work: Sequence[int], count: int) -> list[list[int]]:
-    """At most `count` runs of the chunks, with about equal work."""
+    """Split the chunks into at most `count` consecutive runs of about equal work."""
     weights = np.asarray(work, float) + 1e-9
-    places = ((np.cumsum(weights) - weights / 2) / weights.sum() * count).astype(int)
-    return [np.asarray(chunks)[places == place].tolist() for place in np.unique(places)]
+    runs = ((np.cumsum(weights) - weights / 2) / weights.sum() * count).astype(int)
+    return [np.asarray(chunks)[runs == run].tolist() for run in np.unique(runs)]
 
 
 def _read(tables: list[Table], chunks: Sequence[int], _: Budget) -> Iterable[list[np.ndarray]]:
     return ([table.read(chunk) for table in tables] for chunk in chunks)
 
 
-def _fill(outputs: Sequence[Output], task: Task, chunks: list[int], budget: Budget) -> Checksums:
+def _fill(
+    outputs: Sequence[Output], task: ChunkTask, chunks: list[int], budget: Budget
+) -> Checksums:
     written: Checksums = {}
 
     def put(index: int, chunk: int, values: Any) -> None:
@@ -245,14 +270,16 @@ def _fill(outputs: Sequence[Output], task: Task, chunks: list[int], budget: Budg
     return written
 
 
-def run_task(task: Task, chunks: Sequence[int], put: Put, budget: Budget) -> None:
-    def run(lane: Sequence[int]) -> None:
-        results = iter(task(lane, budget))
-        for chunk in lane:  # not zip, which would hold one chunk's values while the next is made
+def run_task(task: ChunkTask, chunks: Sequence[int], put: Put, budget: Budget) -> None:
+    """Run a task on the budget's threads, and pass each value that it yields to `put`."""
+
+    def run(assigned: Sequence[int]) -> None:
+        results = iter(task(assigned, budget))
+        for chunk in assigned:  # `zip` would hold one chunk's values while the next is made.
             for index, values in enumerate(next(results)):
                 put(index, chunk, values)
             del values
-        for _ in results:  # let the task make its closing checks
+        for _ in results:  # This lets the task make its closing checks.
             raise AssertionError("a task yielded more chunks than it was given")
 
-    in_lanes(run, chunks, budget.threads)
+    split_among_threads(run, chunks, budget.threads)

@@ -1,54 +1,73 @@
-"""The threads of a task that has a machine to itself. The kernels release the GIL."""
+"""Threads within one shard. They run in parallel because the kernels release the GIL."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
+from functools import lru_cache
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
-_shelf: ContextVar[tuple[Any, dict[str, Any]]] = ContextVar("shelf")
+
+# This holds a lock, and the values that the threads of the current shard have loaded.
+_shard_cache: ContextVar[tuple[Any, dict[str, Any]]] = ContextVar("shard_cache")
 
 
 def in_threads(call: Callable[[T], object], items: Iterable[T], threads: int) -> None:
-    """Call for each item, and raise the first error."""
+    """Call a function on each item in a pool of threads, and raise the first error."""
     with ThreadPoolExecutor(threads) as pool:
-        started = [pool.submit(copy_context().run, call, item) for item in items]
+        futures = [pool.submit(copy_context().run, call, item) for item in items]
         try:
-            for each in started:
-                each.result()
+            for future in futures:
+                future.result()
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def in_lanes(call: Callable[[Sequence[int]], object], chunks: Sequence[int], threads: int) -> None:
-    """Deal the chunks to threads, which share whatever they load `once`."""
-    token = _shelf.set((threading.Lock(), {}))
+def split_among_threads(
+    call: Callable[[Sequence[int]], object], chunks: Sequence[int], threads: int
+) -> None:
+    """Give each thread every n-th chunk. The threads share a cache of what they load."""
+    token = _shard_cache.set((threading.Lock(), {}))
     try:
         if threads == 1:
             call(chunks)
             return
-        with threadpool_limits(1, "blas"):
-            in_threads(call, filter(None, (chunks[i::threads] for i in range(threads))), threads)
+        parts = [chunks[first::threads] for first in range(min(threads, len(chunks)))]
+        with one_blas_thread():
+            in_threads(call, parts, threads)
     finally:
-        _shelf.reset(token)
+        _shard_cache.reset(token)
 
 
 def once(name: str, load: Callable[[], T]) -> T:
-    """What the first lane to ask has loaded."""
-    lock, shelf = _shelf.get()
+    """Load a value once for all the threads of the current shard."""
+    lock, cache = _shard_cache.get()
     with lock:
-        if name not in shelf:
-            shelf[name] = load()
-        return shelf[name]
+        if name not in cache:
+            cache[name] = load()
+        return cache[name]
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, each made on another thread while the one before is in use."""
+    """Yield the same items, making each on another thread while the one before is in use."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+        future = pool.submit(next, items, None)
+        while (item := future.result()) is not None:
+            future = pool.submit(next, items, None)
             yield item
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Keep BLAS to one thread during a block, so that it does not compete with our threads."""
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(imported_modules: int) -> ThreadpoolController:
+    """Scan the loaded libraries. That is slow, so it is repeated only after an import."""
+    return ThreadpoolController()

@@ -1,4 +1,4 @@
-"""A claimed folder's stages, and how much of each can be trusted."""
+"""Open the stages of an output folder, reusing whatever is intact and up to date."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,81 +11,96 @@ from satg_scale.engine.stage import Stage, forget_scratch
 from satg_scale.errors import DamageError
 from satg_scale.store import Folder, Manifest, files, read_index, stored
 from satg_scale.store.lease import Lease
-from satg_scale.store.ownership import INDEX, RESULTS, stage_kind
+from satg_scale.store.ownership import INDEX, RESULT_FILES, stage_kind
 from satg_scale.store.sealed import write_sealed
 
 
 @dataclass
 class Workspace:
-    """The stages of a claimed folder. Those of `store` are borrowed where they fit."""
+    """The stages of an output folder that this run holds the lease of.
+
+    Attributes:
+        store: Another folder of precomputed stages, which are read in place where they match.
+        used: The stages that have been opened, by name and in order.
+    """
 
     url: str
     lease: Lease
     engine: Engine
     progress: Progress
     store: str | None = None
-    used: dict[str, Stage] = field(default_factory=dict)  # by name, in order
+    used: dict[str, Stage] = field(default_factory=dict)
 
     def below(self, name: str) -> "Workspace":
-        """A workspace in a subfolder, under the same lease."""
+        """Return a workspace in a subfolder, under the same lease."""
         workspace = replace(self, url=f"{self.url}/{name}", store=None, used=dict(self.used))
         if not files.exists(f"{workspace.url}/{INDEX}"):
             write_sealed(f"{workspace.url}/{INDEX}", {})
         return workspace
 
     def relative(self, url: str) -> str:
-        """A URL as the index records it: from "." if it is inside, so that the folder can move."""
+        """Make a URL inside this folder start from ".", so that the folder can be moved."""
         return f".{url[len(self.url) :]}" if url.startswith(f"{self.url}/") else url
 
     def withdraw_results(self) -> None:
-        """Remove results that no longer describe this folder. The model stands by itself."""
+        """Remove results that no longer describe this folder. The model is kept."""
         self.note(run=None)
-        for name in RESULTS[:-1]:
+        for name in RESULT_FILES:
             files.remove(f"{self.url}/{name}")
 
     def remove_unlisted(self, stages: tuple[str, ...]) -> None:
-        """Of these stages and their further parts, remove what neither store nor run lists."""
+        """Remove these stages and their numbered parts, except for those that the index lists."""
+        unlisted = set(stages)
+        for entry in files.names_in(self.url):
+            name = entry.removesuffix(".zarr")
+            if entry.endswith(".zarr") and stage_kind(name) in stages:
+                unlisted.add(name)
         index = read_index(self.url)
-        parts = filter(None, [index.get("store"), index.get("run")])
-        here = [name[:-5] for name in files.names_in(self.url) if name.endswith(".zarr")]
-        further = [name for name in here if stage_kind(name) in stages]
-        for name in {*stages, *further}.difference(*(part["stages"] for part in parts)):
+        for section in ("store", "run"):
+            if index.get(section):
+                unlisted -= set(index[section]["stages"])
+        for name in unlisted:
             files.remove(f"{self.url}/{name}.zarr")
         if not files.names_under(f"{self.url}/scratch"):
             files.remove(f"{self.url}/scratch")
 
     def urls(self) -> Iterator[str]:
-        """Of the stages used by the time that they are asked for."""
+        """Lazily yield the URL of each stage that has been opened by the time of iteration."""
         yield from (stage.url for stage in self.used.values())
 
     def holds(self, name: str) -> bool:
-        """Whether a stage was used and lies here, not in a store that it was borrowed from."""
+        """Return whether a stage has been opened, and lies in this folder and not in `store`."""
         return name in self.used and self.used[name].url == f"{self.url}/{name}.zarr"
 
     def is_sound(self, name: str) -> bool:
+        """Return whether a stage is complete and none of its files is missing or damaged."""
         try:
             folder, manifest = stored(self.url, name)
-            return not faults(folder.url, manifest, self.engine)[0]
+            faults, _ = _check_files(folder.url, manifest, self.engine)
+            return not faults
         except DamageError:
             return False
 
     def note(self, **changes: Any) -> None:
-        """Change the folder's index."""
+        """Set keys of the folder's index."""
         self.lease.check()
         write_sealed(f"{self.url}/{INDEX}", read_index(self.url) | changes)
 
     def finished(self, name: str, url: str | None = None) -> Manifest | None:
-        """A finished stage's record, whatever state its files are in."""
+        """Return a complete stage's manifest, whatever state its files are in."""
         with suppress(DamageError):
             return stored(url or self.url, name)[1]
         return None
 
     def lends(self, name: str) -> bool:
-        """Whether the store has a stage of this name, whatever it was made from."""
+        """Return whether the store has a stage of this name, whatever it was made from."""
         return self.store is not None and name in read_index(self.store)["store"]["stages"]
 
     def stage(self, name: str, title: str, **recipe: Any) -> Stage:
-        """The stage that these inputs and settings make, with what is sound of it so far."""
+        """Open the stage that the inputs and settings in `recipe` make.
+
+        Intact files are kept from an earlier run with the same recipe, and all else is made anew.
+        """
         fingerprint = files.fingerprint(recipe)
         if self.lends(name):
             manifest = Manifest.read(f"{self.store}/{name}.zarr")
@@ -99,26 +114,28 @@ class Workspace:
             manifest = None
         if manifest is None or manifest.fingerprint != fingerprint:
             return self._use(name, url, title, Manifest(fingerprint))
-        found, stamp = faults(url, manifest, self.engine)
-        if found:
-            self.progress.say(f"Rebuilding {_listed(url, found)}")
+        faults, stamp = _check_files(url, manifest, self.engine)
+        if faults:
+            self.progress.say(f"Rebuilding {_describe(url, faults)}")
             manifest.complete = False
-            for file in found:
+            for file in faults:
                 del manifest.checksums[file]
-            forget_scratch(manifest)  # it is only whole together, and for the chunks then lacking
+            # Scratch files are valid only as a set, and for the chunks that were missing then.
+            forget_scratch(manifest)
         elif stamp != manifest.stamp:
             self.lease.check()
-            manifest.stamp = stamp  # every file was just read, and need not be again
+            manifest.stamp = stamp  # Every file has just been checked, and need not be again.
             manifest.write(url)
         return self._use(name, url, title, manifest)
 
     def borrow(self, name: str, title: str) -> Stage:
-        """A finished stage of the store, refused if any file of it is not as it was written."""
+        """Open a complete stage of the store. Raise a DamageError if any file of it has changed."""
         assert self.store is not None
         folder, manifest = stored(self.store, name)
-        if found := faults(folder.url, manifest, self.engine)[0]:
+        faults, _ = _check_files(folder.url, manifest, self.engine)
+        if faults:
             raise DamageError(
-                f"Cannot train on {_listed(folder.url, found)}. Run satg precompute again: it "
+                f"Cannot train on {_describe(folder.url, faults)}. Run satg precompute again: it "
                 "rebuilds only what is needed."
             )
         return self._use(name, folder.url, title, manifest)
@@ -128,17 +145,22 @@ class Workspace:
         return self.used[name]
 
 
-def faults(url: str, manifest: Manifest, engine: Engine) -> tuple[dict[str, str], str]:
-    """A stage's "missing" or "damaged" files, and its stamp. If none was touched, none is read."""
+def _check_files(url: str, manifest: Manifest, engine: Engine) -> tuple[dict[str, str], str]:
+    """Return a stage's "missing" or "damaged" files, and its current stamp.
+
+    No file is read if the stamp shows that none has been touched.
+    """
     folder = Folder(url, manifest.checksums)
     stamp = folder.stamp() if manifest.complete else manifest.stamp
     if manifest.complete and stamp and stamp == manifest.stamp:
         return {}, stamp
-    names, parts = list(folder.checksums), min(engine.workers, len(folder.checksums))
-    found = engine.map([partial(folder.faults, names[i::parts]) for i in range(parts)])
-    return {name: state for part in found for name, state in part.items()}, stamp
+    names = list(folder.checksums)
+    parts = min(engine.workers, len(names))
+    faults = engine.map([partial(folder.faults, names[i::parts]) for i in range(parts)])
+    return {name: state for part in faults for name, state in part.items()}, stamp
 
 
-def _listed(url: str, found: dict[str, str]) -> str:
-    name = min(found)
-    return f"{url}/{name} ({found[name]})" + (f" and {len(found) - 1} more" * (len(found) > 1))
+def _describe(url: str, faults: dict[str, str]) -> str:
+    name = min(faults)
+    first = f"{url}/{name} ({faults[name]})"
+    return first if len(faults) == 1 else f"{first} and {len(faults) - 1} more"

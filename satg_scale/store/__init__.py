@@ -1,4 +1,4 @@
-"""What lies on disk: Zarr arrays, checksums, sealed records, the lease and the stored formats."""
+"""Storage on a disk or in an object store: Zarr arrays, checksums, manifests and the lease."""
 
 from satg_scale.store.folder import Checksums, Folder
 from satg_scale.store.manifest import Manifest, stored

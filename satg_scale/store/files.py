@@ -1,4 +1,4 @@
-"""Whole files at a path or an fsspec URL. A file appears complete or not at all."""
+"""Read and write whole files at a path or an fsspec URL. A file appears complete or not at all."""
 
 import errno
 import glob
@@ -17,19 +17,29 @@ from satg_scale.errors import InputError, StoreError
 
 PARTIAL = ".partial"
 Bytes = bytes | memoryview
-# Optional packages, so known by name. The rest are what s3fs and gcsfs let through.
-_CLIENTS = ("gcsfs.", "aiobotocore.", "aiohttp.", "botocore.", "google.auth.", "google.api_core.")
-_ARCHIVES = ("zip", "tar")  # whose URLs name the archive after a "::"
+# The errors of these packages come through s3fs and gcsfs. They are optional, so we go by name.
+_CLIENT_PACKAGES = (
+    "gcsfs.",
+    "aiobotocore.",
+    "aiohttp.",
+    "botocore.",
+    "google.auth.",
+    "google.api_core.",
+)
+_ARCHIVES = ("zip", "tar")  # Their URLs name the archive after a "::".
 
 
 def absolute(url: str | os.PathLike[str]) -> str:
-    """A form of `url` that means the same in every process."""
+    """Return a form of `url` that means the same in every process."""
     filesystem, path = locate(os.fspath(url))
     return (path if is_local(filesystem) else filesystem.unstrip_protocol(path)).rstrip("/")
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """A path is taken literally. To fsspec, "::" anywhere in it would chain two file systems."""
+    """Return the file system of a URL, and the path within it.
+
+    A path is taken literally, whereas fsspec would chain two file systems at any "::" in it.
+    """
     protocol, is_url, rest = url.partition("://")
     try:
         if not is_url:
@@ -49,37 +59,37 @@ def is_local(filesystem: fsspec.AbstractFileSystem) -> bool:
 
 
 def is_failure(error: BaseException) -> bool:
-    """Whether storage raised this. The object stores' errors are not all OSErrors."""
-    return isinstance(error, OSError) or f"{type(error).__module__}.".startswith(_CLIENTS)
+    """Return whether storage raised this error. Not all of an object store's are OSErrors."""
+    return isinstance(error, OSError) or f"{type(error).__module__}.".startswith(_CLIENT_PACKAGES)
 
 
-def failure(url: str, error: BaseException) -> StoreError:
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-    reason = getattr(error, "strerror", None) or error
-    cause = "The disk is full" if full else f"Storage failed ({reason})"
-    fix = "Make room" if full else "Mend that"
-    return StoreError(
-        f"{cause} at {url}. {fix} and run the same command again; finished work is kept."
-    )
+def storage_error(url: str, error: BaseException) -> StoreError:
+    """Turn an error from storage into one that tells the user what to do."""
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        message = f"The disk is full at {url}. Make room"
+    else:
+        reason = getattr(error, "strerror", None) or error
+        message = f"Storage failed ({reason}) at {url}. Mend that"
+    return StoreError(f"{message} and run the same command again; finished work is kept.")
 
 
 @contextmanager
-def reaching(
+def accessing(
     url: str, expected: type[OSError] | tuple[()] = FileNotFoundError
 ) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
-    """The file system of `url`, with all but its `expected` failures put into words."""
+    """Yield a file system and a path. Storage errors become StoreErrors, unless `expected`."""
     try:
         yield locate(url)
     except Exception as error:
         if isinstance(error, expected) or not is_failure(error):
             raise
-        raise failure(url, error) from error
+        raise storage_error(url, error) from error
 
 
 @contextmanager
 def reading(url: str) -> Iterator[IO[bytes]]:
     with (
-        reaching(url) as (filesystem, path),
+        accessing(url) as (filesystem, path),
         filesystem.open(path, "rb", cache_type="none") as file,
     ):
         yield file
@@ -87,8 +97,8 @@ def reading(url: str) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def writing(url: str) -> Iterator[IO[bytes]]:
-    """A file that takes its name only once the block has ended without an error."""
-    with reaching(url, expected=()) as (filesystem, path):
+    """Yield a file that takes its name only once the block has ended without an error."""
+    with accessing(url, expected=()) as (filesystem, path):
         if not is_local(filesystem):
             file = filesystem.open(path, "wb", autocommit=False)
             try:
@@ -111,36 +121,37 @@ def writing(url: str) -> Iterator[IO[bytes]]:
 
 
 def read(url: str) -> bytes:
-    with reaching(url) as (filesystem, path):
+    with accessing(url) as (filesystem, path):
         return filesystem.cat_file(path)
 
 
 def read_into(url: str, buffer: memoryview) -> int:
-    """Fill a buffer from the start of a file, and return the bytes that it took."""
-    with reaching(url) as (filesystem, path):
+    """Fill a buffer from the start of a file, and return the number of bytes read."""
+    with accessing(url) as (filesystem, path):
         if is_local(filesystem):
             with open(path, "rb") as file:
                 return file.readinto(buffer)
-        data = filesystem.cat_file(path)[: len(buffer)]  # one request, where opening it takes two
+        data = filesystem.cat_file(path)[: len(buffer)]  # Opening it would take two requests.
     buffer[: len(data)] = data
     return len(data)
 
 
 def write(url: str, data: Bytes) -> None:
-    with reaching(url, expected=()) as (filesystem, path):
+    with accessing(url, expected=()) as (filesystem, path):
         if is_local(filesystem):
             with writing(url) as file:
                 file.write(data)
-        else:  # one request, where an upload in parts takes three
+        else:  # This is one request, where an upload in parts takes three.
             filesystem.pipe_file(path, bytes(data))
 
 
 def create(url: str, data: bytes) -> None:
     """Write a file, failing if it is there already."""
-    with reaching(url, expected=()) as (filesystem, path):
+    with accessing(url, expected=()) as (filesystem, path):
         if is_local(filesystem):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(path, "xb") as file:  # fsspec looks and then writes, which two can do at once
+            # fsspec would check and then write, which two processes could both do.
+            with open(path, "xb") as file:
                 file.write(data)
         else:
             filesystem.pipe_file(path, data, mode="create")
@@ -151,50 +162,51 @@ def write_json(url: str, value: Any) -> None:
 
 
 def exists(url: str) -> bool:
-    with reaching(url) as (filesystem, path):
+    with accessing(url) as (filesystem, path):
         return filesystem.exists(path)
 
 
 def is_file(url: str) -> bool:
-    """Unlike fsspec's own, this does not take an outage for a no."""
-    with reaching(url) as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
+    """Return whether a file is there. Unlike fsspec's `isfile`, this raises in an outage."""
+    with accessing(url) as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
         return filesystem.info(path)["type"] == "file"
     return False
 
 
 def names_in(url: str) -> list[str]:
-    """The files and folders directly in a folder, sorted; none if it is not one."""
-    with reaching(url) as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
+    """Return the sorted names directly in a folder, or none if `url` is not a folder."""
+    with accessing(url) as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
         listed = {name.rstrip("/") for name in filesystem.ls(path, detail=False)}
         return sorted(name.rpartition("/")[2] for name in listed - {path})
     return []
 
 
 def names_under(url: str) -> list[str]:
-    """Every file below a folder, relative to it. Some servers list an emptied folder as itself."""
-    with reaching(url) as (filesystem, path):
+    """Return the path of every file below a folder, relative to it."""
+    with accessing(url) as (filesystem, path):
+        # Some servers list an emptied folder as a file of its own name.
         return [name[len(path) + 1 :] for name in filesystem.find(path) if name != path]
 
 
 def remove(url: str) -> None:
     """Remove a file or a whole folder, if it is there."""
-    with reaching(url) as (filesystem, path), suppress(FileNotFoundError):
+    with accessing(url) as (filesystem, path), suppress(FileNotFoundError):
         if is_local(filesystem):
             filesystem.rm(path, recursive=True)
         elif found := filesystem.find(path):
             filesystem.rm([glob.escape(name) for name in found])
             # s3fs does not raise for the files that a server declined to delete.
-            left = sorted(set(filesystem.find(path)).intersection(found))
-            if kept := next(filter(filesystem.isfile, left), None):
-                raise PermissionError(f"{kept} was not deleted; check the right to delete it")
+            remaining = sorted(set(filesystem.find(path)).intersection(found))
+            if survivor := next(filter(filesystem.isfile, remaining), None):
+                raise PermissionError(f"{survivor} was not deleted; check the right to delete it")
 
 
 def remove_partial(url: str) -> None:
     """Remove what killed writers of this file have left beside it."""
-    with reaching(url) as (filesystem, path):
+    with accessing(url) as (filesystem, path):
         if is_local(filesystem):
-            for left in glob.glob(f"{glob.escape(path)}.{'[0-9a-f]' * 8}{PARTIAL}"):
-                remove(left)
+            for remaining in glob.glob(f"{glob.escape(path)}.{'[0-9a-f]' * 8}{PARTIAL}"):
+                remove(remaining)
 
 
 def checksum(data: Bytes) -> str:
@@ -202,7 +214,7 @@ def checksum(data: Bytes) -> str:
 
 
 def checksum_of(url: str) -> str | None:
-    """A stored file's checksum, or None if it is missing."""
+    """Return a stored file's checksum, or None if it is missing."""
     hasher = xxhash.xxh3_64()
     try:
         with reading(url) as file:
@@ -214,5 +226,5 @@ def checksum_of(url: str) -> str | None:
 
 
 def fingerprint(value: Any) -> str:
-    """A short name for a JSON value."""
+    """Return a short hash of a JSON value."""
     return checksum(json.dumps(value, sort_keys=True).encode())

@@ -13,12 +13,19 @@ import numpy as np
 from satg_scale.errors import DamageError, StoreError
 from satg_scale.store import files
 
-Checksums = dict[str, str]  # by file name within a folder
-_MARKS = ("size", "mtime", "ETag", "etag")
-_READERS = 4
-_SPARE_BYTES = 2**29  # of a disk, which the cache leaves free
-cache_folder: ContextVar[str] = ContextVar("cache", default="")  # on a task's own machine
-traffic: ContextVar[Counter[str]] = ContextVar("traffic")  # a task's bytes "read" and "written"
+Checksums = dict[str, str]  # The keys are the names of files within a folder.
+_STAMP_FIELDS = ("size", "mtime", "ETag", "etag")
+_READ_THREADS = 4
+_SPARE_BYTES = 2**29  # The cache of edges leaves this much of a disk free.
+
+# The engine sets these for each shard: its machine's cache of edges, and its count of bytes moved.
+cache_folder: ContextVar[str] = ContextVar("cache", default="")
+traffic: ContextVar[Counter[str]] = ContextVar("traffic")
+
+
+def count_traffic(kind: str, size: int) -> None:
+    """Add to the bytes that the current shard has moved. Outside a shard, do nothing."""
+    traffic.get(Counter())[kind] += size
 
 
 def damage(url: str, state: str) -> DamageError:
@@ -27,14 +34,14 @@ def damage(url: str, state: str) -> DamageError:
 
 @dataclass
 class Folder:
-    """Tasks get a copy. They return the checksums of what they wrote; the driver records them."""
+    """Each shard gets a copy, and returns checksums of what it wrote for the driver to record."""
 
     url: str
     checksums: Checksums = field(default_factory=dict)
 
     def write(self, name: str, data: files.Bytes) -> Checksums:
         files.write(f"{self.url}/{name}", data)
-        traffic.get(Counter())["written"] += len(data)
+        count_traffic("written", len(data))
         return {name: files.checksum(data)}
 
     def read(self, name: str) -> bytes:
@@ -55,15 +62,17 @@ class Folder:
         self._check(name, buffer[:size])
 
     def read_edges(self, name: str, target: np.ndarray) -> None:
-        """As `read_into`, through this machine's cache if it has one and the room for it."""
-        buffer, cache = target.view(np.uint8).data, cache_folder.get()
+        """Do as `read_into` does, through this machine's cache if it has one."""
+        buffer = target.view(np.uint8).data
+        cache = cache_folder.get()
         copy = f"{cache}/{self.checksums.get(name)}"
         if cache:
             with suppress(OSError, StoreError):
-                if files.checksum(buffer[: files.read_into(copy, buffer)]) == self.checksums[name]:
+                size = files.read_into(copy, buffer)
+                if files.checksum(buffer[:size]) == self.checksums[name]:
                     return
         self.read_into(name, target)
-        traffic.get(Counter())["edges"] += len(buffer)
+        count_traffic("edges", len(buffer))
         if cache:
             with suppress(OSError, StoreError):
                 Path(cache).mkdir(0o700, exist_ok=True)
@@ -71,17 +80,20 @@ class Folder:
                     files.write(copy, buffer)
 
     def stamp(self) -> str:
-        """Changes when any of the files is touched. It takes one listing and reads none."""
-        with files.reaching(self.url) as (filesystem, path):
+        """Return a hash of the files' sizes and modification times, from one listing.
+
+        It is empty if a file is missing, or if storage reports too little to detect a change.
+        """
+        with files.accessing(self.url) as (filesystem, path):
             listed = filesystem.find(path, detail=True)
-        found = [listed.get(f"{path}/{name}", {}) for name in sorted(self.checksums)]
-        marks = [[str(each[key]) for key in _MARKS if key in each] for each in found]
-        return files.fingerprint(marks) if all(len(each) > 1 for each in marks) else ""
+        infos = [listed.get(f"{path}/{name}", {}) for name in sorted(self.checksums)]
+        stamps = [[str(info[key]) for key in _STAMP_FIELDS if key in info] for info in infos]
+        return files.fingerprint(stamps) if all(len(stamp) > 1 for stamp in stamps) else ""
 
     def faults(self, names: list[str] | None = None) -> dict[str, str]:
-        """Which of these files, or of all, are "missing" or "damaged"."""
+        """Read these files, or all of them, and return those that are "missing" or "damaged"."""
         names = list(self.checksums) if names is None else names
-        with ThreadPoolExecutor(_READERS) as pool:
+        with ThreadPoolExecutor(_READ_THREADS) as pool:
             found = pool.map(files.checksum_of, [f"{self.url}/{name}" for name in names])
         return {
             name: "missing" if checksum is None else "damaged"
@@ -90,6 +102,6 @@ class Folder:
         }
 
     def _check(self, name: str, data: files.Bytes) -> None:
-        traffic.get(Counter())["read"] += len(data)
+        count_traffic("read", len(data))
         if files.checksum(data) != self.checksums.get(name):
             raise damage(f"{self.url}/{name}", "damaged")

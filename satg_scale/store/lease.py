@@ -1,4 +1,7 @@
-"""One run at a time in a folder. A lease has a heartbeat, so it needs no process ids or clocks."""
+"""A lease lets only one run at a time write to a folder.
+
+It is a file with a heartbeat, so it needs neither process ids nor clocks that agree.
+"""
 
 import json
 import socket
@@ -14,54 +17,58 @@ from satg_scale.store import files
 LEASE = "satg.lease"
 BEAT_SECONDS = 1.0
 LAPSE_SECONDS = 15.0
-_OPENING = b'{"owner"'
+_PREFIX = b'{"owner"'
 
 
 class Lease:
-    """Held from `acquire` to `release`. A lease that stops changing belongs to a dead run."""
+    """A lease is held from `acquire` to `release`. One that stops changing is a dead run's."""
 
     def __init__(self, folder: str) -> None:
-        self.folder, self.url = folder, f"{folder}/{LEASE}"
+        self.folder = folder
+        self.url = f"{folder}/{LEASE}"
         self.owner = uuid.uuid4().hex
         self._beats = 0
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
     def acquire(self, say: Callable[[str], None]) -> None:
         try:
             files.create(self.url, self._text())
-        except StoreError:  # servers word their refusals differently, so look
+        except StoreError:  # Servers word their refusals differently, so look for the file.
             if not files.exists(self.url):
                 raise
-            if not _OPENING.startswith((self._read() or b"")[: len(_OPENING)].rstrip(b"\0")):
+            start = (self._read() or b"")[: len(_PREFIX)]
+            if not _PREFIX.startswith(start.rstrip(b"\0")):  # A crash can leave zeros.
                 raise InputError(
                     f"{self.folder} already holds {LEASE}, which satg did not write and would "
                     "replace. Move that away, or choose another --out."
                 ) from None
             say(f"Waiting up to {LAPSE_SECONDS:.0f} s to see if another run is using {self.folder}")
-            self._outwait()
-        self._heart.start()
+            self._take_over()
+        self._heartbeat.start()
 
     def check(self) -> None:
         """Stop a run that stalled for so long that another took its folder."""
-        if not self._held():
+        if not self._is_held():
             raise StoreError(f"Another run has taken over {self.folder}, so this one stops.")
 
     def release(self) -> None:
         self._released.set()
-        self._heart.join()
+        self._heartbeat.join()
         with suppress(StoreError):
             self.check()
             files.remove(self.url)
 
-    def _outwait(self) -> None:
-        seen, deadline = self._read(), time.monotonic() + LAPSE_SECONDS
+    def _take_over(self) -> None:
+        """Take the lease once it is released or has lapsed. Refuse if its heartbeat goes on."""
+        seen = self._read()
+        deadline = time.monotonic() + LAPSE_SECONDS
         while (now := self._read()) is not None and now == seen and time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 4)
         if now in (seen, None):
             files.write(self.url, self._text())
-            time.sleep(BEAT_SECONDS)  # of two runs that take over together, the later write wins
-            if self._held():
+            time.sleep(BEAT_SECONDS)  # If two runs take over together, the later write wins.
+            if self._is_held():
                 return
         raise InputError(
             f"Another run is using {self.folder}. Wait for it to end, or choose another --out."
@@ -69,7 +76,7 @@ class Lease:
 
     def _beat(self) -> None:
         while not self._released.wait(BEAT_SECONDS):
-            with suppress(StoreError):  # a short outage need not end the run
+            with suppress(StoreError):  # A short outage need not end the run.
                 self.check()
                 self._beats += 1
                 files.write(self.url, self._text())
@@ -78,11 +85,11 @@ class Lease:
         record = {"owner": self.owner, "host": socket.gethostname(), "beats": self._beats}
         return json.dumps(record).encode()
 
-    def _held(self) -> bool:
+    def _is_held(self) -> bool:
         return self.owner.encode() in (self._read() or b"")
 
     def _read(self) -> bytes | None:
-        """Empty while its first owner is writing it, and None if there is no lease."""
+        """Return the lease's text, or None. It is empty while its first owner is writing it."""
         try:
             return files.read(self.url)
         except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""An output folder: its index, and who may write to it."""
+"""Read an output folder's index, and claim the folder for a run."""
 
 import os
 import re
@@ -11,24 +11,29 @@ from typing import Any
 from satg_scale.errors import InputError, StoreError
 from satg_scale.store import files
 from satg_scale.store.lease import LEASE, Lease
-from satg_scale.store.ownership import INDEX as INDEX
-from satg_scale.store.ownership import METRICS as METRICS
-from satg_scale.store.ownership import PREDICTIONS as PREDICTIONS
-from satg_scale.store.ownership import REPORT as REPORT
-from satg_scale.store.ownership import RESULTS as RESULTS
-from satg_scale.store.ownership import foreign, is_stage, looks_written, reserved, sound_record
+from satg_scale.store.ownership import (
+    INDEX,
+    RESULT_FILES,
+    is_stage,
+    looks_like_ours,
+    read_if_intact,
+    reserved_names,
+    user_files,
+)
 from satg_scale.store.sealed import read_sealed, write_sealed
 
-_READING = {
+_INGEST_STAGES = {
     f"{name}.zarr" for name in ("nodes", "graph", "features", "labels", "records", "survey")
 }
-_WORTH_KEEPING = 60.0  # seconds of reading, which a refusal does not throw away
-_JOB_COPY = "/runtime_resources/working_dir_files/"
+_MODEL_FILES = ("model/model.json", "model/weights.safetensors", "model/typical.bin")
+_KEEP_AFTER_SECONDS = 60.0  # A refused run keeps its ingested graph if it ran for this long.
+_RAY_WORKING_DIR = "/runtime_resources/working_dir_files/"
 
 
 def output_url(out: Any) -> str:
+    """Return the absolute form of --out, unless it would be lost when a Ray job ends."""
     url = files.absolute(out)
-    if _JOB_COPY in url:
+    if _RAY_WORKING_DIR in url:
         raise InputError(
             f"--out {out} lies in Ray's temporary copy of the job's working directory, and would "
             "be lost with it. Give an absolute path or a URL."
@@ -37,7 +42,7 @@ def output_url(out: Any) -> str:
 
 
 def read_index(url: str) -> dict[str, Any]:
-    """What a folder holds: its finished "store" and "run", where it has them."""
+    """Return a folder's index, which describes its finished "store" and "run" if it has them."""
     index = read_sealed(f"{url}/{INDEX}")
     if index is None:
         raise InputError(f"{url} has no {INDEX}. Give the --out folder of satg precompute or run.")
@@ -45,14 +50,15 @@ def read_index(url: str) -> dict[str, Any]:
 
 
 def store_settings(url: str) -> dict[str, Any]:
-    """The settings that a folder's finished tokens were given."""
-    if not (store := read_index(url).get("store")):
+    """Return the settings with which a folder's finished tokens were made."""
+    store = read_index(url).get("store")
+    if not store:
         raise InputError(f"{url} holds no finished tokens. Run satg precompute to its end.")
     return store["settings"]
 
 
 def resolved(folder: str, recorded: str) -> str:
-    """The URL that `Workspace.relative` recorded in a folder's index."""
+    """Return the absolute form of a URL in a folder's index, which may start from "."."""
     return folder + recorded[1:] if recorded.startswith(".") else recorded
 
 
@@ -62,72 +68,68 @@ def claim(url: str, stages: Iterable[str], say: Callable[[str], None]) -> Iterat
     filesystem, path = files.locate(url)
     if files.is_local(filesystem) and filesystem.isfile(path):
         raise InputError(f"{url} is a file. Give --out a folder.")
-    places = [Path(path), *Path(path).parents] if files.is_local(filesystem) else []
-    made = [place for place in places if not os.path.lexists(place)]
+    folders = [Path(path), *Path(path).parents] if files.is_local(filesystem) else []
+    new_folders = [folder for folder in folders if not os.path.lexists(folder)]
     stages = list(stages)
-    found, index = reserved(url, stages), sound_record(f"{url}/{INDEX}")
-    if index is None and not _has_damaged_index(url, found):
-        _refuse(url, found)
+    found = reserved_names(url, stages)
+    if read_if_intact(f"{url}/{INDEX}") is None and not _has_damaged_index(url, found):
+        _refuse_to_replace(url, found)
     lease = Lease(url)
     lease.acquire(say)
-    started, fresh = time.monotonic(), False
+    started = time.monotonic()
+    was_empty = False
     try:
-        fresh = not reserved(url, stages)  # another run may have ended while this one waited
-        _refuse(url, list(foreign(url, stages)))
-        for name in (
-            INDEX,
-            LEASE,
-            *RESULTS[:-1],
-            "model/model.json",
-            "model/weights.safetensors",
-            "model/typical.bin",
-        ):
+        was_empty = not reserved_names(
+            url, stages
+        )  # Another run may have ended while this one waited.
+        _refuse_to_replace(url, list(user_files(url, stages)))
+        for name in (INDEX, LEASE, *RESULT_FILES, *_MODEL_FILES):
             files.remove_partial(f"{url}/{name}")
-        if sound_record(f"{url}/{INDEX}") is None:
+        if read_if_intact(f"{url}/{INDEX}") is None:
             write_sealed(f"{url}/{INDEX}", {})
         yield lease
     except InputError:
-        if fresh and time.monotonic() - started < _WORTH_KEEPING:
-            with suppress(StoreError):  # the refusal says more
+        if was_empty and time.monotonic() - started < _KEEP_AFTER_SECONDS:
+            with suppress(StoreError):  # The refusal is the more useful error.
                 lease.check()
-                _undo_reading(url, stages)
+                _undo_ingest(url, stages)
         raise
     finally:
         lease.release()
-        for place in made:
-            with suppress(OSError):  # as it is for any that holds something
-                place.rmdir()
+        for folder in new_folders:
+            with suppress(OSError):  # This fails for any folder that is not empty.
+                folder.rmdir()
 
 
 def _has_damaged_index(url: str, names: list[str]) -> bool:
-    """The stages have records of their own, so little is lost with it."""
+    """Return whether an unreadable index is ours. Stages have manifests, so it can be redone."""
     return files.is_file(f"{url}/{INDEX}") and (
-        looks_written(f"{url}/{INDEX}")
+        looks_like_ours(f"{url}/{INDEX}")
         or any(is_stage(f"{url}/{name}") for name in names if name.endswith(".zarr"))
     )
 
 
-def _refuse(url: str, taken: list[str]) -> None:
-    if taken:
+def _refuse_to_replace(url: str, names: list[str]) -> None:
+    if names:
         raise InputError(
-            f"{url} already holds {', '.join(taken)}, which satg did not write and would replace. "
+            f"{url} already holds {', '.join(names)}, which satg did not write and would replace. "
             "Move that away, or choose another --out."
         )
 
 
-def _undo_reading(url: str, stages: list[str]) -> None:
+def _undo_ingest(url: str, stages: list[str]) -> None:
     """Empty a folder whose first run was refused before it began on tokens."""
-    names = set(reserved(url, stages)) - {INDEX}
-    if names <= _READING and not list(foreign(url, stages)):
+    names = set(reserved_names(url, stages)) - {INDEX}
+    if names <= _INGEST_STAGES and not list(user_files(url, stages)):
         for name in (*names, INDEX):
             files.remove(f"{url}/{name}")
 
 
 @contextmanager
 def temporary(url: str) -> Iterator[str]:
-    """A folder to work in. It outlasts an interruption, until a rerun has finished."""
-    ours = (sound_record(f"{url}/{INDEX}") or {}).get("temporary")
-    if not ours:
+    """Yield a folder to work in, and then remove it. After an interruption it is kept."""
+    resumed = (read_if_intact(f"{url}/{INDEX}") or {}).get("temporary")
+    if not resumed:
         half_written = re.compile(rf"{INDEX}\.\w+{files.PARTIAL}")
         if files.is_file(url) or not all(map(half_written.fullmatch, files.names_under(url))):
             raise InputError(
@@ -138,20 +140,20 @@ def temporary(url: str) -> Iterator[str]:
     try:
         yield url
     except InputError:
-        if not ours:
-            _clear(url)
+        if not resumed:
+            _remove_temporary(url)
         raise
-    _clear(url)
+    _remove_temporary(url)
 
 
-def _clear(url: str) -> None:
-    """The index goes last, so that a half-removed folder is still known as ours."""
-    if files.exists(f"{url}/{LEASE}"):  # it is another run's by now
+def _remove_temporary(url: str) -> None:
+    """Remove a temporary folder. The index goes last, so that what is left is known as ours."""
+    if files.exists(f"{url}/{LEASE}"):  # Another run has claimed it by now.
         return
     for folder in (f"{url}/scratch", url):
         for name in files.names_in(folder):
             if name.endswith(".zarr") and is_stage(f"{folder}/{name}"):
                 files.remove(f"{folder}/{name}")
     files.remove_partial(f"{url}/{INDEX}")
-    if files.names_under(url) == [INDEX]:  # or the user has put something there
+    if files.names_under(url) == [INDEX]:  # Otherwise the user has put something there.
         files.remove(url)

@@ -1,4 +1,4 @@
-"""Telling what satg wrote, whole, unfinished or damaged, from a user's file of the same name.
+"""Tell what satg wrote, whether complete, unfinished or damaged, from a user's own files.
 
 An interrupted run has no list of its files and a damaged one has a wrong list, so files are known
 by what they hold. Whatever is in doubt is the user's.
@@ -12,122 +12,133 @@ from typing import Any
 
 from satg_scale.errors import DamageError
 from satg_scale.store import files
-from satg_scale.store.manifest import NAME, Manifest
+from satg_scale.store.manifest import MANIFEST, Manifest
 from satg_scale.store.sealed import read_sealed
 
 INDEX = "satg.json"
-METRICS, PREDICTIONS, REPORT = "metrics.json", "predictions.parquet", "report.html"
-RESULTS = (METRICS, PREDICTIONS, REPORT, "model")
+METRICS = "metrics.json"
+PREDICTIONS = "predictions.parquet"
+REPORT = "report.html"
+RESULT_FILES = (METRICS, PREDICTIONS, REPORT)
 _FOLDERS = ("model", "repeats", "scratch")
-_OPENINGS = {
+# Each of our files begins with these bytes.
+_PREFIXES = {
     INDEX: b'{\n "format": ',
     METRICS: b'{\n "',
     PREDICTIONS: b"PAR1",
     REPORT: b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
     b'<meta http-equiv="Content-Security-Policy" content="default-src \'none\';',
 }
-_PASSING = re.compile(r"scratch/.*|.*\.partial|(.*/)?(\.DS_Store|\._.*|\.nfs\w+|Thumbs\.db)")
-_OF_A_STAGE = re.compile(r"[\w-]+/(zarr\.json|c(/\d+)+|\d+\.parquet)")
+_TRANSIENT = re.compile(r"scratch/.*|.*\.partial|(.*/)?(\.DS_Store|\._.*|\.nfs\w+|Thumbs\.db)")
+_STAGE_FILE = re.compile(r"[\w-]+/(zarr\.json|c(/\d+)+|\d+\.parquet)")
 
 
 def stage_kind(stage: str) -> str:
-    """A stage's name, less the numbers of its snapshot and of its part."""
+    """Return a stage's name without the numbers of its snapshot and of its part."""
     return re.sub(r"(\.s\d+)?(-\d+)?$", "", stage, count=1)
 
 
-def reserved(url: str, stages: Iterable[str]) -> list[str]:
-    """The names in a folder that a run may write to."""
-    names = {*RESULTS, *_FOLDERS, INDEX}
+def reserved_names(url: str, stages: Iterable[str]) -> list[str]:
+    """Return the names in a folder that a run with these stages may write to."""
+    names = {*RESULT_FILES, *_FOLDERS, INDEX}
     stages = set(stages)
     return [
         name
         for name in files.names_in(url)
-        if name in names or (name.endswith(".zarr") and stage_kind(name[:-5]) in stages)
+        if name in names
+        or (name.endswith(".zarr") and stage_kind(name.removesuffix(".zarr")) in stages)
     ]
 
 
-def foreign(url: str, stages: list[str]) -> Iterator[str]:
-    """What a run in this folder of ours could replace or remove, though satg did not write it."""
-    listed = ((sound_record(f"{url}/{INDEX}") or {}).get("run") or {}).get("checksums", {})
-    saved = is_stage(f"{url}/model/known.zarr") or sound_record(f"{url}/model/model.json")
-    for name in reserved(url, stages):
-        place = f"{url}/{name}"
-        if files.is_file(place) != (name in _OPENINGS):
+def user_files(url: str, stages: list[str]) -> Iterator[str]:
+    """Yield what a run in this folder could replace or remove, though satg did not write it."""
+    index = read_if_intact(f"{url}/{INDEX}") or {}
+    checksums = index["run"].get("checksums", {}) if index.get("run") else {}
+    has_model = is_stage(f"{url}/model/known.zarr") or read_if_intact(f"{url}/model/model.json")
+    for name in reserved_names(url, stages):
+        path = f"{url}/{name}"
+        if files.is_file(path) != (name in _PREFIXES):  # It is of the wrong kind.
             yield name
         elif name.endswith(".zarr"):
-            yield from _added(url, name)
+            yield from _user_files_in_stage(url, name)
         elif name == "scratch":
-            for group in files.names_in(place):
-                yield from _added(url, f"{name}/{group}") if group.endswith(".zarr") else ()
+            for group in files.names_in(path):
+                if group.endswith(".zarr"):
+                    yield from _user_files_in_stage(url, f"{name}/{group}")
         elif name == "repeats":
-            yield from _foreign_repeats(url, stages)
+            yield from _user_files_in_repeats(url, stages)
         elif name == "model":
-            yield from _added(url, "model/known.zarr")
-            yield from [name] if not saved and _lasting(place) else ()
-        elif name in RESULTS:  # they are written after the model
-            vouched = name in listed and listed[name] == files.checksum_of(place)
-            if not (vouched or ((saved or name in listed) and looks_written(place))):
+            yield from _user_files_in_stage(url, "model/known.zarr")
+            if not has_model and _permanent_files(path):
+                yield name
+        elif name in RESULT_FILES:
+            unchanged = name in checksums and checksums[name] == files.checksum_of(path)
+            expected = has_model or name in checksums  # Results are written after the model.
+            if not (unchanged or (expected and looks_like_ours(path))):
                 yield name
 
 
-def sound_record(url: str) -> dict[str, Any] | None:
+def read_if_intact(url: str) -> dict[str, Any] | None:
+    """Return the record in a sealed file, or None if it is missing or damaged."""
     with suppress(DamageError):
         return read_sealed(url) if files.is_file(url) else None
     return None
 
 
-def looks_written(url: str) -> bool:
-    """Whether the index or a result begins as ours do, or as what a crash leaves of them."""
-    from satg_scale.store.predicted import holds_predictions  # Arrow is slow to import
+def looks_like_ours(url: str) -> bool:
+    """Return whether the index or a result begins as ours do, or as a crash would leave ours."""
+    from satg_scale.store.predicted import holds_predictions  # Arrow is slow to import.
 
-    opening = _OPENINGS[name := url.rpartition("/")[2]]
+    name = url.rpartition("/")[2]
+    prefix = _PREFIXES[name]
     with files.reading(url) as file:
-        head = file.read(len(opening))
-        if not opening.startswith(head.rstrip(b"\0")):
+        head = file.read(len(prefix))
+        if not prefix.startswith(head.rstrip(b"\0")):
             return False
-        with suppress(ValueError, OSError, NotImplementedError):  # unreadable, and so damaged
+        with suppress(ValueError, OSError, NotImplementedError):  # Then it is ours but damaged.
             return name != PREDICTIONS or holds_predictions(file, as_csv=False)
     return True
 
 
 def is_stage(url: str) -> bool:
-    """Whether a folder is a stage of ours, though its record be missing or damaged."""
-    record = files.read(f"{url}/{NAME}") if files.is_file(f"{url}/{NAME}") else b""
+    """Return whether a folder is a stage of ours, even if its manifest is missing or damaged."""
+    record = files.read(f"{url}/{MANIFEST}") if files.is_file(f"{url}/{MANIFEST}") else b""
     if b'"fingerprint"' in record or b'"checksums"' in record:
         return True
     with suppress(ValueError):
         json.loads(record)
-        return False  # another program's group or array
-    names = _lasting(url) - {NAME}
+        return False  # This is another program's group or array.
+    names = _permanent_files(url) - {MANIFEST}
     blank = not record.strip(b"\0") and files.names_under(url)
-    return all(map(_OF_A_STAGE.fullmatch, names)) and bool(names or blank)
+    return all(map(_STAGE_FILE.fullmatch, names)) and bool(names or blank)
 
 
-def _added(url: str, name: str) -> list[str]:
-    """A group that is not ours, or else the files that were put into it after it was finished."""
-    place = f"{url}/{name}"
-    if not is_stage(place):
-        return [name] if files.is_file(place) or files.names_under(place) else []
+def _user_files_in_stage(url: str, name: str) -> list[str]:
+    """Return the group if it is not ours, or else what was added after it was complete."""
+    path = f"{url}/{name}"
+    if not is_stage(path):
+        return [name] if files.is_file(path) or files.names_under(path) else []
     with suppress(DamageError):
-        if (manifest := Manifest.read(place)) and manifest.complete:
-            added = _lasting(place) - {NAME, *manifest.checksums}
+        manifest = Manifest.read(path)
+        if manifest and manifest.complete:
+            added = _permanent_files(path) - {MANIFEST, *manifest.checksums}
             return sorted({f"{name}/{file.partition('/')[0]}" for file in added})
     return []
 
 
-def _foreign_repeats(url: str, stages: list[str]) -> Iterator[str]:
+def _user_files_in_repeats(url: str, stages: list[str]) -> Iterator[str]:
     for seed in files.names_in(f"{url}/repeats"):
         name = f"repeats/{seed}"
-        place = f"{url}/{name}"
-        held = _lasting(place)
-        index = sound_record(f"{place}/{INDEX}")
-        is_run = any(file.rpartition("/")[2] == INDEX for file in held)
-        if seed.isdigit() and INDEX in held and not (index or {}).get("store"):
-            yield from (f"{name}/{each}" for each in foreign(place, stages))
-        elif is_run or (seed.isdigit() and (held or files.is_file(place))):
+        path = f"{url}/{name}"
+        contents = _permanent_files(path)
+        index = read_if_intact(f"{path}/{INDEX}")
+        is_run = any(file.rpartition("/")[2] == INDEX for file in contents)
+        if seed.isdigit() and INDEX in contents and not (index or {}).get("store"):
+            yield from (f"{name}/{file}" for file in user_files(path, stages))
+        elif is_run or (seed.isdigit() and (contents or files.is_file(path))):
             yield name
 
 
-def _lasting(url: str) -> set[str]:
-    """The files below a folder, less scratch, half-written ones and a file manager's litter."""
-    return {name for name in files.names_under(url) if not _PASSING.fullmatch(name)}
+def _permanent_files(url: str) -> set[str]:
+    """Return the files below a folder, except scratch, half-written and operating system ones."""
+    return {name for name in files.names_under(url) if not _TRANSIENT.fullmatch(name)}

@@ -1,4 +1,4 @@
-"""JSON records that carry a format version and their own checksum."""
+"""A sealed record is a JSON object that carries its format version and its own checksum."""
 
 import json
 from typing import Any
@@ -19,11 +19,15 @@ def write_sealed(url: str, record: dict[str, Any]) -> None:
 
 
 def read_sealed(url: str, within: str | None = None) -> dict[str, Any] | None:
-    """The record in a file, or under its key `within`. None if there is no such file."""
+    """Return the record in a file, or under its key `within`, in today's format.
+
+    Return None if there is no such file, and raise a DamageError if the checksum is wrong.
+    """
     try:
         document = json.loads(files.read(url))
         record = document[within] if within else document
-        version, checksum = record["format"], record.pop("checksum", None)
+        version = record["format"]
+        checksum = record.pop("checksum", None)
         newer = version > FORMAT
     except FileNotFoundError:
         return None

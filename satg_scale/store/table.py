@@ -20,9 +20,9 @@ _CHUNK_BYTES = 24 * 2**20
 
 
 def chunk_rows_for(nodes: int, features: int) -> int:
-    """The rows in a chunk. They follow from the data alone, so that any run can resume another."""
-    most = min(max(nodes // 24, 256), _CHUNK_BYTES // (2 * (features + 32)), 2**18)
-    return 2 ** int(math.log2(most))
+    """Choose the rows in a chunk from the data alone, so that any run can resume another."""
+    limit = min(max(nodes // 24, 256), _CHUNK_BYTES // (2 * (features + 32)), 2**18)
+    return 2 ** int(math.log2(limit))
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,12 @@ class Table:
 
     @classmethod
     def open(cls, folder: Folder, name: str) -> "Table":
-        """A stored array; plane 0 if it has planes."""
-        stored = json.loads(folder.read(f"{name}/zarr.json"))
-        rows, *rest = stored["shape"]
-        chunk_rows = stored["chunk_grid"]["configuration"]["chunk_shape"][0]
-        dtype, plane = np.dtype(stored["data_type"]), 0 if len(rest) == 2 else None
+        """Open a stored array, or its first plane if it has planes."""
+        metadata = json.loads(folder.read(f"{name}/zarr.json"))
+        rows, *rest = metadata["shape"]
+        chunk_rows = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
+        dtype = np.dtype(metadata["data_type"])
+        plane = 0 if len(rest) == 2 else None
         return cls(folder, name, rows, chunk_rows, dtype, tuple(rest[-1:]), plane)
 
     def declare(self, planes: int | None = None) -> Checksums:
@@ -75,10 +76,11 @@ class Table:
 
     @property
     def digest(self) -> str:
-        """Changes exactly when the stored values do."""
+        """A hash that changes exactly when the stored values do."""
         return files.fingerprint([self.folder.checksums[self.key(c)] for c in self.chunks])
 
     def key(self, chunk: int) -> str:
+        """Return the name of a chunk's file."""
         middle = () if self.plane is None else (self.plane,)
         return "/".join(map(str, (self.name, "c", chunk, *middle, *(0 for _ in self.row_shape))))
 
@@ -86,6 +88,7 @@ class Table:
         return [self.key(chunk)]
 
     def span(self, chunk: int) -> slice:
+        """Return the rows that a chunk holds."""
         return slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.rows))
 
     def size(self, chunk: int) -> int:
@@ -93,7 +96,7 @@ class Table:
 
     def write(self, chunk: int, values: np.ndarray) -> Checksums:
         assert values.shape == (self.size(chunk), *self.row_shape), (self.name, values.shape)
-        if len(values) < self.chunk_rows:  # Zarr stores the last chunk at full size
+        if len(values) < self.chunk_rows:  # Zarr stores the last chunk at full size.
             padding = [(0, self.chunk_rows - len(values))] + [(0, 0)] * len(self.row_shape)
             values = np.pad(values, padding)
         flat = np.ascontiguousarray(values, self.dtype).reshape(-1)
@@ -103,43 +106,50 @@ class Table:
         return self.read_many([chunk])
 
     def read_many(self, chunks: Sequence[int]) -> np.ndarray:
-        """Ascending chunks, end to end."""
+        """Read chunks, given in ascending order, into one array."""
         buffer = np.empty((len(chunks), self.chunk_rows, *self.row_shape), self.dtype)
         for chunk, target in zip(chunks, buffer, strict=True):
             self.folder.read_into(self.key(chunk), target)
-        return buffer.reshape(len(chunks) * self.chunk_rows, *self.row_shape)[
-            : sum(map(self.size, chunks))
-        ]
+        padded = buffer.reshape(len(chunks) * self.chunk_rows, *self.row_shape)
+        return padded[: sum(map(self.size, chunks))]
 
     def load(self) -> np.ndarray:
         return self.read_many(self.chunks)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """Some rows, reading only the chunks that hold them."""
-        if len(rows) and (first := rows.min() // self.chunk_rows) == rows.max() // self.chunk_rows:
-            within, values = rows - first * self.chunk_rows, self.read(int(first))
+        """Return some rows, reading only the chunks that hold them."""
+        if len(rows) and rows.min() // self.chunk_rows == rows.max() // self.chunk_rows:
+            chunk = int(rows[0] // self.chunk_rows)
+            within = rows - chunk * self.chunk_rows
+            values = self.read(chunk)
             return values if np.array_equal(within, np.arange(len(values))) else values[within]
         result = np.empty((len(rows), *self.row_shape), self.dtype)
-        order, at = np.argsort(rows, kind="stable"), 0
+        order = np.argsort(rows, kind="stable")
+        start = 0
         for chunk, within in self.by_chunk(rows[order]):
-            result[order[at : (at := at + len(within))]] = self.read(chunk)[within]
+            result[order[start : start + len(within)]] = self.read(chunk)[within]
+            start += len(within)
         return result
 
     def by_chunk(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Each chunk that holds some of these ascending rows, and their places in it."""
+        """Yield each chunk that holds some of these ascending rows, and their positions in it."""
         chunks, within = np.divmod(rows, self.chunk_rows)
         starts = np.flatnonzero(np.diff(chunks, prepend=-1))
         return zip(chunks[starts].tolist(), np.split(within, starts[1:]), strict=False)
 
     def rechunk(self, batches: Iterable[Any]) -> Iterator[list[Any]]:
-        """The pieces of each chunk, from batches of any length."""
-        pieces, chunk, held = [], 0, 0
+        """Regroup batches of any length, and yield the list of pieces that make up each chunk."""
+        pieces = []
+        chunk = filled = 0
         for batch in batches:
             while len(batch):
                 assert chunk in self.chunks, "a reader gave more rows than it declared"
-                wanted = self.size(chunk) - held
+                wanted = self.size(chunk) - filled
                 pieces.append(batch[:wanted])
-                held, batch = held + len(pieces[-1]), batch[wanted:]
-                if held == self.size(chunk):
+                filled += len(pieces[-1])
+                batch = batch[wanted:]
+                if filled == self.size(chunk):
                     yield pieces
-                    pieces, chunk, held = [], chunk + 1, 0
+                    pieces = []
+                    chunk += 1
+                    filled = 0

@@ -50,7 +50,7 @@ def test_a_deletion_that_s3_declines_is_noticed(monkeypatch):
 
 def test_an_error_of_gcsfs_is_a_store_error():
     """Where gcsfs is not installed, a class of the same name and module stands in."""
-    with pytest.raises(StoreError, match="Backend Error"), files.reaching("memory://run"):
+    with pytest.raises(StoreError, match="Backend Error"), files.accessing("memory://run"):
         try:
             from gcsfs.retry import validate_response
         except ImportError:
