@@ -77,7 +77,7 @@ def fail():
 llvmlite.binding.get_host_cpu_features = fail
 import satg_scale.pipeline.projection
 from satg_scale.kernels import half
-print(half.__file__, half.to_half(np.array([1.5]))[0])
+print(half.__file__, half.to_float16(np.array([1.5]))[0])
 """
     file, value = python(program, cwd=tmp_path, HOME=os.devnull, TMPDIR=str(temp)).split()
     assert Path(file).is_relative_to(package) and value == "1.5"
