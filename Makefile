@@ -3,6 +3,9 @@ BIN := .venv/bin
 # Where the wrapper is at hand, Ray runs with loopback as its only network.
 # Without it, the commands run as they are: see docs/architecture.md.
 ISOLATED ?= $(wildcard ../shared/isolated)
+# The tests of one file share a process, as do all the files that share one Ray.
+PROCESSES ?= 2
+PYTEST := $(BIN)/pytest --numprocesses $(PROCESSES) --dist loadgroup
 
 .PHONY: install text-model demo test test-cluster lint
 
@@ -23,10 +26,10 @@ demo: install
 	$(ISOLATED) $(BIN)/satg run demo --out runs/demo
 
 test: install
-	$(ISOLATED) $(BIN)/pytest -m 'not cluster'
+	$(ISOLATED) $(PYTEST) -m 'not cluster'
 
 test-cluster: install
-	$(ISOLATED) $(BIN)/pytest -m cluster
+	$(ISOLATED) $(PYTEST) -m cluster
 
 lint: install
 	$(BIN)/ruff check .

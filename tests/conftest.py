@@ -1,10 +1,12 @@
 import os
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from in_process import InProcess
+from report_helpers import HOSTILE, run, tables
 
 from satg_scale.engine.ray_session import ray_session
 
@@ -16,6 +18,23 @@ DATA = Path(os.environ.get("SATG_DATA") or Path(__file__).parents[2] / "shared" 
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give a file to one process, so that its fixtures are made once, and Ray's files to one."""
+    with_ray = {item.path for item in items if "ray" in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("ray" if item.path in with_ray else item.path.stem))
+
+
+@pytest.fixture(scope="module")
+def quick_runs():
+    """Draw no charts, and cut the trees' baseline short. They are most of a small run's cost."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("satg_scale.report.charts.draw", lambda *_: defaultdict(str))
+        patch.setattr("satg_scale.models.tree_bounds._EPOCHS", 2)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +56,17 @@ def ray():
 def local():
     """The same stages on threads, without the seconds that Ray Train takes to start."""
     return InProcess()
+
+
+@pytest.fixture(scope="session")
+def hostile(local, tmp_path_factory):
+    """Five classes with awkward names, every kind of token, a sketched hop and embeddings."""
+    out = tmp_path_factory.mktemp("hostile")
+    chosen = {"label_shells": True, "shells": "sketch", "embeddings": True, "precision": "float32"}
+    return run(local, tables(HOSTILE), out, panel=False, **chosen)
+
+
+@pytest.fixture(scope="session")
+def rare(local, tmp_path_factory):
+    given = tables(["<b>fraud</b>", "ok"], [0.07, 0.93])
+    return run(local, given, tmp_path_factory.mktemp("rare"))

@@ -19,6 +19,8 @@ from satg_scale.engine.choose import is_small, uses_ray
 from satg_scale.engine.session import Session
 from satg_scale.settings import Resources
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 GIVEN = tables(HOSTILE)
 FRAMES = {"edges": GIVEN.edges.to_pandas(), "nodes": GIVEN.nodes.to_pandas()}
 
@@ -61,22 +63,22 @@ def test_a_plan_counts_what_the_run_then_uses(result):
 
 def test_a_run_leaves_the_callers_torch_as_it_was(tmp_path):
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
-    satg_scale.run("demo", tmp_path, epochs=1, hops=0, pe_dim=0)
+    satg_scale.run(**FRAMES, out=tmp_path, epochs=1, hops=0, pe_dim=0)
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
 
 
 def test_a_small_graph_says_so_first_and_never_imports_ray(tmp_path):
-    program = "import sys, satg_scale; satg_scale.precompute('demo', sys.argv[1])"
+    program = "import sys, satg_scale; satg_scale.precompute('demo', sys.argv[1], pe_rounds=1)"
     program += "; assert 'ray' not in sys.modules"
     done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
     assert done.returncode == 0 and done.stderr.startswith("Engine: local"), done.stderr
 
 
 def test_a_large_graph_goes_to_ray_and_gets_the_same_tokens(ray, tmp_path, monkeypatch, capsys):
-    here = satg_scale.precompute("demo", tmp_path / "here").shells(range(3000))
+    here = satg_scale.precompute("demo", tmp_path / "here", pe_rounds=1).shells(range(3000))
     monkeypatch.setattr("satg_scale.engine.choose._SMALL_NODES", 2999)
     capsys.readouterr()
-    there = satg_scale.precompute("demo", tmp_path / "there").shells(range(3000))
+    there = satg_scale.precompute("demo", tmp_path / "there", pe_rounds=1).shells(range(3000))
     assert capsys.readouterr().err.startswith("Engine: ray")
     assert [each.tobytes() for each in here] == [each.tobytes() for each in there]
 

@@ -21,8 +21,8 @@ def test_the_kernels_the_model_and_the_loop_import_neither_ray_nor_zarr():
     modules = [
         "kernels.search",
         "kernels.torch_csr",
-        "workflows.model_folder",
-        "heads.transformer.loop",
+        "pipeline.model_folder",
+        "models.transformer.loop",
     ]
     program = "; ".join(f"import satg_scale.{name}" for name in modules)
     program += "; import sys; print({'ray', 'zarr'} & set(sys.modules))"

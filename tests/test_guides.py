@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
 
+import satg_scale
 from satg_scale.cli import main
 from satg_scale.datasets import products_like
-from satg_scale.datasets.locate import locate
-from satg_scale.settings import Settings
 from satg_scale.settings.chosen import FIELDS
 
 ROOT = Path(__file__).parents[1]
@@ -35,8 +34,9 @@ def test_the_payments_guide(empty_folder, capsys):
     """On a fifth of the accounts, and briefly."""
     for line in lines("docs/payments.md"):
         program, *arguments = shlex.split(line.replace("5000", "1000").replace("605", "7"))
-        brief = ["--epochs", "6"] * (arguments[0] == "run")
-        assert (program, main(arguments + brief)) == ("satg", 0)
+        if arguments[0] == "run":
+            arguments += ["--epochs", "6"]
+        assert (program, main(arguments)) == ("satg", 0)
     assert "Point-in-time" in capsys.readouterr().out
     scores = pd.read_csv("next-week.csv").merge(pd.read_csv("bank/truth.csv"), on="id")
     assert len(scores) == 1000
@@ -66,10 +66,10 @@ def test_every_setting_is_documented():
     ]
 
 
-def test_the_ogbn_products_settings_run_on_a_small_likeness(local, tmp_path):
+def test_the_ogbn_products_settings_run_on_a_small_likeness(tmp_path):
     products_like.generate(str(tmp_path / "graph"), nodes=2000)
-    settings = Settings.of(config=ROOT / "jobs/ogbn-products.toml", epochs=1)
-    local.precompute(locate(tmp_path / "graph"), tmp_path / "store", settings)
-    metrics = local.train(tmp_path / "store", None, Settings.of())
+    config = ROOT / "jobs/ogbn-products.toml"
+    satg_scale.precompute(tmp_path / "graph", tmp_path / "store", config=config, epochs=1)
+    metrics = satg_scale.train(tmp_path / "store")
     assert metrics["settings"]["width"] == 512
     assert {"walk 4", "label walk 9"} < set(metrics["attention"])

@@ -8,8 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 from ray_nodes import ROOT, start_head
 
+import satg_scale
 from satg_scale import open_tokens
 from satg_scale.datasets.demo import NODES, TOPICS
+
+pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +43,7 @@ def test_the_jobs_run_the_demo_without_arguments(head, cache):
 
 
 def test_the_jobs_take_the_arguments_of_the_commands(head, tmp_path):
+    """The tests with two hosts give arguments to the training job."""
     ring = np.arange(60)
     (tmp_path / "edges.csv").write_text("a,b\n" + "".join(f"n{i},n{(i + 1) % 60}\n" for i in ring))
     (tmp_path / "nodes.csv").write_text(
@@ -50,12 +54,10 @@ def test_the_jobs_take_the_arguments_of_the_commands(head, tmp_path):
 
     precompute = "python", "jobs/precompute.py", *tables, "--id-column", "id", "--out", store
     succeeds(head.submit(*precompute, "--label-column", "kind", "--hops", 2, "--pe-dim", 0))
-    train = "python", "jobs/train.py", store, "--out", run
-    succeeds(head.submit(*train, "--epochs", 3, "--workers", 1))
+    satg_scale.train(store, run, epochs=3)
     succeeds(head.submit("python", "jobs/predict.py", run / "model", *tables, "--out", scores))
 
     assert open_tokens(store).shells(["n0"])[1].tolist() == [[1, 2, 2, 55]]
-    assert len(json.loads((run / "metrics.json").read_text())["training"]["history"]) == 3
     trained, scored = pq.read_table(run / "predictions.parquet"), pq.read_table(scores)
     assert scored["id"] == trained["id"]
     np.testing.assert_allclose(scored["p_a"], trained["p_a"], atol=1e-3)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 
 import pytest
@@ -10,6 +9,7 @@ import torch
 import yaml
 from ray_nodes import ROOT, free_port, start_head
 
+from satg_scale.cli import main
 from satg_scale.engine import Budget
 from satg_scale.engine.gpu import share_gpu
 from satg_scale.models.transformer.head import batch_rows
@@ -89,6 +89,7 @@ def drive(head, program):
     return " ".join(done.stdout.split())
 
 
+@pytest.mark.cluster
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray's memory monitor runs on Linux alone")
 def test_a_task_that_the_memory_monitor_keeps_killing_ends_in_advice():
     always = {"RAY_memory_usage_threshold": "0.001", "RAY_memory_monitor_refresh_ms": "100"}
@@ -98,7 +99,8 @@ def test_a_task_that_the_memory_monitor_keeps_killing_ends_in_advice():
     assert "refused: A task was killed again and again" in output and "lower --memory" in output
 
 
-@pytest.mark.parametrize("version", [pytest.param(1, marks=pytest.mark.cluster), 2])
+@pytest.mark.cluster
+@pytest.mark.parametrize("version", [1, 2])
 def test_an_autoscaler_at_zero_is_asked_for_nodes_and_their_gpus_are_probed(version, tmp_path):
     """Nodes are processes, which start once the driver has seen them pending. GPUs are numbers."""
     (tmp_path / "provider.py").write_text(PROVIDER)
@@ -158,13 +160,11 @@ def test_an_autoscaler_at_zero_is_asked_for_nodes_and_their_gpus_are_probed(vers
 
 
 @pytest.mark.parametrize("address", ["http://127.0.0.1:{}", "ray://127.0.0.1:{}"])
-def test_an_address_for_outsiders_gets_one_line_with_the_fix(address, tmp_path, monkeypatch):
+def test_an_address_for_outsiders_gets_the_fix(address, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("RAY_ADDRESS", address.format(free_port()))
-    monkeypatch.setenv("SATG_CACHE", str(tmp_path))
-    command = [sys.executable, "-m", "satg_scale", "precompute", "demo", "--out", tmp_path / "out"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 2 and "Traceback" not in done.stderr
-    assert "`ray job submit --address http://" in " ".join(done.stderr.split())
+    monkeypatch.setattr("ray.is_initialized", lambda: False)  # other tests may have started one
+    assert main(["precompute", "demo", "--out", str(tmp_path)]) == 2
+    assert "`ray job submit --address http://" in " ".join(capsys.readouterr().err.split())
 
 
 @pytest.mark.parametrize("memory", [2 * GIB, 8 * GIB, 16 * GIB, 80 * GIB])

@@ -10,11 +10,9 @@ import zarr
 from s3_server import s3_server
 from stores import contents, flip_a_bit
 
-from satg_scale import InputError, StoreError, open_tokens
+import satg_scale
+from satg_scale import InputError, StoreError, explain, open_tokens
 from satg_scale.cli import main
-from satg_scale.datasets.choose import GraphArguments
-from satg_scale.pipeline.explain import explain
-from satg_scale.settings import Settings
 from satg_scale.store.lease import Lease
 
 pytestmark = pytest.mark.cluster
@@ -47,23 +45,18 @@ def folder(s3, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(s3, folder, local):
-    call(local.run, s3.url("tables"), s3.url("run"))
+def run(s3, folder):
+    satg_scale.run(**tables(s3.url("tables")), out=s3.url("run"), **SETTINGS)
     return s3.url("run")
 
 
 def tables(place):
-    return GraphArguments(None, [f"{place}/edges.csv"], [f"{place}/nodes.parquet"])
+    return {"edges": f"{place}/edges.csv", "nodes": f"{place}/nodes.parquet"}
 
 
-def call(command, place, out):
-    settings = Settings.of(**SETTINGS)
-    return command(tables(place).choose(settings), out, settings)
-
-
-def test_every_stage_gives_the_bytes_of_a_local_run(s3, run, folder, local, tmp_path):
+def test_every_stage_gives_the_bytes_of_a_local_run(s3, run, folder, tmp_path):
     here, there = tmp_path / "here", s3.download(run, tmp_path / "there")
-    call(local.run, folder, here)
+    satg_scale.run(**tables(folder), out=here, **SETTINGS)
     assert contents(there) == contents(here)
     for name in ("model/weights.safetensors", "predictions.parquet"):
         assert (there / name).read_bytes() == (here / name).read_bytes()
@@ -75,9 +68,9 @@ def test_every_stage_gives_the_bytes_of_a_local_run(s3, run, folder, local, tmp_
     np.testing.assert_array_equal(*means)
 
 
-def test_predict_reads_and_writes_there(s3, run, local):
+def test_predict_reads_and_writes_there(s3, run):
     out = s3.url("scores/later.csv")
-    local.predict(f"{run}/model", tables(s3.url("tables")), out, Settings.of(), False)
+    satg_scale.predict(f"{run}/model", **tables(s3.url("tables")), out=out)
 
     scored = pd.read_csv(io.BytesIO(s3.files.cat_file(out)))
     trained = pd.read_parquet(io.BytesIO(s3.files.cat_file(f"{run}/predictions.parquet")))
@@ -86,7 +79,7 @@ def test_predict_reads_and_writes_there(s3, run, local):
     assert s3.files.find(s3.url("scores")) == [out.removeprefix("s3://")]
 
 
-def test_a_damaged_object_is_named_refused_and_rebuilt(s3, run, local, tmp_path, capsys):
+def test_a_damaged_object_is_named_refused_and_rebuilt(s3, run, tmp_path, capsys):
     name = "shells.zarr/mean/c/1/1/0"
     sound = s3.files.cat_file(f"{run}/{name}")
     (tmp_path / "chunk").write_bytes(sound)
@@ -96,16 +89,16 @@ def test_a_damaged_object_is_named_refused_and_rebuilt(s3, run, local, tmp_path,
     assert main(["verify", run]) == 1
     assert name in capsys.readouterr().out
     with pytest.raises(StoreError, match=name):
-        local.train(run, s3.url("refused"), Settings.of())
-    call(local.precompute, s3.url("tables"), run)
+        satg_scale.train(run, s3.url("refused"))
+    satg_scale.precompute(**tables(s3.url("tables")), out=run, **SETTINGS)
     assert s3.files.cat_file(f"{run}/{name}") == sound
     assert main(["verify", run]) == 0
 
 
-def test_a_second_run_is_refused(s3, folder, local):
+def test_a_second_run_is_refused(s3, folder):
     first = Lease(s3.url("busy"))
     first.acquire(print)
     with pytest.raises(InputError, match="Another run is using"):
-        call(local.precompute, folder, s3.url("busy"))
+        satg_scale.precompute(**tables(folder), out=s3.url("busy"), **SETTINGS)
     first.check()
     first.release()

@@ -1,14 +1,15 @@
 """Small graphs, and their tokens worked out independently with SciPy."""
 
 import numpy as np
-import pyarrow.parquet as pq
 import scipy.sparse as sp
 from scipy.sparse.csgraph import shortest_path
 
-from satg_scale import open_tokens
-from satg_scale.datasets.locate import locate
+import satg_scale
 from satg_scale.kernels.csr import NumbaBlock
-from satg_scale.settings import Settings
+
+BRIEF = {"epochs": 2, "width": 16, "heads": 2, "pe_rounds": 1, "engine": "local"}
+# The cheapest run that computes every token, for tests that look at the tokens alone.
+TOKENS_ONLY = {"head": "trees", "epochs": 1}
 
 
 def adjacency(edges, nodes):
@@ -17,9 +18,8 @@ def adjacency(edges, nodes):
 
 
 def undirected(matrix):
-    both = sp.lil_array((matrix + matrix.T) > 0, dtype=float)
-    both.setdiag(0)
-    return sp.csr_array(both)
+    upper = sp.triu((matrix + matrix.T) > 0, k=1)
+    return sp.csr_array(upper + upper.T, dtype=float)
 
 
 def random_graph(nodes, edges, seed=0):
@@ -44,19 +44,18 @@ def searched(matrix, own, hops):
     return members @ own.astype(float) / np.maximum(count, 1)[..., None], count
 
 
-def tokens_of(pipeline, out, matrix, features=None, labels=None, **settings):
-    pipeline.precompute(
-        locate(matrix, features=features, labels=labels), out, Settings.of(**settings)
+def tokens_of(out, matrix, features=None, labels=None, **settings):
+    """Precompute a graph, and return the means and counts of every node's shells."""
+    stored = satg_scale.precompute(
+        matrix, out, features=features, labels=labels, engine="local", **settings
     )
-    return open_tokens(out).shells(range(matrix.shape[0]))
+    return stored.shells(range(matrix.shape[0]))
 
 
-def run_on(pipeline, out, matrix, features, labels, **settings):
-    """A short run's metrics and predictions."""
-    source = locate(matrix, features=features, labels=labels)
-    brief = {"epochs": 2, "width": 16, "heads": 2, "pe_rounds": 1}
-    metrics = pipeline.run(source, out, Settings.of(**brief | settings))
-    return metrics, pq.read_table(f"{out}/predictions.parquet").to_pandas()
+def run_on(out, matrix, features, labels, **settings):
+    """Return a short run's metrics and predictions."""
+    result = satg_scale.run(matrix, out, features=features, labels=labels, **BRIEF | settings)
+    return result.metrics, result.predictions
 
 
 def block_of(table, kind=NumbaBlock):

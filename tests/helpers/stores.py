@@ -6,9 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from satg_scale.datasets.choose import GraphArguments
-from satg_scale.settings import Settings
-
 
 def write_graph(path, nodes, **changes):
     """An .npz of three classes that mostly link among themselves."""
@@ -23,12 +20,6 @@ def write_graph(path, nodes, **changes):
     }
     np.savez(path, **{name: changes.get(name, np.asarray)(each) for name, each in arrays.items()})
     return path
-
-
-def command(run, graph, out, **settings):
-    """Call a pipeline's `precompute` or `run`."""
-    chosen = Settings.of(**settings)
-    return run(GraphArguments(str(graph)).choose(chosen), out, chosen)
 
 
 def contents(folder):

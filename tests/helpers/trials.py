@@ -14,12 +14,12 @@ from functools import cached_property
 
 import numpy as np
 from drivers import finish, satg, titled
-from in_process import InProcess
+from hosts import two_hosts
 from namespaces import namespace
 from ray_nodes import family, kill, start_head, wait_for
+from s3_server import s3_server
 from stores import (
     checkpoints,
-    command,
     contents,
     finished_files,
     manifests,
@@ -27,12 +27,14 @@ from stores import (
     write_graph,
 )
 
+import satg_scale
 from satg_scale.store.verify import verify
 
 SETTINGS = {"shells": "sketch", "walk_hops": 2, "pe_rounds": 3, "label_shells": True, "width": 32}
 SETTINGS |= {"epochs": 16, "workers": 2, "checkpoint_seconds": 0, "device": "cpu"}
 SETTINGS |= {"hops": 3, "pe_dim": 32, "label_walk_hops": 2, "layers": 1, "batch_size": 512}
 SETTINGS |= {"engine": "ray", "patience": 30}  # every epoch runs
+LOCAL = SETTINGS | {"engine": "local"}
 # Roughly how long each stage lasts once begun, in seconds. A fault falls within that.
 PRECOMPUTE = {"nodes": 3, "graph": 3, "survey": 0.1, "encodings": 1, "shells": 0.5, "walks": 0.1}
 SLICES = {"shells slices": 0.5, "walks slices": 0.5}
@@ -55,7 +57,7 @@ class Reference:
             write_graph(self.graph, 6000, **widened)
         chosen = SETTINGS | ({"memory": "128MiB"} if sliced else {})
         self.config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in chosen.items()))
-        command(InProcess().precompute, self.graph, self.store, **SETTINGS)
+        satg_scale.precompute(self.graph, self.store, **LOCAL)
 
     @cached_property
     def weights(self):
@@ -118,8 +120,6 @@ def kill_a_task_worker(reference, out, rng, stage):
 
 
 def lose_the_second_host(reference, out, rng, stage):
-    from cluster.hosts import two_hosts
-
     with two_hosts(jobs=False) as hosts:
         return lose_one_of(hosts, reference, out, rng, stage)
 
@@ -176,8 +176,6 @@ def fill_the_disk(reference, out, rng, stage):
 
 
 def restart_the_s3_server(reference, out, rng, stage, seconds_down):
-    from cluster.s3_server import s3_server
-
     with s3_server() as server:
         url = server.url("run")
         arguments = reference.command_with(stage, url)

@@ -3,17 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from graphs import communities, run_on
-from in_process import InProcess
+from graphs import communities, run_on, tokens_of
 
-from satg_scale import SatgError, open_tokens
+from satg_scale import SatgError
 from satg_scale.data import text_model
-from satg_scale.datasets.locate import locate
 from satg_scale.engine.gpu import gpu_bytes, gpu_memory
-from satg_scale.settings import Settings
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-LOCAL = InProcess()
 
 
 def test_the_probe_finds_the_gpus_memory():
@@ -24,7 +20,7 @@ def test_training_follows_that_of_a_cpu(tmp_path):
     chosen = {"dropout": 0, "input_dropout": 0, "token_dropout": 0, "precision": "float32"}
     chosen |= {"epochs": 4, "batch_size": 50}
     (cpu, expected), (cuda, table) = (
-        run_on(LOCAL, tmp_path / device, *communities(700), device=device, **chosen)
+        run_on(tmp_path / device, *communities(700), device=device, **chosen)
         for device in ("cpu", "cuda")
     )
     assert cuda["training"]["device"] == "cuda"
@@ -34,9 +30,9 @@ def test_training_follows_that_of_a_cpu(tmp_path):
 
 
 def test_batches_of_70_000_rows_train_and_score(tmp_path, monkeypatch):
-    monkeypatch.setattr("satg_scale.models.transformer.head._DRIVER_BYTES", 0)
+    monkeypatch.setattr("satg_scale.models.reader._DRIVER_BYTES", 0)
     chosen = {"split": "0.9,0.05,0.05", "batch_size": 72_000, "epochs": 3, "hops": 1}
-    _, table = run_on(LOCAL, tmp_path, *communities(80_000), device="cuda", **chosen)
+    _, table = run_on(tmp_path, *communities(80_000), device="cuda", **chosen)
     np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]].sum(axis=1), 1, atol=1e-4)
 
 
@@ -51,11 +47,12 @@ def test_running_out_of_memory_is_put_into_words_and_the_memory_given_back():
 
 
 def test_hops_on_the_gpu_give_the_tokens_of_a_cpu(tmp_path):
-    source = locate((graph := communities(3000))[0], features=graph[1], labels=graph[2])
-    for backend in ("numba", "cuda"):
-        LOCAL.precompute(source, tmp_path / backend, Settings.of(shells="sketch", backend=backend))
-    expected, found = (open_tokens(tmp_path / each) for each in ("numba", "cuda"))
-    for ours, theirs in zip(found.shells(range(3000)), expected.shells(range(3000)), strict=True):
+    matrix, features, _ = communities(3000)
+    expected, found = (
+        tokens_of(tmp_path / backend, matrix, features, shells="sketch", backend=backend)
+        for backend in ("numba", "cuda")
+    )
+    for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3)
 
 

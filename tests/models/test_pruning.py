@@ -14,6 +14,8 @@ from satg_scale.models.transformer.pruning import needless
 from satg_scale.models.values import places
 from satg_scale.pipeline.model_folder import open_model
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 NODES = 3000
 MATRIX = random_graph(NODES, 2 * NODES)
 FEATURES = np.random.default_rng(0).normal(size=(NODES, 4)).astype("f4")
@@ -75,6 +77,7 @@ def test_a_run_stopped_after_pruning_resumes_to_the_same_result(result, tmp_path
     assert learn(tmp_path).predictions.equals(result.predictions) and epochs.count(0) == 1
 
 
+@pytest.mark.cluster
 def test_two_workers_prune_an_ensemble_s_whole_family(ray, tmp_path):
     metrics = learn(tmp_path, engine="ray", workers=2, members=2, label_walk_hops=1).metrics
     assert metrics["training"]["workers"] == 2 and "label walk 1" in metrics["training"]["pruned"]

@@ -12,6 +12,8 @@ from satg_scale import InputError
 from satg_scale.pipeline.suited import candidates
 from satg_scale.settings import Settings
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 NODES, RANDOM = 5200, np.random.default_rng(0)
 EDGES = pd.DataFrame(np.c_[random_graph(NODES, NODES).nonzero()], columns=["source", "target"])
 TABLE = pd.DataFrame({"id": range(NODES), "amount": RANDOM.normal(size=NODES)})
@@ -52,6 +54,7 @@ def test_test_labels_do_not_sway_it(result, tmp_path):
     assert training["search"] == result.metrics["training"]["search"]
 
 
+@pytest.mark.cluster
 def test_it_runs_on_ray_and_a_later_graph_is_scored(ray, result, tmp_path):
     searched = learn(tmp_path, engine="ray", workers=1)
     assert searched.metrics["training"]["search"] == result.metrics["training"]["search"]

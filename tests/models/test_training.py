@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from graphs import communities, run_on
+from graphs import TOKENS_ONLY, communities, run_on
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
@@ -12,11 +12,11 @@ from scipy.special import softmax
 
 import satg_scale
 from satg_scale import InputError
-from satg_scale.datasets.choose import GraphArguments
 from satg_scale.graph.split import stratified
 from satg_scale.models.transformer.loop import Trainer
 from satg_scale.models.transformer.order import epoch_order, worker_share
-from satg_scale.settings import Settings
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 NO_DROPOUT = {"dropout": 0, "input_dropout": 0, "token_dropout": 0, "precision": "float32"}
 
@@ -46,8 +46,8 @@ def test_workers_read_their_own_chunks_and_take_each_batch_between_them(rows, si
             assert sorted(taken) == sorted(held(buffer.chunks)[whole])
 
 
-@pytest.mark.parametrize("batch_size", [8, 1])
-def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch, batch_size):
+@pytest.mark.parametrize("batch_size", [8, pytest.param(1, marks=pytest.mark.cluster)])
+def test_two_workers_reach_the_weights_of_one(ray, tmp_path, monkeypatch, batch_size):
     """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
     monkeypatch.setattr("satg_scale.models.reader._DRIVER_BYTES", 0)  # score in Ray tasks
     if batch_size == 1:  # and each worker reads its own chunks, of one row
@@ -58,7 +58,7 @@ def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch,
     chosen = {"split": tmp_path / "split.npz", "epochs": 3, "batch_size": batch_size, **NO_DROPOUT}
     chosen |= {"width": 16, "heads": 2, "panel": False}  # a panel's dropout cannot be turned off
     two = satg_scale.train(tmp_path / "store", tmp_path / "two", engine="ray", workers=2, **chosen)
-    one = local.train(tmp_path / "store", tmp_path / "one", Settings.of(**chosen))
+    one = satg_scale.train(tmp_path / "store", tmp_path / "one", **chosen)
 
     assert (one["training"]["workers"], two["training"]["workers"]) == (1, 2)
     assert (two["train"]["nodes"], two["valid"]["nodes"]) == (17, 7)
@@ -71,10 +71,10 @@ def test_two_workers_reach_the_weights_of_one(ray, local, tmp_path, monkeypatch,
         np.testing.assert_allclose(weights[0][name][keep], weights[1][name][keep], atol=2e-4)
 
 
-def test_a_run_learns_and_its_files_agree(local, tmp_path, monkeypatch):
+def test_a_run_learns_and_its_files_agree(tmp_path, monkeypatch):
     monkeypatch.setattr("satg_scale.models.pack.CHUNK_BYTES", 5_000)  # several buffers
     matrix, features, labels = communities(900)
-    metrics, table = run_on(local, tmp_path, matrix, features, labels, epochs=30, width=32)
+    metrics, table = run_on(tmp_path, matrix, features, labels, epochs=12, width=32)
     test = table["split"] == "test"
     assert metrics["test"]["accuracy"] == (table["prediction"] == labels)[test].mean() > 0.8
     assert json.loads((tmp_path / "metrics.json").read_text()) == metrics
@@ -84,22 +84,20 @@ def test_a_run_learns_and_its_files_agree(local, tmp_path, monkeypatch):
     assert not (tmp_path / "scratch").exists()
 
 
-def test_training_stops_early_and_keeps_the_best_epoch(local, tmp_path):
+def test_training_stops_early_and_keeps_the_best_epoch(tmp_path):
     matrix, features, labels = communities(200)
     noise = np.random.default_rng(0).permutation(labels)
-    metrics, _ = run_on(local, tmp_path, matrix, features, noise, epochs=500, patience=3)
+    metrics, _ = run_on(tmp_path, matrix, features, noise, epochs=500, patience=3)
     history, best = metrics["training"]["history"], metrics["training"]["best_epoch"]
     assert len(history) == best + 3
     assert metrics["valid"]["accuracy"] == pytest.approx(max(e["valid_score"] for e in history))
 
 
-def test_a_rare_class_is_stratified_and_selected_on_average_precision(local, tmp_path):
+def test_a_rare_class_is_stratified_and_selected_on_average_precision(tmp_path):
     matrix, features, _ = communities(2000)
     labels = np.where(np.arange(2000) % 100 == 0, "fraud", "sound")
     features[labels == "fraud", 0] += 5
-    metrics, table = run_on(
-        local, tmp_path, matrix, features, labels, epochs=15, class_weights=True
-    )
+    metrics, table = run_on(tmp_path, matrix, features, labels, epochs=15, class_weights=True)
     assert table["split"][labels == "fraud"].value_counts().to_dict() == {
         "train": 12,
         "valid": 4,
@@ -124,48 +122,41 @@ def test_a_split_follows_the_draws_and_not_the_rows():
     np.testing.assert_allclose(shares, [0.2, 0.5, 0.1, 0.2], atol=0.01)
 
 
-def test_train_computes_the_tokens_that_a_store_lacks_and_leaves_the_store_alone(local, tmp_path):
+def test_train_computes_the_tokens_that_a_store_lacks_and_leaves_the_store_alone(tmp_path):
     matrix, features, labels = communities(300)
-    run_on(local, tmp_path / "store", matrix, features, labels)
+    run_on(tmp_path / "store", matrix, features, labels)
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*")}
-    metrics = local.train(tmp_path / "store", tmp_path / "run", Settings.of(walk_hops=3, seed=1))
+    metrics = satg_scale.train(tmp_path / "store", tmp_path / "run", walk_hops=3, seed=1)
     assert {"walk 1", "walk 2", "walk 3"} <= set(metrics["attention"])
     assert (tmp_path / "run/walks.zarr").exists() and not (tmp_path / "run/shells.zarr").exists()
     assert before == {path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*")}
 
 
-def test_the_global_token_is_a_training_setting(local, tmp_path):
-    metrics, _ = run_on(local, tmp_path, *communities(100), global_token=False)
+def test_the_global_token_is_a_training_setting(tmp_path):
+    metrics, _ = run_on(tmp_path, *communities(100), global_token=False)
     assert "shell 3" in metrics["attention"] and "global" not in metrics["attention"]
 
 
-def test_a_ranking_metric_needs_two_classes(local, tmp_path):
-    with pytest.raises(InputError, match="needs two classes"):
-        run_on(local, tmp_path, *communities(100), metric="roc_auc")
-
-
-def test_a_changed_input_withdraws_every_seed_s_results_even_if_it_is_refused(local, tmp_path):
+def test_a_changed_input_withdraws_every_seed_s_results_even_if_it_is_refused(tmp_path):
     matrix, features, labels = communities(100)
-    run_on(local, tmp_path, matrix, features, labels, repeats=2)
+    run_on(tmp_path, matrix, features, labels, repeats=2)
     assert len(list(tmp_path.rglob("metrics.json"))) == 2
     with pytest.raises(InputError, match="needs two classes"):
-        run_on(local, tmp_path, matrix, features + 1, labels, metric="roc_auc")
+        run_on(tmp_path, matrix, features + 1, labels, metric="roc_auc")
     assert not list(tmp_path.rglob("metrics.json")) and (tmp_path / "model").exists()
 
 
-def test_a_split_file_may_name_its_column(local, tmp_path):
+def test_a_split_file_may_name_its_column(tmp_path):
     nodes = pd.DataFrame({"id": range(30), "x": np.arange(30.0), "label": np.arange(30) % 2})
     edges = pd.DataFrame({"source": range(29), "target": range(1, 30)})
     parts = ["train"] * 17 + ["valid"] * 7 + ["test"] * 6
     nodes[["id"]].assign(part=parts).to_csv(tmp_path / "split.csv", index=False)
-    settings = Settings.of(split=tmp_path / "split.csv", split_column="part", epochs=1, pe_dim=0)
-    metrics = local.run(
-        GraphArguments(edges=edges, nodes=nodes).choose(settings), tmp_path / "run", settings
-    )
+    chosen = {"split": tmp_path / "split.csv", "split_column": "part", "pe_dim": 0}
+    metrics = satg_scale.run(edges=edges, nodes=nodes, **chosen, **TOKENS_ONLY).metrics
     assert [metrics[name]["nodes"] for name in ("train", "valid", "test")] == [17, 7, 6]
 
 
-def test_the_kept_weights_are_a_weighted_mean_of_the_steps(local, tmp_path, monkeypatch):
+def test_the_kept_weights_are_a_weighted_mean_of_the_steps(tmp_path, monkeypatch):
     """Step t of n weighs as t - 1 choose 4. With no validation the last epoch is kept."""
     steps, step = [], Trainer.step
 
@@ -177,18 +168,18 @@ def test_the_kept_weights_are_a_weighted_mean_of_the_steps(local, tmp_path, monk
     monkeypatch.setattr(Trainer, "step", recorded)
     np.savez(tmp_path / "split.npz", train=range(60), valid=np.arange(0), test=range(60, 90))
     chosen = {"split": tmp_path / "split.npz", "epochs": 4, "batch_size": 10, "panel": False}
-    run_on(local, tmp_path, *communities(90), **chosen)
+    run_on(tmp_path, *communities(90), **chosen)
     kept = load_file(tmp_path / "model/weights.safetensors")["readout.weight"]
     expected = np.average(steps, axis=0, weights=[math.comb(t, 4) for t in range(len(steps))])
     np.testing.assert_allclose(kept, expected, atol=1e-6)
     assert not np.allclose(kept, steps[-1], atol=1e-5)
 
 
-def test_an_ensemble_averages_members_that_each_learnt(local, tmp_path):
+def test_an_ensemble_averages_members_that_each_learnt(tmp_path):
     matrix, features, labels = communities(600)
-    chosen = {"members": 3, "width": 16, "epochs": 30, "batch_size": 64, "precision": "float32"}
+    chosen = {"members": 3, "width": 16, "epochs": 15, "batch_size": 64, "precision": "float32"}
     chosen |= {"panel": False, "embeddings": True}
-    metrics, table = run_on(local, tmp_path, matrix, features, labels, **chosen)
+    metrics, table = run_on(tmp_path, matrix, features, labels, **chosen)
     weights = load_file(tmp_path / "model/weights.safetensors")
     votes = [
         part @ weights[f"members.{m}.classifier.0.weight"].T

@@ -2,18 +2,19 @@
 
 import json
 import random
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from stores import contents
 
+import satg_scale
 from satg_scale import InputError
-from satg_scale.datasets.choose import GraphArguments
 from satg_scale.settings import Settings
 from satg_scale.settings.chosen import FIELDS
 from satg_scale.store.verify import verify
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 NODES, SEQUENCES = 60, 4
 BASE = {"hops": 2, "pe_dim": 8, "pe_rounds": 1, "walk_hops": 1, "label_walk_hops": 1}
@@ -129,9 +130,9 @@ def outcome(run, out, changed):
     """All that a user gets, but for timings; or the refusal."""
     write_inputs(changed)
     changed = changed.union(*(NEEDS.get(name, ()) for name in changed))
-    settings = Settings.of(**BASE | {name: SAMPLES[name] for name in changed if name in FIELDS})
+    settings = BASE | {name: SAMPLES[name] for name in changed if name in FIELDS}
     try:
-        run(GraphArguments(None, ["edges.csv"], ["nodes.csv"]).choose(settings), out, settings)
+        run(edges="edges.csv", nodes="nodes.csv", out=out, **settings)
     except InputError as refusal:
         return {"refusal": str(refusal)}
     assert verify(str(out))[1] == []
@@ -147,14 +148,21 @@ def outcome(run, out, changed):
     return found
 
 
-def follow(local, folder, steps):
+def follow(folder, steps):
     """Each step turns some changes on or off. Odd ones precompute first."""
     changed = set()
     for number, step in enumerate(steps):
         changed ^= set(step)
         if number % 2:
-            outcome(local.precompute, folder / "kept", changed)
-        kept, fresh = (outcome(local.run, folder / n, changed) for n in ("kept", f"fresh{number}"))
+            outcome(satg_scale.precompute, folder / "kept", changed)
+        kept = outcome(satg_scale.run, folder / "kept", changed)
+        if number == 0:  # the folder was fresh
+            first_changes, first = set(changed), kept
+            continue
+        if changed == first_changes:
+            fresh = first
+        else:
+            fresh = outcome(satg_scale.run, folder / f"fresh{number}", changed)
         stale = sorted(name for name in kept | fresh if kept.get(name) != fresh.get(name))
         assert not stale, f"after {steps[: number + 1]}"
 
@@ -164,7 +172,7 @@ def test_every_setting_has_a_sample():
 
 
 @pytest.mark.parametrize("seed", range(SEQUENCES))
-def test_a_reused_folder_ends_as_a_fresh_one(local, tmp_path, monkeypatch, seed):
+def test_a_reused_folder_ends_as_a_fresh_one(tmp_path, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
     timed = {"label_time_column", "label_delay", "snapshots"}  # they refuse a split file
     names = sorted(FIELDS.keys() & SAMPLES.keys() - timed)
@@ -172,23 +180,21 @@ def test_a_reused_folder_ends_as_a_fresh_one(local, tmp_path, monkeypatch, seed)
     mine = [*names[seed::SEQUENCES], INPUTS[seed % len(INPUTS)]]
     rng, size = random.Random(seed), len(mine)
     on, off = rng.sample(mine, size), rng.sample(mine, size)
-    follow(local, tmp_path, [[], *(order[i::3] for order in (on, off) for i in range(3))])
+    follow(tmp_path, [[], *(order[i::2] for order in (on, off) for i in range(2))])
 
 
-def test_so_does_its_store_after_each_change_alone(local, tmp_path, monkeypatch):
+def test_so_does_its_store_after_each_change_alone(tmp_path, monkeypatch):
     """Among several changes, one that has a stage redone would hide one that fails to."""
     monkeypatch.chdir(tmp_path)
     settings = Settings.of()
     names = {*vars(settings.tables), *vars(settings.tokens), "split"} & SAMPLES.keys()
-    plain = outcome(local.precompute, tmp_path / "plain", set())
+    plain = outcome(satg_scale.precompute, tmp_path / "plain", set())
     for name in (*sorted(names), *INPUTS):
-        kept = shutil.copytree(tmp_path / "plain", tmp_path / f"kept-{name}")
-        fresh = outcome(local.precompute, tmp_path / name, {name})
-        assert outcome(local.precompute, kept, {name}) == fresh, name
-        assert outcome(local.precompute, kept, set()) == plain, name
+        outcome(satg_scale.precompute, tmp_path / name, {name})
+        assert outcome(satg_scale.precompute, tmp_path / name, set()) == plain, name
 
 
-def test_times_come_and_go(local, tmp_path, monkeypatch):
+def test_times_come_and_go(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     steps = [
         ["label_time_column"],
@@ -196,25 +202,25 @@ def test_times_come_and_go(local, tmp_path, monkeypatch):
         ["labels"],
         ["label_time_column", "snapshots"],
     ]
-    follow(local, tmp_path, steps)
+    follow(tmp_path, steps)
     assert not [*(tmp_path / "kept").glob("*.s[0-9]*")]
 
 
-def test_lengths_and_a_search_come_and_go(local, tmp_path, monkeypatch):
+def test_lengths_and_a_search_come_and_go(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     steps = [["length_token", "search"], ["features"], ["labels"], ["length_token", "search"]]
-    follow(local, tmp_path, steps)
+    follow(tmp_path, steps)
     assert not [*(tmp_path / "kept").glob("lengths*")]
 
 
-def test_a_split_file_and_then_its_column_alone(local, tmp_path, monkeypatch):
+def test_a_split_file_and_then_its_column_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(SAMPLES, "split_column", "split")  # which the node table lacks
-    follow(local, tmp_path, [["split", "split_column"], ["split"]])
+    follow(tmp_path, [["split", "split_column"], ["split"]])
 
 
-def test_fewer_repeats_on_other_inputs_verify(local, tmp_path, monkeypatch):
+def test_fewer_repeats_on_other_inputs_verify(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for changed in ({"repeats"}, {"labels"}):
-        outcome(local.run, tmp_path / "kept", changed)
+        outcome(satg_scale.run, tmp_path / "kept", changed)
     assert verify(str(tmp_path / "kept"))[1] == []

@@ -2,16 +2,13 @@ import re
 
 import pytest
 from graphs import communities, run_on
-from in_process import InProcess
 
+import satg_scale
 from satg_scale import InputError
-from satg_scale.datasets.choose import GraphArguments
-from satg_scale.datasets.locate import locate
 from satg_scale.engine import LocalEngine
 from satg_scale.graph import Hop, ProblemSize
 from satg_scale.pipeline.projection import CostEstimate
 from satg_scale.report.plan import describe_costs, describe_plan
-from satg_scale.report.terminal import Terminal
 from satg_scale.settings import Settings
 from satg_scale.store import chunk_rows_for
 
@@ -58,47 +55,46 @@ def test_a_run_that_the_disk_cannot_hold_is_refused(tmp_path, monkeypatch):
         huge(memory="64GiB").check(str(tmp_path))
 
 
-def test_too_little_memory_is_refused_before_anything_is_stored(local, tmp_path):
+def test_too_little_memory_is_refused_before_anything_is_stored(tmp_path):
     with pytest.raises(InputError, match="Raise --memory") as refusal:
-        run_on(local, tmp_path, *communities(100), memory="1MiB")
+        run_on(tmp_path, *communities(100), memory="1MiB")
     assert not list(tmp_path.glob("*.zarr"))
 
     advised = re.search(r"--memory to (\w+)", str(refusal.value))[1]
-    _, tight = run_on(local, tmp_path / "tight", *communities(100), memory=advised)
-    assert tight.equals(run_on(local, tmp_path / "roomy", *communities(100))[1])
+    _, tight = run_on(tmp_path / "tight", *communities(100), memory=advised)
+    assert tight.equals(run_on(tmp_path / "roomy", *communities(100))[1])
 
 
-def test_exact_shells_that_would_take_long_say_how_long(local, monkeypatch):
+def test_exact_shells_that_would_take_long_say_how_long(monkeypatch):
     monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
-    plan = local.plan(locate(communities(300)[0]), Settings.of(shells="exact"))
+    plan = satg_scale.plan(communities(300)[0], shells="exact")
     assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(describe_plan(plan)))
 
 
 @pytest.mark.parametrize("chosen", [{}, {"preset": "best", "label_shells": True, "repeats": 2}])
-def test_the_projected_disk_is_never_under(local, tmp_path, chosen):
-    matrix, features, labels = communities(1500, width=200)
-    source = locate(matrix, features=features, labels=labels)
-    settings = Settings.of(**chosen, epochs=1, pe_rounds=1)
-    local.run(source, tmp_path, settings)
+def test_the_projected_disk_is_never_under(tmp_path, chosen):
+    matrix, features, labels = communities(600, width=200)
+    given = {"features": features, "labels": labels, "epochs": 1, "pe_rounds": 1, **chosen}
+    satg_scale.run(matrix, tmp_path, **given)
     used = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
-    assert used < local.plan(source, settings)["projection"]["disk"] < 20 * used
+    assert used < satg_scale.plan(matrix, **given)["projection"]["disk"] < 20 * used
 
 
-def test_a_later_graph_is_warned_of_its_model_s_exact_shells(local, tmp_path, monkeypatch, capsys):
+def test_a_later_graph_is_warned_of_its_model_s_exact_shells(tmp_path, monkeypatch, capsys):
     matrix, features, labels = communities(100)
-    run_on(local, tmp_path / "run", matrix, features, labels)
+    run_on(tmp_path / "run", matrix, features, labels)
     monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
-    source, out = GraphArguments(matrix, features=features), tmp_path / "later.parquet"
-    InProcess(Terminal()).predict(tmp_path / "run", source, out, Settings.of(), False)
+    capsys.readouterr()
+    satg_scale.predict(tmp_path / "run", matrix, features=features)
     assert "Exact shells will take about" in capsys.readouterr().err
 
 
-def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(local, monkeypatch):
-    source, settings = locate("papers-like:20000"), Settings.of(score="labelled", shells="sketch")
-    whole = local.plan(source, settings)
+def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(monkeypatch):
+    given = {"source": "papers-like:20000", "score": "labelled", "shells": "sketch"}
+    whole = satg_scale.plan(**given)
     monkeypatch.setattr("satg_scale.pipeline.plan._READ_EDGES", 0)
     monkeypatch.setattr("satg_scale.pipeline.plan.read_source", None)
-    sampled = local.plan(source, settings)
+    sampled = satg_scale.plan(**given)
     assert "estimated from the first edges" in "\n".join(describe_plan(sampled))
     assert sampled["classes"] == whole["classes"]
     assert sampled["graph"]["edges"] == whole["graph"]["edges"]  # they all fit in the sample
@@ -106,7 +102,7 @@ def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(local, mo
         assert sampled["projection"][figure] == pytest.approx(whole["projection"][figure], rel=0.2)
 
 
-def test_a_plan_foresees_that_one_class_cannot_train(local):
+def test_a_plan_foresees_that_one_class_cannot_train():
     matrix, features, labels = communities(100)
-    plan = local.plan(locate(matrix, features=features, labels=labels * 0), Settings.of())
+    plan = satg_scale.plan(matrix, features=features, labels=labels * 0)
     assert "would be refused" in plan["warnings"][-1] and "two classes" in plan["warnings"][-1]

@@ -39,8 +39,8 @@ def test_a_choice_stands_and_the_paper_s_preset_follows_no_rule():
     assert settings_for(10, 200_000, preset="paper").suited() == {}
 
 
-def test_the_report_says_what_was_chosen(local, tmp_path):
-    metrics, _ = run_on(local, tmp_path, *communities(300))
+def test_the_report_says_what_was_chosen(tmp_path):
+    metrics, _ = run_on(tmp_path, *communities(300))
     assert metrics["suited"]["panel"] and "epochs" not in metrics["suited"]
     assert {"transformer", "linear on label round 1"} <= set(metrics["training"]["blend"])
     assert "<code>label_rounds = 1</code>" in (tmp_path / "report.html").read_text()

@@ -11,19 +11,20 @@ import pytest
 import torch
 from report_helpers import HOSTILE, HUB, QUICK, tables
 
+import satg_scale
+from satg_scale import explain
 from satg_scale.cli import main
-from satg_scale.datasets.choose import GraphArguments
 from satg_scale.errors import StoreError
 from satg_scale.models.transformer.head import Transformer
-from satg_scale.pipeline.explain import explain
-from satg_scale.settings import Settings
+
+pytestmark = pytest.mark.usefixtures("no_charts")
 
 
 @pytest.mark.parametrize("name", ["hostile", "rare"])
 def test_it_agrees_with_the_predictions(request, name):
     done = request.getfixturevalue(name)
     for node in [*done.nodes.drop_duplicates(["prediction", "split"]).index[:6], "n898"]:
-        found, row = explain(str(done.out), node), done.nodes.loc[node]
+        found, row = explain(done.out, node), done.nodes.loc[node]
         assert [found[key] for key in ("id", "split", "prediction")] == [
             node,
             row.split,
@@ -38,7 +39,7 @@ def test_it_agrees_with_the_predictions(request, name):
 
 def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile, monkeypatch):
     """Blanking is done here by hooks, one token at a time, and measured from the stored score."""
-    found, seen, module = explain(str(hostile.out), "n700"), [], Transformer.module
+    found, seen, module = explain(hostile.out, "n700"), [], Transformer.module
 
     def watched(trained):
         model = module(trained)
@@ -46,7 +47,7 @@ def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile, monkeypatch)
         return model
 
     monkeypatch.setattr(Transformer, "module", watched)
-    explain(str(hostile.out), "n700")
+    explain(hostile.out, "n700")
     trained, row = seen[-1]
     changes, predicted = [], sorted(HOSTILE).index(found["prediction"])
     for index, family in enumerate(trained.architecture.layout.groups):
@@ -65,7 +66,7 @@ def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile, monkeypatch)
 def test_the_neighbours_show_training_labels_alone(hostile, node):
     graph = nx.from_pandas_edgelist(hostile.given.edges.to_pandas())
     around = hostile.nodes.loc[list(set(graph[node]) - {node})]
-    known, found = around[around.split == "train"].label, explain(str(hostile.out), node)
+    known, found = around[around.split == "train"].label, explain(hostile.out, node)
     assert found["degree"] == len(around)
     assert {each["class"]: each["nodes"] for each in found["neighbours"]} == dict(
         known.value_counts()
@@ -81,7 +82,7 @@ def test_control_characters_are_escaped(hostile, capsys):
     assert repr(HUB) in text and repr(HOSTILE[-1]) in text
     assert main(["explain", str(hostile.out), HUB, "--json"]) == 0
     as_json = capsys.readouterr().out
-    assert json.loads(as_json) == explain(str(hostile.out), HUB)
+    assert json.loads(as_json) == explain(hostile.out, HUB)
     assert main(["explain", str(hostile.out), "no\x1b[2J\udcff"]) == 2
     error = capsys.readouterr().err
     assert "has no node" in error
@@ -94,37 +95,34 @@ def test_a_moved_folder_is_explained_without_ray(rare, tmp_path):
     command = [sys.executable, "-c", script, "explain", "moved", "n5", "--json"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
     found = json.loads(printed)
-    assert found["probability"] == explain(str(rare.out), "n5")["probability"]
+    assert found["probability"] == explain(rare.out, "n5")["probability"]
     assert found["threshold"]["probability"] == rare.metrics["selection"]["threshold"]
 
     (moved / "predictions.parquet").write_bytes(b"cut short")
     with pytest.raises(StoreError, match=r"predictions\.parquet is damaged"):
-        explain(str(moved), "n5")
+        explain(moved, "n5")
     shutil.rmtree(moved / "shells.zarr")
     with pytest.raises(StoreError, match=r"moved/shells\.zarr is missing"):
-        explain(str(moved), "n5")
+        explain(moved, "n5")
 
 
-def test_a_run_apart_from_its_store(local, tmp_path, capsys):
+def test_a_run_apart_from_its_store(tmp_path, capsys):
     store, moved, out = (str(tmp_path / name) for name in ("store", "moved", "run"))
-    given, settings = tables(["a", "b"]), Settings.of(**QUICK, hops=1)
-    local.precompute(given.choose(settings), store, settings)
+    given = tables(["a", "b"])
+    satg_scale.precompute(edges=given.edges, nodes=given.nodes, out=store, hops=1, **QUICK)
     assert main(["explain", store, "n5"]) == 2
     assert "holds no finished run" in capsys.readouterr().err
-    training = Settings.of(preset="best")
-    metrics = local.train(store, out, training)
+    metrics = satg_scale.train(store, out, preset="best")
     before = explain(out, "n5")
 
     shutil.move(store, moved)
     with pytest.raises(StoreError, match="store, which is gone"):
         explain(out, "n5")
-    assert local.train(moved, out, training)["stages"] == metrics["stages"]
+    assert satg_scale.train(moved, out, preset="best")["stages"] == metrics["stages"]
     assert explain(out, "n5") == before
 
     relabelled = given.nodes.drop_columns("label").append_column("label", [["a", "b"] * 450])
     for changed in (given.nodes.drop_columns("x0"), relabelled):
-        local.precompute(
-            GraphArguments(edges=given.edges, nodes=changed).choose(settings), moved, settings
-        )
+        satg_scale.precompute(edges=given.edges, nodes=changed, out=moved, hops=1, **QUICK)
         with pytest.raises(StoreError, match="have changed since"):
             explain(out, "n5")

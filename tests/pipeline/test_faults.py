@@ -6,16 +6,14 @@ from contextlib import suppress
 
 import pytest
 from drivers import satg, titled
-from in_process import InProcess
 from namespaces import namespace, needs_namespaces
 from ray_nodes import kill, wait_for
-from stores import checkpoints, command, finished_files, rewritten
-from trials import SETTINGS, WEIGHTS, Reference
+from stores import checkpoints, finished_files, rewritten
+from trials import LOCAL, WEIGHTS, Reference
 
 import satg_scale
 from satg_scale import InputError, StoreError
 from satg_scale.report.terminal import Terminal
-from satg_scale.settings import Settings
 from satg_scale.store import lease
 
 
@@ -24,10 +22,9 @@ def reference(tmp_path_factory):
     return Reference(tmp_path_factory.mktemp("reference"))
 
 
+@pytest.mark.cluster
 @needs_namespaces
-def test_a_run_outlives_a_worker_and_resumes_after_its_driver(
-    reference, local, tmp_path, monkeypatch
-):
+def test_a_run_outlives_a_worker_and_resumes_after_its_driver(reference, tmp_path, monkeypatch):
     """On a machine with a 100-character TMPDIR and 64 MB of shared memory."""
     out, temp = tmp_path / "out", tmp_path / "t".ljust(100, "t")
     temp.mkdir()
@@ -43,12 +40,13 @@ def test_a_run_outlives_a_worker_and_resumes_after_its_driver(
     before = finished_files(out)
     assert (out / "satg.lease").exists() and "graph.zarr/degree/c/0" in before
     monkeypatch.setattr(lease, "LAPSE_SECONDS", 0.5)
-    command(local.precompute, reference.graph, out, **SETTINGS)
+    satg_scale.precompute(reference.graph, out, **LOCAL)
     assert not rewritten(out, before)
     reference.check(out)
 
 
-def test_training_outlives_its_worker_and_reaches_the_same_weights(ray, reference, local, tmp_path):
+@pytest.mark.cluster
+def test_training_outlives_its_worker_and_reaches_the_same_weights(ray, reference, tmp_path):
     out, chosen = tmp_path / "out", {"workers": 1, "checkpoint_seconds": 0, "device": "cpu"}
     chosen |= {"engine": "ray", "epochs": 12, "label_shells": False}
 
@@ -61,27 +59,30 @@ def test_training_outlives_its_worker_and_reaches_the_same_weights(ray, referenc
         assert len(run.result()["training"]["history"]) == 12
     assert max(seen) <= 13, "it began again, with a checkpoint for every epoch"
 
-    local.train(reference.store, tmp_path / "unbroken", Settings.of(**chosen))
+    satg_scale.train(reference.store, tmp_path / "unbroken", **chosen | {"engine": "local"})
     assert (out / WEIGHTS).read_bytes() == (tmp_path / "unbroken" / WEIGHTS).read_bytes()
 
 
 @needs_namespaces
-def test_a_full_disk_is_named_and_the_run_finishes_once_there_is_room(reference, local, tmp_path):
-    class FillsTheDisk(Terminal):
-        def bar(self, title):
-            if title == "encodings":
-                with suppress(OSError):
-                    (disk / "ballast").write_bytes(bytes(64 * 2**20))
-            return super().bar(title)
+def test_a_full_disk_is_named_and_a_rerun_finishes(reference, tmp_path, monkeypatch):
+    def fill_the_disk(terminal, title):
+        if title == "encodings":
+            with suppress(OSError):
+                (disk / "ballast").write_bytes(bytes(64 * 2**20))
+        return bar(terminal, title)
+
+    bar = Terminal.bar
 
     with namespace() as inside:
         disk = inside.mount_disk(tmp_path, "64m")
-        doomed, out = InProcess(FillsTheDisk(quiet=True)), disk / "run"
+        out = disk / "run"
+        monkeypatch.setattr(Terminal, "bar", fill_the_disk)
         with pytest.raises(StoreError, match=r"The disk is full.*Make room"):
-            command(doomed.precompute, reference.graph, out, **SETTINGS)
+            satg_scale.precompute(reference.graph, out, **LOCAL)
+        monkeypatch.undo()
         (disk / "ballast").unlink()
         before = finished_files(out)
-        command(local.precompute, reference.graph, out, **SETTINGS)
+        satg_scale.precompute(reference.graph, out, **LOCAL)
         assert before and not rewritten(out, before)
         reference.check(out)
 

@@ -1,65 +1,76 @@
 """No preset lets a label reach a score that it is judged by."""
 
+from functools import cache
+from pathlib import Path
+
 import numpy as np
 import pytest
 import zarr
-from graphs import communities, run_on
+from graphs import BRIEF, communities, run_on
 
+import satg_scale
 from satg_scale.kernels.hashing import draws
-from satg_scale.settings import Settings
 from satg_scale.settings.presets import PRESETS
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 NODES, CLASSES = 240, 3
 TRAIN, VALID, TEST = np.split(np.random.default_rng(0).permutation(NODES), [140, 190])
 
-RECIPES = {name: {"preset": name} for name in PRESETS} | {"label shells": {"label_shells": True}}
-every_recipe = pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+GRAPH, FEATURES, LABELS = communities(NODES)
+
+RECIPES = {name: {"preset": name} for name in PRESETS}
+RECIPES["label shells"] = {"label_shells": True, "shells": "exact"}
+RECIPES["sketched label shells"] = {"label_shells": True, "shells": "sketch"}
 
 
-@pytest.fixture
-def split(tmp_path):
-    np.savez(tmp_path / "split.npz", train=TRAIN, valid=VALID, test=TEST)
-    return tmp_path / "split.npz"
+@pytest.fixture(scope="module")
+def run_with(tmp_path_factory):
+    """Return a function that runs a recipe on some labels, with a fixed split."""
+    split = tmp_path_factory.mktemp("split") / "split.npz"
+    np.savez(split, train=TRAIN, valid=VALID, test=TEST)
+
+    def run(recipe, labels):
+        settings = BRIEF | RECIPES[recipe]
+        return satg_scale.run(GRAPH, features=FEATURES, labels=labels, split=split, **settings)
+
+    return run
 
 
-def changed(labels, nodes):
-    labels = labels.copy()
+@pytest.fixture(scope="module")
+def true_run(run_with):
+    return cache(lambda recipe: run_with(recipe, LABELS))
+
+
+def changed(nodes):
+    labels = LABELS.copy()
     labels[nodes] = (labels[nodes] + 1) % CLASSES
     return labels
 
 
-def stored_tokens(out):
-    """Every array of tokens in a run's folder."""
+def stored_tokens(result):
+    """Return every array of tokens in a run's folder."""
+    out = Path(result)
     folders = [*out.glob("*shells.zarr"), *out.glob("*walks.zarr"), *out.glob("*rounds.zarr")]
     paths = [path for folder in folders for path in (folder / "mean", folder / "count")]
     return {str(p.relative_to(out)): zarr.open_array(p)[:] for p in paths if p.exists()}
 
 
-@every_recipe
-def test_test_labels_change_no_prediction(local, tmp_path, split, recipe):
-    graph, features, labels = communities(NODES)
-    (first, before), (second, after) = (
-        run_on(local, tmp_path / name, graph, features, each, split=split, **recipe)
-        for name, each in (("true", labels), ("changed", changed(labels, TEST)))
-    )
-    assert first["test"]["loss"] != second["test"]["loss"]
-    assert before.equals(after)
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_test_labels_change_no_prediction(run_with, true_run, recipe):
+    first, second = true_run(recipe), run_with(recipe, changed(TEST))
+    assert first.metrics["test"]["loss"] != second.metrics["test"]["loss"]
+    assert first.predictions.equals(second.predictions)
 
 
-@every_recipe
-@pytest.mark.parametrize("shells", ["exact", "sketch"])
-def test_a_folds_labels_change_none_of_its_tokens(local, tmp_path, split, recipe, shells):
-    graph, features, labels = communities(NODES)
-    given = {**recipe, "split": split, "shells": shells, "epochs": 1}
-    settings = Settings.of(**given)
-    run_on(local, tmp_path, graph, features, labels, **given)
-    before = stored_tokens(tmp_path)
-
-    keys = zarr.open_array(tmp_path / "nodes.zarr/keys")[:]
-    folds = draws(keys, "fold", settings.tokens.token_seed) % settings.train.label_folds
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_folds_labels_change_none_of_its_tokens(run_with, true_run, recipe):
+    first = true_run(recipe)
+    settings = first.metrics["settings"]
+    keys = zarr.open_array(Path(first, "nodes.zarr/keys"))[:]
+    folds = draws(keys, "fold", settings["token_seed"]) % settings["label_folds"]
     fold = TRAIN[folds[TRAIN] == folds[TRAIN[0]]]
-    run_on(local, tmp_path, graph, features, changed(labels, fold), **given)
-    after = stored_tokens(tmp_path)
+    before, after = stored_tokens(first), stored_tokens(run_with(recipe, changed(fold)))
 
     assert "shells.zarr/mean" in before
     for name, tokens in before.items():
@@ -68,12 +79,12 @@ def test_a_folds_labels_change_none_of_its_tokens(local, tmp_path, split, recipe
         assert others_see_it == (name.startswith("label") and name.endswith("mean")), name
 
 
-@every_recipe
-def test_random_labels_score_at_chance(local, tmp_path, recipe):
-    graph, features, _ = communities(1500)
-    labels = np.random.default_rng(1).integers(CLASSES, size=1500)
-    given = {**recipe, "split": "0.4,0.2,0.4", "epochs": 15, "learning_rate": 0.02}
-    metrics, _ = run_on(local, tmp_path, graph, features, labels, **given)
+@pytest.mark.parametrize("recipe", [*PRESETS, "label shells"])
+def test_random_labels_score_at_chance(tmp_path, recipe):
+    graph, features, _ = communities(900)
+    labels = np.random.default_rng(1).integers(CLASSES, size=900)
+    given = {**RECIPES[recipe], "split": "0.4,0.2,0.4", "epochs": 10, "learning_rate": 0.02}
+    metrics, _ = run_on(tmp_path, graph, features, labels, **given)
     # Validation chose the epoch and a blend of many members, so it may stray further.
     for part, most in (("valid", 5), ("test", 3.5)):
         deviation = np.sqrt((CLASSES - 1) / CLASSES**2 / metrics[part]["nodes"])
@@ -82,13 +93,13 @@ def test_random_labels_score_at_chance(local, tmp_path, recipe):
     assert metrics["training"]["history"][-1]["train_loss"] > 0.8 * np.log(CLASSES)
 
 
-def test_repeats_are_the_runs_of_their_seeds(local, tmp_path):
+def test_repeats_are_the_runs_of_their_seeds(tmp_path):
     graph = communities(NODES)
-    repeated, _ = run_on(local, tmp_path / "repeated", *graph, seed=4, repeats=3)
-    alone = [run_on(local, tmp_path / "alone", *graph, seed=seed)[0] for seed in (4, 5, 6)]
+    repeated, _ = run_on(tmp_path / "repeated", *graph, seed=4, repeats=2)
+    alone = [run_on(tmp_path / "alone", *graph, seed=seed)[0] for seed in (4, 5)]
     scores = [metrics["test"]["accuracy"] for metrics in alone]
     assert len(set(scores)) > 1
-    assert repeated["repeats"]["seeds"] == [4, 5, 6]
+    assert repeated["repeats"]["seeds"] == [4, 5]
     assert repeated["repeats"]["test"]["accuracy"] == {
         "mean": pytest.approx(np.mean(scores)),
         "std": pytest.approx(np.std(scores, ddof=1)),

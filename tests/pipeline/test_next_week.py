@@ -9,6 +9,8 @@ import satg_scale
 from satg_scale import InputError
 from satg_scale.cli import main
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 
 def planted(cause, seed=0, count=500):
     """One in four nodes is bad, for one cause. Everything else about them is ordinary."""

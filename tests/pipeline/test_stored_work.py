@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from stores import (
     DAMAGES,
-    command,
     contents,
     finished_files,
     flip_a_bit,
@@ -14,15 +13,16 @@ from stores import (
     write_graph,
 )
 
+import satg_scale
 from satg_scale import InputError, StoreError, open_tokens
 from satg_scale.cli import main
-from satg_scale.datasets.choose import GraphArguments
-from satg_scale.settings import Settings
 from satg_scale.store.verify import verify
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 NODES = 1003
 SMALL = {"shells": "sketch", "pe_rounds": 1, "walk_hops": 1, "epochs": 1, "width": 16}
-SMALL |= {"label_shells": False, "label_walk_hops": 0, "layers": 1}
+SMALL |= {"label_shells": False, "label_walk_hops": 0, "layers": 1, "engine": "local"}
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,8 @@ def graph(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def original(graph, local):
-    command(local.run, graph, graph.with_name("run"), **SMALL, workers=1)
+def original(graph):
+    satg_scale.run(graph, graph.with_name("run"), **SMALL, workers=1)
     return graph.with_name("run")
 
 
@@ -41,44 +41,40 @@ def run(original, tmp_path):
     return shutil.copytree(original, tmp_path / "run")
 
 
-def predict(local, model, graph, out):
-    return local.predict(model, GraphArguments(str(graph)), out, Settings.of(), False)
-
-
 def tokens(folder):
     return {name: data for name, data in contents(folder).items() if "split.zarr" not in name}
 
 
 @pytest.mark.parametrize("resources", [{"workers": 4}, {"workers": 1, "memory": "64MiB"}])
-def test_resources_change_no_byte_and_invalidate_nothing(graph, run, local, tmp_path, resources):
-    command(local.precompute, graph, tmp_path / "other", **SMALL, **resources)
+def test_resources_change_no_byte_and_invalidate_nothing(graph, run, tmp_path, resources):
+    satg_scale.precompute(graph, tmp_path / "other", **SMALL, **resources)
     assert tokens(tmp_path / "other") == tokens(run)
 
     before, metrics = finished_files(run), (run / "metrics.json").stat().st_mtime_ns
-    command(local.run, graph, run, **SMALL, **resources)
+    satg_scale.run(graph, run, **SMALL, **resources)
     assert finished_files(run) == before
     assert (run / "metrics.json").stat().st_mtime_ns == metrics
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_a_damaged_chunk_is_named_refused_and_alone_rebuilt(graph, run, local, damage, capsys):
+def test_a_damaged_chunk_is_named_refused_and_alone_rebuilt(graph, run, damage, capsys):
     sound, before, name = contents(run), finished_files(run), "shells.zarr/mean/c/2/1/0"
     damage(run / name)
 
     assert main(["verify", str(run)]) == 1
     assert name in capsys.readouterr().out
     with pytest.raises(StoreError, match=name):
-        local.train(run, None, Settings.of(seed=1))
+        satg_scale.train(run, seed=1)
     with pytest.raises(StoreError, match=name):
         open_tokens(run).shells([600])
 
-    command(local.precompute, graph, run, **SMALL)
+    satg_scale.precompute(graph, run, **SMALL)
     assert contents(run) == sound
     assert all(each.startswith("shells") and "/c/2/" in each for each in rewritten(run, before))
     assert main(["verify", str(run)]) == 0
 
 
-def test_a_file_of_every_kind_is_checked_and_rebuilt(graph, run, local):
+def test_a_file_of_every_kind_is_checked_and_rebuilt(graph, run):
     sound = contents(run)
     names = [*{name.split("/c/")[0].rstrip("0123456789"): name for name in sound}.values()]
     names += ["metrics.json", "predictions.parquet", "model/weights.safetensors"]
@@ -86,34 +82,34 @@ def test_a_file_of_every_kind_is_checked_and_rebuilt(graph, run, local):
         flip_a_bit(run / name)
     assert sorted(verify(str(run))[1]) == sorted(f"{run}/{name} is damaged." for name in names)
 
-    command(local.run, graph, run, **SMALL)
+    satg_scale.run(graph, run, **SMALL)
     assert contents(run) == sound
     assert verify(str(run))[1] == []
 
 
 @pytest.mark.parametrize("name", ["satg.json", "encodings.zarr/zarr.json", "model/model.json"])
-def test_a_damaged_record_is_named_and_rebuilt(graph, run, local, name):
+def test_a_damaged_record_is_named_and_rebuilt(graph, run, name):
     sound = contents(run)
     flip_a_bit(run / name)
     assert name in verify(str(run))[1][0]
-    command(local.run, graph, run, **SMALL)
+    satg_scale.run(graph, run, **SMALL)
     assert contents(run) == sound
     assert verify(str(run))[1] == []
 
 
-def test_a_record_that_cannot_be_reached_is_not_taken_for_damage(graph, run, local):
+def test_a_record_that_cannot_be_reached_is_not_taken_for_damage(graph, run):
     record, before = run / "shells.zarr/zarr.json", finished_files(run)
     aside = record.rename(run / "aside")
     record.symlink_to(record)
     with pytest.raises(StoreError, match=r"Storage failed.*shells\.zarr"):
-        command(local.precompute, graph, run, **SMALL)
+        satg_scale.precompute(graph, run, **SMALL)
     aside.replace(record)
     assert finished_files(run) == before
 
 
-def test_a_chunk_of_zeros_is_stored_and_passes(local, tmp_path):
+def test_a_chunk_of_zeros_is_stored_and_passes(tmp_path):
     graph = write_graph(tmp_path / "graph.npz", NODES, node_features=np.zeros_like)
-    command(local.precompute, graph, tmp_path / "run", pe_dim=0, hops=1, walk_hops=0)
+    satg_scale.precompute(graph, tmp_path / "run", pe_dim=0, hops=1, walk_hops=0)
     chunk = tmp_path / "run/shells.zarr/mean/c/1/0/0"
     assert set(chunk.read_bytes()) == {0}
     assert verify(str(tmp_path / "run"))[1] == []
@@ -132,64 +128,64 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(("arrays", "settings", "stages"), CHANGES.values(), ids=CHANGES)
-def test_a_change_redoes_just_what_depends_on_it(run, local, tmp_path, arrays, settings, stages):
+def test_a_change_redoes_just_what_depends_on_it(run, tmp_path, arrays, settings, stages):
     graph, before = write_graph(tmp_path / "graph.npz", NODES, **arrays), finished_files(run)
     for out in (run, tmp_path / "fresh"):
-        command(local.precompute, graph, out, **SMALL | settings)
+        satg_scale.precompute(graph, out, **SMALL | settings)
 
     assert {name.partition(".")[0] for name in rewritten(run, before)} == stages
     assert tokens(run) == tokens(tmp_path / "fresh")
     assert not {"metrics.json", "predictions.parquet"} & {path.name for path in run.iterdir()}
 
 
-def test_other_files_in_the_output_folder_are_left_alone(graph, local, tmp_path):
+def test_other_files_in_the_output_folder_are_left_alone(graph, tmp_path):
     (tmp_path / "own.zarr").mkdir()
     own = [tmp_path / "notes.txt", tmp_path / "own.zarr/zarr.json"]
     for path in own:
         path.write_text("mine")
-    command(local.run, graph, tmp_path, **SMALL)
+    satg_scale.run(graph, tmp_path, **SMALL)
     assert [path.read_text() for path in own] == ["mine", "mine"]
 
 
 @pytest.mark.parametrize(
     "name", ["metrics.json", "satg.json", "model/a", "scratch/a", "graph.zarr/a"]
 )
-def test_a_folder_whose_files_would_be_replaced_is_refused(graph, local, tmp_path, name):
+def test_a_folder_whose_files_would_be_replaced_is_refused(graph, tmp_path, name):
     own = tmp_path / name
     own.parent.mkdir(exist_ok=True)
     own.write_text("mine")
     with pytest.raises(InputError, match=f"already holds {name.removesuffix('/a')}"):
-        command(local.run, graph, tmp_path, **SMALL)
+        satg_scale.run(graph, tmp_path, **SMALL)
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [own]
     assert own.read_text() == "mine"
 
 
-def test_predict_works_in_no_folder_of_the_users(graph, original, local, tmp_path):
+def test_predict_works_in_no_folder_of_the_users(graph, original, tmp_path):
     work = shutil.copytree(original, tmp_path / "a.csv.work")
     (tmp_path / "b.csv.work").mkdir()
     (tmp_path / "b.csv.work/notes.txt").write_text("mine")
     for name in ("a.csv", "b.csv"):
         with pytest.raises(InputError, match=f"{name}.work.*holds other files"):
-            predict(local, original, graph, tmp_path / name)
-    predict(local, original, graph, tmp_path / "c.csv")
+            satg_scale.predict(original, graph, tmp_path / name)
+    satg_scale.predict(original, graph, tmp_path / "c.csv")
 
     assert contents(work) == contents(original)
     assert (tmp_path / "b.csv.work/notes.txt").read_text() == "mine"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv.work", "b.csv.work", "c.csv"]
 
 
-def test_a_run_keeps_the_stages_that_it_added_until_another_replaces_it(graph, local, tmp_path):
+def test_a_run_keeps_the_stages_that_it_added_until_another_replaces_it(graph, tmp_path):
     chosen = SMALL | {"walk_hops": 0}
-    command(local.precompute, graph, tmp_path, **chosen)
-    local.train(tmp_path, None, Settings.of(walk_hops=1, label_shells=True))
+    satg_scale.precompute(graph, tmp_path, **chosen)
+    satg_scale.train(tmp_path, walk_hops=1, label_shells=True)
     own, left = tmp_path / "scratch/notes", tmp_path / "metrics.json.0123abcd.partial"
     own.parent.mkdir()
     own.touch()
     left.touch()
 
-    command(local.precompute, graph, tmp_path, **chosen)
+    satg_scale.precompute(graph, tmp_path, **chosen)
     assert (tmp_path / "metrics.json").exists() and verify(str(tmp_path))[1] == []
-    local.train(tmp_path, None, Settings.of())
+    satg_scale.train(tmp_path)
     assert not [
         *tmp_path.glob("walks.zarr"),
         *tmp_path.glob("label-*"),
@@ -198,19 +194,19 @@ def test_a_run_keeps_the_stages_that_it_added_until_another_replaces_it(graph, l
     assert list(own.parent.iterdir()) == [own]
 
 
-def test_a_refused_command_leaves_a_finished_store_as_it_was(graph, original, run, local):
+def test_a_refused_command_leaves_a_finished_store_as_it_was(graph, original, run):
     with pytest.raises(InputError, match="needs two classes"):
-        command(local.run, graph, run, **SMALL, metric="roc_auc")
+        satg_scale.run(graph, run, **SMALL, metric="roc_auc")
     with pytest.raises(InputError, match="exclude says how to read the tables"):
-        local.train(run, None, Settings.of(exclude=["x"]))
+        satg_scale.train(run, exclude=["x"])
     with pytest.raises(InputError, match="holds tokens of its own"):
-        local.train(original, run, Settings.of(hops=2))
+        satg_scale.train(original, run, hops=2)
     assert contents(run) == contents(original)
     assert open_tokens(run).methods == ["exact", "sketch", "sketch"]
 
 
 def test_a_refused_rerun_keeps_the_work_of_an_interrupted_predict(
-    graph, original, local, tmp_path, monkeypatch
+    graph, original, tmp_path, monkeypatch
 ):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -218,9 +214,9 @@ def test_a_refused_rerun_keeps_the_work_of_an_interrupted_predict(
     out = tmp_path / "scores.csv"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("satg_scale.models.transformer.head.Transformer.score", interrupt)
-        predict(local, original, graph, out)
+        satg_scale.predict(original, graph, out)
     with pytest.raises(InputError, match="Raise --memory"):
-        local.predict(original, GraphArguments(str(graph)), out, Settings.of(memory="1MiB"), False)
+        satg_scale.predict(original, graph, out, memory="1MiB")
     assert (tmp_path / "scores.csv.work/shells.zarr").exists()
-    predict(local, original, graph, out)
+    satg_scale.predict(original, graph, out)
     assert list(tmp_path.iterdir()) == [out]

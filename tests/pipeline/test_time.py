@@ -10,6 +10,8 @@ import satg_scale
 from satg_scale import InputError
 from satg_scale.cli import main
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 TIMED = {"directed": True, "label_time_column": "time", **COLUMNS}
 DAY = pd.Timestamp("2024-01-01")
 

@@ -8,6 +8,8 @@ from histories import history, run, tokens
 import satg_scale
 from satg_scale import InputError
 
+pytestmark = pytest.mark.usefixtures("no_charts")
+
 RANDOM = np.random.default_rng(0)
 ITEMS = pd.DataFrame({"id": range(40), "year": 2000 + np.arange(40) % 2 * 5})
 USERS = pd.DataFrame({"user_id": range(300), "churned": np.arange(300) % 2})

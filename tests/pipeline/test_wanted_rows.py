@@ -1,6 +1,7 @@
 """--score: tokens and scores for some nodes are those that all nodes would get."""
 
 import shutil
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from satg_scale import InputError, open_tokens
 from satg_scale.data.id_list import read_ids
 from satg_scale.settings import TableOptions
 from satg_scale.store.verify import verify
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 NODES = 1500
 MATRIX, FEATURES, CLASSES = communities(NODES)
@@ -39,10 +42,15 @@ def assert_scores(found, everything, ids):
     pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-5)
 
 
-@pytest.fixture(scope="module", params=["exact", "sketch"])
-def runs(request, tmp_path_factory):
-    folder, shells = tmp_path_factory.mktemp("runs"), request.param
-    return run(folder / "all", shells=shells), run(folder / "some", shells=shells, score="labelled")
+@cache
+def pair_of_runs(shells):
+    """Return a run that scores every node, and one that scores the labelled nodes."""
+    return run(None, shells=shells), run(None, shells=shells, score="labelled")
+
+
+@pytest.fixture
+def runs():
+    return pair_of_runs("sketch")
 
 
 @pytest.fixture
@@ -51,8 +59,9 @@ def asked(tmp_path):
     return tmp_path / "ids.txt"
 
 
-def test_the_labelled_nodes_get_the_same_tokens_model_and_scores(runs):
-    everything, some = runs
+@pytest.mark.parametrize("shells", ["exact", "sketch"])
+def test_the_labelled_nodes_get_the_same_tokens_model_and_scores(shells):
+    everything, some = runs = pair_of_runs(shells)
     for one, other in zip(*(open_tokens(each).shells(LABELLED) for each in runs), strict=True):
         assert one.tobytes() == other.tobytes()
     assert some.metrics["training"]["history"] == everything.metrics["training"]["history"]
@@ -70,9 +79,10 @@ def test_an_absent_row_says_how_to_get_it(runs):
         satg_scale.explain(runs[1], "n1")
 
 
-def test_asking_for_more_computes_only_what_is_missing(runs, asked, tmp_path, monkeypatch):
-    everything, some = runs
-    out, shells = shutil.copytree(some, tmp_path / "run"), some.metrics["settings"]["shells"]
+@pytest.mark.parametrize("shells", ["exact", "sketch"])
+def test_asking_for_more_computes_only_what_is_missing(shells, asked, tmp_path, monkeypatch):
+    everything, some = pair_of_runs(shells)
+    out = shutil.copytree(some, tmp_path / "run")
     before = {n: t for n, t in finished_files(out).items() if not n.startswith("examples")}
     monkeypatch.setattr("satg_scale.models.transformer.head.Transformer.fit", None)
 

@@ -4,8 +4,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from stores import command, write_graph
+from stores import write_graph
 
+import satg_scale
 from satg_scale import InputError, StoreError
 from satg_scale.store import files, lease
 from satg_scale.store.lease import Lease
@@ -26,10 +27,10 @@ def holder(folder):
     return held
 
 
-def test_a_second_run_on_a_folder_is_refused(local, tmp_path):
+def test_a_second_run_on_a_folder_is_refused(tmp_path):
     first = holder(tmp_path / "run")
     with pytest.raises(InputError, match="Another run is using"):
-        command(local.precompute, write_graph(tmp_path / "graph.npz", 30), tmp_path / "run")
+        satg_scale.precompute(write_graph(tmp_path / "graph.npz", 30), tmp_path / "run")
     first.check()
     first.release()
     assert not list((tmp_path / "run").iterdir())

@@ -113,6 +113,7 @@ def test_one_precompute_serves_every_node_task(tmp_path):
         satg_scale.train(tmp_path / "store", task="regress", metric="accuracy")
 
 
+@pytest.mark.cluster
 def test_on_ray_with_two_workers(ray, tmp_path):
     """With time too, so that records, snapshots and the blend all cross processes."""
     labels = pd.concat(

@@ -42,7 +42,7 @@ def test_a_row_without_positives_stays_where_it_is():
     assert not loss.any() and not gradient.any()
 
 
-def test_training_lowers_the_whole_loss_well_below_its_start(local, tmp_path):
+def test_training_lowers_the_whole_loss_well_below_its_start(tmp_path):
     """The loss here is over all pairs, so none of it is what training sampled."""
     random = np.random.default_rng(0)
     one = random.integers(1200, size=9000)
@@ -53,7 +53,7 @@ def test_training_lowers_the_whole_loss_well_below_its_start(local, tmp_path):
     gamma = torch.tensor((step + step @ step > 0) * off_diagonal)
 
     def loss(rounds):
-        z = torch.tensor(tokens_of(local, tmp_path, matrix, pe_rounds=rounds, hops=0)[0][:, 0])
+        z = torch.tensor(tokens_of(tmp_path, matrix, pe_rounds=rounds, hops=0)[0][:, 0])
         return dense_equation_3(z, z, gamma, torch.tensor(off_diagonal), 0.2).mean()
 
     assert loss(12) < 0.8 * loss(0)
@@ -61,7 +61,7 @@ def test_training_lowers_the_whole_loss_well_below_its_start(local, tmp_path):
 
 @pytest.mark.parametrize("few_nodes", [0, 10**6])
 @pytest.mark.parametrize("hops", [1, 2, 8])
-def test_walks_end_where_their_picks_lead(local, tmp_path, monkeypatch, hops, few_nodes):
+def test_walks_end_where_their_picks_lead(tmp_path, monkeypatch, hops, few_nodes):
     def noted(self, *given):
         ends = walk(self, *given)
         seen.extend(np.hstack([t.load() for t in each]) for each in (self.tables, ends.units))
@@ -70,7 +70,7 @@ def test_walks_end_where_their_picks_lead(local, tmp_path, monkeypatch, hops, fe
     seen, walk, matrix = [], picks.Picks.walk, communities(600)[0]
     monkeypatch.setattr(picks, "_FEW_NODES", few_nodes)
     monkeypatch.setattr(picks.Picks, "walk", noted)
-    tokens_of(local, tmp_path, matrix, hops=0, pe_rounds=1, pe_hops=hops)
+    tokens_of(tmp_path, matrix, hops=0, pe_rounds=1, pe_hops=hops)
     picked, ends = seen
     linked = undirected(matrix).toarray()
     assert np.take_along_axis(linked, picked, axis=1)[linked.any(axis=1)].all()
@@ -81,10 +81,10 @@ def test_walks_end_where_their_picks_lead(local, tmp_path, monkeypatch, hops, fe
         np.testing.assert_array_equal(ends[:, column], reached)
 
 
-def test_the_token_seed_and_nothing_else_changes_them(local, tmp_path):
+def test_the_token_seed_and_nothing_else_changes_them(tmp_path):
     matrix, _, _ = communities(300)
     first, again, other = (
-        tokens_of(local, tmp_path / str(i), matrix, hops=0, pe_rounds=2, **chosen)[0]
+        tokens_of(tmp_path / str(i), matrix, hops=0, pe_rounds=2, **chosen)[0]
         for i, chosen in enumerate([{}, {"seed": 5, "workers": 1}, {"token_seed": 1}])
     )
     np.testing.assert_array_equal(first, again)

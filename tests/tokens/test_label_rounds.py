@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 import torch
 import zarr
-from graphs import communities, random_graph, run_on, undirected
+from graphs import TOKENS_ONLY, communities, random_graph, run_on, undirected
 from scipy.special import softmax
 
 import satg_scale
 from satg_scale import InputError
 from satg_scale.kernels import perceptron
 from satg_scale.kernels.hashing import draws
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 
 def test_the_gradient_is_autograd_s():
@@ -29,9 +31,9 @@ def test_the_gradient_is_autograd_s():
         np.testing.assert_allclose(found, leaf.grad, atol=1e-9)
 
 
-def test_tokens_equal_a_plain_computation_from_the_saved_networks(local, tmp_path):
+def test_tokens_equal_a_plain_computation_from_the_saved_networks(tmp_path):
     matrix, features, labels = communities(300)
-    run_on(local, tmp_path, matrix, features, labels, label_rounds=2, scale_features=False)
+    run_on(tmp_path, matrix, features, labels, label_rounds=2, scale_features=False, **TOKENS_ONLY)
 
     def stored(name):
         return zarr.open_array(tmp_path / name)[:]
@@ -66,19 +68,19 @@ def counting_puzzle(nodes=3000):
     return graph, share[:, None].astype("f4"), marked.astype(int)
 
 
-def test_rounds_solve_what_pooled_features_cannot(local, tmp_path):
+def test_rounds_solve_what_pooled_features_cannot(tmp_path):
     options = {"head": "trees", "epochs": 15, "pe_dim": 0}
     without, with_them = (
-        run_on(local, tmp_path, *counting_puzzle(), label_rounds=rounds, **options)[0]["test"]
+        run_on(tmp_path, *counting_puzzle(), label_rounds=rounds, **options)[0]["test"]
         for rounds in (0, 3)
     )
     assert with_them["loss"] < 0.6 * without["loss"]
 
 
-def test_random_labels_stay_at_chance_even_for_training_nodes(local, tmp_path):
+def test_random_labels_stay_at_chance_even_for_training_nodes(tmp_path):
     graph, features, _ = counting_puzzle()
     labels = np.random.default_rng(2).integers(2, size=len(features))
-    _, table = run_on(local, tmp_path, graph, features, labels, label_rounds=3)
+    _, table = run_on(tmp_path, graph, features, labels, label_rounds=3, **TOKENS_ONLY)
     tokens, trains = zarr.open_array(tmp_path / "label-rounds.zarr/mean")[:], table.split == "train"
     correlations = np.corrcoef(labels[trains], tokens[trains].reshape(trains.sum(), -1).T)[0, 1:]
     assert abs(correlations).max() < 0.08
@@ -99,6 +101,6 @@ def test_a_later_graph_is_read_by_the_saved_networks(tmp_path):
     np.testing.assert_allclose(later.p_1, widened.p_1, atol=1e-6)
 
 
-def test_rounds_are_refused_where_they_do_not_apply(local, tmp_path):
+def test_rounds_are_refused_where_they_do_not_apply(tmp_path):
     with pytest.raises(InputError, match="--label-rounds is for classes on an undirected graph"):
-        run_on(local, tmp_path, *communities(100), label_rounds=1, directed=True)
+        run_on(tmp_path, *communities(100), label_rounds=1, directed=True)

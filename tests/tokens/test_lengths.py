@@ -2,17 +2,20 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import zarr
-from graphs import communities, run_on, searched, undirected
+from graphs import TOKENS_ONLY, communities, run_on, searched, undirected
 
 import satg_scale
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
-def test_the_lengths_are_those_of_searched_shells_and_of_matrix_powers(local, tmp_path):
+
+def test_the_lengths_are_those_of_searched_shells_and_of_matrix_powers(tmp_path):
     matrix, features, labels = communities(200, width=70)
     joined = np.arange(200) != 5  # so that some shells are empty
     matrix = undirected(matrix * np.outer(joined, joined))
-    run_on(local, tmp_path, matrix, features, labels, hops=2, pe_dim=4, epochs=1)
+    run_on(tmp_path, matrix, features, labels, hops=2, pe_dim=4, **TOKENS_ONLY)
     own = zarr.open(tmp_path / "shells.zarr/mean")[:, 0].astype(float)
     looped = matrix.toarray() + np.eye(200)
     step = looped / np.sqrt(np.outer(looped.sum(axis=1), looped.sum(axis=1)))

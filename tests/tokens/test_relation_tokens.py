@@ -27,6 +27,8 @@ from satg_scale.engine import Demand, Slicing
 from satg_scale.kernels.hashing import draws
 from satg_scale.tokens import label_paths
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 NODES, CLOSE = 12, {"atol": 6e-3, "rtol": 4e-3}
 
 

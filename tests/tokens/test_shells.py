@@ -27,7 +27,7 @@ def assert_searched(matrix, mean, count, hops):
     seed=st.integers(0, 1000),
 )
 def test_exact_tokens_equal_a_plain_search_for_any_shard_size(
-    local, tmp_path_factory, nodes, density, width, hops, chunk_rows, workers, seed
+    tmp_path_factory, nodes, density, width, hops, chunk_rows, workers, seed
 ):
     matrix = random_graph(nodes, int(nodes * density), seed)
     features = np.random.default_rng(seed).normal(size=(nodes, width))
@@ -35,7 +35,7 @@ def test_exact_tokens_equal_a_plain_search_for_any_shard_size(
         patch.setattr(ingest, "chunk_rows_for", lambda *_: chunk_rows)
         out = tmp_path_factory.mktemp("exact")
         chosen = {"hops": hops, "shells": "exact", "pe_dim": 0, "workers": workers}
-        assert_searched(matrix, *tokens_of(local, out, matrix, features, **chosen), hops)
+        assert_searched(matrix, *tokens_of(out, matrix, features, **chosen), hops)
 
 
 def test_ray_tasks_write_what_a_search_finds_and_plain_zarr_reads_it(ray, tmp_path):
@@ -51,31 +51,31 @@ def test_ray_tasks_write_what_a_search_finds_and_plain_zarr_reads_it(ray, tmp_pa
     np.testing.assert_array_equal(lists, undirected(matrix).sorted_indices().indices)
 
 
-def test_a_triangle_with_a_tail_a_long_path_and_two_components(local, tmp_path):
+def test_a_triangle_with_a_tail_a_long_path_and_two_components(tmp_path):
     edges = [(0, 1), (1, 2), (2, 0), (2, 3), *((i, i + 1) for i in range(4, 12))]
     matrix = adjacency(edges, 13)
-    assert_searched(matrix, *tokens_of(local, tmp_path, matrix, np.eye(13), pe_rounds=1), 3)
+    assert_searched(matrix, *tokens_of(tmp_path, matrix, np.eye(13), pe_rounds=1), 3)
 
 
 @pytest.mark.parametrize("shells", ["exact", "sketch"])
-def test_a_ball_that_covers_the_graph_leaves_an_empty_global_token(local, tmp_path, shells):
+def test_a_ball_that_covers_the_graph_leaves_an_empty_global_token(tmp_path, shells):
     matrix = adjacency([(0, leaf) for leaf in range(1, 200)], 200)
-    mean, count = tokens_of(local, tmp_path, matrix, shells=shells, pe_rounds=1)
+    mean, count = tokens_of(tmp_path, matrix, shells=shells, pe_rounds=1)
     assert np.isfinite(mean).all()
     assert not mean[:, -1].any() and not count[:, -1].any()
 
 
-def test_one_node_beyond_a_huge_ball_is_recovered_by_subtraction(local, tmp_path):
+def test_one_node_beyond_a_huge_ball_is_recovered_by_subtraction(tmp_path):
     matrix = adjacency([(0, leaf) for leaf in range(1, 4000)], 4001)
     features = np.random.default_rng(0).normal(3, 1, (4001, 4))
     chosen = {"shells": "exact", "pe_dim": 0, "scale_features": False}
-    mean, _ = tokens_of(local, tmp_path, matrix, features, **chosen)
+    mean, _ = tokens_of(tmp_path, matrix, features, **chosen)
     np.testing.assert_allclose(mean[:-1, -1], np.tile(mean[-1, 0], (4000, 1)), atol=5e-3)
 
 
-def test_walk_tokens_are_powers_of_the_normalised_adjacency(local, tmp_path):
+def test_walk_tokens_are_powers_of_the_normalised_adjacency(tmp_path):
     matrix, features, _ = communities(600)
-    mean, _ = tokens_of(local, tmp_path, matrix, features, walk_hops=3, pe_rounds=0)
+    mean, _ = tokens_of(tmp_path, matrix, features, walk_hops=3, pe_rounds=0)
     looped = undirected(matrix).toarray() + np.eye(600)
     step = looped / np.sqrt(np.outer(looped.sum(1), looped.sum(1)))
     expected = [np.linalg.matrix_power(step, k) @ mean[:, 0] for k in (1, 2, 3)]
@@ -94,13 +94,13 @@ def test_cut_bags_keep_their_members(sizes, piece):
 
 
 @pytest.mark.parametrize("backend", ["cuda", "torch-sparse"])
-def test_a_backend_gives_the_default_s_tokens(local, tmp_path, backend):
+def test_a_backend_gives_the_default_s_tokens(tmp_path, backend):
     """Without a GPU, these stages run the CUDA backend's code on the CPU."""
     if backend == "torch-sparse":
         pytest.importorskip("torch_sparse")
     matrix, features, _ = communities(400)
     (mean, count), (expected, counted) = (
-        tokens_of(local, tmp_path / each, matrix, features, shells="sketch", pe_dim=0, backend=each)
+        tokens_of(tmp_path / each, matrix, features, shells="sketch", pe_dim=0, backend=each)
         for each in (backend, "numba")
     )
     np.testing.assert_array_equal(count, counted)

@@ -1,14 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from graphs import adjacency, block_of, random_graph, searched, tokens_of, undirected
 
-from satg_scale.datasets.locate import locate
+import satg_scale
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.hashing import draws, keys_of
 from satg_scale.kernels.sketch import deal, expected_error, first_sketches, sample_shells
-from satg_scale.report import describe_plan
-from satg_scale.settings import Settings
+from satg_scale.report.plan import describe_plan
 
 
 def test_keys_are_fnv1a_then_splitmix64():
@@ -22,7 +22,7 @@ def test_keys_are_fnv1a_then_splitmix64():
 @pytest.fixture(scope="module")
 def arxiv(data):
     """The graph, and the true shells at hops 2 and 3 of 300 of its nodes."""
-    edges = np.loadtxt(data / "ogbn_arxiv/raw/edge.csv.gz", int, delimiter=",")
+    edges = pd.read_csv(data / "ogbn_arxiv/raw/edge.csv.gz", header=None)
     matrix = undirected(adjacency(edges, 169_343)).sorted_indices()
     sample = np.random.default_rng(0).choice(169_343, 300, replace=False)
     balls = [sp.eye_array(169_343, format="csr")[sample]]
@@ -70,12 +70,12 @@ def test_samples_on_arxiv_lie_in_their_shells_and_their_means_converge(arxiv):
 
 
 @pytest.mark.parametrize("hops", [2, 4, 7])
-def test_stored_sketched_tokens_are_near_the_exact_ones(local, tmp_path, hops):
+def test_stored_sketched_tokens_are_near_the_exact_ones(tmp_path, hops):
     """At 7 hops most balls cover the giant component, where plain subtraction would blow up."""
     matrix = random_graph(900, 1800)
     features = np.random.default_rng(0).normal(size=(900, 4))
     chosen = {"hops": hops, "shells": "sketch", "sketch_size": 512, "pe_dim": 0}
-    mean, count = tokens_of(local, tmp_path, matrix, features, **chosen)
+    mean, count = tokens_of(tmp_path, matrix, features, **chosen)
     true_mean, true_count = searched(matrix, mean[:, 0], hops)
     np.testing.assert_array_equal(count[:, :2], true_count[:, :2])
     assert (count >= 0).all() and not mean[count == 0].any()
@@ -84,26 +84,26 @@ def test_stored_sketched_tokens_are_near_the_exact_ones(local, tmp_path, hops):
     assert abs(mean[:, -1]).max() < 1
 
 
-def test_the_plan_predicts_the_error_of_counts(local, tmp_path):
+def test_the_plan_predicts_the_error_of_counts(tmp_path):
     matrix = random_graph(1500, 6000)
     true = searched(matrix, np.zeros((1500, 1)), 3)[1]
     errors = []
     for seed in range(4):
         chosen = {"shells": "sketch", "sketch_size": 32, "pe_dim": 1, "pe_rounds": 0}
-        count = tokens_of(local, tmp_path, matrix, token_seed=seed, **chosen)[1]
+        count = tokens_of(tmp_path, matrix, token_seed=seed, **chosen)[1]
         errors.append(count[true[:, 3] > 0, 3] / true[true[:, 3] > 0, 3] - 1)
     predicted, _ = expected_error(true[:, 3], true[:, :4].sum(axis=1), 32)
     assert predicted == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=0.3)
 
 
-def test_a_star_is_sketched_and_its_hub_named(local, tmp_path):
+def test_a_star_is_sketched_and_its_hub_named(tmp_path):
     star = adjacency([(7, leaf) for leaf in range(20_001)], 20_001)
-    plan = describe_plan(local.plan(locate(star), Settings.of(memory="256MiB")))
+    plan = describe_plan(satg_scale.plan(star, memory="256MiB"))
     assert any("7 (degree 20,000)" in line for line in plan)
     assert [line.split()[2] for line in plan if line.split()[:1] in (["1"], ["2"])] == [
         "exact",
         "sketch",
     ]
-    _, count = tokens_of(local, tmp_path, star, memory="256MiB", pe_rounds=0)
+    _, count = tokens_of(tmp_path, star, memory="256MiB", pe_rounds=0)
     assert count[7].tolist() == [1, 20_000, 0, 0, 0]
     assert count[0, 2] == pytest.approx(19_999, rel=0.4)

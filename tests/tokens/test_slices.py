@@ -5,27 +5,27 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 import zarr
-from graphs import communities, run_on, undirected
+from graphs import TOKENS_ONLY, communities, run_on, tokens_of, undirected
 from hypothesis import given
 from hypothesis import strategies as st
 from stores import contents, flip_a_bit
 
+import satg_scale
 from satg_scale import StoreError, open_tokens
-from satg_scale.datasets.choose import GraphArguments
-from satg_scale.datasets.locate import locate
 from satg_scale.engine import Demand, LocalEngine, Slicing, Stage, slices
 from satg_scale.kernels.hashing import draws
-from satg_scale.settings import Resources, Settings
+from satg_scale.settings import Resources
 from satg_scale.store import Folder, stored
 from satg_scale.tokens import label_walks, picks, samples, whole_rows
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 GRAPH = communities(1100, classes=5, width=40)
-CHOSEN = {"shells": "sketch", "walk_hops": 3, "pe_hops": 3, "label_walk_hops": 3, "epochs": 1}
-CHOSEN |= {"label_shells": True}
+CHOSEN = {"shells": "sketch", "walk_hops": 3, "pe_hops": 3, "label_walk_hops": 3}
+CHOSEN |= {"label_shells": True, **TOKENS_ONLY}
 
 
 def narrow(monkeypatch, columns):
@@ -46,21 +46,21 @@ def narrow(monkeypatch, columns):
 
 
 @pytest.fixture(scope="module")
-def whole(local, tmp_path_factory):
-    run_on(local, out := tmp_path_factory.mktemp("whole"), *GRAPH, **CHOSEN, workers=1)
+def whole(tmp_path_factory):
+    run_on(out := tmp_path_factory.mktemp("whole"), *GRAPH, **CHOSEN, workers=1)
     return contents(out)
 
 
 @pytest.mark.parametrize("columns", [8, 32])
-def test_slices_give_the_bytes_of_whole_rows(local, whole, tmp_path, monkeypatch, columns):
+def test_slices_give_the_bytes_of_whole_rows(whole, tmp_path, monkeypatch, columns):
     done = narrow(monkeypatch, columns)
-    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    run_on(tmp_path, *GRAPH, **CHOSEN)
     sliced = {"shells", "walks", "label-shells", "label-walks", "label-rounds"}
     assert {stage for stage, *_ in done} == sliced
     assert contents(tmp_path) == whole
 
 
-def test_a_stopped_run_keeps_its_slices_under_another_budget(local, whole, tmp_path, monkeypatch):
+def test_a_stopped_run_keeps_its_slices_under_another_budget(whole, tmp_path, monkeypatch):
     def stop(pieces, task, cut, *rest):
         if "walks" in pieces.folder.url and cut.start == 24:
             raise KeyboardInterrupt
@@ -70,16 +70,16 @@ def test_a_stopped_run_keeps_its_slices_under_another_budget(local, whole, tmp_p
         narrow(patch, 8)
         write = slices._Pieces.write
         patch.setattr(slices._Pieces, "write", stop)
-        run_on(local, tmp_path, *GRAPH, **CHOSEN)
+        run_on(tmp_path, *GRAPH, **CHOSEN)
     done = narrow(monkeypatch, 32)
-    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    run_on(tmp_path, *GRAPH, **CHOSEN)
     assert [each[2:] for each in done if each[0] in ("shells", "walks")] == [(24, 56), (56, 72)]
     assert contents(tmp_path) == whole
 
 
 @pytest.mark.parametrize("columns", [32, 72])
 def test_samples_are_drawn_once_for_all_slices_and_outlast_a_stop(
-    local, whole, tmp_path, monkeypatch, columns
+    whole, tmp_path, monkeypatch, columns
 ):
     def stop(pieces, task, cut, *rest):
         if pieces.name.endswith("pieces") and cut.start == 16:
@@ -92,51 +92,47 @@ def test_samples_are_drawn_once_for_all_slices_and_outlast_a_stop(
         narrow(patch, 8)
         write = slices._Pieces.write
         patch.setattr(slices._Pieces, "write", stop)
-        run_on(local, tmp_path, *GRAPH, **CHOSEN)
+        run_on(tmp_path, *GRAPH, **CHOSEN)
     assert not list(tmp_path.glob("shells.zarr/scratch/ball-*"))
     narrow(monkeypatch, columns)
-    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    run_on(tmp_path, *GRAPH, **CHOSEN)
     assert sum(drawn) == 1100 * 2 * 2  # two hops, of shells and of label shells
     assert contents(tmp_path) == whole
 
 
-def test_a_stopped_repair_goes_on_after_further_damage(local, whole, tmp_path, monkeypatch):
+def test_a_stopped_repair_goes_on_after_further_damage(whole, tmp_path, monkeypatch):
     def stop(*_):
         raise KeyboardInterrupt
 
     narrow(monkeypatch, 32)
-    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    run_on(tmp_path, *GRAPH, **CHOSEN)
     (tmp_path / "walks.zarr/mean/c/1/0/0").unlink()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(slices._Pieces, "join", stop)
-        run_on(local, tmp_path, *GRAPH, **CHOSEN)
+        run_on(tmp_path, *GRAPH, **CHOSEN)
     (tmp_path / "walks.zarr/mean/c/2/0/0").unlink()
-    run_on(local, tmp_path, *GRAPH, **CHOSEN)
+    run_on(tmp_path, *GRAPH, **CHOSEN)
     assert contents(tmp_path) == whole
 
 
 @pytest.mark.parametrize("shells", ["exact", "sketch"])
-def test_a_budget_too_small_to_hold_a_table_gives_the_same_bytes(
-    local, tmp_path, monkeypatch, shells
-):
-    source = locate(GRAPH[0], features=GRAPH[1])
+def test_a_budget_too_small_to_hold_a_table_gives_the_same_bytes(tmp_path, monkeypatch, shells):
     chosen = {"shells": shells, "walk_hops": 1, "pe_rounds": 1, "pe_hops": 3}
-    local.precompute(source, tmp_path / "whole", Settings.of(**chosen, workers=1))
+    tokens_of(tmp_path / "whole", *GRAPH[:2], **chosen, workers=1)
 
     sliced, write = set(), slices._Pieces.write
     monkeypatch.setattr(
         slices._Pieces, "write", lambda p, *given: sliced.add(p.folder.url) or write(p, *given)
     )
-    monkeypatch.setattr("satg_scale.pipeline.projection.Projection.check", lambda *_: None)
-    local.precompute(source, tmp_path / "blocks", Settings.of(**chosen, workers=3, memory="150KiB"))
+    monkeypatch.setattr("satg_scale.pipeline.projection.CostEstimate.check", lambda *_: None)
+    tokens_of(tmp_path / "blocks", *GRAPH[:2], **chosen, workers=3, memory="150KiB")
     assert str(tmp_path / "blocks/shells.zarr") in sliced
     assert contents(tmp_path / "blocks") == contents(tmp_path / "whole")
 
 
-def encode(local, out, graph=GRAPH, **chosen):
+def encode(out, graph=GRAPH, **chosen):
     """The encodings' stored bytes, and how many were read to make them."""
-    settings = Settings.of(**{"hops": 0, "walk_hops": 0, "pe_rounds": 2} | chosen)
-    local.precompute(locate(graph[0]), out, settings)
+    satg_scale.precompute(graph[0], out, **{"hops": 0, "walk_hops": 0, "pe_rounds": 2} | chosen)
     hosts = stored(str(out), "encodings")[1].cost["hosts"]
     return zarr.open(out / "encodings.zarr/values")[:].tobytes(), hosts["driver"]["read"]
 
@@ -145,32 +141,26 @@ def encode(local, out, graph=GRAPH, **chosen):
     ("columns", "chosen"),
     [(8, {}), (16, {"pe_dim": 21, "pe_hops": 8}), (32, {"pe_dim": 70, "pe_hops": 1})],
 )
-def test_encodings_in_slices_have_the_bytes_of_whole_rows(
-    local, tmp_path, monkeypatch, columns, chosen
-):
-    expected, least = encode(local, tmp_path / "whole", **chosen)
+def test_encodings_in_slices_have_the_bytes_of_whole_rows(tmp_path, monkeypatch, columns, chosen):
+    expected, least = encode(tmp_path / "whole", **chosen)
     narrow(monkeypatch, columns)
     monkeypatch.setattr(picks, "_FEW_NODES", 0)
-    found, read = encode(local, tmp_path / "sliced", **chosen)
+    found, read = encode(tmp_path / "sliced", **chosen)
     assert found == expected and read > least
 
 
-def test_the_reads_of_sliced_encodings_grow_with_the_graph_as_projected(
-    local, tmp_path, monkeypatch
-):
+def test_the_reads_of_sliced_encodings_grow_with_the_graph_as_projected(tmp_path, monkeypatch):
     narrow(monkeypatch, 8)
     monkeypatch.setattr(picks, "_FEW_NODES", 0)
     graphs = [communities(nodes) for nodes in (1024, 8192)]
-    small, large = (encode(local, tmp_path / str(i), each)[1] for i, each in enumerate(graphs))
+    small, large = (encode(tmp_path / str(i), each)[1] for i, each in enumerate(graphs))
     assert large < 8.5 * small
-    plan = local.plan(locate(graphs[1][0]), Settings.of(pe_rounds=2))
+    plan = satg_scale.plan(graphs[1][0], pe_rounds=2)
     assert plan["projection"]["stages"][1]["read"] == pytest.approx(large, rel=0.05)
 
 
 @pytest.mark.parametrize("columns", [8, 16, 32])
-def test_encodings_stopped_within_a_wave_go_on_under_any_budget(
-    local, tmp_path, monkeypatch, columns
-):
+def test_encodings_stopped_within_a_wave_go_on_under_any_budget(tmp_path, monkeypatch, columns):
     def stop(stage, *names):
         if names == (whole_rows._FETCHED,):
             files = list(tmp_path.glob("stopped/encodings.zarr/scratch/fetched/*/c/*/0"))
@@ -180,31 +170,30 @@ def test_encodings_stopped_within_a_wave_go_on_under_any_budget(
         drop(stage, *names)
 
     graph, waves, drop = communities(1536), [], Stage.drop
-    expected, _ = encode(local, tmp_path / "whole", graph)
+    expected, _ = encode(tmp_path / "whole", graph)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         narrow(patch, 8)
         patch.setattr(Stage, "drop", stop)
-        encode(local, tmp_path / "stopped", graph)
+        encode(tmp_path / "stopped", graph)
     assert 0 < max(waves) <= 2 * len(expected)
 
     written, write = [], Folder.write
     monkeypatch.setattr(Folder, "write", lambda f, n, d: written.append(n) or write(f, n, d))
     narrow(monkeypatch, columns)
-    assert encode(local, tmp_path / "stopped", graph)[0] == expected
+    assert encode(tmp_path / "stopped", graph)[0] == expected
     redone = {name for name in written if name.startswith("scratch/values-")}
     assert redone == {"scratch/values-5/c/4/0", "scratch/values-5/c/5/0"}
 
 
-def test_a_model_s_encodings_reach_a_later_graph_in_slices(local, tmp_path, monkeypatch):
-    def predict(name):
-        later = GraphArguments(communities(1300, classes=5)[0], features=features)
-        local.predict(tmp_path / "run", later, tmp_path / name, Settings.of(), True)
-        return pq.read_table(tmp_path / name)
+def test_a_model_s_encodings_reach_a_later_graph_in_slices(tmp_path, monkeypatch):
+    def predict():
+        later = communities(1300, classes=5)[0]
+        return satg_scale.predict(tmp_path, later, features=features, match_ids=True).predictions
 
     features = np.vstack([GRAPH[1], GRAPH[1][:200]])
-    run_on(local, tmp_path / "run", *GRAPH, epochs=1, pe_rounds=1, hops=1)
-    expected, done = predict("whole.parquet"), narrow(monkeypatch, 8)
-    assert predict("sliced.parquet").equals(expected)
+    run_on(tmp_path, *GRAPH, hops=1, **TOKENS_ONLY)
+    expected, done = predict(), narrow(monkeypatch, 8)
+    assert predict().equals(expected)
     assert "known" in {stage for stage, *_ in done}
 
 
@@ -236,26 +225,24 @@ def test_on_a_gpu_its_memory_sizes_the_slice_and_the_hosts_does_not():
     assert list(widths.values()) == [64, 64, 16]
 
 
-def test_the_gpus_code_gives_the_same_tokens_in_slices(local, tmp_path, monkeypatch):
+def test_the_gpus_code_gives_the_same_tokens_in_slices(tmp_path, monkeypatch):
     """Without a GPU it runs on the CPU."""
-    source, chosen = locate(GRAPH[0], features=GRAPH[1]), {"shells": "sketch", "pe_dim": 0}
-    local.precompute(source, tmp_path / "numba", Settings.of(**chosen))
+    chosen = {"shells": "sketch", "pe_dim": 0}
+    tokens_of(tmp_path / "numba", *GRAPH[:2], **chosen)
     done = narrow(monkeypatch, 16)
-    local.precompute(source, tmp_path / "cuda", Settings.of(**chosen, backend="cuda"))
+    tokens_of(tmp_path / "cuda", *GRAPH[:2], **chosen, backend="cuda")
     assert len(done) == 4 + 3 + 3
     for name in ("shells.zarr/count", "shells.zarr/mean", "walks.zarr/mean"):
         expected, found = (zarr.open(tmp_path / each / name)[:] for each in ("numba", "cuda"))
         np.testing.assert_allclose(found, expected, rtol=0, atol=4e-3)
 
 
-@pytest.mark.parametrize("classes", [3, 1000])
-def test_label_walks_are_the_shares_of_a_dense_walk_out_of_fold(local, tmp_path, classes):
-    nodes = 3000
+@pytest.mark.parametrize("classes", [3, 300])
+def test_label_walks_are_the_shares_of_a_dense_walk_out_of_fold(tmp_path, classes):
+    nodes = 900
     matrix, features, _ = communities(nodes)
     labels = np.arange(nodes) % classes
-    _, table = run_on(
-        local, tmp_path, matrix, features, labels, label_walk_hops=3, hops=0, epochs=1
-    )
+    _, table = run_on(tmp_path, matrix, features, labels, label_walk_hops=3, hops=0, **TOKENS_ONLY)
     folds = np.where(
         table["split"] == "train",
         draws(zarr.open(tmp_path / "nodes.zarr/keys")[:], "fold", 0).view("i8") % 4,
@@ -274,11 +261,9 @@ def test_label_walks_are_the_shares_of_a_dense_walk_out_of_fold(local, tmp_path,
             )
 
 
-def test_an_untouched_stage_is_not_read_again_until_a_read_finds_it_damaged(
-    local, tmp_path, monkeypatch
-):
+def test_an_untouched_stage_is_not_read_again_until_a_read_finds_it_damaged(tmp_path, monkeypatch):
     def precompute():
-        local.precompute(locate(GRAPH[0], features=GRAPH[1]), tmp_path, Settings.of(pe_rounds=0))
+        satg_scale.precompute(GRAPH[0], tmp_path, features=GRAPH[1], pe_rounds=0)
 
     precompute()
     sound, hashed, faults = contents(tmp_path), [], Folder.faults

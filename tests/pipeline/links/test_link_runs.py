@@ -202,6 +202,7 @@ def test_refusals(tmp_path, chosen, pairs, message):
         run(circles(), pairs=pairs and tmp_path / "pairs.csv", **chosen)
 
 
+@pytest.mark.cluster
 def test_on_ray(ray, result):
     other = run(EDGES, nodes=NODES, top=3, engine="ray")
     assert other.metrics["test"]["roc_auc"] == pytest.approx(result.metrics["test"]["roc_auc"])

@@ -15,6 +15,8 @@ import satg_scale
 from satg_scale.cli import main
 from satg_scale.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("no_charts")
+
 PAIRS = np.random.default_rng(0).permutation(np.unique(np.sort(ends(circles()), axis=1), axis=0))
 TRAIN, VALID, TEST = PAIRS[200:], PAIRS[:100], PAIRS[100:200]
 FAR = (np.arange(100)[:, None] + np.arange(120, 180)) % 300
