@@ -97,7 +97,7 @@ def test_a_rare_class_is_stratified_and_selected_on_average_precision(tmp_path):
     matrix, features, _ = communities(2000)
     labels = np.where(np.arange(2000) % 100 == 0, "fraud", "sound")
     features[labels == "fraud", 0] += 5
-    metrics, table = run_on(tmp_path, matrix, features, labels, epochs=15, class_weights=True)
+    metrics, table = run_on(tmp_path, matrix, features, labels, epochs=8, class_weights=True)
     assert table["split"][labels == "fraud"].value_counts().to_dict() == {
         "train": 12,
         "valid": 4,

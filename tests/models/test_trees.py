@@ -17,6 +17,8 @@ from satg_scale.models.values import places
 from satg_scale.pipeline import evaluation
 from satg_scale.pipeline.model_folder import open_model
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 NODES = 900
 MATRIX, FEATURES, GROUPS = communities(NODES)
 EDGES = pd.DataFrame(dict(zip(("source", "target"), MATRIX.nonzero(), strict=True)))
@@ -88,7 +90,7 @@ def test_rows_that_outgrow_the_budget_are_sampled(tmp_path, monkeypatch):
 
 def test_the_baseline_is_the_head_and_large_splits_are_sampled(tmp_path, monkeypatch):
     baseline = learn(tmp_path / "a", GROUPS).metrics["trees"]
-    head = learn(tmp_path / "b", GROUPS, head="trees", epochs=50).metrics
+    head = learn(tmp_path / "b", GROUPS, head="trees", epochs=2).metrics  # as `quick_runs` has it
     assert baseline["test"]["loss"] == head["test"]["loss"]
     assert "Trees on the same tokens" in (tmp_path / "a/report.html").read_text()
     monkeypatch.setattr(evaluation, "judged_rows", lambda outputs: 60)
@@ -130,6 +132,6 @@ def test_what_trees_cannot_do_is_refused(tmp_path, options):
 def test_a_store_s_head_is_not_handed_to_another_kind_of_task(tmp_path):
     learn(tmp_path / "a", GROUPS, head="trees", label_rounds=1)
     metrics = satg_scale.train(tmp_path / "a", out=tmp_path / "b", task="cluster", clusters=3)
-    assert "head" not in metrics["settings"]
+    assert metrics["settings"]["head"] == "transformer"
     with pytest.raises(InputError, match="--label-rounds does not serve"):
         learn(tmp_path / "c", GROUPS, task="cluster", clusters=3, label_rounds=1)

@@ -17,7 +17,7 @@ from satg_scale.cli import main
 from satg_scale.errors import StoreError
 from satg_scale.models.transformer.head import Transformer
 
-pytestmark = pytest.mark.usefixtures("no_charts")
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 
 @pytest.mark.parametrize("name", ["hostile", "rare"])

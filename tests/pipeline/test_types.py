@@ -8,7 +8,7 @@ from histories import history, run, tokens
 import satg_scale
 from satg_scale import InputError
 
-pytestmark = pytest.mark.usefixtures("no_charts")
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 RANDOM = np.random.default_rng(0)
 ITEMS = pd.DataFrame({"id": range(40), "year": 2000 + np.arange(40) % 2 * 5})

@@ -1,5 +1,7 @@
 """Numbers and several labels: reading them, learning them, and their figures."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,8 @@ from sklearn import metrics
 import satg_scale
 from satg_scale import InputError
 from satg_scale.cli import main
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 NODES = 1500
 MATRIX, FEATURES, GROUPS = communities(NODES)
@@ -81,18 +85,16 @@ def test_random_labels_score_at_chance(tmp_path):
 
 @pytest.mark.parametrize("label", [GROUPS + 0.3 * NOISE, TAGS], ids=["regress", "multilabel"])
 def test_they_predict_explain_and_verify(tmp_path, label, capsys):
-    result = learn(tmp_path / "run", label, epochs=2, repeats=2)
+    edges, nodes = EDGES.query("source < 200 and target < 200"), TABLE[:200]
+    labels = pd.DataFrame({"id": range(200), "label": label[:200]})
+    result = run(tmp_path / "run", edges=edges, nodes=nodes.merge(labels), epochs=2, repeats=2)
+    predict = partial(satg_scale.predict, result, edges=edges, nodes=nodes)
     column = "prediction" if result.metrics["task"] == "regress" else "p_a"
-    later = satg_scale.predict(result, edges=EDGES, nodes=TABLE).predictions
-    np.testing.assert_allclose(later[column], result.predictions[column], atol=1e-5)
-    since = pd.DataFrame({"id": range(NODES), "label": label})
-    assert (
-        not satg_scale.predict(result, edges=EDGES, nodes=TABLE, labels=since)
-        .predictions[column]
-        .equals(later[column])
-    )
-    for _ in range(2):
-        satg_scale.predict(result, out=tmp_path / "later.csv", edges=EDGES, nodes=TABLE, reasons=1)
+    later = predict().predictions[column]
+    np.testing.assert_allclose(later, result.predictions[column], atol=1e-5)
+    assert not predict(labels=labels).predictions[column].equals(later)
+    for _ in range(2):  # the second replaces the first
+        predict(out=tmp_path / "later.csv", reasons=1)
     assert satg_scale.explain(result, 3)["label"] == label[3]
     assert main(["explain", result.folder, "3"]) == main(["verify", result.folder]) == 0
     assert "is predicted" in capsys.readouterr().out

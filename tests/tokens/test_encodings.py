@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from graphs import adjacency, communities, tokens_of, undirected
+from torch.nn.functional import normalize
 
 from satg_scale.kernels.contrastive import contrastive_loss, unit
 from satg_scale.tokens import picks
@@ -9,7 +10,7 @@ from satg_scale.tokens import picks
 
 def dense_equation_3(z, others, gamma, counted, tau):
     """Eq. 3 as printed: gamma marks the positives among the `counted` columns of each row."""
-    similarity = torch.cosine_similarity(z[:, None], others[None], dim=-1)
+    similarity = normalize(z) @ normalize(others).T
     weights = (similarity / tau).exp() * counted
     return -((gamma * weights).sum(dim=1) / weights.sum(dim=1)).log()
 

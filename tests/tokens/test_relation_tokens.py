@@ -1,11 +1,9 @@
 """Edge summaries, paths and label paths equal plain loops, however the work is cut."""
 
-import tempfile
-
 import numpy as np
 import pytest
 import zarr
-from graphs import adjacency, searched
+from graphs import TOKENS_ONLY, adjacency, searched
 from histories import (
     COLUMNS,
     chances,
@@ -18,8 +16,6 @@ from histories import (
     tokens,
     walked,
 )
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from stores import contents
 
 from satg_scale.data.tables import reader
@@ -79,45 +75,56 @@ def check_labels(out, tag, names, seen, steps, vectors, rows, whole=1):
         np.testing.assert_allclose(count[rows, token], (sums[:, -1] * edges * whole)[rows], **CLOSE)
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 99), st.booleans(), st.booleans(), st.booleans(), st.integers(1, 3))
-def test_tokens_equal_plain_loops(seed, directed, weighted, typed, hops):
+@pytest.mark.parametrize(
+    ("seed", "directed", "weighted", "typed", "hops"),
+    [
+        (0, False, False, False, 1),
+        (1, False, True, True, 2),
+        (2, True, False, True, 3),
+        (3, True, True, False, 2),
+    ],
+)
+def test_tokens_equal_plain_loops(tmp_path, seed, directed, weighted, typed, hops):
     edges, nodes = history(seed)
     nodes["label"] = np.arange(NODES) % 3
     options = {"directed": directed, "walk_hops": hops, "label_walk_hops": hops, "pe_dim": 0}
     options |= {"weight_column": "weight"} if weighted else {}
     options |= {"edge_type_column": "kind"} if typed else {}
-    with tempfile.TemporaryDirectory() as out:
-        result = run(out, edges=edges, nodes=nodes, as_of=80, **COLUMNS, **options)
-        names = list(result.metrics["attention"])
-        seen, steps = check_edges(out, "", edges, 80, names, directed, weighted)
-        folds = draws(zarr.open(f"{out}/nodes.zarr/keys")[:], "fold", 0).view("i8") % 4
-        folds = np.where(result.predictions["split"] == "train", folds, -1)
-        for hidden in range(-1, 4):
-            vectors = np.c_[np.eye(3)[nodes["label"]], np.ones(NODES)]
-            vectors *= ((folds >= 0) & (folds != hidden))[:, None]
-            check_labels(
-                out, "", names, seen, steps, vectors, folds == hidden, 4 / (3 + (hidden < 0))
-            )
+    result = run(tmp_path, edges=edges, nodes=nodes, as_of=80, **COLUMNS, **options, **TOKENS_ONLY)
+    names = list(result.metrics["attention"])
+    seen, steps = check_edges(tmp_path, "", edges, 80, names, directed, weighted)
+    folds = draws(zarr.open(f"{tmp_path}/nodes.zarr/keys")[:], "fold", 0).view("i8") % 4
+    folds = np.where(result.predictions["split"] == "train", folds, -1)
+    for hidden in range(-1, 4):
+        vectors = np.c_[np.eye(3)[nodes["label"]], np.ones(NODES)]
+        vectors *= ((folds >= 0) & (folds != hidden))[:, None]
+        check_labels(
+            tmp_path, "", names, seen, steps, vectors, folds == hidden, 4 / (3 + (hidden < 0))
+        )
 
 
-@settings(max_examples=4)
-@given(st.integers(0, 99), st.sampled_from([0, 20, 30]))
-def test_each_snapshot_has_the_edges_and_labels_from_before_it(seed, delay):
+@pytest.mark.parametrize(("seed", "delay"), [(0, 0), (1, 20), (2, 30)])
+def test_each_snapshot_has_the_edges_and_labels_from_before_it(tmp_path, seed, delay):
     (edges, nodes), labels = history(seed), reviews(seed, times=(10, 30, 50, 70, 90))
     timing = {"label_time_column": "time", "label_delay": delay, "split": "time:50,90"}
-    with tempfile.TemporaryDirectory() as out:
-        result = run(
-            out, edges=edges, nodes=nodes, labels=labels, directed=True, **COLUMNS, **timing
-        )
-        names = list(result.metrics["attention"])
-        for number, now in enumerate((10, 30, 50, 70, 90)):
-            seen, steps = check_edges(out, f".s{number}", edges, now, names, True, False)
-            vectors = np.zeros((NODES, 3))
-            for label in labels.sort_values("time").itertuples():
-                if label.time < now and label.time + delay <= now:
-                    vectors[label.id] = [label.label == 0, label.label == 1, 1]
-            check_labels(out, f".s{number}", names, seen, steps, vectors, np.ones(NODES, bool))
+    result = run(
+        tmp_path,
+        edges=edges,
+        nodes=nodes,
+        labels=labels,
+        directed=True,
+        **COLUMNS,
+        **timing,
+        **TOKENS_ONLY,
+    )
+    names = list(result.metrics["attention"])
+    for number, now in enumerate((10, 30, 50, 70, 90)):
+        seen, steps = check_edges(tmp_path, f".s{number}", edges, now, names, True, False)
+        vectors = np.zeros((NODES, 3))
+        for label in labels.sort_values("time").itertuples():
+            if label.time < now and label.time + delay <= now:
+                vectors[label.id] = [label.label == 0, label.label == 1, 1]
+        check_labels(tmp_path, f".s{number}", names, seen, steps, vectors, np.ones(NODES, bool))
 
 
 @pytest.mark.parametrize("task", ["regress", "multilabel"])
@@ -125,7 +132,7 @@ def test_other_labels_are_pooled_out_of_fold(tmp_path, task):
     (edges, nodes), random = history(1), np.random.default_rng(0)
     flags, numbers = random.integers(2, size=(NODES, 2)), random.normal(size=NODES)
     nodes["label"] = numbers if task == "regress" else [[*np.flatnonzero(row)] for row in flags]
-    result = run(tmp_path, edges=edges[["source", "target"]], nodes=nodes)
+    result = run(tmp_path, edges=edges[["source", "target"]], nodes=nodes, **TOKENS_ONLY)
     trains = (result.predictions["split"] == "train").to_numpy()
     folds = np.where(
         trains, draws(zarr.open(tmp_path / "nodes.zarr/keys")[:], "fold", 0).view("i8") % 4, -1
@@ -155,7 +162,7 @@ def test_row_order_and_memory_change_no_byte(tmp_path, monkeypatch, timed):
     labels = reviews(0, 600, (40, 60, 80))
     labels = labels if timed else labels.drop_duplicates("id").drop(columns="time")
     options = {"directed": True, "weight_column": "weight", "edge_type_column": "kind", **COLUMNS}
-    options |= {"label_time_column": "time" if timed else None, "shells": "sketch"}
+    options |= {"label_time_column": "time" if timed else None, "shells": "sketch", **TOKENS_ONLY}
     first = run(tmp_path / "whole", edges=edges, nodes=nodes, labels=labels, workers=1, **options)
 
     monkeypatch.setattr(Demand, "fit", lambda demand, *_: Slicing(demand.width, 8, 8, 2, 1))

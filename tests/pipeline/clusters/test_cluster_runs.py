@@ -14,7 +14,7 @@ from satg_scale.models import centroids
 from satg_scale.pipeline.clusters import commands, cost, run
 from satg_scale.store.verify import verify
 
-pytestmark = pytest.mark.usefixtures("no_charts")
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 HERE = {"workers": 1, "engine": "local"}
 

@@ -9,7 +9,7 @@ from link_helpers import both_ways, circles, ends, held_out, listed, node_table,
 
 from satg_scale.graph.candidates import CandidateWalker
 
-pytestmark = pytest.mark.usefixtures("no_charts")
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 BY_TIME = {"time_column": "day", "split": "time:60,80"}
 SPLITS = [{}, {"directed": True}, BY_TIME]

@@ -15,7 +15,7 @@ import satg_scale
 from satg_scale.cli import main
 from satg_scale.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("no_charts")
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 PAIRS = np.random.default_rng(0).permutation(np.unique(np.sort(ends(circles()), axis=1), axis=0))
 TRAIN, VALID, TEST = PAIRS[200:], PAIRS[:100], PAIRS[100:200]
