@@ -1,4 +1,4 @@
-"""A source as stored: its ids, relation, features, labels, examples and split."""
+"""The stored graph: its ids, relations and views, its examples, and their labels and split."""
 
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.examples import Examples

@@ -9,26 +9,29 @@ from functools import cached_property
 
 import numpy as np
 
+from satg_scale.graph.links import as_pairs
 from satg_scale.graph.relation import Relation
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.overlap import Lists, step_from, thinned
 
-BEAM = 64  # nodes that each step goes on from
-FAN = 128  # edges that it follows from each
-SOURCE_BYTES = 128 * BEAM  # that one source's walks take, beside the lists that they follow
-_WALKED, _WALKED_A_PLACE = 54, 4  # candidates from walks: at least, and for each recommendation
+BEAM = 64  # Each step goes on from at most this many nodes.
+FAN = 128  # It follows at most this many edges from each.
+SOURCE_BYTES = 128 * BEAM  # One source's walks take this much, besides the lists that they follow.
+_FEWEST_WALKED = 54  # At least this many candidates come from walks.
+_WALKED_PER_RECOMMENDATION = 4
 
 
 def candidate_count(top: int) -> int:
-    return max(_WALKED, _WALKED_A_PLACE * top) + top
+    """Return how many candidates a source gets when `top` targets are recommended."""
+    return max(_FEWEST_WALKED, _WALKED_PER_RECOMMENDATION * top) + top
 
 
 @dataclass(frozen=True)
 class CandidateWalker:
-    """Its methods take ascending nodes. It holds every node's degree, and reads their lists."""
+    """It holds every node's degree, and reads lists as needed. Sources are in ascending order."""
 
     graph: Relation
-    memory: int  # for the lists that a step follows
+    memory: int  # The lists that one step follows may take this many bytes.
 
     @cached_property
     def degree(self) -> np.ndarray:
@@ -37,69 +40,97 @@ class CandidateWalker:
     def neighbours(self, sources: np.ndarray) -> Lists:
         return Lists(*self.graph.take(sources))
 
-    def second_step(self, sources: np.ndarray, own: Lists) -> Lists:
-        """The likeliest ends of two steps, with their chances. `own` are the neighbours."""
-        nobody = CSR.of(np.zeros(len(sources), int), own.bags.members[:0])
-        anywhere = range(self.graph.nodes)
-        return self._step(_first_step(own), nobody, sources, anywhere, nobody.members, BEAM, BEAM)
+    def second_step(self, sources: np.ndarray, neighbours: Lists) -> Lists:
+        """Return the likeliest ends of two steps from each source, with their probabilities."""
+        no_nodes = np.empty(0, np.int32)
+        return self._step(
+            _first_step(neighbours),
+            sources,
+            excluded=CSR.of(np.zeros(len(sources), int), no_nodes),
+            allowed=range(self.graph.nodes),
+            popular=no_nodes,
+            walked=BEAM,
+            total=BEAM,
+        )
 
     def candidates(self, sources: np.ndarray, targets: range, top: int) -> np.ndarray:
-        """Pairs, in order, of each source and targets that no edge joins it to.
+        """Return sorted pairs of each source and some targets that no edge joins it to.
 
-        They are the likeliest ends of two or three steps, and at least `top` popular nodes.
+        The targets are the likeliest ends of two or three steps, and at least `top` popular nodes.
         """
-        own, most = self.neighbours(sources), candidate_count(top)
-        front = _side_by_side(_first_step(own), self.second_step(sources, own))
-        popular = self._popular(targets, most + int(own.bags.sizes.max()) + 1)
-        found = self._step(front, own.bags, sources, targets, popular, most - top, most).bags
-        return np.column_stack([np.repeat(sources, found.sizes), found.members]).astype(np.int32)
+        neighbours = self.neighbours(sources)
+        total = candidate_count(top)
+        frontier = _concatenate_rows(_first_step(neighbours), self.second_step(sources, neighbours))
+        popular = self._popular(targets, total + int(neighbours.bags.sizes.max()) + 1)
+        ends = self._step(frontier, sources, neighbours.bags, targets, popular, total - top, total)
+        return as_pairs(sources, ends.bags)
 
     def _popular(self, targets: range, count: int) -> np.ndarray:
+        """Return the `count` targets of highest degree and any that tie, the highest first."""
         degree = self.degree[targets.start : targets.stop]
-        least = np.partition(degree, place := max(len(degree) - count, 0))[place]
-        rows = np.flatnonzero(degree >= least)
+        rank = max(len(degree) - count, 0)
+        rows = np.flatnonzero(degree >= np.partition(degree, rank)[rank])
         return (targets.start + rows[np.argsort(-degree[rows], kind="stable")]).astype(np.int32)
 
     def _step(
         self,
-        front: Lists,
-        barred: CSR,
+        frontier: Lists,
         sources: np.ndarray,
+        excluded: CSR,
         allowed: range,
         popular: np.ndarray,
-        best: int,
-        most: int,
+        walked: int,
+        total: int,
     ) -> Lists:
-        """For as many sources at a time as leave room for the lists of their fronts."""
-        needed = 8 * np.minimum(self.degree[np.unique(front.bags.members)], FAN).sum()
-        whole = 8 * np.minimum(self.degree[front.bags.members], FAN).sum()
-        size = max(len(sources) * self.memory // whole, 1) if needed > self.memory else len(sources)
-        rule, results = ((allowed.start, allowed.stop), popular, best, most), []
-        for start in range(0, len(sources), size):
-            stop = min(start + size, len(sources))
-            some, closed = front.between(start, stop), barred.between(start, stop)
-            nodes, places = np.unique(some.bags.members, return_inverse=True)
-            these = sources[start:stop].astype(np.int32)
-            lists = self._thinned(nodes)
-            results.append(step_from(some, places, lists, self.degree, closed, these, *rule))
-        sizes, members, chances = map(np.concatenate, zip(*results, strict=True))
-        return Lists(CSR.of(sizes, members), chances)
+        """Keep each source's `walked` likeliest next nodes, and fill up to `total` with popular."""
+        batch_size = self._batch_size(frontier)
+        results = []
+        for start in range(0, len(sources), batch_size):
+            stop = min(start + batch_size, len(sources))
+            batch = frontier.between(start, stop)
+            nodes, positions = np.unique(batch.bags.members, return_inverse=True)
+            result = step_from(
+                batch,
+                positions,
+                self._thinned_lists(nodes),
+                self.degree,
+                excluded.between(start, stop),
+                sources[start:stop].astype(np.int32),
+                (allowed.start, allowed.stop),
+                popular,
+                walked,
+                total,
+            )
+            results.append(result)
+        sizes, ends, probabilities = map(np.concatenate, zip(*results, strict=True))
+        return Lists(CSR.of(sizes, ends), probabilities)
 
-    def _thinned(self, nodes: np.ndarray) -> CSR:
+    def _batch_size(self, frontier: Lists) -> int:
+        """Return how many sources at a time leave room for the lists of their frontiers."""
+        sources = len(frontier.bags.sizes)
+        nodes = frontier.bags.members
+        if 8 * np.minimum(self.degree[np.unique(nodes)], FAN).sum() <= self.memory:
+            return sources
+        unshared_bytes = 8 * np.minimum(self.degree[nodes], FAN).sum()
+        return max(sources * self.memory // unshared_bytes, 1)
+
+    def _thinned_lists(self, nodes: np.ndarray) -> CSR:
         chunks = self.graph.keys.by_chunk(nodes)
         lists = [thinned(self.graph.read(chunk), within, FAN) for chunk, within in chunks]
         return CSR.join([CSR.of(nodes[:0], nodes[:0]), *lists])
 
 
-def _first_step(own: Lists) -> Lists:
-    bags = thinned(own.bags, np.arange(len(own.bags.sizes)), BEAM)
-    return Lists(bags, 1 / np.repeat(bags.sizes, bags.sizes).astype(np.float32))
+def _first_step(neighbours: Lists) -> Lists:
+    """Return up to BEAM neighbours of each source, with equal probabilities."""
+    kept = thinned(neighbours.bags, np.arange(len(neighbours.bags.sizes)), BEAM)
+    return Lists(kept, 1 / np.repeat(kept.sizes, kept.sizes).astype(np.float32))
 
 
-def _side_by_side(*parts: Lists) -> Lists:
-    """Each source's members of all the parts."""
-    owners = [np.repeat(np.arange(len(each.bags.sizes)), each.bags.sizes) for each in parts]
-    order = np.argsort(np.concatenate(owners), kind="stable")
-    members = np.concatenate([each.bags.members for each in parts])[order]
-    sizes = np.sum([each.bags.sizes for each in parts], axis=0)
-    return Lists(CSR.of(sizes, members), np.concatenate([each.weights for each in parts])[order])
+def _concatenate_rows(*parts: Lists) -> Lists:
+    """Return, for each source, its entries in all the parts."""
+    rows = [np.repeat(np.arange(len(part.bags.sizes)), part.bags.sizes) for part in parts]
+    order = np.argsort(np.concatenate(rows), kind="stable")
+    nodes = np.concatenate([part.bags.members for part in parts])[order]
+    weights = np.concatenate([part.weights for part in parts])[order]
+    sizes = np.sum([part.bags.sizes for part in parts], axis=0)
+    return Lists(CSR.of(sizes, nodes), weights)

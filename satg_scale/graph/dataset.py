@@ -1,4 +1,4 @@
-"""A source, as stored: its nodes, graph, raw features and labels."""
+"""A dataset is a source as it is stored: its nodes, graph, raw features and labels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,24 +12,18 @@ from satg_scale.data.records import Packing
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
-from satg_scale.graph.statistics import column_statistics, owners_of
+from satg_scale.graph.statistics import column_statistics, type_indicators
 from satg_scale.kernels.scaling import UNLIMITED, groups
 from satg_scale.store import Folder, Manifest, Table, files, stored
 
-PARTS = {
-    "nodes": "nodes",
-    "graph": "edges",
-    "features": "features",
-    "labels": "labels",
-}  # each stage's name, and its title
-
-
-RECORDS = "records"  # a further stage, where edges have a direction or values
+# Every dataset has these stages. Each name maps to the title that progress bars show.
+PARTS = {"nodes": "nodes", "graph": "edges", "features": "features", "labels": "labels"}
+RECORDS = "records"  # This stage exists only where edges have a direction, a type or values.
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Where labels have times, the cases are pairs of a node and a time, in that order."""
+    """Where labels have times, an example is a node at a time. They are sorted in that order."""
 
     keys: Table
     nodes: Table
@@ -38,69 +32,71 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Labels and splits have a row for each *case*: a node, unless there is a timeline."""
+    """Labels and splits have a row for each node, or for each example of the timeline."""
 
     metadata: Metadata
     ids: Ids
     graph: Relation
-    edges: dict[str, Any]  # how many were kept, merged and dropped; isolated nodes; hubs
-    features: Table | None  # float32, as the source gave them, less `origin`
-    moments: Table | None
+    edges: dict[str, Any]  # The counts of kept, merged and dropped edges; isolated nodes; hubs.
+    features: Table | None  # The source's values less `origin`, as float32.
+    moments: Table | None  # Each chunk's sums, from which `statistics` are computed.
     labels: Table
     classes: list[Any]
-    splits: Table | None  # those that came with the data
-    origin: list[float] | None = None  # where float32 could not have held some columns otherwise
+    splits: Table | None  # These came with the data.
+    origin: list[float] | None = None  # It is subtracted where float32 would lose precision.
     task: str = "classify"
-    values: Table | None = None  # the labels of other tasks; `labels` then says who has any
+    values: Table | None = None  # Labels that are not classes. `labels` then says who has one.
     timeline: Timeline | None = None
     records: Records | None = None
 
     @classmethod
     def of(cls, stages: Mapping[str, tuple[Folder, Manifest]]) -> "Dataset":
-        def table(stage: str, name: str) -> Table | None:
-            folder = stages[stage][0]
-            return Table.open(folder, name) if f"{name}/zarr.json" in folder.checksums else None
+        folders = {name: folder for name, (folder, _) in stages.items()}
+        facts = {name: manifest.facts for name, (_, manifest) in stages.items()}
 
-        metadata, edges = (
-            Metadata(**stages["nodes"][1].facts),
-            dict(stages["graph"][1].facts),
-        )
-        keys = Table.open(stages["nodes"][0], "keys")
-        timeline = records = None
-        if table("labels", "times"):
-            timeline = Timeline(
-                *(Table.open(stages["labels"][0], n) for n in ("keys", "nodes", "times"))
-            )
+        def optional_table(stage: str, name: str) -> Table | None:
+            exists = f"{name}/zarr.json" in folders[stage].checksums
+            return Table.open(folders[stage], name) if exists else None
+
+        metadata = Metadata(**facts["nodes"])
+        keys = Table.open(folders["nodes"], "keys")
+        edges = dict(facts["graph"])
+        graph = Relation(keys, Table.open(folders["graph"], "degree"), edges.pop("entries"))
+        timeline = None
+        if optional_table("labels", "times"):
+            columns = (Table.open(folders["labels"], name) for name in ("keys", "nodes", "times"))
+            timeline = Timeline(*columns)
+        records = None
         if RECORDS in stages:
-            folder, manifest = stages[RECORDS]
-            records = Records(
-                folder, keys, Packing.of(metadata.edge_schema), manifest.facts["entries"]
-            )
+            packing = Packing.of(metadata.edge_schema)
+            records = Records(folders[RECORDS], keys, packing, facts[RECORDS]["entries"])
         return cls(
             metadata=metadata,
-            task=stages["labels"][1].facts.get("task", "classify"),
-            values=table("labels", "values"),
+            task=facts["labels"].get("task", "classify"),
+            values=optional_table("labels", "values"),
             timeline=timeline,
             records=records,
             ids=Ids.of(keys, metadata),
-            graph=Relation(keys, Table.open(stages["graph"][0], "degree"), edges.pop("entries")),
+            graph=graph,
             edges=edges,
-            features=table("features", "values"),
-            moments=table("features", "moments"),
-            labels=Table.open(stages["labels"][0], "codes"),
-            classes=stages["labels"][1].facts["classes"],
-            splits=table("labels", "splits"),
-            origin=stages["features"][1].facts.get("origin"),
+            features=optional_table("features", "values"),
+            moments=optional_table("features", "moments"),
+            labels=Table.open(folders["labels"], "codes"),
+            classes=facts["labels"]["classes"],
+            splits=optional_table("labels", "splits"),
+            origin=facts["features"].get("origin"),
         )
 
     @classmethod
     def open(cls, url: str) -> "Dataset":
-        names = [*PARTS, *[RECORDS] * files.exists(f"{url}/{RECORDS}.zarr/zarr.json")]
+        names = list(PARTS)
+        if files.exists(f"{url}/{RECORDS}.zarr/zarr.json"):
+            names.append(RECORDS)
         return cls.of({name: stored(url, name) for name in names})
 
     @property
     def keys(self) -> Table:
-        """Of the cases."""
+        """The key of each row of the labels."""
         return self.timeline.keys if self.timeline else self.graph.keys
 
     @property
@@ -112,8 +108,9 @@ class Dataset:
         """Every edge that was read is from before this time."""
         return self.metadata.period["now"] if self.metadata.period else np.inf
 
-    def nodes_of(self, cases: np.ndarray) -> np.ndarray:
-        return self.timeline.nodes.take(cases) if self.timeline else cases
+    def nodes_of(self, rows: np.ndarray) -> np.ndarray:
+        """Return the node of each of these rows of the labels."""
+        return self.timeline.nodes.take(rows) if self.timeline else rows
 
     @property
     def digest(self) -> list[Any]:
@@ -124,13 +121,13 @@ class Dataset:
 
     @property
     def description(self) -> dict[str, Any]:
-        metadata = self.metadata
-        sizes = {"nodes": metadata.nodes, "features": len(metadata.features)}
-        types = {"node_types": metadata.node_types} if metadata.node_types else {}
-        return types | {
-            "name": metadata.name,
-            "synthetic": metadata.synthetic,
-            **sizes,
+        types = {"node_types": self.metadata.node_types} if self.metadata.node_types else {}
+        return {
+            **types,
+            "name": self.metadata.name,
+            "synthetic": self.metadata.synthetic,
+            "nodes": self.metadata.nodes,
+            "features": len(self.metadata.features),
             **self.edges,
         }
 
@@ -141,13 +138,14 @@ class Dataset:
             return {"mean": [], "deviation": [], "density": [], "largest": []}
         origin = {"origin": self.origin} if self.origin else {}
         texts = [(each["first"], each["width"]) for each in self.metadata.texts or ()]
-        found = column_statistics(self.features, self.moments, owners_of(self.metadata))
-        return found | origin | groups(self.features.width, texts)
+        statistics = column_statistics(self.features, self.moments, type_indicators(self.metadata))
+        return statistics | origin | groups(self.features.width, texts)
 
     @property
     def outlier_warnings(self) -> list[str]:
         limits = zip(self.metadata.features, self.statistics.get("high", ()), strict=False)
-        if not (names := [repr(name) for name, high in limits if high < UNLIMITED]):
+        names = [repr(name) for name, high in limits if high < UNLIMITED]
+        if not names:
             return []
         return [
             f"{len(names):,} feature column(s), such as {', '.join(names[:3])}, have a few values "

@@ -21,13 +21,13 @@ from satg_scale.store import Folder, Table, chunk_rows_for
 class Examples:
     """Tokens and scores have a row for each example, in the nodes' order."""
 
-    nodes: Table  # every node's key
-    listed: Table | None = None  # the examples' rows in it, unless all are examples
-    firsts: tuple[int, ...] = ()  # the first of each chunk of those
+    nodes: Table  # The keys of all the nodes, or of all the rows of a timeline.
+    listed: Table | None = None  # The rows of `nodes` that are examples, unless all are.
+    chunk_starts: tuple[int, ...] = ()  # The first value in each chunk of `listed`.
 
     @classmethod
     def store(cls, stage: Stage, keys: Table, features: int, wanted: np.ndarray) -> "Examples":
-        """`wanted` is a mask of the rows of `keys`."""
+        """Store the examples that `wanted`, a mask of the rows of `keys`, selects."""
         if wanted.all():
             return cls(keys)
         rows = np.flatnonzero(wanted)
@@ -46,6 +46,7 @@ class Examples:
 
     @property
     def like(self) -> Table:
+        """A table with a row for each example, whose chunks other such tables copy."""
         return self.listed or self.nodes
 
     @property
@@ -53,8 +54,10 @@ class Examples:
         return [self.listed.digest] if self.listed else []
 
     def mask(self) -> np.ndarray:
-        mask = np.full(self.nodes.rows, self.listed is None)
-        for chunk in self.listed.chunks if self.listed else ():
+        if self.listed is None:
+            return np.ones(self.nodes.rows, bool)
+        mask = np.zeros(self.nodes.rows, bool)
+        for chunk in self.listed.chunks:
             mask[self.rows(chunk)] = True
         return mask
 
@@ -62,25 +65,25 @@ class Examples:
         return self.listed.read(chunk) if self.listed else np.r_[self.nodes.span(chunk)]
 
     def take(self, table: Table, chunk: int) -> np.ndarray:
-        """One chunk's rows of what is stored for every node."""
+        """Return the values for one chunk of examples, from a table with a row for every node."""
         return table.take(self.rows(chunk)) if self.listed else table.read(chunk)
 
     def find(self, rows: np.ndarray) -> np.ndarray:
-        """Each node's place among the examples, or -1."""
+        """Return each node's position among the examples, or -1 if it is not one."""
         if self.listed is None:
             return rows
-        places = np.full(len(rows), -1)
-        chunks = np.maximum(np.searchsorted(self.firsts, rows, "right") - 1, 0)
+        positions = np.full(len(rows), -1)
+        chunks = np.maximum(np.searchsorted(self.chunk_starts, rows, "right") - 1, 0)
         for chunk in np.unique(chunks).tolist():
-            listed, here = self.listed.read(chunk), np.flatnonzero(chunks == chunk)
-            at = np.minimum(np.searchsorted(listed, rows[here]), len(listed) - 1)
-            places[here] = np.where(
-                listed[at] == rows[here], at + self.listed.span(chunk).start, -1
-            )
-        return places
+            listed = self.listed.read(chunk)
+            here = np.flatnonzero(chunks == chunk)
+            within = np.minimum(np.searchsorted(listed, rows[here]), len(listed) - 1)
+            found = listed[within] == rows[here]
+            positions[here[found]] = self.listed.span(chunk).start + within[found]
+        return positions
 
     def lists(self, stage: Stage, graph: Relation) -> Relation:
-        """The examples' own neighbour lists, as scratch, so that a last hop reads no others."""
+        """Copy the examples' neighbour lists to scratch, so that a last hop reads no others."""
         if self.listed is None:
             return graph
         degree = stage.table(f"{SCRATCH}degree", self.listed, np.int32)
@@ -92,33 +95,36 @@ class Examples:
         self, graph: Relation, chunks: Sequence[int], _: Budget
     ) -> Iterator[list[np.ndarray]]:
         for chunk in chunks:
-            bags = graph.take(self.rows(chunk))[0]
-            yield [bags.sizes, bags.members]
+            neighbours, _weights = graph.take(self.rows(chunk))
+            yield [neighbours.sizes, neighbours.members]
 
 
 def labelled_in(labels: Table) -> np.ndarray:
+    """Return a mask of the rows that have a label."""
     return np.concatenate([labels.read(chunk) != UNLABELLED for chunk in labels.chunks])
 
 
 def wanted_cases(dataset: Dataset, settings: Settings, known: Table | None = None) -> np.ndarray:
-    """A mask of the cases that --score names, and of the labelled ones, which training needs.
+    """Return a mask of the examples that --score names, and of those that training needs.
 
-    A later graph needs none for training, and brings the labels that its model has `known`.
+    An inference graph needs none for training. `known` are the labels that its model brings.
     """
     score = settings.train.score
+    scores_every_type = settings.train.task in ("link", "cluster")
     if score == "all":
         wanted = np.full(dataset.keys.rows, dataset.timeline is not None)
-        every = settings.train.task in ("link", "cluster")
-        wanted[dataset.metadata.rows_of(None if every else dataset.metadata.labelled_type)] = True
+        node_type = None if scores_every_type else dataset.metadata.labelled_type
+        wanted[dataset.metadata.rows_of(node_type)] = True
         return wanted
     wanted = labelled_in(dataset.labels)
     if known is not None:
         wanted = (wanted | labelled_in(known)) & (score == "labelled")
     if score != "labelled":
-        named = np.zeros(dataset.graph.nodes, bool)
-        named[rows := dataset.ids.find(listed_ids(settings), score)] = True
-        if settings.train.task not in ("link", "cluster"):
+        rows = dataset.ids.find(listed_ids(settings), score)
+        if not scores_every_type:
             check_scored_type(dataset, rows)
+        named = np.zeros(dataset.graph.nodes, bool)
+        named[rows] = True
         wanted |= named[dataset.timeline.nodes.load()] if dataset.timeline else named
     if not wanted.any():
         raise InputError(
@@ -128,11 +134,13 @@ def wanted_cases(dataset: Dataset, settings: Settings, known: Table | None = Non
 
 
 def check_scored_type(dataset: Dataset, rows: np.ndarray) -> None:
-    scored = dataset.metadata.rows_of(kind := dataset.metadata.labelled_type)
-    if len(other := rows[(rows < scored.start) | (rows >= scored.stop)]):
-        raise InputError(
-            f"{dataset.ids.take(other[:1])[0]!r} has no score: the labels lie on the type {kind!r}."
-        )
+    """Refuse nodes of another type than the one that has the labels."""
+    node_type = dataset.metadata.labelled_type
+    scored = dataset.metadata.rows_of(node_type)
+    others = rows[(rows < scored.start) | (rows >= scored.stop)]
+    if len(others):
+        (name,) = dataset.ids.take(others[:1])
+        raise InputError(f"{name!r} has no score: the labels lie on the type {node_type!r}.")
 
 
 def listed_ids(settings: Settings) -> pa.Array:
@@ -142,8 +150,11 @@ def listed_ids(settings: Settings) -> pa.Array:
 
 
 def check_score(settings: Settings, stored: bool = False) -> None:
-    if (score := settings.train.score) not in ("all", "labelled") and not exists(absolute(score)):
-        kept = " It is kept from the command that made the store, unless you give another."
-        raise InputError(
-            f"--score {score} is not all, labelled, or a file of ids that exists." + kept * stored
-        )
+    """Refuse a --score that names no file. `stored` says that it may come from a store."""
+    score = settings.train.score
+    if score in ("all", "labelled") or exists(absolute(score)):
+        return
+    message = f"--score {score} is not all, labelled, or a file of ids that exists."
+    if stored:
+        message += " It is kept from the command that made the store, unless you give another."
+    raise InputError(message)

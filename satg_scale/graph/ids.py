@@ -19,13 +19,18 @@ from satg_scale.store import Checksums, Table
 
 @dataclass(frozen=True)
 class Ids:
-    """The user's ids as Parquet, a file a chunk. Row numbers are not stored."""
+    """The ids are stored as one Parquet file for each chunk, unless they are row numbers.
 
-    keys: Table
+    Where nodes have types, a node's *name* is type:id. Otherwise it is just the id.
+    """
+
+    keys: Table  # A hash of each node's name.
     numbered: bool
-    types: dict[str, int] | None = None  # each type's nodes. Then a node's name is type:id
-    usual: str | None = None  # the type of an id that is given without one
-    _firsts: dict[int, tuple[int, bytes]] = field(default_factory=dict, compare=False, repr=False)
+    types: dict[str, int] | None = None  # The number of nodes of each type.
+    usual: str | None = None  # An id that is given without a type has this one.
+    _first_ids: dict[int, tuple[int, bytes]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @classmethod
     def of(cls, keys: Table, metadata: Metadata) -> "Ids":
@@ -49,87 +54,93 @@ class Ids:
     def read(self, chunk: int) -> pa.Array:
         if self.numbered:
             rows = np.r_[self.keys.span(chunk)]
-            return pa.array(rows - self._starts[self._type_codes(rows)] if self.types else rows)
+            if self.types:
+                rows = rows - self._type_starts[self._type_codes(rows)]
+            return pa.array(rows)
         data = pa.BufferReader(self.keys.folder.read(self.key(chunk)))
         return pq.ParquetFile(data).read()["id"].combine_chunks()
 
     def take(self, rows: Any) -> list[Any]:
-        """The names of a few rows."""
+        """Return the names of a few rows."""
         chunks, within = np.divmod(np.asarray(rows, np.int64), self.keys.chunk_rows)
-        ids = {chunk: self.named(chunk, self.read(chunk)) for chunk in set(chunks.tolist())}
-        return [ids[chunk][at].as_py() for chunk, at in zip(chunks, within, strict=True)]
+        names = {chunk: self.named(chunk, self.read(chunk)) for chunk in set(chunks.tolist())}
+        return [names[chunk][row].as_py() for chunk, row in zip(chunks, within, strict=True)]
 
     def ascending(self, rows: np.ndarray) -> pa.Array:
-        return pa.concat_arrays(
-            [self.read(c).take(within) for c, within in self.keys.by_chunk(rows)]
-        )
+        """Return the ids of any number of rows, which must be in ascending order."""
+        parts = [self.read(chunk).take(within) for chunk, within in self.keys.by_chunk(rows)]
+        return pa.concat_arrays(parts)
 
     def types_of(self, rows: np.ndarray) -> pa.Array:
         return pa.array(list(self.types or ()), pa.string()).take(self._type_codes(rows))
 
     def named(self, chunk: int, ids: pa.Array) -> pa.Array:
-        """A chunk's ids, after their types if they have any."""
+        """Turn a chunk's ids into names."""
         if not self.types:
             return ids
         types = self.types_of(np.r_[self.keys.span(chunk)])
         return pc.binary_join_element_wise(types, ids.cast(pa.string()), ":")
 
     def find(self, ids: Any, where: str) -> np.ndarray:
-        """The row of each id, matched by its text. `where` says who asked, for the error."""
+        """Return the row of each id, matched by its text. An error begins with `where`."""
         text = ids if isinstance(ids, pa.Array) else pa.array(list(map(str, ids)), pa.string())
-        if len(unknown := np.flatnonzero((rows := self.search(text)) < 0)):
+        rows = self.search(text)
+        unknown = np.flatnonzero(rows < 0)
+        if len(unknown):
             examples = ", ".join(map(repr, text.take(unknown[:3]).to_pylist()))
-            hint = " Write an id after its type, as in type:id." * bool(
-                self.types and not self.usual
-            )
-            raise InputError(f"{where}: {len(unknown):,} id(s) not in the graph: {examples}.{hint}")
+            message = f"{where}: {len(unknown):,} id(s) not in the graph: {examples}."
+            if self.types and not self.usual:
+                message += " Write an id after its type, as in type:id."
+            raise InputError(message)
         return rows
 
     def search(self, ids: pa.Array) -> np.ndarray:
-        """The row of each id, or -1."""
+        """Return the row of each id, or -1 if the graph does not have it."""
         text = ids.cast(pa.string())
         if not (self.types and self.usual):
-            return self._search(text)
-        rows = self._search(pc.binary_join_element_wise(self.usual, text, ":"))
-        return np.where(rows < 0, self._search(text), rows) if (rows < 0).any() else rows
+            return self._search_names(text)
+        rows = self._search_names(pc.binary_join_element_wise(self.usual, text, ":"))
+        return np.where(rows < 0, self._search_names(text), rows) if (rows < 0).any() else rows
 
     @property
-    def _starts(self) -> np.ndarray:
+    def _type_starts(self) -> np.ndarray:
         return np.cumsum([0, *(self.types or {}).values()])
 
     def _type_codes(self, rows: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._starts, rows, "right") - 1
+        return np.searchsorted(self._type_starts, rows, "right") - 1
 
-    def _search(self, text: pa.Array) -> np.ndarray:
-        keys, places = np.unique(id_keys(text), return_inverse=True)
-        found = np.full(len(keys), -1)
-        for chunk in self._holding(text):
-            held = self.keys.read(chunk)
-            at = np.minimum(np.searchsorted(keys, held), len(keys) - 1)
-            hits = np.flatnonzero(keys[at] == held)
-            found[at[hits]] = self.keys.span(chunk).start + hits
-        return found[places]
+    def _search_names(self, names: pa.Array) -> np.ndarray:
+        wanted, inverse = np.unique(id_keys(names), return_inverse=True)
+        rows = np.full(len(wanted), -1)
+        for chunk in self._chunks_to_search(names):
+            keys = self.keys.read(chunk)
+            positions = np.minimum(np.searchsorted(wanted, keys), len(wanted) - 1)
+            hits = np.flatnonzero(wanted[positions] == keys)
+            rows[positions[hits]] = self.keys.span(chunk).start + hits
+        return rows[inverse]
 
-    def _holding(self, ids: pa.Array) -> Iterable[int]:
-        """The chunks that may hold these ids. Rows are in id order, so a few take a bisection."""
-        if len(ids) > len(self.chunks) or (self.types and len(ids)):
+    def _chunks_to_search(self, names: pa.Array) -> Iterable[int]:
+        """Untyped rows are sorted by id, so the chunks of a few ids are found by bisection."""
+        if len(names) > len(self.chunks) or (self.types and len(names)):
             return self.chunks
-        places = (_order(each) for each in ids.to_pylist())
-        return {max(bisect(self.chunks, at, key=self._first) - 1, 0) for at in places}
+        return {
+            max(bisect(self.chunks, _sort_key(name), key=self._first_id) - 1, 0)
+            for name in names.to_pylist()
+        }
 
-    def _first(self, chunk: int) -> tuple[int, bytes]:
-        if chunk not in self._firsts:
-            self._firsts[chunk] = _order(self.read(chunk)[0].as_py())
-        return self._firsts[chunk]
+    def _first_id(self, chunk: int) -> tuple[int, bytes]:
+        if chunk not in self._first_ids:
+            self._first_ids[chunk] = _sort_key(self.read(chunk)[0].as_py())
+        return self._first_ids[chunk]
 
 
-def _order(name: Any) -> tuple[int, bytes]:
+def _sort_key(name: Any) -> tuple[int, bytes]:
     text = str(name).encode()
     return len(text), text
 
 
 def id_keys(ids: pa.Array) -> np.ndarray:
-    """The keys of ids, which depend on their text alone."""
+    """Return a 64-bit hash of each id, which depends on its text alone."""
     text = ids.cast(pa.large_string())
     _, offsets, data = text.buffers()
     offsets = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]

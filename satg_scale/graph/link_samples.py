@@ -1,4 +1,4 @@
-"""Drawing the pairs that train and judge a model of links, in bounded numbers."""
+"""Drawing the pairs that train and evaluate a model of links, in bounded numbers."""
 
 from typing import NamedTuple
 
@@ -6,96 +6,114 @@ import numpy as np
 
 from satg_scale.data.ogbl import LinkTestSet
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker, candidate_count
-from satg_scale.graph.links import Links, among, joined, pair_codes, pairs_of, uniform
-from satg_scale.graph.views import View
+from satg_scale.graph.links import Links, among, as_pairs, joined, pair_codes, pairs_of, uniform
+from satg_scale.graph.view import View
 
-JUDGED_LINKS = 100_000  # at most, in validation and in test
-JUDGED_SOURCES = 4096  # at most, whose recommendations are judged
-NEGATIVES = 2  # random pairs for each link that trains, and as many candidates
-_FEWEST_SOURCES, _MOST_SOURCES = 2**13, 2**18
-_TOP = 10  # the candidates that train are those for so many recommendations
-_ROUNDS = 16  # of drawing pairs that are no edge
+JUDGED_LINKS = 100_000  # Validation and test each evaluate at most about this many links.
+JUDGED_SOURCES = 4096  # The recommendations of at most this many sources are evaluated.
+NEGATIVES = 2  # A training link gets this many random negatives, and as many hard ones.
+_FEWEST_SOURCES = 2**13
+_MOST_SOURCES = 2**18
+_TOP = 10  # Hard negatives come from the candidates for this many recommendations.
+_ROUNDS = 16  # A test set tries this many times to draw enough pairs that are not edges.
 
 
 class LinkTrainingSet(NamedTuple):
-    """Pairs to learn from."""
-
     pairs: np.ndarray
-    targets: np.ndarray  # of each: whether it is a link; the log of how much likelier its draw was
-    prior: float  # the log of the chance that any one pair was drawn at random
+    # Column 0 says whether a pair is a link. Column 1 is the log of how much likelier its draw was
+    # than a random pair's.
+    targets: np.ndarray
+    prior: float  # The log of the chance that any one pair was drawn at random.
 
 
 def draw_training_set(
     view: View, links: Links, count: int, seed: list[int], memory: int
 ) -> LinkTrainingSet:
-    """About `count` links of some random sources, with random pairs and candidates that are none.
+    """Draw about `count` links of some random sources, with random and hard negatives.
 
     The sources are drawn without regard to their links, so each negative's chance is known.
     """
-    random, total = np.random.default_rng(seed), sum(view.targets.entries)
-    size = np.clip(count * len(links.sources) // max(total, 1), _FEWEST_SOURCES, _MOST_SOURCES)
-    sources = _some(random, len(links.sources), size) + links.sources.start
-    true = links_from(view, sources)
-    if not (found := len(true)):
-        return LinkTrainingSet(true, np.empty((0, 2), np.float32), 0.0)
-    true = true[_some(random, found, count)]
-    drawn = NEGATIVES * len(true)
-    chance = drawn / len(sources) / len(links.targets)
-    near_chance = min(drawn / len(sources) / candidate_count(_TOP), 1)
-    anywhere = _random_pairs(random, sources, links.targets, drawn)
-    pairs = np.vstack([true, anywhere[~joined(anywhere, view.graph, view.targets)]])
+    random = np.random.default_rng(seed)
+    sources_needed = count * len(links.sources) // max(sum(view.targets.entries), 1)
+    source_count = np.clip(sources_needed, _FEWEST_SOURCES, _MOST_SOURCES)
+    sources = _sample(random, len(links.sources), source_count) + links.sources.start
+    available = links_from(view, sources)
+    if not len(available):
+        return LinkTrainingSet(available, np.empty((0, 2), np.float32), 0.0)
+    positives = available[_sample(random, len(available), count)]
 
-    walker, near, is_near = CandidateWalker(view.graph, memory), [], np.zeros(len(pairs), bool)
+    negative_count = NEGATIVES * len(positives)
+    random_chance = negative_count / len(sources) / len(links.targets)
+    hard_chance = min(negative_count / len(sources) / candidate_count(_TOP), 1)
+    negatives = _random_pairs(random, sources, links.targets, negative_count)
+    pairs = np.vstack([positives, negatives[~joined(negatives, view.graph, view.targets)]])
+
+    walker = CandidateWalker(view.graph, memory)
+    is_candidate = np.zeros(len(pairs), bool)
+    drawn_candidates = []
     for batch in np.array_split(sources, len(sources) * SOURCE_BYTES // memory + 1):
-        codes = pair_codes(each := walker.candidates(batch, links.targets, _TOP))
-        is_near |= among(pair_codes(pairs), codes)
-        near.append(each[uniform(codes, "near", *seed) < near_chance])
-    hard = np.vstack(near)
+        candidates = walker.candidates(batch, links.targets, _TOP)
+        codes = pair_codes(candidates)
+        is_candidate |= among(pair_codes(pairs), codes)
+        drawn_candidates.append(candidates[uniform(codes, "near", *seed) < hard_chance])
+    hard = np.vstack(drawn_candidates)
     hard = hard[~joined(hard, view.targets)]
-    targets = np.zeros((len(pairs) + len(hard), 2), np.float32)
-    targets[: len(true), 0] = 1
-    targets[np.r_[is_near, np.ones(len(hard), bool)], 1] = np.log1p(near_chance / chance)
-    return LinkTrainingSet(
-        np.vstack([pairs, hard]), targets, float(np.log(chance * found / len(true)))
-    )
+
+    pairs = np.vstack([pairs, hard])
+    is_candidate = np.r_[is_candidate, np.ones(len(hard), bool)]
+    targets = np.zeros((len(pairs), 2), np.float32)
+    targets[: len(positives), 0] = 1
+    targets[is_candidate, 1] = np.log1p(hard_chance / random_chance)
+    prior = np.log(random_chance * len(available) / len(positives))
+    return LinkTrainingSet(pairs, targets, float(prior))
 
 
 def draw_test_set(view: View, links: Links, seed: list[int]) -> LinkTestSet:
-    """The view's targets, or a sample of them, and as many random pairs that no edge joins."""
-    random, total = np.random.default_rng(seed), sum(view.targets.entries)
-    share, parts = JUDGED_LINKS * (1 + links.symmetric) / max(total, 1), []
+    """Draw the view's targets, or a sample of them, and as many random pairs that no edge joins."""
+    entries_per_link = 2 if links.symmetric else 1
+    share = JUDGED_LINKS * entries_per_link / max(sum(view.targets.entries), 1)
+    parts = []
     for chunk in view.targets.keys.chunks:
         pairs = pairs_of(view.targets, chunk)
-        pairs = pairs[pairs[:, 0] < pairs[:, 1]] if links.symmetric else pairs
+        if links.symmetric:
+            pairs = pairs[pairs[:, 0] < pairs[:, 1]]
         parts.append(pairs[uniform(pair_codes(pairs), "judged", *seed) < share])
-    true = np.vstack(parts)
-    false, sources = true[:0], np.arange(links.sources.start, links.sources.stop, dtype=np.int32)
+    positives = np.vstack(parts)
+
+    random = np.random.default_rng(seed)
+    sources = np.arange(links.sources.start, links.sources.stop, dtype=np.int32)
+    negatives = positives[:0]
     for _ in range(_ROUNDS):
-        if len(false) < len(true):
-            drawn = _random_pairs(random, sources, links.targets, 2 * len(true))
-            drawn = np.sort(drawn, axis=1) if links.symmetric else drawn
-            false = np.vstack([false, drawn[~joined(drawn, view.graph, view.targets)]])
-            false = false[np.sort(np.unique(pair_codes(false), return_index=True)[1])]
-    return LinkTestSet(true, false[: len(true)])
+        if len(negatives) >= len(positives):
+            break
+        drawn = _random_pairs(random, sources, links.targets, 2 * len(positives))
+        if links.symmetric:
+            drawn = np.sort(drawn, axis=1)
+        negatives = np.vstack([negatives, drawn[~joined(drawn, view.graph, view.targets)]])
+        _codes, first_rows = np.unique(pair_codes(negatives), return_index=True)
+        negatives = negatives[np.sort(first_rows)]
+    return LinkTestSet(positives, negatives[: len(positives)])
 
 
-def sample_sources(targets: np.ndarray, seed: int) -> np.ndarray:
-    """The nodes whose number of `targets` is not 0, or a sample of them."""
-    sources = np.flatnonzero(targets)
-    return sources[_some(np.random.default_rng(seed), len(sources), JUDGED_SOURCES)]
+def sample_sources(target_counts: np.ndarray, seed: int) -> np.ndarray:
+    """Return the nodes that have any target, or a sample of them."""
+    sources = np.flatnonzero(target_counts)
+    return sources[_sample(np.random.default_rng(seed), len(sources), JUDGED_SOURCES)]
 
 
 def links_from(view: View, sources: np.ndarray) -> np.ndarray:
-    bags = view.targets.take(sources)[0]
-    return np.column_stack([np.repeat(sources, bags.sizes), bags.members]).astype(np.int32)
+    """Return the view's targets that start at these sources, as pairs."""
+    targets, _weights = view.targets.take(sources)
+    return as_pairs(sources, targets)
 
 
-def _some(random: np.random.Generator, count: int, most: int) -> np.ndarray:
-    return np.sort(random.choice(count, min(most, count), replace=False))
+def _sample(random: np.random.Generator, population: int, most: int) -> np.ndarray:
+    return np.sort(random.choice(population, min(most, population), replace=False))
 
 
 def _random_pairs(
     random: np.random.Generator, sources: np.ndarray, targets: range, count: int
 ) -> np.ndarray:
-    ends = random.choice(sources, count), random.integers(targets.start, targets.stop, count)
-    return np.column_stack(ends).astype(np.int32)
+    drawn_sources = random.choice(sources, count)
+    drawn_targets = random.integers(targets.start, targets.stop, count)
+    return np.column_stack([drawn_sources, drawn_targets]).astype(np.int32)

@@ -9,37 +9,38 @@ from satg_scale.data.records import Edges
 from satg_scale.errors import InputError
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.relations import Relations
+from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Settings
 
 
 @dataclass(frozen=True)
 class Links:
-    """The predicted edges, among those of all `relations`."""
+    """The edges that are predicted, among those of all `relations`."""
 
     relations: Relations
-    name: str  # of their table or type; empty for the only one
-    kinds: tuple[int, ...]  # edge types
-    types: tuple[str | None, str | None]  # of the source and the target
-    sources: range  # the rows of that type
+    name: str  # The name of their table or type. It is empty if there is only one.
+    edge_types: tuple[int, ...]
+    types: tuple[str | None, str | None]  # The node types of the source and the target.
+    sources: range  # The rows of the source's node type.
     targets: range
 
     @classmethod
     def of(cls, metadata: Metadata, settings: Settings) -> "Links":
-        """The table or type that --link-type names, or else the table of the commonest type."""
+        """Choose the table or type that --link-type names, or else the commonest type's table."""
         relations = Relations.of(metadata, settings.tokens.directed)
         tables = metadata.edge_schema["tables"] if metadata.edge_schema else {}
-        named = {name: sorted({*table["types"].values()}) for name, table in tables.items()}
-        for kind, each in enumerate(relations.types):
-            named.setdefault(each["name"], [kind])
-        name = settings.train.link_type or next(n for n, kinds in named.items() if 0 in kinds)
-        if name not in named:
-            choices = ", ".join(map(repr, filter(None, named)))
+        by_name = {name: sorted(set(table["types"].values())) for name, table in tables.items()}
+        for number, edge_type in enumerate(relations.types):
+            by_name.setdefault(edge_type["name"], [number])
+        name = settings.train.link_type or next(name for name in by_name if 0 in by_name[name])
+        if name not in by_name:
+            choices = ", ".join(map(repr, filter(None, by_name)))
             raise InputError(
                 f"--link-type {name} is no edge table or type of {metadata.name}. "
                 + (f"Choose from {choices}." if choices else "It has only one, so leave it out.")
             )
-        first = relations.types[named[name][0]]
+        first = relations.types[by_name[name][0]]
         types = first["source"], first["target"]
         if metadata.node_types and None in types:
             raise InputError(
@@ -47,7 +48,7 @@ class Links:
                 "predicted. Leave out some edge tables, or choose another --link-type."
             )
         sources, targets = (range(metadata.nodes)[metadata.rows_of(each)] for each in types)
-        return cls(relations, name, tuple(named[name]), types, sources, targets)
+        return cls(relations, name, tuple(by_name[name]), types, sources, targets)
 
     @property
     def symmetric(self) -> bool:
@@ -57,7 +58,7 @@ class Links:
     def mask(self, edges: Edges, outgoing: bool = False) -> np.ndarray:
         """Return a mask of the records that are links; if `outgoing`, only at their sources."""
         mask = np.zeros(len(edges.kind), bool)
-        for edge_type in self.kinds:
+        for edge_type in self.edge_types:
             mask |= edges.kind == 2 * edge_type
             if not outgoing:
                 mask |= edges.kind == 2 * edge_type + 1
@@ -65,31 +66,38 @@ class Links:
 
 
 def pair_codes(pairs: np.ndarray) -> np.ndarray:
-    """One number for each row of (source, target), which sorts as the pairs do."""
+    """Return one number for each row of (source, target). The numbers sort as the pairs do."""
     return pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
 
 
 def uniform(keys: np.ndarray, purpose: str, *numbers: int) -> np.ndarray:
-    """A draw from [0, 1) for each 64-bit key."""
+    """Return a draw from [0, 1) for each 64-bit key."""
     return (draws(keys.view(np.uint64), purpose, *numbers) >> np.uint64(11)) * 2.0**-53
 
 
 def pairs_of(relation: Relation, chunk: int) -> np.ndarray:
-    bags, rows = relation.read(chunk), np.r_[relation.keys.span(chunk)].astype(np.int32)
-    return np.column_stack([np.repeat(rows, bags.sizes), bags.members])
+    """Return a row of (node, neighbour) for each entry of a chunk."""
+    return as_pairs(np.r_[relation.keys.span(chunk)], relation.read(chunk))
+
+
+def as_pairs(sources: np.ndarray, targets: CSR) -> np.ndarray:
+    """Return a row of (source, target) for each entry of a matrix with a row for each source."""
+    return np.column_stack([np.repeat(sources.astype(np.int32), targets.sizes), targets.members])
 
 
 def among(codes: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Return a mask of the codes that a sorted array holds. np.isin would sort it again."""
     if not len(ascending):
         return np.zeros(len(codes), bool)
     return ascending[np.minimum(np.searchsorted(ascending, codes), len(ascending) - 1)] == codes
 
 
 def joined(pairs: np.ndarray, *relations: Relation) -> np.ndarray:
-    """A mask of the pairs that any of the relations lists, and of those with one node twice."""
-    found, homes = pairs[:, 0] == pairs[:, 1], pairs[:, 0] // relations[0].keys.chunk_rows
-    for chunk in np.unique(homes).tolist():
-        here = np.flatnonzero(homes == chunk)
+    """Return a mask of the pairs that any of the relations lists, and of the self-loops."""
+    found = pairs[:, 0] == pairs[:, 1]
+    chunks = pairs[:, 0] // relations[0].keys.chunk_rows
+    for chunk in np.unique(chunks).tolist():
+        here = np.flatnonzero(chunks == chunk)
         for relation in relations:
             found[here] |= among(pair_codes(pairs[here]), pair_codes(pairs_of(relation, chunk)))
     return found

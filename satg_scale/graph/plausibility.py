@@ -6,29 +6,28 @@ from satg_scale.data.base import TRAIN, VALID
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 
-_MANY = 20  # fewer classes or edges make a toy, which may have any shape
+_MANY = 20  # Fewer classes or edges than this make a toy, which may have any shape.
 _NEARLY_ALL = 0.8
 
 
 def warnings(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
-    """`counts` are the labelled nodes by split and class, where a run will train."""
+    """Return all warnings. For a run that trains, `counts` are its labels by split and class."""
     lines = dataset.metadata.warnings + dataset.outlier_warnings
-    lines += [*_of_edges(dataset), *_of_classes(dataset, counts)]
+    lines += [*_edge_warnings(dataset), *_class_warnings(dataset, counts)]
     if counts is not None and counts[TRAIN].any():
         if not counts[VALID].any():
             lines.append("No node validates, so the last epoch is kept and nothing is calibrated.")
-        if len(absent := np.flatnonzero(counts[TRAIN] == 0)):
+        absent = np.flatnonzero(counts[TRAIN] == 0)
+        if len(absent):
             examples = ", ".join(repr(dataset.classes[code]) for code in absent[:3])
             lines.append(f"{len(absent)} class(es) have no training node: {examples}.")
     return lines
 
 
-def _of_edges(dataset: Dataset) -> list[str]:
-    nodes, edges, isolated = (
-        dataset.metadata.nodes,
-        dataset.edges["edges"],
-        dataset.edges["isolated"],
-    )
+def _edge_warnings(dataset: Dataset) -> list[str]:
+    nodes = dataset.metadata.nodes
+    edges = dataset.edges["edges"]
+    isolated = dataset.edges["isolated"]
     check = "Check that the edges are listed one a row, and name the nodes by their ids."
     if not edges:
         return ["The graph has no edges, so each node is scored by its own features."]
@@ -39,9 +38,10 @@ def _of_edges(dataset: Dataset) -> list[str]:
     return []
 
 
-def _of_classes(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
-    """Names or measurements in place of classes. A few examples of each class only warn."""
-    classes, nodes = len(dataset.classes), dataset.metadata.nodes
+def _class_warnings(dataset: Dataset, counts: np.ndarray | None) -> list[str]:
+    """Warn of labels that look like names or measurements. Refuse them if nearly all differ."""
+    classes = len(dataset.classes)
+    nodes = dataset.metadata.nodes
     labelled = nodes if counts is None else int(counts.sum())
     if dataset.values or classes < _MANY or 2 * classes <= labelled:
         return []

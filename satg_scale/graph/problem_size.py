@@ -1,4 +1,4 @@
-"""The sizes of a run, from which each stage projects its own cost.
+"""The sizes of a run, from which each stage estimates its own cost.
 
 Rates are nanoseconds of one core, from runs on papers-like (docs/performance.md).
 """
@@ -22,33 +22,32 @@ class ProblemSize:
     engine: Engine
     nodes: int
     features: int
-    entries: list[int]  # neighbour-list entries in each chunk
+    entries: list[int]  # The total length of each chunk's neighbour lists.
     edge_rows: int
     examples: int
     relations: Relations = field(default_factory=Relations)
-    snapshots: tuple[tuple[float, int], ...] = ()  # each one's share of the edges, and its examples
+    snapshots: tuple[tuple[float, int], ...] = ()  # Each one's share of the edges, and examples.
     task: str = "classify"
-    classes: int = 0  # columns of a label token
+    classes: int = 0  # The width of a label token.
     train: int = 0
     valid: int = 0
     hops: list[Hop] = field(default_factory=list)
-    binary: bool = False  # the source needs no parsing
-    later: bool = False  # a saved model scores the graph, and fixes the settings
-    texts: tuple[tuple[TextColumn, int], ...] = ()  # each text column, and its nodes
+    binary: bool = False  # Whether the source needs no parsing.
+    later: bool = False  # Whether a saved model scores the graph, and so fixes the settings.
+    texts: tuple[tuple[TextColumn, int], ...] = ()  # Each text column, and its number of nodes.
 
     @classmethod
     def of(cls, metadata: Metadata, entries: list[int] | None = None, **rest: Any) -> "ProblemSize":
-        """Without `entries`, the least that the facts allow: every edge is listed both ways."""
-        features, rows = len(metadata.features), metadata.edge_rows
+        """Without `entries`, assume the fewest possible: every edge is listed both ways."""
+        features = len(metadata.features)
         chunks = -(-metadata.nodes // chunk_rows_for(metadata.nodes, features))
-        entries = entries or [rows // chunks] * chunks
         spans = ((each, metadata.rows_of(each["node_type"])) for each in metadata.texts or ())
         return cls(
             texts=tuple((each, span.stop - span.start) for each, span in spans),
             nodes=metadata.nodes,
             features=features,
-            entries=entries,
-            edge_rows=rows,
+            entries=entries or [metadata.edge_rows // chunks] * chunks,
+            edge_rows=metadata.edge_rows,
             binary=metadata.binary,
             relations=Relations.of(metadata, rest["settings"].tokens.directed),
             **rest,
@@ -64,11 +63,12 @@ class ProblemSize:
 
     @property
     def rows(self) -> int:
+        """The rows that a table of nodes stores, with the padding of its last chunk."""
         return self.chunks * self.chunk_rows
 
     @property
     def example_rows(self) -> int:
-        """In a chunk of examples."""
+        """The rows in one chunk of examples."""
         return chunk_rows_for(self.examples, self.features)
 
     @property
@@ -77,42 +77,45 @@ class ProblemSize:
 
     @property
     def padded(self) -> int:
-        """The rows that a table of examples stores."""
+        """The rows that a table of examples stores, with the padding of its last chunk."""
         return self.example_chunks * self.example_rows
 
     @property
     def share(self) -> float:
+        """The number of examples for each node."""
         return self.examples / self.nodes
 
     @property
     def width(self) -> int:
+        """The width of a root token: features, positional encodings and edge profile."""
         return self.features + self.settings.tokens.pe_dim + profile_width(self.relations)
 
     @property
     def exact(self) -> int:
+        """The number of hops whose shells are exact."""
         return exact_hops(self.hops) if self.hops else min(self.settings.tokens.hops, 1)
 
     @property
     def timed(self) -> bool:
         """Whether labels have times. Then a node may see any that is known, its own included."""
-        return (
-            self.relations.edge_schema is not None
-            and self.relations.edge_schema["delay"] is not None
-        )
+        edge_schema = self.relations.edge_schema
+        return edge_schema is not None and edge_schema["delay"] is not None
 
     def each_snapshot(self) -> list["ProblemSize"]:
-        """The projected work of each. Without snapshots, just this."""
+        """Return the size of each snapshot, or just this size if there are no snapshots."""
+        if not self.snapshots:
+            return [self]
         return [
             replace(
                 self,
-                entries=[int(n * share) for n in self.entries],
+                entries=[int(entries * share) for entries in self.entries],
                 examples=examples,
                 snapshots=(),
             )
             for share, examples in self.snapshots
-        ] or [self]
+        ]
 
     def seconds(self, nanoseconds: float, threads: int = 0) -> float:
-        """Of work that the workers share, or else every machine's threads."""
-        sharing = threads * self.engine.machines or self.engine.workers
+        """Return how long work takes when the workers share it, or each machine's `threads`."""
+        sharing = threads * self.engine.machines if threads else self.engine.workers
         return nanoseconds / 1e9 / min(sharing, self.chunks)

@@ -1,4 +1,4 @@
-"""The edges with their direction and values, stored at each end. Relations are cut from them."""
+"""A record is an edge with its direction and values, stored at one of its two ends."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from satg_scale.store import Folder, Table, files
 
 @dataclass(frozen=True)
 class Records:
-    """Each chunk's records, by node, neighbour and kind."""
+    """The records of each chunk of nodes, sorted by node, neighbour and kind."""
 
     folder: Folder
     keys: Table
@@ -36,12 +36,14 @@ class Records:
         return self.packing.unpack(self._words(chunk))
 
     def read_some(self, chunk: int, within: np.ndarray) -> Edges:
-        """The records of some of a chunk's nodes, whose rows are then their places among those."""
-        words, places = self._words(chunk), np.full(self.keys.size(chunk), -1, np.int32)
-        places[within] = np.arange(len(within))
-        words[:, 0] = places[words[:, 0] - self.keys.span(chunk).start]
-        some = len(within) < len(places)
-        return self.packing.unpack(words.compress(words[:, 0] >= 0, axis=0) if some else words)
+        """Return the records of some nodes of a chunk. Their rows are positions in `within`."""
+        positions = np.full(self.keys.size(chunk), -1, np.int32)
+        positions[within] = np.arange(len(within))
+        words = self._words(chunk)
+        words[:, 0] = positions[words[:, 0] - self.keys.span(chunk).start]
+        if len(within) < len(positions):
+            words = words.compress(words[:, 0] >= 0, axis=0)
+        return self.packing.unpack(words)
 
     def _words(self, chunk: int) -> np.ndarray:
         words = np.empty(self.entries[chunk] * self.packing.words, np.int32)
@@ -54,17 +56,20 @@ def scatter_records(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
 
 
 def sort_records(stage: Stage, keys: Table, packing: Packing) -> None:
-    entries, task = tallies(stage)[0], partial(_sort, spills(stage), keys, packing.words)
+    entries, _ = tallies(stage)
+    task = partial(_sort, spills(stage), keys, packing.words)
     stage.fill([Records(stage.folder, keys, packing, entries).stored], task, work=entries)
     stage.facts["entries"] = entries
 
 
 def _spread(words: np.ndarray, keys: Table) -> tuple[np.ndarray, np.ndarray, int]:
-    return *at_both_ends(words, keys.chunk_rows, len(keys.chunks)), len(words)
+    records, starts = at_both_ends(words, keys.chunk_rows, len(keys.chunks))
+    return records, starts, len(words)
 
 
 def _sort(
     shuffle: Shuffle, keys: Table, words: int, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
-    for chunk, records in zip(chunks, shuffle.gather(chunks), strict=True):
-        yield [in_order(records.view(np.int32).reshape(-1, words), keys.span(chunk).start).ravel()]
+    for chunk, gathered in zip(chunks, shuffle.gather(chunks), strict=True):
+        records = gathered.view(np.int32).reshape(-1, words)
+        yield [in_order(records, keys.span(chunk).start).ravel()]

@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import cycle, islice, product
 
 from satg_scale.data.base import Metadata
 from satg_scale.data.records import EdgeSchema, EdgeType
 
-Path = tuple[int, ...]  # relations, from the node outwards
-_TWO_STEP_PATHS, _LONGER_PATHS = 6, 2
-_ONLY = [EdgeType(name="", source=None, target=None)]
+Path = tuple[int, ...]  # The relations that a walk follows, from the node outwards.
+_MOST_TWO_STEP_PATHS = 6
+_MOST_LONGER_PATHS = 2  # There are at most this many of each greater length.
+_UNTYPED = [EdgeType(name="", source=None, target=None)]
 
 
 @dataclass(frozen=True)
 class Relations:
-    """Relation r is the edge type r; or if directed, the type r // 2, inwards where r is odd."""
+    """Relation r is the edge type r. If directed, it is the type r // 2, inwards where r is odd."""
 
     edge_schema: EdgeSchema | None = None
     directed: bool = False
-    start: str | None = None  # the type of the nodes that get tokens
+    start: str | None = None  # The type of the nodes that get tokens.
 
     @classmethod
     def of(cls, metadata: Metadata, directed: bool) -> "Relations":
@@ -31,7 +32,7 @@ class Relations:
 
     @property
     def types(self) -> list[EdgeType]:
-        return self.edge_schema["types"] if self.edge_schema else _ONLY
+        return self.edge_schema["types"] if self.edge_schema else _UNTYPED
 
     @property
     def columns(self) -> list[str]:
@@ -47,39 +48,52 @@ class Relations:
         return [f"{each['name']} {side}".strip() for each in self.types for side in sides]
 
     def centres(self, relation: int) -> list[float]:
-        """Of the edge columns. Those of other tables are 0 on these edges, and stay so."""
+        """Return the edge columns' means. Other tables' columns are 0 here, and stay so."""
         centres = [0.0] * len(self.columns)
-        for table in self.edge_schema["tables"].values() if self.edge_schema and centres else ():
-            if self.edge_schema and relation >> self.directed in table["types"].values():
-                own = slice(table["first"], table["first"] + len(table["scales"]))
-                centres[own] = self.edge_schema["centres"][own]
+        if self.edge_schema is None or not centres:
+            return centres
+        for table in self.edge_schema["tables"].values():
+            if self._edge_type(relation) in table["types"].values():
+                columns = slice(table["first"], table["first"] + len(table["scales"]))
+                centres[columns] = self.edge_schema["centres"][columns]
         return centres
 
     def paths(self, hops: int) -> list[Path]:
-        """Every relation; then a few paths of each length, first those that can return."""
+        """Return every relation, and a few paths of each greater length up to `hops`."""
         steps = range(len(self.names))
-        pairs = sorted(filter(self._leads, product(steps, steps)), key=self._rank)[:_TWO_STEP_PATHS]
-        paths: list[Path] = [(step,) for step in steps if hops]
-        paths += pairs * (hops > 1)
+        possible = filter(self._is_possible, product(steps, steps))
+        pairs = sorted(possible, key=self._priority)[:_MOST_TWO_STEP_PATHS]
+        paths: list[Path] = []
+        if hops >= 1:
+            paths += [(step,) for step in steps]
+        if hops >= 2:
+            paths += pairs
         for length in range(3, hops + 1):
-            longer = ((pair * length)[:length] for pair in pairs)
-            paths += list(filter(self._leads, longer))[:_LONGER_PATHS]
+            repeated = (tuple(islice(cycle(pair), length)) for pair in pairs)
+            paths += list(filter(self._is_possible, repeated))[:_MOST_LONGER_PATHS]
         return paths
 
     def name(self, path: Path, stem: str) -> str:
-        """Such as "out walk 2", or "out then in walk 2"."""
-        steps = [self.names[step] for step in (path if len({*path}) > 1 else path[:1])]
+        """Return a name such as "out walk 2", or "out then in walk 2"."""
+        steps = [self.names[step] for step in (path if len(set(path)) > 1 else path[:1])]
         return f"{' then '.join(steps)} {stem} {len(path)}".strip()
 
-    def _rank(self, pair: Path) -> tuple[bool, int]:
-        return pair[1] != pair[0] ^ self.directed, sum(pair)
+    def _edge_type(self, relation: int) -> int:
+        return relation // 2 if self.directed else relation
 
-    def _leads(self, path: Path) -> bool:
-        """Whether the node types allow it. None stands for any."""
+    def _priority(self, pair: Path) -> tuple[bool, int]:
+        """Rank first the pairs whose second step can lead back, and then the commoner types."""
+        reverse = pair[0] ^ 1 if self.directed else pair[0]
+        return pair[1] != reverse, sum(pair)
+
+    def _is_possible(self, path: Path) -> bool:
+        """Return whether the node types allow a path. The type None stands for any."""
         reached = {self.start}
         for step in path:
-            kind = self.types[step >> self.directed]
-            ways = [(kind["source"], kind["target"]), (kind["target"], kind["source"])]
-            ways = [ways[step % 2]] if self.directed else ways
-            reached = {end for at, end in ways if at is None or reached & {at, None}}
+            edge_type = self.types[self._edge_type(step)]
+            forward = edge_type["source"], edge_type["target"]
+            directions = [forward, (forward[1], forward[0])]
+            if self.directed:
+                directions = [directions[step % 2]]
+            reached = {end for start, end in directions if start is None or reached & {start, None}}
         return bool(reached)

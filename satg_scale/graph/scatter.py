@@ -10,17 +10,20 @@ from satg_scale.engine import SCRATCH, Budget, Shard, Shuffle, Stage, ahead
 from satg_scale.store import Checksums, Table
 
 SPILL_BYTES = 2**28
-_SPILLS, _TALLIES = f"{SCRATCH}spills", f"{SCRATCH}tallies/"
+_SPILLS = f"{SCRATCH}spills"
+_TALLIES = f"{SCRATCH}tallies/"
 
 Stream = Callable[[], Iterator[Any]]
 Spread = Callable[[Any, Table], tuple[np.ndarray, np.ndarray, int]]
-"""From a batch: its records by chunk, where each chunk's start, and the edges that it had."""
+"""Returns a batch's records grouped by chunk, where each chunk starts, and its count of edges."""
 
 
 def scatter(
     stage: Stage, streams: Sequence[Stream], pinned: bool, keys: Table, spread: Spread
 ) -> list[Shard]:
-    stage.steps, task = 2, partial(_scatter, spread, spills(stage), keys, stage.engine.budget)
+    """Return a shard for each stream that has not been scattered yet."""
+    stage.steps = 2  # The second step merges each chunk's records.
+    task = partial(_scatter, spread, spills(stage), keys, stage.engine.budget)
     return [
         stage.shard(partial(task, stream, part), 1 / len(streams), pinned=pinned)
         for part, stream in enumerate(streams)
@@ -33,10 +36,11 @@ def spills(stage: Stage) -> Shuffle:
 
 
 def tallies(stage: Stage) -> tuple[list[int], int]:
-    """The records of each chunk, and the self-loops that were dropped."""
+    """Return the number of records in each chunk, and of the self-loops that were dropped."""
     names = [name for name in stage.manifest.checksums if name.startswith(_TALLIES)]
-    *records, loops = np.sum([np.frombuffer(stage.folder.read(n), "i8") for n in names], 0).tolist()
-    return records, loops
+    by_stream = [np.frombuffer(stage.folder.read(name), np.int64) for name in names]
+    *records, self_loops = np.sum(by_stream, axis=0).tolist()
+    return records, self_loops
 
 
 def _scatter(
@@ -48,7 +52,8 @@ def _scatter(
     def pieces() -> Iterator[tuple[int, np.ndarray]]:
         for batch in ahead(stream()):
             records, starts, edges = spread(batch, keys)
-            tally[:] += [*np.diff(starts), edges - len(records) // 2]
+            self_loops = edges - len(records) // 2
+            tally[:] += [*np.diff(starts), self_loops]
             yield from enumerate(np.split(records, starts[1:-1]))
 
     written = shuffle.scatter(part, pieces(), min(budget.memory // 4, SPILL_BYTES))

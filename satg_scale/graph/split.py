@@ -22,18 +22,17 @@ FRACTIONS = (0.6, 0.2, 0.2)
 
 @dataclass(frozen=True)
 class Split:
-    codes: Table  # an index into SPLITS for each case
-    training: VisibleLabels  # without the labels outside the training split
-    counts: np.ndarray  # (splits, classes); one column where labels are not classes
+    codes: Table  # An index into SPLITS for each row of the labels.
+    training: VisibleLabels  # The labels of the training split alone.
+    counts: np.ndarray  # By split and class. It has one column where labels are not classes.
 
 
 def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
-    """By the setting; without one, the data's own split, or else 60/20/20 within each class."""
-    seed, given = settings.train.seed, settings.train.split
-    rows, codes = (
-        np.flatnonzero(labelled_in(dataset.labels)),
-        np.zeros(dataset.keys.rows, np.int8),
-    )
+    """Follow --split, or else the data's own split, or else split each class 60/20/20."""
+    seed = settings.train.seed
+    given = settings.train.split
+    rows = np.flatnonzero(labelled_in(dataset.labels))
+    codes = np.zeros(dataset.keys.rows, np.int8)
     if dataset.timeline and len(rows):
         codes[rows] = split_by_time(dataset.metadata, dataset.timeline.times.take(rows), given)
     elif given and given.startswith(BY_TIME):
@@ -49,16 +48,19 @@ def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
 
 
 def count_split(dataset: Dataset, codes: np.ndarray) -> np.ndarray:
-    """Labelled nodes by split and class."""
-    labels, classes = dataset.labels, 1 if dataset.values else len(dataset.classes)
-    return np.sum(
-        [count_labels(labels.read(c), codes[labels.span(c)], classes) for c in labels.chunks], 0
-    )
+    """Count the labelled examples by split and class."""
+    labels = dataset.labels
+    classes = 1 if dataset.values else len(dataset.classes)
+    counts = [
+        count_labels(labels.read(chunk), codes[labels.span(chunk)], classes)
+        for chunk in labels.chunks
+    ]
+    return np.sum(counts, axis=0)
 
 
 def count_labels(labels: np.ndarray, codes: np.ndarray, classes: int) -> np.ndarray:
-    known = labels != UNLABELLED
-    cells = codes[known].astype(np.int32) * classes + labels[known]
+    labelled = labels != UNLABELLED
+    cells = codes[labelled].astype(np.int32) * classes + labels[labelled]
     return np.bincount(cells, minlength=len(SPLITS) * classes).reshape(len(SPLITS), classes)
 
 
@@ -76,34 +78,34 @@ def check_trainable(name: str, counts: np.ndarray, classes: bool = True) -> None
 
 
 def store_split(workspace: Workspace, dataset: Dataset, codes: np.ndarray) -> Split:
-    def training(chunk: int) -> np.ndarray:
+    labels = dataset.labels
+    values = dataset.values
+
+    def training_labels(chunk: int) -> np.ndarray:
         return np.where(codes[labels.span(chunk)] == TRAIN, labels.read(chunk), UNLABELLED)
 
     def training_values(chunk: int) -> np.ndarray:
-        return np.where(
-            codes[labels.span(chunk), None] == TRAIN, dataset.targets.read(chunk), np.nan
-        )
+        trains = codes[labels.span(chunk), None] == TRAIN
+        return np.where(trains, dataset.targets.read(chunk), np.nan)
 
-    labels, values, digest = dataset.labels, dataset.values, xxhash.xxh3_64()
+    digest = xxhash.xxh3_64()
     for chunk in labels.chunks:
-        digest.update(training(chunk).data)
+        digest.update(training_labels(chunk).data)
     recipe = [labels.chunk_rows, files.checksum(codes.data), digest.hexdigest()]
-    recipe += [values.digest] if values else []
+    if values:
+        recipe.append(values.digest)
     with workspace.stage("split", "split", recipe=recipe) as stage:
-        split = Split(
-            stage.table("codes", dataset.labels, np.int8),
-            VisibleLabels(
-                stage.table("training-labels", labels, np.int32),
-                values and stage.table("training-values", labels, values.dtype, values.width),
-            ),
-            count_split(dataset, codes),
+        stored_codes = stage.table("codes", labels, np.int8)
+        training = VisibleLabels(
+            stage.table("training-labels", labels, np.int32),
+            values and stage.table("training-values", labels, values.dtype, values.width),
         )
         if not stage.complete:
-            stage.put(split.codes, codes)
-            stage.put(split.training.codes, training)
-            if split.training.values:
-                stage.put(split.training.values, training_values)
-    return split
+            stage.put(stored_codes, codes)
+            stage.put(training.codes, training_labels)
+            if training.values:
+                stage.put(training.values, training_values)
+    return Split(stored_codes, training, count_split(dataset, codes))
 
 
 def stratified(labels: np.ndarray, random: np.ndarray, fractions: tuple[float, ...]) -> np.ndarray:
@@ -111,17 +113,17 @@ def stratified(labels: np.ndarray, random: np.ndarray, fractions: tuple[float, .
     order = np.flatnonzero(labels != UNLABELLED)
     order = order[np.lexsort((random[order], labels[order]))]
     sizes = np.bincount(labels[order])
-    firsts = np.cumsum(sizes) - sizes
-    position = (np.arange(len(order)) - np.repeat(firsts, sizes) + 0.5) / np.repeat(sizes, sizes)
+    starts = np.cumsum(sizes) - sizes
+    rank = np.arange(len(order)) - np.repeat(starts, sizes)
+    quantile = (rank + 0.5) / np.repeat(sizes, sizes)
+    splits = np.array([TRAIN, VALID, TEST, NONE], np.int8)
     codes = np.zeros(len(labels), np.int8)
-    codes[order] = np.array([TRAIN, VALID, TEST, NONE], np.int8)[
-        np.searchsorted(np.cumsum(fractions), position)
-    ]
+    codes[order] = splits[np.searchsorted(np.cumsum(fractions), quantile)]
     return codes
 
 
 def fractions_of(given: str | None) -> tuple[float, ...] | None:
-    """The fractions that --split names, or None if it names a file or times."""
+    """Return the fractions that --split names, or None if it names a file or times."""
     if given is None:
         return FRACTIONS
     if given.startswith(BY_TIME):
@@ -140,11 +142,6 @@ def fractions_of(given: str | None) -> tuple[float, ...] | None:
     return fractions
 
 
-def _repeated(rows: np.ndarray) -> np.ndarray:
-    distinct, counts = np.unique(rows, return_counts=True)
-    return distinct[counts > 1]
-
-
 def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     from satg_scale.data.splits import read_split_file
     from satg_scale.data.tables.splits import read_split_table
@@ -155,7 +152,9 @@ def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     else:
         ids, listed = read_split_table(url, settings.tables)
     rows = dataset.ids.find(ids, url)
-    if len(twice := _repeated(rows)):
+    distinct, counts = np.unique(rows, return_counts=True)
+    twice = distinct[counts > 1]
+    if len(twice):
         examples = ", ".join(map(repr, dataset.ids.take(twice[:3])))
         raise InputError(f"{url} lists {len(twice):,} id(s) twice: {examples}. List each once.")
     codes = np.zeros(dataset.graph.nodes, np.int8)

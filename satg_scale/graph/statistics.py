@@ -7,6 +7,7 @@ from satg_scale.kernels.outliers import refit, sample_rows
 from satg_scale.kernels.scaling import (
     MOMENTS,
     UNLIMITED,
+    ByColumn,
     apply_scaler,
     fit_scaler,
     is_sparse,
@@ -15,85 +16,109 @@ from satg_scale.kernels.scaling import (
 )
 from satg_scale.store import Table
 
-_GLANCE_VALUES, _FEWEST_CHUNKS = 2**25, 4  # read to see whether any column is in doubt
-_MOST_CHUNKS = 128  # read if one is
-_SAMPLE_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**22, 256, 4096
+# A first sample shows whether any column has outliers. If one has, a wider sample follows.
+_FIRST_SAMPLE_VALUES = 2**25
+_FEWEST_CHUNKS = 4
+_MOST_CHUNKS = 128
+# Of the chunks that are read, a sample keeps about this many values, within these bounds.
+_KEPT_VALUES = 2**22
+_FEWEST_ROWS = 256
+_MOST_ROWS = 4096
 
 
-def owners_of(metadata: Metadata) -> list[int]:
-    """With node types: for each feature, the one that says whether a node is of its type."""
+def type_indicators(metadata: Metadata) -> list[int]:
+    """Return, for each feature, the column that is 1 for the nodes of that feature's type.
+
+    Those indicator columns come last, and each is its own indicator. Untyped graphs have none.
+    Statistics and scalers keep this list under the key "owner".
+    """
     if not metadata.node_types:
         return []
     first = len(metadata.features) - len(metadata.node_types)
-    marks = sorted(enumerate(metadata.node_types, first), key=lambda mark: -len(mark[1]))
-    owned = (
-        next(i for i, kind in marks if name.startswith(f"{kind}."))
+    longest_first = sorted(enumerate(metadata.node_types, first), key=lambda each: -len(each[1]))
+    indicators = [
+        next(column for column, node_type in longest_first if name.startswith(f"{node_type}."))
         for name in metadata.features[:first]
-    )
-    return [*owned, *range(first, len(metadata.features))]
+    ]
+    return [*indicators, *range(first, len(metadata.features))]
 
 
-def scaler_for(statistics: dict[str, list[float]], standardise: bool) -> dict[str, list[float]]:
-    """The columns that mark a type stay 0 or 1, however many nodes each type has."""
+def scaler_for(statistics: ByColumn, standardise: bool) -> ByColumn:
+    """Fit a scaler that leaves the type indicators at 0 or 1, however large each type is."""
     scaler = fit_scaler(statistics, standardise)
-    for column in {*map(int, statistics.get("owner", ()))}:
-        scaler["centre"][column], scaler["scale"][column] = 0.0, 1.0
-    return scaler | ({"owner": statistics["owner"]} if "owner" in statistics else {})
+    if "owner" in statistics:
+        scaler["owner"] = statistics["owner"]
+        for column in set(map(int, statistics["owner"])):
+            scaler["centre"][column] = 0.0
+            scaler["scale"][column] = 1.0
+    return scaler
 
 
-def scaled(features: np.ndarray, scaler: dict[str, list[float]]) -> np.ndarray:
-    """In place. The columns of other types than a node's own stay 0."""
+def scaled(features: np.ndarray, scaler: ByColumn) -> np.ndarray:
+    """Scale the features in place. The columns of other types than a node's own stay 0."""
     if "owner" not in scaler:
         return apply_scaler(features, scaler)
-    own = is_own(features, scaler)
-    return np.multiply(apply_scaler(features, scaler), own, out=features)
+    applies = _applies_to_node(features, scaler["owner"])
+    return np.multiply(apply_scaler(features, scaler), applies, out=features)
 
 
-def is_own(features: np.ndarray, fitted: dict[str, list[float]]) -> np.ndarray:
-    owners = np.array(fitted["owner"], int)
-    return (features != 0)[:, owners] | (owners == np.arange(len(owners)))
-
-
-def column_statistics(features: Table, moments: Table, owners: list[int]) -> dict[str, list[float]]:
-    """The moments of each column. Where a few outliers swamp them, those of the rest instead.
+def column_statistics(features: Table, moments: Table, indicators: list[int]) -> ByColumn:
+    """Return each column's moments. Where a few outliers swamp them, return those of the rest.
 
     Only then are there limits, `low` and `high`, to which values are clipped.
-    With `owners`, a column's statistics are those of its own type's rows.
+    With type `indicators`, a column's statistics are those of its own type's rows.
     """
     statistics = summarise(moments.load().reshape(moments.rows, MOMENTS, -1))
-    if owners:
-        mean, deviation, density = (
-            np.array(statistics[n]) for n in ("mean", "deviation", "density")
-        )
-        share = np.where(np.equal(owners, range(len(owners))), 1, np.maximum(mean[owners], 1e-12))
-        variance = (deviation**2 + mean**2) / share - (mean / share) ** 2
-        variance[variance < 1e-12 * (mean / share) ** 2] = 0
-        own = {"mean": mean / share, "deviation": np.sqrt(variance), "density": density / share}
-        statistics |= {name: values.tolist() for name, values in own.items()} | {"owner": [*owners]}
-    glance = max(_GLANCE_VALUES // (features.chunk_rows * features.width), _FEWEST_CHUNKS)
-    found = _refitted(features, statistics, glance)
-    if found and glance < min(len(features.chunks), _MOST_CHUNKS):
-        found = _refitted(features, statistics, _MOST_CHUNKS)
-    if found:
+    if indicators:
+        statistics |= _within_types(statistics, indicators)
+
+    chunks = max(_FIRST_SAMPLE_VALUES // (features.chunk_rows * features.width), _FEWEST_CHUNKS)
+    refitted = _refit_without_outliers(features, statistics, chunks)
+    if refitted and chunks < min(len(features.chunks), _MOST_CHUNKS):
+        refitted = _refit_without_outliers(features, statistics, _MOST_CHUNKS)
+    if refitted:
         statistics |= {"low": [-UNLIMITED] * features.width, "high": [UNLIMITED] * features.width}
-    for column, figures in found.items():
-        for name, value in figures.items():
+    for column, values in refitted.items():
+        for name, value in values.items():
             statistics[name][column] = float(np.clip(value, -UNLIMITED, UNLIMITED))
     return statistics
 
 
-def _refitted(
-    features: Table, statistics: dict[str, list[float]], most: int
+def _applies_to_node(features: np.ndarray, indicators: list[float]) -> np.ndarray:
+    """Return a mask of the cells that are of their row's node type, or are type indicators."""
+    columns = np.array(indicators, int)
+    return (features != 0)[:, columns] | (columns == np.arange(len(columns)))
+
+
+def _within_types(statistics: ByColumn, indicators: list[int]) -> ByColumn:
+    """Correct the moments of all rows for the zeros that the other types' rows hold."""
+    mean = np.array(statistics["mean"])
+    is_indicator = np.equal(indicators, range(len(indicators)))
+    share = np.where(is_indicator, 1, np.maximum(mean[indicators], 1e-12))
+    type_mean = mean / share
+    variance = (np.square(statistics["deviation"]) + mean**2) / share - type_mean**2
+    variance[variance < 1e-12 * type_mean**2] = 0
+    return {
+        "mean": type_mean.tolist(),
+        "deviation": np.sqrt(variance).tolist(),
+        "density": (statistics["density"] / share).tolist(),
+        "owner": list(indicators),
+    }
+
+
+def _refit_without_outliers(
+    features: Table, statistics: ByColumn, most_chunks: int
 ) -> dict[int, dict[str, float]]:
-    """By a sample of at most so many chunks, evenly spaced."""
+    """Return new statistics for each column with outliers, from some evenly spaced chunks."""
     count = len(features.chunks)
-    chunks = np.linspace(0, count - 1, min(most, count)).astype(int).tolist()
-    rows = min(max(_SAMPLE_VALUES // features.width, _FEWEST_ROWS), _MOST_ROWS)
-    share, sparse = rows / sum(map(features.size, chunks)), is_sparse(statistics)
-    marks = np.equal(statistics.get("owner", -1), range(features.width))
+    chunks = np.linspace(0, count - 1, min(most_chunks, count)).astype(int).tolist()
+    rows = min(max(_KEPT_VALUES // features.width, _FEWEST_ROWS), _MOST_ROWS)
+    share = rows / sum(map(features.size, chunks))
+    sparse = is_sparse(statistics)
+    is_indicator = np.equal(statistics.get("owner", -1), range(features.width))
     sample = np.concatenate(
-        [sample_rows(features.read(c), share, sparse & ~marks, c) for c in chunks]
+        [sample_rows(features.read(c), share, sparse & ~is_indicator, c) for c in chunks]
     )
     if "owner" in statistics:
-        sample[~(sparse | is_own(sample, statistics))] = np.nan
+        sample[~(sparse | _applies_to_node(sample, statistics["owner"]))] = np.nan
     return dict(refit(sample, sparse, np.array(statistics["density"]), spread(statistics)))

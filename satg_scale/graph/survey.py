@@ -1,4 +1,4 @@
-"""A sample of searches, and the choice that follows from it: which hops to sketch."""
+"""Breadth-first searches from a sample of nodes, which decide the hops that are sketched."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,35 +13,34 @@ from satg_scale.kernels.sketch import expected_error
 from satg_scale.settings import TokenSettings
 
 SEARCHES = 128
-EXACT_OPERATIONS = 300_000_000  # edges followed plus rows added: a few seconds of one core
-EXACT_ENTRIES = 2**25  # searches need every edge in each task's memory; this is 128 MiB of them
-NODE_BYTES = 30  # that a search holds
-_BITS = 64
+EXACT_OPERATIONS = 300_000_000  # Edges followed plus rows added. This is seconds of one core.
+EXACT_ENTRIES = 2**25  # Exact shells need every edge in each task's memory. This is 128 MiB.
+NODE_BYTES = 30  # A search holds this much for each node of the graph.
+_BITS = 64  # This many searches run together, as the bits of one word.
 
 
 @dataclass(frozen=True)
 class Hop:
-    """The plan for one hop. Sizes and operations are projected from the sample."""
+    """The plan for one hop. Sizes and operations are estimated from the sample."""
 
     hop: int
     method: str  # "exact" or "sketch"
-    shell: float  # mean nodes in the shell
-    operations: float  # to get every shell up to this one exactly
-    count_error: float  # rms, relative
-    no_sample: float  # the chance that a shell with members gives no sample
+    shell: float  # The mean number of nodes in the shell.
+    operations: float  # The work of computing every shell up to this one exactly.
+    count_error: float  # The relative root-mean-square error of the shell's size.
+    no_sample: float  # The chance that a shell with members gives no sample.
 
 
 def plan_hops(
     workspace: Workspace, graph: Relation, settings: TokenSettings, exact: int | None = None
 ) -> list[Hop]:
-    """Exact for as many hops as the budget allows, or as a saved model had; sketched from there."""
+    """Make `exact` hops exact, or else as many as the budget allows, and sketch the others."""
     if not settings.hops:
         return []
     with workspace.stage("survey", "survey", graph=graph.digest, hops=settings.hops) as stage:
         sample = stage.array("searches", SEARCHES, _BITS, np.int64, 2 * settings.hops)
-        threads = min(
-            max(workspace.engine.memory // (NODE_BYTES * graph.nodes), 1), workspace.engine.threads
-        )
+        threads_in_memory = workspace.engine.memory // (NODE_BYTES * graph.nodes)
+        threads = min(max(threads_in_memory, 1), workspace.engine.threads)
         stage.fill([sample], partial(_search, graph, settings.hops), per_worker=1, threads=threads)
     shells, followed = np.hsplit(sample.load()[: graph.nodes].astype(float), 2)
     return choose_hops(shells, followed, graph.nodes, sum(graph.entries), settings, exact)
@@ -55,7 +54,7 @@ def choose_hops(
     settings: TokenSettings,
     exact: int | None = None,
 ) -> list[Hop]:
-    """From each sampled search's nodes found and edges followed, by hop."""
+    """Plan the hops from the nodes found and the edges followed, by search and hop."""
     balls = 1 + shells.cumsum(axis=1)
     operations = (shells + followed).mean(axis=0).cumsum() * nodes
 
@@ -66,8 +65,10 @@ def choose_hops(
 
     hops = []
     for k in range(settings.hops):
-        errors = expected_error(shells[:, k], balls[:, k], settings.sketch_size)
-        method, errors = ("exact", (0.0, 0.0)) if k < exact else ("sketch", errors)
+        method = "exact" if k < exact else "sketch"
+        errors = (0.0, 0.0)
+        if method == "sketch":
+            errors = expected_error(shells[:, k], balls[:, k], settings.sketch_size)
         hops.append(Hop(k + 1, method, float(shells[:, k].mean()), float(operations[k]), *errors))
     return hops
 
@@ -79,19 +80,23 @@ def exact_hops(hops: list[Hop]) -> int:
 def _search(
     graph: Relation, hops: int, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
-    """64 searches a chunk, from the nodes with the lowest keys: nodes found, and edges followed."""
-    lowest = np.argpartition(keys := graph.keys.load(), min(SEARCHES, graph.nodes) - 1)[:SEARCHES]
-    sample, degree = lowest[np.argsort(keys[lowest])], graph.degree.load()
+    """Search from the nodes with the lowest keys. Count nodes found and edges followed, by hop."""
+    keys = graph.keys.load()
+    lowest = np.argpartition(keys, min(SEARCHES, graph.nodes) - 1)[:SEARCHES]
+    sample = lowest[np.argsort(keys[lowest])]
     del keys, lowest
+    degree = graph.degree.load()
     for chunk in chunks:
         sources = sample[chunk * _BITS :][:_BITS]
         frontier = np.zeros(graph.nodes, np.uint64)
         frontier[sources] = np.uint64(1) << np.arange(len(sources), dtype=np.uint64)
-        unseen, totals = ~frontier, [tally(frontier, degree)]
+        unseen = ~frontier
+        totals = [tally(frontier, degree)]
         for _hop in range(hops):
             reached = np.zeros_like(frontier)
             for part in graph.keys.chunks:
-                if (active := frontier[graph.keys.span(part)]).any():
+                active = frontier[graph.keys.span(part)]
+                if active.any():
                     spread(*graph.read(part), active, reached)
             frontier = np.bitwise_and(reached, unseen, out=reached)
             unseen ^= frontier

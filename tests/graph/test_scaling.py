@@ -66,7 +66,7 @@ def test_outliers_leave_the_other_rows(local, tmp_path, reader, clean, value, ro
 
 
 def test_outliers_are_found_from_some_chunks_whatever_the_resources(local, tmp_path, monkeypatch):
-    for name, value in {"_GLANCE_VALUES": 1, "_MOST_CHUNKS": 8, "_MOST_ROWS": 512}.items():
+    for name, value in {"_FIRST_SAMPLE_VALUES": 1, "_MOST_CHUNKS": 8, "_MOST_ROWS": 512}.items():
         monkeypatch.setattr(statistics, name, value)
     source = given("arrays", spoilt(CLEAN, 1e30), tmp_path)
     found = own_tokens(local, source, tmp_path / "a", workers=1, memory="64MiB")
