@@ -16,15 +16,12 @@ import numpy as np
 from isal import isal_zlib
 from numpy.lib import format as npy
 
-from satg_scale.data.base import BATCH_BYTES, EdgeStream
-from satg_scale.data.centring import find_origin, head_rows, to_float32
+from satg_scale.data.base import BATCH_BYTES, EdgeStream, Pairs
 from satg_scale.data.inputs import reading
 from satg_scale.errors import InputError
 
 _STREAM_EDGES, _MOST_STREAMS = 2**24, 64
 _ENTRY_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields that follow
-
-Pairs = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 class Header(NamedTuple):
@@ -100,38 +97,22 @@ class Archive:
         ends = pairwise(count * part // parts for part in range(parts + 1))
         return [partial(self._check, names), *(partial(read, *each) for each in ends)]
 
-    def origin(self, name: str) -> list[float] | None:
-        """What a matrix's columns must be centred on before float32 can hold them."""
-        with self._values(name) as (stream, (shape, by_columns, dtype)):
-            if len(shape) != 2 or not (rows := min(head_rows(shape[1], dtype), shape[0])):
-                return None
-            if not by_columns:
-                return find_origin(_read(stream, dtype, rows * shape[1]).reshape(rows, -1))
-            columns = []
-            for column in range(shape[1]):
-                stream.seek((shape[0] - rows) * dtype.itemsize if column else 0, 1)
-                columns.append(_read(stream, dtype, rows))
-            return find_origin(np.stack(columns, axis=1))
-
-    def rows(
-        self, name: str, scratch: Path, origin: list[float] | None = None
-    ) -> Iterator[np.ndarray]:
-        """A matrix in float32 batches. One stored by columns is first unpacked into `scratch`."""
-        (rows, columns), by_columns, dtype = self.header(name)
-        if not columns:
-            return
+    def rows(self, name: str, scratch: Path) -> Iterator[np.ndarray]:
+        """Yield batches of rows. An array stored by columns is first unpacked into `scratch`."""
+        shape, by_columns, dtype = self.header(name)
+        columns = math.prod(shape[1:])
         step = max(1, BATCH_BYTES // (columns * max(4, dtype.itemsize)))
         if not by_columns:
             for values in self.flat(name, step * columns):
-                yield to_float32(values.reshape(-1, columns), origin)
+                yield values.reshape(-1, *shape[1:])
             return
         with TemporaryFile(dir=scratch) as copy:
             with self._values(name) as (stream, _):
                 shutil.copyfileobj(stream, copy)
             copy.flush()
-            for start in range(0, rows, step):  # mapped anew, so that pages do not pile up
-                matrix = np.memmap(copy, dtype, "r", shape=(rows, columns), order="F")
-                yield to_float32(matrix[start : start + step], origin)
+            for start in range(0, shape[0], step):  # mapped anew, so that pages do not pile up
+                matrix = np.memmap(copy, dtype, "r", shape=shape, order="F")
+                yield np.array(matrix[start : start + step], order="C")
 
     def _check(self, names: Sequence[str]) -> Pairs:
         with reading(self.url) as file, ZipFile(file) as zipped:

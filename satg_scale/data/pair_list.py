@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from satg_scale.data.summary import Summary
 from satg_scale.data.tables import graph
 from satg_scale.data.tables.duck import open_duckdb
 from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.summary import Summary
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

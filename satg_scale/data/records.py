@@ -29,28 +29,11 @@ class EdgeSchema(TypedDict):
     labels: dict[str, str]  # the options that named the columns of ids, labels and their times
 
 
-def scheme_of(types: list[EdgeType]) -> EdgeSchema:
-    """For edges that have a type and nothing else."""
-    return EdgeSchema(
-        types=types,
-        columns=[],
-        centres=[],
-        weighted=False,
-        clock=None,
-        windows=[],
-        delay=None,
-        tables={},
-        labels={},
-    )
-
-
-def bounded_types(types: list[EdgeType], sizes: list[int]) -> tuple[list[EdgeType], list[int]]:
-    """The types that get a relation, the commonest first, and each given type's place in them."""
-    order = sorted(range(len(types)), key=lambda i: (-sizes[i], types[i]["name"]))
-    kept = [types[i] for i in order]
-    if len(kept) > MAX_EDGE_TYPES:
-        kept[MAX_EDGE_TYPES - 1 :] = [EdgeType(name=OTHER, source=None, target=None)]
-    return kept, np.minimum(np.argsort(order), MAX_EDGE_TYPES - 1).tolist()
+def spare_type(edge_schema: EdgeSchema) -> int:
+    """Return the type of edges unseen in training: the shared one, or one past every relation."""
+    types = edge_schema["types"]
+    shares_last = types[-1] == EdgeType(name=OTHER, source=None, target=None)
+    return len(types) - 1 if shares_last else len(types)
 
 
 class Edges(NamedTuple):
@@ -62,11 +45,6 @@ class Edges(NamedTuple):
     time: np.ndarray  # float64
     weight: np.ndarray  # float32
     values: np.ndarray  # float32, (edges, columns)
-
-    @classmethod
-    def of(cls, source: np.ndarray, target: np.ndarray, kind: int = 0) -> "Edges":
-        kinds, nothing = np.full(len(source), kind), np.empty((len(source), 0), np.float32)
-        return cls(source, target, kinds, np.empty(0), np.empty(0, np.float32), nothing)
 
 
 class Packing(NamedTuple):
@@ -96,7 +74,7 @@ class Packing(NamedTuple):
         return words
 
     def fields(self, words: np.ndarray) -> Edges:
-        """Views of packed edges."""
+        """Return views of the fields of packed edges."""
         floats, at = words.view(np.float32), 3 + 2 * self.timed
         return Edges(
             words[:, 0],

@@ -25,7 +25,7 @@ CLOCKS = {
 
 
 def parse_time(text: str, clock: str, flag: str) -> float:
-    """Where the data has time zones, a time without one is in UTC."""
+    """Read a setting. Where the data has time zones, a time without one is in UTC."""
     try:
         if clock == "number":
             return _finite(text)
@@ -71,11 +71,11 @@ def show_length(length: float, clock: str) -> str:
     names = {"day": DAY, "hour": 3600 * SECOND, "minute": 60 * SECOND}
     name, unit = next(((n, u) for n, u in names.items() if length >= u), ("second", SECOND))
     count = round(length / unit)
-    return f"{count:,} {name}" + "s" * (count != 1)
+    return f"1 {name}" if count == 1 else f"{count:,} {name}s"
 
 
 def windows_for(span: float, clock: str) -> list[float]:
-    """Three recent periods that suit data of this length."""
+    """Return three recent periods that suit data of this length."""
     if clock == "number":
         return [float(f"{(span or 1) / parts:.2g}") for parts in (64, 16, 4)]
     fitting = max(sum(window <= span / 2 for window in _WINDOWS), 3)
@@ -83,12 +83,12 @@ def windows_for(span: float, clock: str) -> list[float]:
 
 
 def is_known(times: np.ndarray, delay: float, by: float) -> np.ndarray:
-    """Whether labels of these times are known by then. Without a delay, they are just after."""
+    """Return whether labels of these times are known by then: without a delay, just after."""
     return (times < by) & (times + delay <= by)
 
 
 def boundaries(split: str | None, times: np.ndarray, clock: str) -> tuple[float, float]:
-    """When validation and test begin. Fractions cut the labelled cases' `times` in order."""
+    """Return when validation and test begin. Fractions cut the labels' `times` in order."""
     if split and split.startswith(BY_TIME):
         given = split.removeprefix(BY_TIME).split(",")
         ends = [parse_time(each, clock, f"--split {split}") for each in given]

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from satg_scale.data.asked import Asked, NumberedSource
-from satg_scale.data.base import Saved, Source
+from satg_scale.data.base import Schema, Source
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings, TableOptions
 
@@ -24,47 +23,43 @@ class GraphArguments:
     labels: Any = None
     features: Any = None
 
-    def choose(self, settings: Settings, saved: Saved | None = None) -> Source:
-        """`saved` is how a model's training graph was read."""
+    def choose(self, settings: Settings, saved: Schema | None = None) -> Source:
+        """Return the source, to be read by the schema that a model has `saved` if there is one."""
         if (self.source is None) == (self.edges is None):
             raise InputError("Give either a SOURCE, such as demo or a folder, or --edges FILE.")
         if self.source is not None and self.nodes is not None:
             raise InputError("--nodes goes with --edges, not with a SOURCE.")
+        labels = None if saved else self.labels
         if self.source is None or _lists_tables(self.source):
-            return self._tables(settings, saved)
-        if named := [
-            n for n in _OF_TABLES if getattr(settings.tables, n) != getattr(TableOptions, n)
-        ]:
-            raise InputError(
-                f"--{named[0].replace('_', '-')} goes with tables: give --edges FILE, or a TOML "
-                "file of tables as SOURCE."
-            )
+            return self._tables(labels, settings, saved)
+        for name in _OF_TABLES:
+            if getattr(settings.tables, name) != getattr(TableOptions, name):
+                raise InputError(
+                    f"--{name.replace('_', '-')} goes with tables: give --edges FILE, or a TOML "
+                    "file of tables as SOURCE."
+                )
         from satg_scale.datasets.locate import locate
 
-        labels = None if saved else self.labels
         source = locate(self.source, features=self.features, labels=labels)
-        if isinstance(source, NumberedSource):
-            source.asked = Asked(settings.train.task, settings.tokens.directed, saved)
-        return source
+        return replace(source, settings=settings, saved=saved)
 
-    def _tables(self, settings: Settings, saved: Saved | None) -> Source:
-        from satg_scale.data.tables.schema import OF_NODES, Schema
+    def _tables(self, labels: Any, settings: Settings, saved: Schema | None) -> Source:
         from satg_scale.data.tables.source import TableSource
+        from satg_scale.data.tables.specs import OF_NODES, TableSpecs
 
         if self.features is not None:
             raise InputError("With tables, the features are the columns of the node table.")
-        labels = None if saved else self.labels
         if self.source is None:
-            schema = Schema.of_tables(self.edges, self.nodes, labels, settings.tables)
+            specs = TableSpecs.of_tables(self.edges, self.nodes, labels, settings.tables)
         elif labels is not None:
             raise InputError("Name the labels' table in SOURCE, as `labels` of their node type.")
         else:
-            unread: Any = {name: getattr(TableOptions, name) for name in OF_NODES if saved}
-            schema = Schema.read(self.source, replace(settings.tables, **unread))
+            unread: Any = {name: getattr(TableOptions, name) for name in OF_NODES} if saved else {}
+            specs = TableSpecs.read(self.source, replace(settings.tables, **unread))
         if settings.tokens.directed:
-            edges = [replace(e, table=replace(e.table, directed=True)) for e in schema.edges]
-            schema = replace(schema, edges=edges)
-        return TableSource(schema, settings.train.task, settings.train.split, saved)
+            edges = [replace(e, table=replace(e.table, directed=True)) for e in specs.edges]
+            specs = replace(specs, edges=edges)
+        return TableSource(specs, settings=settings, saved=saved)
 
 
 def _lists_tables(source: Any) -> bool:

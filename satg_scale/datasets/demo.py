@@ -1,9 +1,14 @@
 """A small synthetic graph of papers that cite each other, for trying the product offline."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
-from satg_scale.data.base import Labels
-from satg_scale.data.whole import Arrays, WholeSource
+from satg_scale.data.base import Part
+from satg_scale.data.database import Database
+from satg_scale.data.readers.arrays import Array, EdgeArray, label_table, node_table
+from satg_scale.data.source import DatabaseSource
 
 NODES, FEATURES, EDGE_ROWS = 3_000, 32, 12_000
 TOPICS = ["astronomy", "biology", "chemistry", "geology", "physics"]
@@ -11,8 +16,11 @@ WITHIN_TOPIC = 0.75  # the share of edges whose target is drawn from the source'
 SIGNAL = 0.24  # the spread of the topics' mean features, against noise of 1
 
 
-class Demo(WholeSource):
-    def load(self) -> Arrays:
+class Demo(DatabaseSource):
+    def contents(self, part: Part) -> Any:
+        return ["demo", part]
+
+    def read(self, scratch: Path, memory: int) -> Database:
         rng = np.random.default_rng(0)
         topics = rng.integers(len(TOPICS), size=NODES).astype(np.int32)
         means = SIGNAL * rng.normal(size=(len(TOPICS), FEATURES))
@@ -27,11 +35,7 @@ class Demo(WholeSource):
             weights, citing = fame * (topics == topic), wanted == topic
             targets[citing] = rng.choice(NODES, citing.sum(), p=weights / weights.sum())
 
-        return Arrays(
-            name="demo",
-            nodes=NODES,
-            edges=np.stack([sources, targets]),
-            features=features,
-            labels=Labels(topics, list(TOPICS)),
-            synthetic=True,
-        )
+        nodes = node_table(NODES, Array.held(features, "demo"))
+        edges = EdgeArray.held(np.stack([sources, targets]), "demo").table()
+        labels = label_table(Array.held(np.array(TOPICS)[topics], "demo"), NODES)
+        return Database(name="demo", tables=[nodes, edges], labels=labels, synthetic=True)

@@ -1,13 +1,13 @@
-"""From what the user gave as SOURCE to the source that reads it."""
+"""Finding the reader for what the user gave as SOURCE."""
 
 import os
 
-from satg_scale.data import ogb, ogbl
-from satg_scale.data.base import Source
-from satg_scale.data.in_memory import InMemory
 from satg_scale.data.inputs import absolute, exists, names_in
-from satg_scale.data.npz import Npz, holds_graph
-from satg_scale.data.planetoid import Planetoid
+from satg_scale.data.readers import ogb, ogbl
+from satg_scale.data.readers.in_memory import InMemory
+from satg_scale.data.readers.npz import Npz, holds_graph
+from satg_scale.data.readers.planetoid import Planetoid
+from satg_scale.data.source import DatabaseSource
 from satg_scale.datasets.demo import Demo
 from satg_scale.datasets.named import DATA_SETS, Named
 from satg_scale.datasets.papers_like import PapersLike
@@ -20,8 +20,8 @@ _CHOICES = (
 )
 
 
-def locate(source: object, *, features: object = None, labels: object = None) -> Source:
-    """The source behind a name, a path, a URL or a graph in memory.
+def locate(source: object, *, features: object = None, labels: object = None) -> DatabaseSource:
+    """Return the source behind a name, a path, a URL or a graph in memory.
 
     A graph in the working folder wins over a data set of the same name. Nothing is downloaded
     until the source is fingerprinted or opened.
@@ -52,7 +52,7 @@ def locate(source: object, *, features: object = None, labels: object = None) ->
     raise InputError(f"{url} holds no graph in a known format. {_CHOICES}")
 
 
-def _stored(url: str) -> Source | None:
+def _stored(url: str) -> DatabaseSource | None:
     parent, _, name = url.rpartition("/")
     if name.lower().endswith(".npz") and exists(url):
         return Npz(url)

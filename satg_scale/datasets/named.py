@@ -3,7 +3,7 @@
 import os
 import sys
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,11 +11,12 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import platformdirs
 
-from satg_scale.data.asked import NumberedSource
-from satg_scale.data.base import Part, Reader
-from satg_scale.data.npz import Npz
-from satg_scale.data.ogb import OgbFolder
-from satg_scale.data.planetoid import SUFFIXES, Planetoid
+from satg_scale.data.base import Part
+from satg_scale.data.database import Database
+from satg_scale.data.readers.npz import Npz
+from satg_scale.data.readers.ogb import OgbFolder
+from satg_scale.data.readers.planetoid import SUFFIXES, Planetoid
+from satg_scale.data.source import DatabaseSource
 from satg_scale.errors import InputError
 
 
@@ -46,24 +47,24 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser().absolute()
 
 
-class Named(NumberedSource):
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._data_set = DATA_SETS[name]
-        self._folder = cache_folder() / name
+@dataclass
+class Named(DatabaseSource):
+    name: str
 
-    def fingerprint(self, part: Part) -> str:
-        return self._cached().fingerprint(part)
+    def __post_init__(self) -> None:
+        self._data_set = DATA_SETS[self.name]
+        self._folder = cache_folder() / self.name
 
-    def open(self, scratch: Path, memory: int) -> Reader:
-        return self._cached().open(scratch, memory)
+    def contents(self, part: Part) -> Any:
+        return self._cached().contents(part)
 
-    def _cached(self) -> NumberedSource:
-        source = self._on_disk()
-        source.asked = self.asked
-        return source
+    def read(self, scratch: Path, memory: int) -> Database:
+        return self._cached().read(scratch, memory)
 
-    def _on_disk(self) -> NumberedSource:
+    def _cached(self) -> DatabaseSource:
+        return replace(self._on_disk(), settings=self.settings, saved=self.saved)
+
+    def _on_disk(self) -> DatabaseSource:
         first = self._folder / self._data_set.files[0]
         if first.suffix == ".zip":
             unpacked = first.with_suffix("")
@@ -73,11 +74,11 @@ class Named(NumberedSource):
             return OgbFolder(str(unpacked))
         self._fetch()
         if first.suffix == ".npz":
-            return Npz(str(first), self._name)
-        return Planetoid(str(self._folder), self._name)
+            return Npz(str(first), self.name)
+        return Planetoid(str(self._folder), self.name)
 
     def _fetch(self) -> None:
-        """Each file gets its name only once it is whole, so one that is there is finished."""
+        """Download the missing files. Each gets its name only once it is whole."""
         site, files = self._data_set.site, self._data_set.files
         missing = [name for name in files if not (self._folder / name).exists()]
         while missing:
@@ -92,7 +93,7 @@ class Named(NumberedSource):
             except OSError as error:
                 listing = "".join(f"\n  {site}/{name}" for name in missing)
                 raise InputError(
-                    f"{self._name} could not be downloaded ({error}). Try again, or fetch these "
+                    f"{self.name} could not be downloaded ({error}). Try again, or fetch these "
                     f"files elsewhere and put them in {self._folder}:{listing}"
                 ) from error
 

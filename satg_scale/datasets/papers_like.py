@@ -7,30 +7,23 @@ their topic, and a few papers of each topic receive many. Neighbours are nowhere
 import gzip
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
 
-from satg_scale.data import ogb
-from satg_scale.data.base import (
-    BATCH_BYTES,
-    MAX_NODES,
-    TEST,
-    TRAIN,
-    UNLABELLED,
-    VALID,
-    EdgeStream,
-    Labels,
-    Metadata,
-    Part,
-    Reader,
-    Source,
-)
+from satg_scale.data.base import BATCH_BYTES, MAX_NODES, Pairs, Part
+from satg_scale.data.database import Database
 from satg_scale.data.inputs import absolute, file_system
-from satg_scale.data.splits import ogb_split_files
+from satg_scale.data.readers import ogb_layouts
+from satg_scale.data.readers.arrays import Array, EdgeArray, listed_labels, node_table, split_table
+from satg_scale.data.readers.ogb import SYNTHETIC_MARK
+from satg_scale.data.readers.split_files import ogb_split_files
+from satg_scale.data.source import DatabaseSource
 from satg_scale.datasets.products_like import check_target
 from satg_scale.errors import InputError
 
@@ -44,42 +37,60 @@ WITHIN_TOPIC = 0.6  # the share of citations drawn from the citing paper's topic
 SIGNAL = 2.0  # the length of a class's mean features, against noise of 1 a column
 _BATCH_EDGES, _STREAMS = 2**20, 16
 _SCRAMBLE = 2_654_435_761  # a prime above any node count, so that multiplying by it permutes
+_CLASS_OF = (CLASSES * np.linspace(0, 1, TOPICS, endpoint=False) ** 2).astype(np.int32)  # a topic
 
 
-class PapersLike(Source, Reader):
+@dataclass
+class PapersLike(DatabaseSource):
     """Each batch has a seed of its own, so any machine can draw any of them."""
 
-    pinned = False
+    nodes: int = NODES
 
-    def __init__(self, nodes: int = NODES) -> None:
-        if not FEWEST_NODES <= nodes <= MAX_NODES:
+    def __post_init__(self) -> None:
+        if not FEWEST_NODES <= self.nodes <= MAX_NODES:
             raise InputError(
-                f"{NAME} cannot have {nodes:,} nodes. Give {FEWEST_NODES:,} to {MAX_NODES:,}."
+                f"{NAME} cannot have {self.nodes:,} nodes. Give {FEWEST_NODES:,} to {MAX_NODES:,}."
             )
-        names, edges = [f"x{column}" for column in range(FEATURES)], round(EDGES * nodes / NODES)
-        self.metadata = Metadata(
-            name=NAME, nodes=nodes, edge_rows=edges, features=names, synthetic=True, binary=True
-        )
-        self._class_of = (CLASSES * np.linspace(0, 1, TOPICS, endpoint=False) ** 2).astype(np.int32)
+        self.edge_rows = round(EDGES * self.nodes / NODES)
+        self._starts = range(0, self.edge_rows, _BATCH_EDGES)
 
     @classmethod
     def named(cls, name: str) -> "PapersLike":
-        """From `papers-like` or `papers-like:NODES`."""
+        """Read the name `papers-like` or `papers-like:NODES`."""
         nodes = re.sub("[-,]", "", name.partition(":")[2]) or str(NODES)
         if not nodes.isdecimal():
             raise InputError(f"Cannot read the size in {name}. Write it as {NAME}:1000000.")
         return cls(int(nodes))
 
-    def fingerprint(self, part: Part) -> str:
-        return f"{NAME} {self.metadata.nodes} {part}"
+    def contents(self, part: Part) -> Any:
+        return [NAME, self.nodes, part]
 
-    def open(self, scratch: Path, memory: int) -> Reader:
-        return self
+    def read(self, scratch: Path, memory: int) -> Database:
+        features = Array(NAME, (self.nodes, FEATURES), np.dtype(np.float32), self.features)
+        count = min(-(-len(self._starts) // 16), _STREAMS)
+        streams = [
+            partial(self.edges, part.tolist()) for part in np.array_split(self._starts, count)
+        ]
+        split = self.split()
+        labelled = np.concatenate(split)
+        return Database(
+            name=NAME,
+            tables=[
+                node_table(self.nodes, features),
+                EdgeArray(NAME, self.edge_rows, streams).table(),
+            ],
+            labels=listed_labels(labelled, _CLASS_OF[labelled % TOPICS], NAME),
+            splits=[split_table(split, NAME)],
+            portable=True,
+            synthetic=True,
+            binary=True,
+        )
 
-    def edges(self, first: int = 0, step: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        nodes, edges = self.metadata.nodes, self.metadata.edge_rows
+    def edges(self, starts: Iterable[int] | None = None) -> Pairs:
+        """Draw the batches that start at these edges, or all of them."""
+        nodes, edges = self.nodes, self.edge_rows
         papers = nodes // TOPICS  # of each topic, that can be cited
-        for start in range(0, edges, _BATCH_EDGES)[first::step]:
+        for start in starts or self._starts:
             count, random = min(_BATCH_EDGES, edges - start), np.random.default_rng([0, start])
             low = start * nodes // edges
             sources = random.integers(low, max((start + count) * nodes // edges, low + 1), count)
@@ -89,59 +100,54 @@ class PapersLike(Source, Reader):
             ranks = (papers * fame * fame * fame).astype(np.int64)
             yield sources, (ranks + 7919 * topics) * _SCRAMBLE % papers * TOPICS + topics
 
-    def edge_streams(self) -> list[EdgeStream]:
-        count = min(-(-self.metadata.edge_rows // (16 * _BATCH_EDGES)), _STREAMS)
-        return [partial(self.edges, first, count) for first in range(count)]
-
     def features(self) -> Iterator[np.ndarray]:
         means = np.random.default_rng(1).standard_normal((CLASSES, FEATURES), np.float32)
         means *= SIGNAL / np.linalg.norm(means, axis=1, keepdims=True)
         span = np.float32(12**0.5)  # of uniform noise whose deviation is 1
         step = BATCH_BYTES // (4 * FEATURES)
-        lowest = np.tile(means[self._class_of] - span / 2, (step // TOPICS, 1))
-        for start in range(0, self.metadata.nodes, step):
-            rows = min(step, self.metadata.nodes - start)
+        lowest = np.tile(means[_CLASS_OF] - span / 2, (step // TOPICS, 1))
+        for start in range(0, self.nodes, step):
+            rows = min(step, self.nodes - start)
             values = np.random.default_rng([2, start]).random((rows, FEATURES), np.float32)
             values *= span
             values += lowest[:rows]
             yield values
 
-    def labels(self) -> Labels:
-        nodes, parts = self.metadata.nodes, self.split()
-        rows = np.concatenate(parts)
-        classes, found = np.unique(self._class_of[rows % TOPICS], return_inverse=True)
-        codes, splits = np.full(nodes, UNLABELLED, np.int32), np.zeros((nodes, 1), np.int8)
-        codes[rows], splits[rows, 0] = found, np.repeat([TRAIN, VALID, TEST], list(map(len, parts)))
-        return Labels(codes, classes.tolist(), splits)
-
     def split(self) -> list[np.ndarray]:
-        sizes = [round(size * self.metadata.nodes / NODES) for size in SPLIT_SIZES]
-        rows = np.random.default_rng(3).choice(self.metadata.nodes, sum(sizes), replace=False)
+        sizes = [round(size * self.nodes / NODES) for size in SPLIT_SIZES]
+        rows = np.random.default_rng(3).choice(self.nodes, sum(sizes), replace=False)
         return list(map(np.sort, np.split(rows, np.cumsum(sizes[:2]))))
 
 
 def generate(out: str, *, nodes: int | None = None) -> None:
     """Write the graph into the new or empty folder `out`, in OGB's binary layout."""
-    graph, out = PapersLike(NODES if nodes is None else nodes), absolute(out)
-    nodes, edges, labels = graph.metadata.nodes, graph.metadata.edge_rows, graph.labels()
+    graph = PapersLike(NODES if nodes is None else nodes)
+    out = absolute(out)
+    nodes, edges = graph.nodes, graph.edge_rows
     check_target(out, nodes)
     note = f"{NAME}: synthetic, not OGB data. {nodes} nodes.\n".encode()
-    names = np.array([*labels.classes, np.nan], np.float32)
+    labelled = np.concatenate(graph.split())
+    labels = np.full((nodes, 1), np.nan, np.float32)
+    labels[labelled, 0] = _CLASS_OF[labelled % TOPICS]
     ends = (batch[end] for end in (0, 1) for batch in graph.edges())
     with file_system(out) as (fs, root):
         for folder in ("raw", "processed", "split/time"):
             fs.makedirs(f"{root}/{folder}", exist_ok=True)
-        for name in (f"raw/{ogb.SYNTHETIC_MARK}", "RELEASE_v1.txt"):
+        for name in (f"raw/{SYNTHETIC_MARK}", "RELEASE_v1.txt"):
             fs.pipe_file(f"{root}/{name}", note)
-        with fs.open(f"{root}/raw/{ogb.BINARY}", "wb") as file, ZipFile(file, "w") as archive:
+        with (
+            fs.open(f"{root}/raw/{ogb_layouts.BINARY}", "wb") as file,
+            ZipFile(file, "w") as archive,
+        ):
             _save(archive, "edge_index", "<i8", (2, edges), ends)
             _save(archive, "node_feat", "<f4", (nodes, FEATURES), graph.features())
             _save(archive, "num_nodes_list", "<i8", (1,), [np.array(nodes)])
             _save(archive, "num_edges_list", "<i8", (1,), [np.array(edges)])
-        with fs.open(f"{root}/raw/{ogb.BINARY_LABELS}", "wb") as file:
-            np.savez(file, node_label=names[labels.codes, None])
+        with fs.open(f"{root}/raw/{ogb_layouts.BINARY_LABELS}", "wb") as file:
+            np.savez(file, node_label=labels)
         lists = dict(zip(ogb_split_files(f"{root}/split/time"), graph.split(), strict=True))
-        lists[f"{root}/raw/{ogb.NODE_COUNT}"] = np.array([nodes])  # last: it marks the folder whole
+        # The node count is written last: it marks the folder as whole.
+        lists[f"{root}/raw/{ogb_layouts.NODE_COUNT}"] = np.array([nodes])
         for path, rows in lists.items():
             text = "".join(f"{row}\n" for row in rows.tolist())
             fs.pipe_file(path, gzip.compress(text.encode(), 1, mtime=0))

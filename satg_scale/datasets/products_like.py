@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from satg_scale.data import ogb
 from satg_scale.data.base import MAX_NODES
 from satg_scale.data.inputs import absolute, exists, file_system, names_in
-from satg_scale.data.splits import ogb_split_files
+from satg_scale.data.readers import ogb_layouts
+from satg_scale.data.readers.ogb import SYNTHETIC_MARK
+from satg_scale.data.readers.split_files import ogb_split_files
 from satg_scale.datasets.co_purchases import CLASSES, CoPurchases
 from satg_scale.errors import InputError
 
@@ -40,20 +41,21 @@ def generate(out: str, *, nodes: int | None = None, features: int = 100, seed: i
 
     with file_system(out) as (fs, root):
         fs.makedirs(f"{root}/raw", exist_ok=True)
-        fs.pipe_file(f"{root}/raw/{ogb.SYNTHETIC_MARK}", note)
+        fs.pipe_file(f"{root}/raw/{SYNTHETIC_MARK}", note)
         fs.pipe_file(f"{root}/RELEASE_v1.txt", note)  # ogb's loader wants this and processed/
         for folder in ("processed", "split/sales_ranking"):
             fs.makedirs(f"{root}/{folder}", exist_ok=True)
 
     graph = CoPurchases(nodes, edges, outside, graph_rng)
-    _write(f"{raw}/{ogb.EDGES}", graph.edges())
-    _write(f"{raw}/{ogb.FEATURES}", _features(graph.labels, features, feature_rng))
-    _write(f"{raw}/{ogb.LABELS}", _column(graph.labels))
+    _write(f"{raw}/{ogb_layouts.EDGES}", graph.edges())
+    _write(f"{raw}/{ogb_layouts.FEATURES}", _features(graph.labels, features, feature_rng))
+    _write(f"{raw}/{ogb_layouts.LABELS}", _column(graph.labels))
     parts = np.split(np.arange(nodes, dtype=np.int32), [train_end, valid_end])
     for url, rows in zip(ogb_split_files(split), parts, strict=True):
         _write(url, _column(rows))
-    _write(f"{raw}/{ogb.EDGE_COUNT}", _column(np.array([edges])))
-    _write(f"{raw}/{ogb.NODE_COUNT}", _column(np.array([nodes])))  # last: no reader does without it
+    _write(f"{raw}/{ogb_layouts.EDGE_COUNT}", _column(np.array([edges])))
+    # The node count is written last: it marks the folder as whole.
+    _write(f"{raw}/{ogb_layouts.NODE_COUNT}", _column(np.array([nodes])))
 
 
 def check_target(out: str, nodes: int) -> None:
@@ -62,7 +64,7 @@ def check_target(out: str, nodes: int) -> None:
     with file_system(out) as (fs, root):
         taken = fs.isfile(root) or names_in(out)
     if taken and (
-        exists(f"{out}/raw/{ogb.NODE_COUNT}") or not exists(f"{out}/raw/{ogb.SYNTHETIC_MARK}")
+        exists(f"{out}/raw/{ogb_layouts.NODE_COUNT}") or not exists(f"{out}/raw/{SYNTHETIC_MARK}")
     ):
         raise InputError(f"{out} already holds files. Choose a new or empty folder.")
 

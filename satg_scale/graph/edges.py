@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.data.base import Reader
+from satg_scale.data.base import GraphStreams
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.relation import adjacency_outputs
@@ -17,8 +17,8 @@ from satg_scale.store import Table
 _HUBS = 3
 
 
-def scatter_edges(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
-    return scatter(stage, reader.edge_streams(), reader.pinned, keys, _spread)
+def scatter_edges(stage: Stage, streams: GraphStreams, keys: Table) -> list[Shard]:
+    return scatter(stage, [*streams.checks, *streams.edge_streams], streams.pinned, keys, _spread)
 
 
 def merge_edges(stage: Stage, ids: Ids) -> None:

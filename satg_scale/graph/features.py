@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.data.base import Reader
+from satg_scale.data.base import GraphStreams
 from satg_scale.engine import Budget, Shard, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.texts import Embedded
@@ -15,20 +15,20 @@ from satg_scale.store import Table
 
 
 def feature_shards(
-    stage: Stage, reader: Reader, keys: Table, embedded: list[Embedded]
+    stage: Stage, streams: GraphStreams, keys: Table, embedded: list[Embedded]
 ) -> list[Shard]:
-    if not (width := len(reader.metadata.features)):
+    if not (width := len(streams.metadata.features)):
         return []
-    if reader.origin:
-        stage.facts["origin"] = reader.origin
+    if streams.origin:
+        stage.facts["origin"] = streams.origin
     values = stage.table("values", keys, np.float32, width)
     summary = stage.array("moments", len(keys.chunks), 1, np.float64, MOMENTS * width)
-    task = partial(_read_features, reader, embedded, values, stage.engine.workers)
+    task = partial(_read_features, streams, embedded, values, stage.engine.workers)
     return stage.shards([values, summary], task, per_worker=0, pinned=True)
 
 
 def _read_features(
-    reader: Reader,
+    streams: GraphStreams,
     embedded: list[Embedded],
     table: Table,
     threads: int,
@@ -36,7 +36,7 @@ def _read_features(
     _: Budget,
 ) -> Iterator[list[np.ndarray]]:
     pa.set_cpu_count(threads)  # this stream outlasts the others, and takes over their cores
-    for chunk, pieces in enumerate(table.rechunk(reader.features())):
+    for chunk, pieces in enumerate(table.rechunk(streams.features())):
         if chunk in chunks:
             values = np.concatenate(pieces, dtype=np.float32)
             for each in embedded:
@@ -44,8 +44,8 @@ def _read_features(
             if not np.isfinite(values).all():
                 row, column = np.argwhere(~np.isfinite(values))[0]
                 raise InputError(
-                    f"{reader.metadata.name}: the feature column "
-                    f"{reader.metadata.features[column]!r} "
+                    f"{streams.metadata.name}: the feature column "
+                    f"{streams.metadata.features[column]!r} "
                     f"holds {values[row, column]} in row {table.span(chunk).start + row}. "
                     "Replace it with a finite number."
                 )

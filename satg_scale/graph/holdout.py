@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data import times
-from satg_scale.data.ogbl import read_link_split
+from satg_scale.data.readers.ogbl import read_link_split
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset

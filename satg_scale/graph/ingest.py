@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.data.base import Metadata, Reader, Source
-from satg_scale.data.in_memory import InMemory
+from satg_scale.data.base import GraphStreams, Metadata, Source
 from satg_scale.data.inputs import hashing
 from satg_scale.data.records import Packing
 from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
@@ -54,7 +53,7 @@ def read_source(
     with ExitStack() as stack:
 
         @cache
-        def reader() -> Reader:
+        def opened() -> GraphStreams:
             prefix = f"satg-source-{files.fingerprint(workspace.url)}-"
             for left in Path(tempfile.gettempdir()).glob(f"{prefix}*"):  # by a killed run
                 shutil.rmtree(left, ignore_errors=True)
@@ -66,10 +65,11 @@ def read_source(
                 workspace.stage(name, PARTS.get(name, "edge records"), **recipe)
             )
 
-        metadata = _stored_metadata(workspace, of) or reader().metadata
+        metadata = _stored_metadata(workspace, of) or opened().metadata
         check(metadata)
-        nodes, engine = stage("nodes", **of, **_of_texts(metadata)), workspace.engine
-        if isinstance(source, InMemory):  # read where it lies, and not copied into each task
+        nodes = stage("nodes", **of, texts=metadata.texts)
+        engine = workspace.engine
+        if source.in_memory:
             engine = LocalEngine(Resources(workers=engine.together))
         if not nodes.complete:
             workspace.note(store=None)
@@ -79,72 +79,70 @@ def read_source(
 
         with workspace.stage("labels", PARTS["labels"], source=of["labels"], shape=shape) as labels:
             if not labels.complete:
-                engine.run(_label_shards(labels, reader(), keys))
+                engine.run(_label_shards(labels, opened(), keys))
                 labels.facts.update(json.loads(labels.folder.read(_CLASSES)))
         graph = stage("graph", source=of["edges"], shape=shape)
-        embedded = embed_texts(workspace, metadata, reader, of["features"]) if embeds else []
-        vectors = {"embedded": [each.vectors.digest for each in embedded]} if embedded else {}
+        embedded = embed_texts(workspace, metadata, opened, of["features"]) if embeds else []
+        vectors = [each.vectors.digest for each in embedded]
         features = stage(
-            "features", source=of["features"], shape=shape, names=metadata.features, **vectors
+            "features",
+            source=of["features"],
+            shape=shape,
+            names=metadata.features,
+            embedded=vectors,
         )
 
         # Each of these reads one stream from start to end, so they run beside each other.
-        streams = [] if features.complete else feature_shards(features, reader(), keys, embedded)
-        streams += [] if graph.complete else scatter_edges(graph, reader(), keys)
-        records = (
-            stage(RECORDS, source=of["edges"], shape=shape)
-            if directed or metadata.edge_schema
-            else None
-        )
-        streams += (
-            scatter_records(records, reader(), keys) if records and not records.complete else []
-        )
-        streams += [] if nodes.complete else _node_shards(nodes, reader(), keys)
-        engine.run(streams)
+        shards: list[Shard] = []
+        if not features.complete:
+            shards += feature_shards(features, opened(), keys, embedded)
+        if not graph.complete:
+            shards += scatter_edges(graph, opened(), keys)
+        records = None
+        if directed or metadata.edge_schema:
+            records = stage(RECORDS, source=of["edges"], shape=shape)
+            if not records.complete:
+                shards += scatter_records(records, opened(), keys)
+        if not nodes.complete:
+            shards += _node_shards(nodes, opened(), keys)
+        engine.run(shards)
         if not graph.complete:
             merge_edges(graph, Ids.of(keys, metadata))
         if records and not records.complete:
             sort_records(records, keys, Packing.of(metadata.edge_schema))
-    return Dataset.of(
-        {
-            name: (workspace.used[name].folder, workspace.used[name].manifest)
-            for name in [*PARTS, *[RECORDS] * bool(records)]
-        }
-    )
+    used = {name: workspace.used[name] for name in ([*PARTS, RECORDS] if records else PARTS)}
+    return Dataset.of({name: (each.folder, each.manifest) for name, each in used.items()})
 
 
 def _stored_metadata(workspace: Workspace, of: dict[str, str]) -> Metadata | None:
-    """Those of an unchanged source. Encoders are fitted anew whenever the features are made."""
+    """Return an unchanged source's metadata, unless its encoders will be fitted anew."""
     if not (known := workspace.finished("nodes")):
         return None
     metadata = Metadata(**known.facts)
-    unchanged = known.fingerprint == files.fingerprint(of | _of_texts(metadata))
-    return (
-        metadata
-        if unchanged and (not metadata.encoders or workspace.is_sound("features"))
-        else None
-    )
-
-
-def _of_texts(metadata: Metadata) -> dict[str, Any]:
-    """The same table may have been stored with its text as a category, or by another model."""
-    return {"texts": metadata.texts} if metadata.texts else {}
+    # A text model's name may have come to stand for other weights.
+    if known.fingerprint != files.fingerprint(of | {"texts": metadata.texts}):
+        return None
+    return None if metadata.encoders and not workspace.is_sound("features") else metadata
 
 
 def reading_cost(problem: ProblemSize) -> Cost:
-    """The features are one stream, and the edges are scattered beside it."""
-    values, pairs, engine = problem.rows * problem.features, 16 * problem.edge_rows, problem.engine
-    value, edge = _BINARY if problem.binary else _TEXT
-    features, edges = values * value / 1e9, problem.edge_rows * edge / 1e9
-    merging = (
-        14 * max(problem.entries) * max(2 * problem.edge_rows // max(sum(problem.entries), 1), 1)
-    )
+    """Estimate the cost of one stream of features, with the edges scattered beside it."""
+    engine, edge_rows = problem.engine, problem.edge_rows
+    values = problem.rows * problem.features
     words = 0 if problem.relations.plain else Packing.of(problem.relations.edge_schema).words
-    records, merging = 8 * words * problem.edge_rows, merging * max(14, 8 * words + 24) // 14
-    sorting = bool(words) * problem.edge_rows * (_SORT_EDGE + 2 * words * _MOVE_WORD)
+    pairs = 16 * edge_rows  # bytes
+    records = 8 * words * edge_rows
+
+    value, edge = _BINARY if problem.binary else _TEXT
+    features = values * value / 1e9  # seconds
+    edges = edge_rows * edge / 1e9
+    streams = max(features, edges, (features + edges) / min(engine.workers, 2))
+    sorting = edge_rows * (_SORT_EDGE + 2 * words * _MOVE_WORD) if words else 0
+
+    repeats = max(2 * edge_rows // max(sum(problem.entries), 1), 1)
+    merging = max(problem.entries) * repeats * max(14, 8 * words + 24)
     least = max(merging, 12 * problem.chunk_rows * problem.features) + 2**25
     spill = min(pairs, engine.budget.memory // 4, SPILL_BYTES)
-    streams = max(features, edges, (features + edges) / min(engine.workers, 2))
     return Cost(
         stage="reading",
         seconds=streams
@@ -160,24 +158,24 @@ def reading_cost(problem: ProblemSize) -> Cost:
     )
 
 
-def _label_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
-    return [stage.shard(partial(_store_labels, reader, stage.folder, keys), 1, pinned=True)]
+def _label_shards(stage: Stage, streams: GraphStreams, keys: Table) -> list[Shard]:
+    return [stage.shard(partial(_store_labels, streams, stage.folder, keys), 1, pinned=True)]
 
 
-def _store_labels(reader: Reader, folder: Folder, keys: Table) -> Checksums:
-    labels = reader.labels()
-    task = {} if labels.task == "classify" else {"task": labels.task}
-    written = folder.write(_CLASSES, json.dumps({"classes": labels.classes, **task}).encode())
-    cases, chunk_rows = len(labels.codes), keys.chunk_rows
+def _store_labels(streams: GraphStreams, folder: Folder, keys: Table) -> Checksums:
+    labels = streams.labels()
+    described = {"classes": labels.classes, "task": labels.task}
+    written = folder.write(_CLASSES, json.dumps(described).encode())
+    examples, chunk_rows = len(labels.codes), keys.chunk_rows
     arrays = {"codes": labels.codes.astype(np.int32, copy=False), "values": labels.values}
     arrays["splits"] = None if labels.splits is None else labels.splits.astype(np.int8, copy=False)
     if labels.times is not None:
-        chunk_rows = chunk_rows_for(cases, len(reader.metadata.features))
+        chunk_rows = chunk_rows_for(examples, len(streams.metadata.features))
         arrays |= {"nodes": labels.nodes, "times": labels.times}
-        arrays["keys"] = draws(np.arange(cases, dtype=np.uint64), "case")
+        arrays["keys"] = draws(np.arange(examples, dtype=np.uint64), "case")
     for name, values in arrays.items():
         if values is not None:
-            table = Table(folder, name, cases, chunk_rows, values.dtype, values.shape[1:])
+            table = Table(folder, name, examples, chunk_rows, values.dtype, values.shape[1:])
             written |= table.declare()
             for chunk in table.chunks:
                 if table.key(chunk) not in folder.checksums:
@@ -185,18 +183,20 @@ def _store_labels(reader: Reader, folder: Folder, keys: Table) -> Checksums:
     return written
 
 
-def _node_shards(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
-    if (ids := Ids.of(keys, reader.metadata)).numbered:
+def _node_shards(stage: Stage, streams: GraphStreams, keys: Table) -> list[Shard]:
+    if (ids := Ids.of(keys, streams.metadata)).numbered:
         return stage.shards([keys], partial(_number_keys, ids), per_worker=0)
-    return stage.shards([keys, ids], partial(_read_ids, reader, ids), per_worker=0, pinned=True)
+    return stage.shards([keys, ids], partial(_read_ids, streams, ids), per_worker=0, pinned=True)
 
 
 def _number_keys(ids: Ids, chunks: Sequence[int], _: Budget) -> Iterator[list[np.ndarray]]:
     return ([id_keys(ids.named(chunk, ids.read(chunk)))] for chunk in chunks)
 
 
-def _read_ids(reader: Reader, ids: Ids, chunks: Sequence[int], _: Budget) -> Iterator[list[Any]]:
-    for chunk, pieces in enumerate(ids.keys.rechunk(reader.ids())):
+def _read_ids(
+    streams: GraphStreams, ids: Ids, chunks: Sequence[int], _: Budget
+) -> Iterator[list[Any]]:
+    for chunk, pieces in enumerate(ids.keys.rechunk(streams.ids())):
         if chunk in chunks:
             given = pa.concat_arrays(pieces)
             yield [id_keys(ids.named(chunk, given)), given]

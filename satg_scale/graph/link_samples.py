@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satg_scale.data.ogbl import LinkTestSet
+from satg_scale.data.readers.ogbl import LinkTestSet
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker, candidate_count
 from satg_scale.graph.links import Links, among, as_pairs, joined, pair_codes, pairs_of, uniform
 from satg_scale.graph.view import View

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from satg_scale.data.base import Metadata
-from satg_scale.data.text_model import TextColumn
+from satg_scale.data.encoders.text_model import TextColumn
 from satg_scale.engine import Engine
 from satg_scale.graph.relations import Relations
 from satg_scale.graph.summaries import profile_width

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.data.base import Reader
+from satg_scale.data.base import GraphStreams
 from satg_scale.data.records import Edges, Packing
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.relation import Ragged
@@ -51,8 +51,8 @@ class Records:
         return words.reshape(-1, self.packing.words)
 
 
-def scatter_records(stage: Stage, reader: Reader, keys: Table) -> list[Shard]:
-    return scatter(stage, reader.record_streams(), reader.pinned, keys, _spread)
+def scatter_records(stage: Stage, reader: GraphStreams, keys: Table) -> list[Shard]:
+    return scatter(stage, reader.record_streams, reader.pinned, keys, _spread)
 
 
 def sort_records(stage: Stage, keys: Table, packing: Packing) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.base import UNLABELLED, Labels, Metadata, Reader
+from satg_scale.data.base import UNLABELLED, GraphStreams, Labels, Metadata
 from satg_scale.graph.split import FRACTIONS, count_labels, fractions_of, stratified
 from satg_scale.graph.survey import Hop, choose_hops
 from satg_scale.graph.timeline import cut_offs, snapshot_sizes, split_by_time
@@ -23,74 +23,78 @@ class Sample:
     classes: list[Any]
     counts: np.ndarray  # labelled nodes by split and class
     task: str = "classify"
-    snapshots: tuple[tuple[float, int], ...] = ()  # as a Workload's
+    snapshots: tuple[tuple[float, int], ...] = ()  # as a ProblemSize's
 
     def at(self, metadata: Metadata, moments: np.ndarray, settings: Settings) -> "Sample":
-        """For cases of these times."""
+        """Return the sample with the snapshots that examples of these times need."""
         cuts = cut_offs(moments, settings.tokens.snapshots)
         return replace(self, snapshots=snapshot_sizes(metadata, moments, cuts))
 
     @classmethod
-    def of(cls, reader: Reader, settings: Settings) -> "Sample":
-        metadata, (one, other) = reader.metadata, _first_edges(reader)
-        scale, loops = metadata.edge_rows / max(len(one), 1), one == other
-        pairs = np.unique(np.minimum(one, other)[~loops] << 32 | np.maximum(one, other)[~loops])
-        edges, self_loops = int(len(pairs) * scale), int(loops.sum() * scale)
-        chunks = -(-metadata.nodes // chunk_rows_for(metadata.nodes, len(metadata.features)))
-
-        # The degree at the end of a random edge, from how often the second ends repeat.
-        repeats, degree = np.unique(other, return_counts=True)[1], 2 * edges / metadata.nodes
-        branching = max(repeats @ (repeats - 1.0) * scale**2 / max(2 * edges, 1), degree)
-        shells, followed, reached = [], [degree], 1.0
-        for _ in range(settings.tokens.hops):
-            shells.append((metadata.nodes - reached) * -np.expm1(-followed[-1] / metadata.nodes))
-            reached += shells[-1]
-            followed.append(min(shells[-1] * branching, 2 * edges))
-        sizes = np.array([shells]), np.array([followed[:-1]])
-        hops = choose_hops(*sizes, metadata.nodes, 2 * edges, settings.tokens)
-
+    def of(cls, streams: GraphStreams, settings: Settings) -> "Sample":
+        metadata = streams.metadata
+        sources, targets = _first_edges(streams)
+        scale = metadata.edge_rows / max(len(sources), 1)
+        loops = sources == targets
+        pairs = np.minimum(sources, targets) << 32 | np.maximum(sources, targets)
+        edges = int(len(np.unique(pairs[~loops])) * scale)
+        self_loops = int(loops.sum() * scale)
         description = {
             "name": metadata.name,
             "synthetic": metadata.synthetic,
             "nodes": metadata.nodes,
-        }
-        description |= {
             "features": len(metadata.features),
             "edges": edges,
             "self_loops": self_loops,
-        }
-        description |= {
             "merged": metadata.edge_rows - edges - self_loops,
             "isolated": None,
             "hubs": [],
         }
-        labels, entries = reader.labels(), [2 * edges // chunks] * chunks
+        chunks = -(-metadata.nodes // chunk_rows_for(metadata.nodes, len(metadata.features)))
+        labels = streams.labels()
+        counts = _counts(metadata, labels, settings) / (streams.labels_read or 1)
         sample = cls(
             description,
-            entries,
-            hops,
+            [2 * edges // chunks] * chunks,
+            _estimate_hops(targets, scale, metadata.nodes, edges, settings),
             labels.classes,
-            np.round(_counts(metadata, labels, settings) / (reader.labels_read or 1)).astype(int),
+            np.round(counts).astype(int),
             labels.task,
         )
         return sample if labels.times is None else sample.at(metadata, labels.times, settings)
 
 
-def one_way_share(reader: Reader) -> float:
-    """Of the first edges, between the nodes that those start from, the share without a reverse."""
-    one, other = _first_edges(reader)
-    within = (one != other) & (np.isin(other, one) | (len(one) == reader.metadata.edge_rows))
-    pairs = np.unique(one[within] << 32 | other[within])
-    return (
-        float(1 - np.isin(pairs << 32 >> 32 << 32 | pairs >> 32, pairs).mean())
-        if len(pairs)
-        else 0.0
-    )
+def one_way_share(streams: GraphStreams) -> float:
+    """Return the share of the first edges that have no reverse, where that would be among them."""
+    sources, targets = _first_edges(streams)
+    counted = sources != targets
+    if len(sources) < streams.metadata.edge_rows:
+        counted &= np.isin(targets, sources)
+    pairs = np.unique(sources[counted] << 32 | targets[counted])
+    reverses = (pairs & 0xFFFFFFFF) << 32 | pairs >> 32
+    return float(1 - np.isin(reverses, pairs).mean()) if len(pairs) else 0.0
 
 
-def _first_edges(reader: Reader) -> np.ndarray:
+def _estimate_hops(
+    targets: np.ndarray, scale: float, nodes: int, edges: int, settings: Settings
+) -> list[Hop]:
+    """Grow shells as in a random graph. `targets` are those of one edge in `scale`."""
+    # The degree at the end of a random edge follows from how often the targets repeat.
+    repeats = np.unique(targets, return_counts=True)[1]
+    degree = 2 * edges / nodes
+    branching = max(repeats @ (repeats - 1.0) * scale**2 / max(2 * edges, 1), degree)
+    shells, followed, reached = [], [degree], 1.0
+    for _ in range(settings.tokens.hops):
+        shells.append((nodes - reached) * -np.expm1(-followed[-1] / nodes))
+        reached += shells[-1]
+        followed.append(min(shells[-1] * branching, 2 * edges))
+    sizes = np.array([shells]), np.array([followed[:-1]])
+    return choose_hops(*sizes, nodes, 2 * edges, settings.tokens)
+
+
+def _first_edges(streams: GraphStreams) -> np.ndarray:
     batches = [np.empty((2, 0), np.int64)]
-    for ends in reader.edges():
+    for ends in streams.edges():
         batches.append(np.array(ends, np.int64))
         if sum(batch.shape[1] for batch in batches) >= SAMPLED_EDGES:
             break
@@ -98,7 +102,7 @@ def _first_edges(reader: Reader) -> np.ndarray:
 
 
 def _counts(metadata: Metadata, labels: Labels, settings: Settings) -> np.ndarray:
-    """A split file is not read, and counts as the default fractions."""
+    """Count the labels by split. A split file is not read, and counts as the default fractions."""
     given = settings.train.split
     rows = np.flatnonzero(labels.codes != UNLABELLED)
     if labels.times is not None and len(rows):

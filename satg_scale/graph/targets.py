@@ -1,12 +1,12 @@
 """Stored classes as the labels of another task, so that one precompute serves them all."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from satg_scale.data.base import MAX_LABELS
+from satg_scale.data.source import LABEL_TASKS
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
@@ -15,17 +15,12 @@ TARGETS = "targets"
 
 
 def for_task(workspace: Workspace, dataset: Dataset, task: str) -> Dataset:
-    if (
-        task not in ("classify", "regress", "multilabel")
-        or task == dataset.task
-        or not dataset.classes
-    ):
+    if task not in LABEL_TASKS or task == dataset.task or not dataset.classes:
         return dataset
     if dataset.task != "classify":
         raise InputError(
-            f"The labels of {dataset.metadata.name} were read for --task "
-            f"{dataset.task}, and do not "
-            f"suit --task {task}. With tables, give --task to satg run, which reads them again."
+            f"The labels of {dataset.metadata.name} were read for --task {dataset.task}, and do "
+            f"not suit --task {task}. With tables, give --task to satg run, which reads them again."
         )
     names, by_class = _numbers(dataset.classes) if task == "regress" else _tags(dataset.classes)
     by_class = np.vstack([by_class, np.full_like(by_class[0], np.nan)])  # the unlabelled's row
@@ -50,12 +45,9 @@ def _numbers(classes: list[Any]) -> tuple[list[Any], np.ndarray]:
 
 
 def _tags(classes: list[Any]) -> tuple[list[Any], np.ndarray]:
-    mark = next((m for m in "|;," if any(m in str(name) for name in classes)), "|")
-    tags = [{tag.strip(" '\"[]") for tag in str(name).split(mark)} - {""} for name in classes]
-    names = sorted(set().union(*tags))
-    if len(names) > MAX_LABELS:
-        raise InputError(f"There are {len(names):,} labels, and the limit is {MAX_LABELS:,}.")
-    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names)
-    names = sorted(names, key=int) if whole else names
-    values = np.array([[name in own for name in names] for own in tags], np.float16)
-    return [int(name) if whole else name for name in names], values
+    from satg_scale.data.tags import read_tags  # it imports DuckDB, which tasks do without
+
+    batch = np.arange(len(classes)), pa.array(map(str, classes))
+    labels = read_tags(lambda: iter([batch]), len(classes), "The label column")
+    assert labels.values is not None
+    return labels.classes, labels.values

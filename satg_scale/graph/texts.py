@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from satg_scale.data.base import Metadata, Reader
-from satg_scale.data.text_model import BATCH_TOKENS, TextColumn, TextModel, embed, load_same
+from satg_scale.data.base import CellStream, GraphStreams, Metadata
+from satg_scale.data.encoders.text_model import BATCH_TOKENS, TextModel, embed, load_same
 from satg_scale.engine import Budget, Cost, Workspace
 from satg_scale.graph.problem_size import ProblemSize
 from satg_scale.store import Checksums, Table, chunk_rows_for, files
@@ -36,7 +36,7 @@ class Embedded:
     first_column: int
 
     def copy_into(self, values: np.ndarray, span: slice) -> None:
-        """`values` are the features of the nodes in `span`."""
+        """Copy the vectors into `values`, which are the features of the nodes in `span`."""
         start = max(span.start, self.first_row)
         rows = np.arange(start, min(span.stop, self.first_row + self.vectors.rows))
         columns = slice(self.first_column, self.first_column + self.vectors.width)
@@ -72,20 +72,22 @@ class _Texts:
 
 
 def embed_texts(
-    workspace: Workspace, metadata: Metadata, reader: Callable[[], Reader], source: str
+    workspace: Workspace, metadata: Metadata, opened: Callable[[], GraphStreams], source: str
 ) -> list[Embedded]:
-    """`source` is the fingerprint of the source's features."""
+    """Embed each column that has a model. `source` is the fingerprint of the features."""
     found = []
     for text in metadata.texts or ():
         if model := text["model"]:
-            rows, name = metadata.rows_of(text["node_type"]), [text["node_type"], text["column"]]
+            rows, title = metadata.rows_of(text["node_type"]), text["column"]
             shape = rows.stop - rows.start, _chunk_rows(rows.stop - rows.start)
-            number, title = int(files.fingerprint(name)[:8], 16), text["column"]
+            number = int(files.fingerprint([text["node_type"], title])[:8], 16)
             recipe = {"source": source, "shape": shape, "tokens": model["most_tokens"]}
             with workspace.stage(f"text-{number}", f"text of {title}", **recipe) as stage:
                 cells = _Texts(Table(stage.folder, "cells", *shape, np.dtype(object)))
                 if not stage.complete:
-                    task = partial(_read_texts, reader(), text, cells.like)
+                    task = partial(
+                        _read_texts, opened().texts[text["node_type"], title], cells.like
+                    )
                     stage.fill([cells], task, per_worker=0, pinned=True)
             vectors = _embed(workspace, f"embedded-{number}", f"embedding {title}", cells, model)
             found.append(Embedded(vectors, rows.start, text["first"]))
@@ -93,14 +95,16 @@ def embed_texts(
 
 
 def embedding_costs(problem: ProblemSize) -> list[Cost]:
-    """One for each column that is embedded, at the speed of CPUs."""
+    """Return the cost of each column that is embedded, at the speed of CPUs."""
     costs, engine = [], problem.engine
     for text, nodes in problem.texts:
         if model := text["model"]:
-            chunks, tokens = -(-nodes // _chunk_rows(nodes)), nodes * text["tokens"]
+            chunks = -(-nodes // _chunk_rows(nodes))
+            tokens = nodes * text["tokens"]
             seconds = tokens * model["multiplied"] * _NANOSECONDS / 1e9
             task = 4 * model["parameters"] + 48 * BATCH_TOKENS * model["width"]
-            vectors, cells = 2 * chunks * _chunk_rows(nodes) * text["width"], 5 * tokens
+            vectors = 2 * chunks * _chunk_rows(nodes) * text["width"]
+            cells = 5 * tokens
             costs.append(
                 Cost(
                     stage=f"embedding {text['column']}",
@@ -135,9 +139,9 @@ def _embed(workspace: Workspace, name: str, title: str, cells: _Texts, model: Te
 
 
 def _read_texts(
-    reader: Reader, text: TextColumn, like: Table, chunks: Sequence[int], _: Budget
+    read: CellStream, like: Table, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[Any]]:
-    for chunk, pieces in enumerate(like.rechunk(reader.texts(text))):
+    for chunk, pieces in enumerate(like.rechunk(read())):
         if chunk in chunks:
             yield [pa.concat_arrays(pieces)]
 

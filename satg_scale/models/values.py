@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from satg_scale.data.tables.words import word_names
-from satg_scale.data.typed import feature_names_of
+from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.graph import Dataset
 from satg_scale.kernels.scaling import is_sparse
 from satg_scale.settings.groups import FEW_COLUMNS, MOST_NUMERIC
@@ -58,8 +57,8 @@ def numeric_values(layout: Layout, dataset: Dataset, encodings: int) -> list[int
     features, own_width = len(dataset.metadata.features), layout.groups[0].width
     few = np.ones(features, bool) if features <= FEW_COLUMNS else ~is_sparse(dataset.statistics)
     hashed = [each for each in dataset.metadata.encoders or () if "weights" in each]
-    words = [(each.get("node_type"), name) for each in hashed for name in word_names(each)]
-    few &= ~np.isin(dataset.metadata.features, feature_names_of(words, ()))  # a word is no quantity
+    words = all_feature_names([each | {"missing_flag": False} for each in hashed])
+    few &= ~np.isin(dataset.metadata.features, words)  # a word is no quantity
     few &= few.sum() <= FEW_COLUMNS
     of_own = np.r_[few, np.zeros(encodings, bool), np.ones(own_width - features - encodings, bool)]
     kinds = [

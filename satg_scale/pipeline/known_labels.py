@@ -76,7 +76,7 @@ def _reordered(values: Table, origin: Table, chunks: Any, _: Any) -> Any:
 def _read(
     model: Model, dataset: Dataset, given: Any, settings: Settings
 ) -> tuple[LabelHistory, list[str]]:
-    from satg_scale.data.tables.later_labels import read_new_labels
+    from satg_scale.data.tables.standalone import read_new_labels
 
     edge_schema, task = dataset.metadata.edge_schema, model.head.task.name
     own: Any = (

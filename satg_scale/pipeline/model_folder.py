@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from satg_scale.data.base import Saved
+from satg_scale.data.base import Schema
 from satg_scale.data.records import EdgeSchema
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
@@ -40,8 +40,8 @@ class Recipe:
     labelled_type: str | None = None
 
     @property
-    def saved(self) -> Saved:
-        return Saved(self.encoders, self.edge_schema, self.labelled_type)
+    def saved(self) -> Schema:
+        return Schema(self.encoders, self.edge_schema, self.labelled_type)
 
     @classmethod
     def of(cls, inputs: Prepared) -> "Recipe":

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from satg_scale.data.base import SPLITS, TRAIN, VALID, Reader, Source
+from satg_scale.data.base import SPLITS, TRAIN, VALID, GraphStreams, Source
 from satg_scale.engine import LocalEngine, Progress
 from satg_scale.engine.choose import is_small, uses_ray
 from satg_scale.errors import InputError
@@ -107,7 +107,7 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
     }
 
 
-def _direction(reader: Reader, settings: Settings) -> list[str]:
+def _direction(reader: GraphStreams, settings: Settings) -> list[str]:
     if (
         settings.tokens.directed
         or reader.metadata.node_types
@@ -119,7 +119,7 @@ def _direction(reader: Reader, settings: Settings) -> list[str]:
     ]
 
 
-def _sampled(reader: Reader, settings: Settings) -> tuple[Sample, int, list[str]]:
+def _sampled(reader: GraphStreams, settings: Settings) -> tuple[Sample, int, list[str]]:
     """The sizes, the number of examples, and the warnings."""
     sample, score, metadata = Sample.of(reader, settings), settings.train.score, reader.metadata
     scored = metadata.rows_of(metadata.labelled_type)
@@ -132,7 +132,9 @@ def _sampled(reader: Reader, settings: Settings) -> tuple[Sample, int, list[str]
     )
 
 
-def _read(reader: Reader, settings: Settings, progress: Progress) -> tuple[Sample, int, list[str]]:
+def _read(
+    reader: GraphStreams, settings: Settings, progress: Progress
+) -> tuple[Sample, int, list[str]]:
     here = replace(settings, resources=replace(settings.resources, engine="local"))
     with (
         tempfile.TemporaryDirectory(prefix="satg-plan-") as out,
@@ -152,10 +154,10 @@ def _read(reader: Reader, settings: Settings, progress: Progress) -> tuple[Sampl
 
 @dataclass
 class _Opened(Source):
-    reader: Reader
+    reader: GraphStreams
 
     def fingerprint(self, part: str) -> str:
         return part
 
-    def open(self, scratch: Path, memory: int) -> Reader:
+    def open(self, scratch: Path, memory: int) -> GraphStreams:
         return self.reader

@@ -29,23 +29,21 @@ def test_the_folder_holds_what_is_drawn_and_ogbs_loader_reads_it(tmp_path, monke
     assert (drawn.splits > 0).mean() == pytest.approx(0.014, abs=2e-4)
 
 
-def test_its_streams_hold_each_edge_once(monkeypatch):
+def test_its_streams_hold_each_edge_once(tmp_path, monkeypatch):
     monkeypatch.setattr(papers_like, "_BATCH_EDGES", 1000)
-    graph = locate("papers-like:10000")
-    streams = graph.edge_streams()
+    source = locate("papers-like:10000")
+    streams = source.open(tmp_path, 0).edge_streams
     apart = np.hstack([np.stack(ends) for stream in streams for ends in stream()])
-    together = np.hstack([np.stack(ends) for ends in graph.edges()])
-    assert len(streams) > 1 and sorted(apart.T.tolist()) == sorted(together.T.tolist())
+    assert len(streams) > 1
+    np.testing.assert_array_equal(apart, np.hstack([np.stack(ends) for ends in source.edges()]))
 
 
-def test_its_full_size_is_that_of_ogbn_papers100m():
-    metadata = locate("papers-like").metadata
-    assert (metadata.nodes, metadata.edge_rows, len(metadata.features)) == (
-        111_059_956,
-        1_615_685_872,
-        128,
-    )
-    assert len(np.unique(locate("papers-like")._class_of)) == 172
+def test_its_full_size_is_that_of_ogbn_papers100m(tmp_path):
+    database = locate("papers-like").read(tmp_path, 0)
+    nodes, edges = database.tables
+    assert (nodes.rows, edges.rows) == (111_059_956, 1_615_685_872)
+    assert nodes.columns[0].type.list_size == 128
+    assert len(next(database.labels.cells("label")).unique()) == 172
 
 
 @pytest.mark.parametrize("name", ["papers-like:5", "papers-like:many", "papers-like:9999999999"])

@@ -28,7 +28,7 @@ def read(source, **given):
         edges = [np.stack(pair) for pair in reader.edges()]
         features = list(reader.features())
         labels = reader.labels()
-        records = [words for stream in reader.record_streams() for words in stream()]
+        records = [words for stream in reader.record_streams for words in stream()]
     assert all(batch.dtype == np.float32 for batch in features)
     assert labels.codes.dtype == np.int32
     edges = np.hstack([np.empty((2, 0), np.int64), *edges])

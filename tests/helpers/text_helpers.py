@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from satg_scale.data.base import Saved
+from satg_scale.data.base import Schema
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.settings import Settings
 
@@ -35,7 +35,7 @@ def table(cells):
 
 def read(nodes, encoders=None, edges=None, memory=2**29, **options):
     given = GraphArguments(edges=ring(0) if edges is None else edges, nodes=nodes)
-    source = given.choose(Settings.of(**options), encoders and Saved(encoders))
+    source = given.choose(Settings.of(**options), encoders and Schema(encoders))
     with tempfile.TemporaryDirectory() as scratch:
         reader = source.open(Path(scratch), memory)
         matrix = np.concatenate([np.empty((0, len(reader.metadata.features))), *reader.features()])

@@ -6,7 +6,7 @@ import torch
 from graphs import communities, run_on, tokens_of
 
 from satg_scale import SatgError
-from satg_scale.data import text_model
+from satg_scale.data.encoders import text_model
 from satg_scale.engine.gpu import gpu_bytes, gpu_memory
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

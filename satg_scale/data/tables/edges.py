@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, replace
 
+from satg_scale.data.summary import Summary
 from satg_scale.data.tables import graph
 from satg_scale.data.tables.duck import DuckDB, shown
 from satg_scale.data.tables.graph import IdColumn
 from satg_scale.data.tables.names import listed, position
-from satg_scale.data.tables.schema import EdgeTable
+from satg_scale.data.tables.specs import EdgeSpec
 from satg_scale.data.tables.sql_table import SqlTable
-from satg_scale.data.tables.summary import Summary
 from satg_scale.data.tables.times import TimeColumn, looks_dated
 from satg_scale.errors import InputError
 
 
 @dataclass(frozen=True)
-class EdgeView:
-    table: EdgeTable
+class EdgeColumns:
+    spec: EdgeSpec
     view: SqlTable
     source: int
     target: int
@@ -26,18 +26,18 @@ class EdgeView:
 
     @classmethod
     def attach(
-        cls, db: DuckDB, table: EdgeTable, nodes: IdColumn | None, summary: Summary
-    ) -> "EdgeView":
-        options = table.options
+        cls, db: DuckDB, spec: EdgeSpec, nodes: IdColumn | None, summary: Summary
+    ) -> "EdgeColumns":
+        options = spec.options
         named = (*options.edge_column, options.weight_column, options.time_column)
         named = (*named, options.edge_type_column)
         if options.edge_header == "auto" and any(n and position(n) is None for n in named):
             options = replace(options, edge_header="yes")
         expected = graph.expected_edges(options, nodes)
-        view = table.table.attach(db, expected, options)
+        view = spec.table.attach(db, expected, options)
         summary.take(view)
         ends = [
-            e.column for e in graph.endpoints(view, expected, table.source == table.target, summary)
+            e.column for e in graph.endpoints(view, expected, spec.source == spec.target, summary)
         ]
 
         def find(name: str | None, flag: str) -> int | None:
@@ -66,41 +66,24 @@ class EdgeView:
                 f"The edges have times, in {listed(dated)}, and this run ignores them. Edges from "
                 "after what is predicted can flatter the results: pass --time-column."
             )
-        return cls(table, view, ends[0], ends[1], time, kind, weight, columns)
+        return cls(spec, view, ends[0], ends[1], time, kind, weight, columns)
 
     @property
     def ends(self) -> tuple[IdColumn, IdColumn]:
         return IdColumn(self.view, self.source), IdColumn(self.view, self.target)
 
     def ends_of(self, node_type: str | None) -> list[IdColumn]:
-        types = self.table.source, self.table.target
+        types = self.spec.source, self.spec.target
         return [end for end, name in zip(self.ends, types, strict=True) if name == node_type]
 
-    @property
-    def time_now(self) -> TimeColumn | None:
-        """The time column, of just the edges that are left."""
-        return replace(self.time, view=self.view) if self.time else None
-
-    @property
-    def uses(self) -> dict[str, bool]:
-        return {
-            "time_column": self.time is not None,
-            "edge_type_column": self.kind is not None,
-            "weight_column": self.weight is not None,
-        }
-
-    @property
-    def is_bare(self) -> bool:
-        return self.time is None and self.kind is None and not self.columns
-
-    def by_whole_days(self) -> "EdgeView":
-        """An edge that has only a date may be from any hour of it, so it counts from the last."""
+    def by_whole_days(self) -> "EdgeColumns":
+        """Count an edge that has only a date from its last moment: it may be from any hour."""
         if self.time is None or self.time.has_hours:
             return self
         return replace(self, time=self.time.at_days_end())
 
-    def before(self, time: float) -> "EdgeView":
-        """Only the edges from strictly before then. A table without times is kept whole."""
+    def before(self, time: float) -> "EdgeColumns":
+        """Keep only the edges from strictly before then. A table without times is kept whole."""
         if self.time is None or time == float("inf"):
             return self
         rows = f"(FROM {self.view.sql} WHERE {self.time.sql} < '{time!r}'::DOUBLE)"

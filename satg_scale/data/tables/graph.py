@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from satg_scale.data.base import MAX_NODES
+from satg_scale.data.summary import Summary
 from satg_scale.data.tables.duck import DuckDB, literal, shown
 from satg_scale.data.tables.formats import TWO_TYPES
 from satg_scale.data.tables.ids import refuse_rounded
+from satg_scale.data.tables.input_table import InputTable
 from satg_scale.data.tables.names import Expected, position
 from satg_scale.data.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
 from satg_scale.data.tables.sql_table import SqlTable
-from satg_scale.data.tables.summary import Summary
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -30,7 +31,6 @@ class IdColumn:
 
     view: SqlTable
     column: int
-    cases = "node"  # the table that gives each key a row
 
     @property
     def key(self) -> str:
@@ -53,6 +53,12 @@ def id_column(view: SqlTable, options: TableOptions) -> IdColumn:
     if position(name) is not None and view.find(name) is None:  # other tables have no header
         name = "id"
     return IdColumn(view, view.require(name, "--id-column"))
+
+
+def attach_ids(db: DuckDB, table: InputTable, options: TableOptions, summary: Summary) -> IdColumn:
+    view = table.attach(db, expected_ids(options), options)
+    summary.take(view)
+    return id_column(view, options)
 
 
 def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
@@ -117,7 +123,7 @@ def refuse_blank(ids: IdColumn) -> None:
 
 
 def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
-    """A spreadsheet's last row would pass for a node."""
+    """Warn of a spreadsheet's last row, which would pass for a node."""
     count, examples = nodes.view.db.sample(
         "SELECT id FROM node WHERE lower(id) IN ('total', 'totals', 'grand total', 'sum')"
     )
@@ -125,16 +131,14 @@ def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
         summary.warn(f"{nodes.view.name} has a node {examples}. If it is a row of sums, remove it.")
 
 
-def refuse_repeats(
-    view: SqlTable,
-    rows: str,
-    fault: str = "on more than one row",
-    fix: str = "Keep one row for each.",
-) -> None:
-    count, examples = view.db.sample(f"SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1")
+def _refuse_repeats(view: SqlTable) -> None:
+    count, examples = view.db.sample("SELECT id FROM listed GROUP BY id HAVING count(*) > 1")
     if count:
-        refuse_rounded(view.db, view.name, rows)
-        raise InputError(f"{view.name}: ids {fault}: {count:,}, such as {examples}. {fix}")
+        refuse_rounded(view.db, view.name, "listed")
+        raise InputError(
+            f"{view.name}: ids on more than one row: {count:,}, such as {examples}. "
+            "Keep one row for each."
+        )
 
 
 def number_nodes(db: DuckDB, nodes: IdColumn | None, others: list[IdColumn]) -> str:
@@ -147,7 +151,7 @@ def number_nodes(db: DuckDB, nodes: IdColumn | None, others: list[IdColumn]) -> 
     db.run(f"CREATE TABLE listed AS {listed_ids}")
     if nodes:
         refuse_blank(nodes)
-        refuse_repeats(nodes.view, "listed")
+        _refuse_repeats(nodes.view)
     mentioned = " UNION ALL ".join(ids.query for ids in others) or "FROM listed LIMIT 0"
     db.run(
         f"CREATE TABLE added AS SELECT DISTINCT id FROM ({mentioned}) "

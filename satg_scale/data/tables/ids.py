@@ -53,7 +53,7 @@ def check_twins(db: DuckDB, name: str) -> str | None:
 
 
 def likely_cause(nodes: SqlTable, id_column: int, mentioned: str, unknown: str) -> str:
-    """A sentence on why the ids in the rows `unknown` are not nodes, or nothing."""
+    """Return a sentence on why the ids in the rows `unknown` are not nodes, or nothing."""
     db = nodes.db
     if db.count(f"{unknown} WHERE {_REWRITTEN}"):
         return " Some were rewritten as numbers: export the ids as integers or text."

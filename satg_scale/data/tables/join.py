@@ -1,59 +1,115 @@
 """Joining an edge table's ids to the numbered nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from satg_scale.data.database import DRAW, SOURCE, TARGET, TIME, Batches, Column, Role, Table
+from satg_scale.data.summary import Summary
+from satg_scale.data.tables import batches
+from satg_scale.data.tables.cell_sql import plain_cell, stated_types
+from satg_scale.data.tables.edges import EdgeColumns
 from satg_scale.data.tables.graph import IdColumn
 from satg_scale.data.tables.ids import likely_cause, refuse_rounded
-from satg_scale.data.tables.summary import Summary
 from satg_scale.errors import InputError
-from satg_scale.settings import TableOptions
+
+_BATCH_CELLS = 2**21
+_TYPE = "type"
 
 
 @dataclass(frozen=True)
-class Numbered:
-    """One type's nodes."""
+class NodeRows:
+    """One type's nodes, once they are numbered."""
 
     name: str | None
     sql: str  # the table of (id, row)
-    first: int  # its row among all nodes
-    count: int
     ids: IdColumn | None  # in its node table
     id_type: str
 
 
-@dataclass(frozen=True)
 class Join:
-    ends: tuple[IdColumn, IdColumn]
-    nodes: tuple[Numbered, Numbered]
+    def __init__(self, edges: EdgeColumns, types: Mapping[str | None, NodeRows]) -> None:
+        self.edges = edges
+        self.types = types
+        self.nodes = types[edges.spec.source], types[edges.spec.target]
+        self._dropped = 0
 
-    def query(self, columns: Sequence[str] = ()) -> str:
-        """Each edge's `source` and `target` rows, null where unknown, and then `columns`."""
-        (source, target), more = self.nodes, "".join(f", {each}" for each in columns)
-        return (
-            f"SELECT s.row + {source.first} AS source, t.row + {target.first} AS target"
-            f"{', e.* EXCLUDE (a, b)' if columns else ''} FROM {self._given(more)} e "
-            f"LEFT JOIN {source.sql} s ON a = s.id LEFT JOIN {target.sql} t ON b = t.id"
+    def table(self, stem: Path, summary: Summary) -> Table:
+        """Set the joined edges aside, in files whose names start with `stem`."""
+        edges, spec = self.edges, self.edges.spec
+        cells = self._cells()
+        source, target = self.nodes
+        query = (
+            f"SELECT s.row AS {SOURCE}, t.row AS {TARGET}{', e.* EXCLUDE (a, b)' if cells else ''} "
+            f"FROM {self._given(cells)} e LEFT JOIN {source.sql} s ON a = s.id "
+            f"LEFT JOIN {target.sql} t ON b = t.id"
+        )
+        size = min(_BATCH_CELLS // (2 + len(cells)), batches.STREAM_ROWS)
+        joined = edges.view.db.connection.sql(query).to_arrow_reader(size)
+        streams, rows = batches.store_batches(self._whole(joined), stem)
+        if self._dropped:
+            self._report(rows + self._dropped, self._dropped, summary)
+        return Table(
+            name=spec.name,
+            where=edges.view.name,
+            rows=rows,
+            streams=streams,
+            columns=self._columns(joined.schema),
+            references={SOURCE: spec.source, TARGET: spec.target},
+            timed=edges.time is not None,
+            options=spec.options,
         )
 
-    def report(
-        self, rows: int, broken: int, types: list[Numbered], options: TableOptions, summary: Summary
-    ) -> None:
+    def _cells(self) -> list[str]:
+        edges, view = self.edges, self.edges.view
+        cells = [plain_cell(view, column) for column in edges.columns]
+        if edges.columns:
+            drawn = [*(end.key for end in edges.ends), *(f"c{i}" for i in edges.columns)]
+            cells.append(f"hash({', '.join(drawn)}) AS {DRAW}")
+        if edges.time:
+            cells.append(f"{edges.time.sql} AS {TIME}")
+        if edges.kind is not None:
+            cells.append(f"{view.text(edges.kind)} AS {_TYPE}")
+        return cells
+
+    def _columns(self, schema: pa.Schema) -> list[Column]:
+        edges, names = self.edges, self.edges.view.names
+        stated = stated_types(edges.view, edges.spec.options)
+        columns = []
+        for i in edges.columns:
+            role: Role = "weight" if i == edges.weight else "feature"
+            kind = "number" if role == "weight" else stated.get(i)
+            columns.append(Column(f"c{i}", names[i], schema.field(f"c{i}").type, role, kind))
+        if edges.kind is not None:
+            columns.append(Column(_TYPE, names[edges.kind], pa.string(), "edge type"))
+        return columns
+
+    def _whole(self, joined: Batches) -> Batches:
+        """Leave out the edges that have an unknown end, and count them."""
+        for batch in joined:
+            if batch[SOURCE].null_count or batch[TARGET].null_count:
+                known = pc.and_(batch[SOURCE].is_valid(), batch[TARGET].is_valid())
+                self._dropped += known.false_count
+                batch = batch.filter(known)
+            yield batch
+
+    def _report(self, rows: int, broken: int, summary: Summary) -> None:
         """Refuse the `broken` edges, or say that they were dropped."""
-        if not broken:
-            return
-        view = self.ends[0].view
+        view = self.edges.view
         blank, partners = view.db.sample(
             f"SELECT coalesce(a, b, '') FROM {self._given()} WHERE a IS NULL OR b IS NULL"
         )
         faults, cause = [], ""
         if broken > blank:
-            kind, unknown, cause = self._strays(types)
+            kind, unknown, cause = self._strays()
             faults.append(f"{broken - blank:,} with an id that is not {kind}, such as {unknown}")
         if blank:
             faults.append(f"{blank:,} with a blank end, such as at {partners}")
         report = f"of {rows:,} edges, {' and '.join(faults)}"
-        if options.unknown_ids == "refuse":
+        if self.edges.spec.options.unknown_ids == "refuse":
             add = ", or --unknown-ids add to make those ids nodes" if broken > blank else ""
             raise InputError(
                 f"{view.name} has, {report}.{cause} {'Or pass' if cause else 'Pass'} "
@@ -61,15 +117,16 @@ class Join:
             )
         summary.warn(f"{view.name}: dropped, {report}.{cause}")
 
-    def _given(self, more: str = "") -> str:
-        one, other = self.ends
+    def _given(self, cells: Sequence[str] = ()) -> str:
+        one, other = self.edges.ends
+        more = "".join(f", {cell}" for cell in cells)
         return f"(SELECT {one.key} AS a, {other.key} AS b{more} FROM {one.view.sql})"
 
-    def _strays(self, types: list[Numbered]) -> tuple[str, str, str]:
-        """Of the first type that lacks some ids: its name, a few of them, and a likely cause."""
-        view = self.ends[0].view
+    def _strays(self) -> tuple[str, str, str]:
+        """Return the first type that lacks some ids, a few of those, and a likely cause."""
+        view = self.edges.view
         for nodes in self.nodes:
-            named = mentioned([e for e, n in zip(self.ends, self.nodes, strict=True) if n == nodes])
+            named = mentioned(self.edges.ends_of(nodes.name))
             view.db.run(
                 f"CREATE OR REPLACE TABLE stray AS SELECT DISTINCT id FROM {named} "
                 f"ANTI JOIN {nodes.sql} USING (id) WHERE id IS NOT NULL"
@@ -78,7 +135,7 @@ class Join:
                 break
         refuse_rounded(view.db, view.name, "stray")
         cause = likely_cause(nodes.ids.view, nodes.ids.column, named, "stray") if nodes.ids else ""
-        for other in types:
+        for other in self.types.values():
             if not cause and view.db.count(f"stray SEMI JOIN {other.sql} USING (id)") == strays:
                 cause = f" They are ids of the type {other.name!r}: check source and target."
         kind = f"a node of the type {nodes.name!r}" if nodes.name else "a node"

@@ -1,140 +1,112 @@
 """A graph given as the user's own tables, and what each part of it depends on."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
-from satg_scale.data.base import Part, Reader, Saved, Source
+from satg_scale.data.base import GraphStreams, Part
+from satg_scale.data.database import Database
+from satg_scale.data.encoders.text_model import folder_stamp
+from satg_scale.data.settle import settle
+from satg_scale.data.source import DatabaseSource
 from satg_scale.data.tables import graph
 from satg_scale.data.tables.duck import open_duckdb
-from satg_scale.data.tables.glance import Glance, heads_of
 from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.labelling import reserved_columns
-from satg_scale.data.tables.labels import is_category
-from satg_scale.data.tables.names import folded, listed
-from satg_scale.data.tables.opening import Opening
-from satg_scale.data.tables.schema import NodeTable, Schema
-from satg_scale.data.tables.splits import follows_masks
-from satg_scale.data.text_model import folder_stamp
+from satg_scale.data.tables.label_columns import follows_masks, is_category, reserved_columns
+from satg_scale.data.tables.loading import Loader
+from satg_scale.data.tables.names import listed
+from satg_scale.data.tables.sample import first_rows, load_sample
+from satg_scale.data.tables.specs import TableSpecs
 from satg_scale.errors import InputError
 
-_OF_EDGES = ("edge_column", "weight_column", "edge_type_column", "time_column", "as_of")
-_OF_CELLS = ("column_type", "missing_value", "decimal", "date_format")
+# The options that each part depends on. Those of the nodes decide which nodes there are.
+_OF_NODES = (
+    *("id_column", "unknown_ids", "text_encoding", "separator", "source_column", "target_column"),
+    *("edge_header", "time_column", "as_of", "date_format"),
+)
+_OF_CELLS = ("column_type", "missing_value", "decimal")
+_OPTIONS = {
+    "edges": (*_OF_NODES, "edge_column", "weight_column", "edge_type_column"),
+    "features": (*_OF_NODES, *_OF_CELLS, "exclude"),
+    "labels": (
+        *_OF_NODES,
+        "label_column",
+        "split_column",
+        "keep_class",
+        "missing_value",
+        "decimal",
+    ),
+}
 
 
-@dataclass(frozen=True)
-class TableSource(Source):
-    """Each table is a path or URL (file, folder or pattern), a list of them, or held in memory.
+@dataclass
+class TableSource(DatabaseSource):
+    """Each table is a path or URL (file, folder or pattern), a list of them, or held in memory."""
 
-    With what a model has `saved`, the columns are encoded as they were in training, and labels and
-    splits are not read.
-    """
-
-    schema: Schema
-    task: str = "auto"
-    split: str | None = None
-    saved: Saved | None = None
+    specs: TableSpecs
 
     def __post_init__(self) -> None:
         encoders = self.saved.encoders if self.saved else None
-        given = {each.name for each in self.schema.nodes if each.table}
-        if absent := [e for e in encoders or () if e.get("node_type") not in given]:
-            kind, columns = absent[0].get("node_type"), listed([e["column"] for e in absent])
+        given = {spec.name for spec in self.specs.nodes if spec.table}
+        if absent := [each for each in encoders or () if each.get("node_type") not in given]:
+            name = absent[0].get("node_type")
+            how = f"in SOURCE, as the type {name!r}" if name else "with --nodes"
+            columns = listed([each["column"] for each in absent])
             raise InputError(
-                f"The model was trained on the node columns {columns}. "
-                + (
-                    f"Give them in SOURCE, as the type {kind!r}."
-                    if kind
-                    else "Give them with --nodes."
-                )
+                f"The model was trained on the node columns {columns}. Give them {how}."
             )
 
-    def open(self, scratch: Path, memory: int) -> Reader:
-        scratch.mkdir(parents=True, exist_ok=True)
-        with open_duckdb(
-            scratch, memory, " or ".join(table.name for table in self._tables())
-        ) as db:
-            return Opening(db, scratch, self.schema, self.task, self.split, self.saved).read()
+    def read(self, scratch: Path, memory: int) -> Database:
+        with open_duckdb(scratch, memory, self._name()) as db:
+            return Loader(db, scratch, self.specs, self.settings, self.saved).load()
 
-    def sample(self, scratch: Path, memory: int) -> Reader:
+    def sample(self, scratch: Path, memory: int) -> GraphStreams:
         if not any(table.is_large() for table in self._tables()):
             return self.open(scratch, memory)
-        with open_duckdb(
-            scratch, memory, " or ".join(table.name for table in self._tables())
-        ) as db:
-            return Glance(db, scratch, heads_of(self.schema), self.task, self.split, None).sample()
+        specs = first_rows(self.specs)
+        with open_duckdb(scratch, memory, self._name()) as db:
+            database = load_sample(Loader(db, scratch, specs, self.settings, None, sampling=True))
+        return settle(database, self.settings, None, scratch, memory)
 
-    def fingerprint(self, part: Part) -> str:
-        schema = self.schema
-        models = [folder_stamp(m) for each in schema.nodes if (m := each.options.text_model)]
-        if schema.typed or schema.nodes[0].options.label_time_column:
-            return _digest([part, *self._everything(), *models])
-        nodes, options = schema.nodes[0], schema.nodes[0].options
+    def contents(self, part: Part) -> Any:
+        specs = self.specs
+        models = [folder_stamp(n.options.text_model) for n in specs.nodes if n.options.text_model]
+        if specs.typed or specs.nodes[0].options.label_time_column:
+            return [part, self._everything(), models]
+        nodes, options = specs.nodes[0], specs.nodes[0].options
         adding = options.unknown_ids == "add"
-        cut = schema.as_of and not nodes.table  # a labelled node may have only later edges
-        tables = [
-            nodes.table,
-            schema.edges[0].table if part == "edges" or adding or not nodes.table else None,
-            nodes.labels if part == "labels" or adding or cut else None,
-        ]
-        settings: list[Any] = [options.id_column, options.unknown_ids, options.text_encoding]
-        settings += [options.source_column, options.target_column, options.edge_header]
-        settings += [{"separator": options.separator}] if options.separator else []
-        if any(getattr(options, name) for name in _OF_EDGES):
-            names = (
-                _OF_EDGES + _OF_CELLS
-                if part == "edges"
-                else ("time_column", "as_of", "date_format")
-            )
-            settings += [{name: getattr(options, name) for name in names}]
-            settings += [self.saved.edge_schema] if self.saved and part == "edges" else []
-        if part == "labels":
-            settings += [options.label_column, options.split_column, options.missing_value]
-            settings += [self.saved is None, *self._label_rules(nodes)]
+        tables = [nodes.table]
+        if part == "edges" or adding or not nodes.table:
+            tables.append(specs.edges[0].table)
+        if part == "labels" or adding or (specs.as_of and not nodes.table):
+            tables.append(nodes.labels)  # it adds nodes, as does cutting off a node's only edges
+
+        found: list[Any] = [[table and table.fingerprint() for table in tables]]
+        found.append([getattr(options, name) for name in _OPTIONS[part]])
+        if part == "edges" and (options.edge_column or options.weight_column):
+            found.append([getattr(options, name) for name in _OF_CELLS])
         if part == "features" and nodes.table:
-            columns = nodes.table.names(graph.expected_ids(options), options)
-            reserved = reserved_columns(columns, options, nodes.labels is not None)
-            settings += [sorted(folded(columns[i]) for i in reserved)]
-            settings += [self.saved and self.saved.encoders]
-            settings += [options.exclude, options.column_type, options.missing_value]
-            settings += [options.decimal, options.date_format, *models]
-        return _digest([part, [table and table.fingerprint() for table in tables], settings])
+            names = nodes.table.names(graph.expected_ids(options), options)
+            found += [sorted(reserved_columns(names, options, nodes.labels is not None)), models]
+        if part == "labels":
+            needs_column = bool(options.split_column) and self.settings.train.split is None
+            found.append([is_category(options), follows_masks(options), needs_column])
+        return found
+
+    def _name(self) -> str:
+        return " or ".join(table.name for table in self._tables())
 
     def _tables(self) -> list[InputTable]:
-        of_nodes = (table for each in self.schema.nodes for table in reversed(each.tables))
-        return [*(each.table for each in self.schema.edges), *of_nodes]
+        of_nodes = (table for spec in self.specs.nodes for table in reversed(spec.tables))
+        return [*(spec.table for spec in self.specs.edges), *of_nodes]
 
     def _everything(self) -> list[Any]:
         """With types or labels' times, each part may depend on any table."""
-        schema = self.schema
-        timed = any(each.options.label_time_column for each in schema.nodes)
+        specs, split = self.specs, self.settings.train.split
+        timed = any(spec.options.label_time_column for spec in specs.nodes)
         return [
             [[table.role, table.fingerprint()] for table in self._tables()],
-            [[each.name, vars(each.options)] for each in schema.nodes],
-            [[e.name, e.source, e.target, vars(e.options)] for e in schema.edges],
-            [schema.as_of, self.task, self.split if timed else self.split is None],
-            self.saved and vars(self.saved),
+            [[spec.name, vars(spec.options)] for spec in specs.nodes],
+            [[spec.name, spec.source, spec.target, vars(spec.options)] for spec in specs.edges],
+            [specs.as_of, self.settings.train.task, split if timed else split is None],
         ]
-
-    def _label_rules(self, nodes: NodeTable) -> list[Any]:
-        """What else decides labels and splits. Only rules in force count, so others add nothing."""
-        if self.saved:
-            return []
-        options, names = nodes.options, nodes.columns()
-        lacking = options.split_column and folded(options.split_column) not in names
-        rules = {
-            "keep_class": options.keep_class,
-            "category": not nodes.table and is_category(options),
-            "masks": "train_mask" in names and follows_masks(options),
-            "split must be here": lacking and self.split is None,
-            "task": self.task in ("classify", "regress", "multilabel") and self.task,
-            "decimal": options.decimal != "plain" and options.decimal,
-        }
-        return [{name: rule} for name, rule in rules.items() if rule]
-
-
-def _digest(value: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps(value).encode())

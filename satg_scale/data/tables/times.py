@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
+from satg_scale.data.encoders.spellings import DATE_FORMATS
 from satg_scale.data.tables.duck import literal, shown
-from satg_scale.data.tables.spellings import DATE_FORMATS
 from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.data.times import CLOCKS, DAY
 from satg_scale.errors import InputError
@@ -29,7 +29,7 @@ class TimeColumn:
     def of(
         cls, view: SqlTable, name: str, flag: str, options: TableOptions, needed: str = "true"
     ) -> "TimeColumn":
-        """Every row must have a time, where the SQL `needed` holds."""
+        """Find the column. Every row must have a time, where the SQL `needed` holds."""
         column = view.require(name, flag)
         kind, cell, text = view.types[column], f"c{column}", view.text(column)
         where = f"{view.name}: the time column {shown(view.names[column])}"
@@ -59,7 +59,7 @@ class TimeColumn:
 
     @property
     def has_hours(self) -> bool:
-        """Whether any date has a time of day."""
+        """Return whether any date has a time of day."""
         return bool(
             self.view.db.count(f"(FROM {self.view.sql} WHERE ({self.sql}) % {DAY!r} != 0 LIMIT 1)")
         )
@@ -87,15 +87,13 @@ def looks_dated(view: SqlTable, column: int) -> bool:
 
 
 def _are_days(view: SqlTable, number: str) -> bool:
-    """Whether all are such as 20240131."""
+    """Return whether all numbers are such as 20240131."""
     day = "try_strptime(try_cast(v AS BIGINT)::VARCHAR, '%Y%m%d') IS NOT NULL"
     sound = f"v BETWEEN 19000101 AND 21001231 AND v % 1 = 0 AND {day}"
     rows = f"(SELECT {number} AS v FROM {view.sql})"
-    found = (
-        view.db.count(f"(FROM {rows} WHERE v IS NOT NULL AND {test} LIMIT 1)")
-        for test in (f"NOT ({sound})", "true")
-    )
-    return [*found] == [0, 1]
+    if view.db.count(f"(FROM {rows} WHERE v IS NOT NULL AND NOT ({sound}) LIMIT 1)"):
+        return False
+    return bool(view.db.count(f"(FROM {rows} WHERE v IS NOT NULL LIMIT 1)"))
 
 
 def _number(cell: str) -> str:
@@ -108,7 +106,7 @@ def _formatted(text: str, patterns: str) -> str:
 
 
 def _of_text(view: SqlTable, text: str, where: str, options: TableOptions) -> tuple[str, str]:
-    """The SQL and the clock, by what most cells are."""
+    """Return the SQL and the clock, by what most cells are."""
     [(cells, numbers, dated, zoned)] = view.db.run(
         f"SELECT count(v), count(try_cast(v AS DOUBLE)), count_if(regexp_matches(v, {_ISO})), "
         f"count_if(regexp_matches(v, {_ZONE})) FROM (SELECT {text} AS v FROM {view.sql})"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from satg_scale.data.ogbl import LinkTestSet
+from satg_scale.data.readers.ogbl import LinkTestSet
 from satg_scale.engine import Workspace
 from satg_scale.graph.link_samples import draw_test_set, links_from, sample_sources
 from satg_scale.graph.links import among, pair_codes

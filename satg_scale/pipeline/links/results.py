@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from satg_scale.data.ogbl import LinkTestSet, read_link_split
+from satg_scale.data.readers.ogbl import LinkTestSet, read_link_split
 from satg_scale.data.times import show_time
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError

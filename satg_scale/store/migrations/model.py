@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from satg_scale.store.migrations.metadata import upgrade_metadata
+
 # These were recorded only where they differed from the values here.
 _OMITTED_SETTINGS = {
     "directed": False,
@@ -17,8 +19,7 @@ _OMITTED_SETTINGS = {
 
 
 def upgrade_model(record: dict[str, Any]) -> dict[str, Any]:
-    recipe = dict(record["recipe"])
-    recipe["edge_schema"] = recipe.pop("scheme", None)
+    recipe = upgrade_metadata(record["recipe"])
     recipe["settings"] = _OMITTED_SETTINGS | recipe["settings"]
     if "architecture" in record:
         architecture = dict(record["architecture"])

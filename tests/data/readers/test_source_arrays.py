@@ -49,7 +49,7 @@ def test_pyg_data_and_its_masks():
     assert_is_the_graph(got)
     np.testing.assert_array_equal(got.splits.T, [G.split, np.array([0, 2, 1, 3])[G.split]])
     data.test_mask = split >= 2
-    with pytest.raises(InputError, match=f"twice, such as {np.argmax(G.split == 2)},"):
+    with pytest.raises(InputError, match=f"two masks: .*, such as '{np.argmax(G.split == 2)}',"):
         read(data)
 
 
@@ -58,9 +58,9 @@ def test_pyg_data_keeps_its_isolated_nodes():
     assert (got.metadata.nodes, got.features, got.splits, got.labels) == (5, None, None, [None] * 5)
 
 
-def test_narrow_endpoints_are_widened():
+def test_narrow_endpoints_are_widened(tmp_path):
     edges = np.array([[0, 32768], [5, 5]], np.int32)
-    reader = locate(edges, labels=np.zeros(131_072, int)).open(None, 0)
+    reader = locate(edges, labels=np.zeros(131_072, int)).open(tmp_path, 0)
     ((sources, targets),) = reader.edges()
     assert (sources * 131_072 + targets).tolist() == [5, 2**32 + 5]
 
@@ -104,8 +104,8 @@ def test_labels_come_back_as_given(labels, expected):
         (PATH, {"features": [["a"]] * 4}, "real numbers"),
         (PATH, {"labels": np.eye(4), "task": "classify"}, "label matrix.*--task multilabel"),
         (PATH, {"labels": sparse.eye(4), "task": "regress"}, "label matrix.*one column"),
-        (PATH, {"labels": 1 - 2 * np.eye(4)}, "label matrix with values such as -1"),
-        (PATH, {"labels": [["a", "b"]] * 4}, "label matrix with values such as a, b"),
+        (PATH, {"labels": 1 - 2 * np.eye(4)}, "label matrix with values such as '-1.0'"),
+        (PATH, {"labels": [["a", "b"]] * 4}, "label matrix with values such as 'a', 'b'"),
         (PATH, {"labels": sparse.eye(4, 2_001)}, "limit"),
         (PATH, {"labels": np.ones((4, 2, 2))}, "one label for each node"),
         (PATH, {"labels": [0.5, 1, np.inf, 3]}, "infinite"),

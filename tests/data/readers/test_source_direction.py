@@ -7,7 +7,7 @@ from scipy import io, sparse
 from source_helpers import ADJACENCY, PATH, G, changed, fingerprints, read, write_ogb
 from torch_geometric.data import Data
 
-from satg_scale.data import ogb
+from satg_scale.data.readers import ogb
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.settings import Settings
 
@@ -39,10 +39,9 @@ def test_torch_and_pyg(layout):
     assert arrows(matrix) == arrows(Data(adj=matrix)) == arrows(Data(adj_t=turned)) == ARROWS
 
 
-def test_a_transpose_is_another_input_only_under_directed():
+def test_a_transpose_is_another_input():
     plain, turned = DENSE.to_sparse(), Data(adj_t=DENSE.to_sparse())
-    assert fingerprints(turned) == fingerprints(plain)
-    assert changed(fingerprints(plain), fingerprints(turned, directed=True)) == {"edges"}
+    assert changed(fingerprints(plain), fingerprints(turned)) == {"edges"}
 
 
 def test_a_published_undirected_graph_counts_both_ways(tmp_path, monkeypatch):

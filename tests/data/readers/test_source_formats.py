@@ -24,7 +24,7 @@ from source_helpers import (
 )
 from torch_geometric.io import read_npz, read_planetoid_data
 
-from satg_scale.data.splits import read_split_file
+from satg_scale.data.readers.split_files import read_split_file
 from satg_scale.datasets.locate import locate
 from satg_scale.errors import InputError
 
@@ -233,9 +233,10 @@ def test_split_files(tmp_path):
         read_split_file(str(saved(tmp_path, train=[True], valid=[False], test=[False])))
 
 
-def test_locating_imports_nothing_heavy():
+def test_opening_imports_nothing_heavy(tmp_path):
     script = (
-        "import sys; from satg_scale.datasets.locate import locate; locate('demo').open(None, 0); "
+        "import sys, pathlib; from satg_scale.datasets.locate import locate; "
+        f"locate('demo').open(pathlib.Path({str(tmp_path)!r}), 0); "
         "print({'torch', 'ray', 'ogb', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

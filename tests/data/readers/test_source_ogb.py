@@ -23,7 +23,7 @@ from source_helpers import (
     write_ogb,
 )
 
-from satg_scale.data.splits import read_split_file
+from satg_scale.data.readers.split_files import read_split_file
 from satg_scale.datasets import co_purchases, products_like
 from satg_scale.datasets.locate import locate
 from satg_scale.datasets.products_like import generate
@@ -175,13 +175,13 @@ def test_no_edges(folder):
         ("raw/edge.csv.gz", [("from", "to"), *G.edges.T], "edge.csv.gz .*no header"),
         ("raw/node-feat.csv.gz", G.features[1:], "node-feat.csv.gz has 59 rows"),
         ("raw/node-feat.csv.gz", [*G.features[1:], (1, 2)], "node-feat.csv.gz has a row"),
-        ("raw/node-label.csv.gz", G.labels[1:], "node-label.csv.gz has shape"),
+        ("raw/node-label.csv.gz", G.labels[1:], "node-label.csv.gz has 59 rows"),
         ("raw/node-label.csv.gz", G.features, "node-label.csv.gz is a label matrix"),
         ("raw/num-node-list.csv.gz", [30, 30], "2 graphs"),
         ("raw/num-node-list.csv.gz", [2**31], "limit"),
         ("raw/triplet-type-list.csv.gz", [], "num-node-dict.csv.gz does not exist"),
         ("split/time/test.csv.gz", [77], "test.csv.gz names .* such as 77"),
-        ("split/time/test.csv.gz", range(60), "twice, such as"),
+        ("split/time/test.csv.gz", range(60), "in two splits: .*such as"),
     ],
 )
 def test_a_bad_file_is_named(folder, file, rows, message):
@@ -235,8 +235,8 @@ def test_a_generated_graph_is_never_taken_for_the_real_one(tmp_path):
     generate(str(tmp_path), nodes=1_000, features=1)
     write_csv(tmp_path / "raw/num-node-list.csv.gz", [2_449_029])
     write_csv(tmp_path / "raw/num-edge-list.csv.gz", [61_859_140])
-    metadata = locate(tmp_path).open(tmp_path, 0).metadata
-    assert (metadata.synthetic, metadata.ogb_name) == (True, None)
+    database = locate(tmp_path).read(tmp_path, 0)
+    assert (database.synthetic, database.ogb_name) == (True, None)
 
 
 def test_an_interrupted_graph_is_refused_and_then_finished_the_same(tmp_path, monkeypatch):

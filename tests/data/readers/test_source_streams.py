@@ -9,7 +9,8 @@ from fsspec.implementations.local import LocalFileOpener
 from stores import contents
 
 from satg_scale import InputError
-from satg_scale.data import archive, npz
+from satg_scale.data import archive
+from satg_scale.data.readers import npz
 from satg_scale.datasets.locate import locate
 from satg_scale.settings import Settings
 
@@ -54,7 +55,7 @@ def joined(streams):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_streams_together_give_every_edge_once(tmp_path, layout):
     reader = opened(LAYOUTS[layout], tmp_path)
-    streams = pickle.loads(pickle.dumps(reader.edge_streams()))
+    streams = pickle.loads(pickle.dumps([*reader.checks, *reader.edge_streams]))
     assert len(streams) == 1 + 7
     expected = {"coo": EDGES[:, MATRIX.data != 0], "csr": MATRIX.tocsr().nonzero()}
     np.testing.assert_array_equal(joined(streams), expected.get(layout, EDGES))
@@ -66,14 +67,14 @@ def test_a_stream_reads_little_but_its_own_part(tmp_path, monkeypatch):
         sizes.append(len(data := file.f.read(*size)))
         return data
 
-    last, sizes = opened(LAYOUTS["two rows"], tmp_path).edge_streams()[-1], []
+    last, sizes = opened(LAYOUTS["two rows"], tmp_path).edge_streams[-1], []
     monkeypatch.setattr(LocalFileOpener, "read", read)
     assert joined([last]).nbytes <= sum(sizes) < EDGES.nbytes / 5
 
 
 def test_compressed_edges_stay_one_stream(tmp_path):
     reader = opened(lambda path: ogb_folder(path, np.savez_compressed), tmp_path)
-    (stream,) = reader.edge_streams()
+    (stream,) = reader.edge_streams
     np.testing.assert_array_equal(joined([stream]), EDGES)
 
 
@@ -83,7 +84,7 @@ def test_a_flipped_bit_that_leaves_a_plausible_edge_is_still_found(tmp_path):
     data[data.index(EDGES[0, 20_000:20_010].tobytes())] ^= 1
     (tmp_path / "graph.npz").write_bytes(data)
     with pytest.raises(InputError, match="damaged"):
-        joined(reader.edge_streams())
+        joined([*reader.checks, *reader.edge_streams])
 
 
 @pytest.mark.parametrize("fault", ["indices", "data", "indptr", "order"])
@@ -100,7 +101,7 @@ def test_a_matrix_whose_arrays_disagree_is_refused(tmp_path, fault):
         lambda path: np.savez(path, format="csr", shape=matrix.shape, **arrays), tmp_path
     )
     with pytest.raises(InputError, match="damaged"):
-        joined(reader.edge_streams())
+        joined([*reader.checks, *reader.edge_streams])
 
 
 def test_the_stored_graph_is_the_same_from_several_streams(local, tmp_path):

@@ -60,7 +60,7 @@ def test_auto_chooses_and_says_so(form, labels, task):
 def test_whole_numbers_are_classes_unless_the_task_says_otherwise(form):
     got = read(**(given := form(COUNTS)))
     assert (got.task, got.labels[0]) == ("classify", None)
-    assert "59 distinct whole numbers with gaps" in got.metadata.warnings[0]
+    assert "59 distinct whole numbers" in got.metadata.warnings[0]
     assert not read(**given, task="classify").metadata.warnings
     got = read(**given, task="regress")
     np.testing.assert_array_equal(got.values[:, 0], COUNTS)

@@ -21,8 +21,8 @@ from typed_helpers import (
 )
 
 from satg_scale.data import archive
-from satg_scale.data.base import Saved
-from satg_scale.data.splits import read_split_file
+from satg_scale.data.base import Schema
+from satg_scale.data.readers.split_files import read_split_file
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.errors import InputError
 from satg_scale.pipeline.command import command
@@ -58,7 +58,7 @@ def assert_is_the_library(got):
 
 def saved_of(source):
     metadata = read(source).metadata
-    return Saved(None, metadata.edge_schema, metadata.labelled_type)
+    return Schema(metadata.encoders, metadata.edge_schema, metadata.labelled_type)
 
 
 def test_hetero_data(tiny_batches):
@@ -91,7 +91,7 @@ def test_the_csv_layout_equals_ogb(tmp_path, tiny_batches):
     assert_holds(
         got, *parts, labels["paper"], [p["paper"] for p in oracle.get_idx_split().values()]
     )
-    assert got.metadata.notes[-1] == "Node values that are not used: node_year.csv.gz"
+    assert "Node values that are not used: node_year.csv.gz" in got.metadata.notes
     assert (got.metadata.ogb_name, got.metadata.warnings) == (None, [])
 
 
@@ -105,7 +105,7 @@ def test_a_folder_from_dataset_saver(tmp_path, tiny_batches, monkeypatch):
     path = folder / "raw/edge_index_dict.npz"
     np.savez(path, **dict(np.load(path)))
     monkeypatch.setattr(archive, "_STREAM_EDGES", 32)
-    assert len(chosen(folder).open(tmp_path, 0).record_streams()) > 3
+    assert len(chosen(folder).open(tmp_path, 0).record_streams) > 3
     assert_is_the_library(read(folder))
 
 
@@ -127,7 +127,7 @@ def test_a_mirror_does_not_count_twice():
     data = hetero_data(GRAPH)
     data["paper", "a_by", "author"].edge_index = data[WRITES].edge_index.flip(0, 1)
     got = read(data)
-    assert got.metadata.edge_rows == 210 and got.metadata.notes[1].endswith("(paper, a_by, author)")
+    assert got.metadata.edge_rows == 210 and got.metadata.notes[0].endswith("(paper, a_by, author)")
 
     data = ToUndirected()(hetero_data(GRAPH))
     data[CITES].edge_index = torch.tensor(GRAPH.edges[CITES])
@@ -147,7 +147,7 @@ def test_types_that_share_a_name_and_the_rarest_types():
     assert "which the 4 rarest share" in got.metadata.notes[0]
 
     later = hetero_data(library(sizes=sizes | {REVIEWS: 500}))
-    got = read(later, saved=Saved(None, got.metadata.edge_schema, "paper"))
+    got = read(later, saved=Schema(got.metadata.encoders, got.metadata.edge_schema, "paper"))
     assert sum(row[2] == 7 for row in got.records) == 546
     assert "count as 'other'" in got.metadata.warnings[0]
 
@@ -159,14 +159,14 @@ def test_a_later_graph_keeps_the_places_of_its_model(tmp_path):
         assert got.metadata.edge_schema == saved.edge_schema
         assert np.bincount([row[2] for row in got.records]).tolist() == [5, 0, 200, 300]
         unseen, absent = got.metadata.warnings
-        assert "training: 300, of (author, reviews, paper). They have no relation" in unseen
+        assert "300, such as '(author, reviews, paper)'. They have no relation" in unseen
         assert "lacks: (paper, cites, paper)" in absent
 
 
 def test_a_later_graph_has_the_node_types_of_its_model():
     data, saved = hetero_data(GRAPH), saved_of(hetero_data(GRAPH))
     with pytest.raises(InputError, match="another kind of graph"):
-        read(data, saved=Saved())
+        read(data, saved=Schema())
     data["paper"].x, data["topic"].x = torch.ones(40, 2), torch.ones(6, 3)
     with pytest.raises(InputError, match=r"'paper' \(2 features\).* 'paper' \(3 features\)"):
         read(data, saved=saved)
@@ -237,7 +237,7 @@ def test_bad_hetero_data_is_refused():
         ("raw/relations/paper___about___topic/edge.csv.gz", [(0, 0)], "1 rows where 50"),
         ("raw/relations/paper___about___topic/edge.csv.gz", [(0, 6)] * 50, "'topic' has 6"),
         ("raw/node-feat/topic/node-feat.csv.gz", [(0, 0)], "1 rows where 6"),
-        ("raw/node-label/paper/node-label.csv.gz", [0], "node-label.csv.gz has shape"),
+        ("raw/node-label/paper/node-label.csv.gz", [0], "node-label.csv.gz has 1 rows"),
         ("raw/num-node-dict.csv.gz", [("author", "paper"), (25, 40)], "node type 'topic'"),
         ("raw/num-node-dict.csv.gz", ["paper", 40, 40], "single graph"),
         ("raw/num-node-dict.csv.gz", ["paper", "many"], "whole number"),

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from satg_scale.data.base import Saved
-from satg_scale.data.tables.schema import Schema
+from satg_scale.data.base import Schema
 from satg_scale.data.tables.source import TableSource
-from satg_scale.settings import TableOptions
+from satg_scale.data.tables.specs import TableSpecs
+from satg_scale.settings import Settings, TableOptions
 
 
 @pytest.fixture
@@ -38,8 +38,9 @@ def read(tmp_path):
         folder.mkdir()
         given = {"edges": edges, "nodes": nodes, "labels": labels}
         tables = [place(folder, role, table) for role, table in given.items()]
-        saved = None if encoders is None else Saved(encoders)
-        source = TableSource(Schema.of_tables(*tables, TableOptions(**options)), task, None, saved)
+        saved = None if encoders is None else Schema(encoders)
+        specs = TableSpecs.of_tables(*tables, TableOptions(**options))
+        source = TableSource(specs, settings=Settings.of(task=task), saved=saved)
         reader = pickle.loads(pickle.dumps(source.open(folder / "scratch", memory)))
         metadata, found = reader.metadata, reader.labels()
         ids = [node for batch in reader.ids() for node in batch.to_pylist()]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from satg_scale.data.tables.matrix import Matrix
+from satg_scale.data.encoders.row_sorter import RowSorter
 from satg_scale.errors import InputError
 
 
@@ -191,7 +191,7 @@ def test_an_all_null_column_suits_any_saved_type(read):
 def test_rows_written_in_any_order_come_back_in_order(tmp_path):
     random = np.random.default_rng(0)
     values = random.normal(size=(1003, 3)).astype(np.float32)
-    matrix = Matrix(tmp_path / "matrix", 3, block_bytes=1000)
+    matrix = RowSorter(tmp_path / "matrix", 3, block_bytes=1000)
     batches = np.array_split(random.permutation(1003), 100)
     matrix.write(((rows, values[rows]) for rows in batches), 1003)
     np.testing.assert_array_equal(np.concatenate(list(matrix.read())), values)

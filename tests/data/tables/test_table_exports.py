@@ -11,10 +11,10 @@ import pytest
 from scipy import io, sparse
 
 import satg_scale
-from satg_scale.data.tables.schema import Schema
 from satg_scale.data.tables.source import TableSource
+from satg_scale.data.tables.specs import TableSpecs
 from satg_scale.errors import InputError
-from satg_scale.settings import TableOptions
+from satg_scale.settings import Settings, TableOptions
 
 EDGES, PAIRS = "source,target\n1,2\n2,3\n", [("1", "2"), ("2", "3")]
 
@@ -205,7 +205,9 @@ def test_a_split_column_that_lay_elsewhere_is_not_taken_as_read():
     tables = pa.table({"source": [1], "target": [2]}), pa.table({"id": [1, 2]})
     options = TableOptions(split_column="fold")
     apart, alone = (
-        TableSource(Schema.of_tables(*[*tables, None][:3], options), split=s)
+        TableSource(
+            TableSpecs.of_tables(*[*tables, None][:3], options), settings=Settings.of(split=s)
+        )
         for s in ("file", None)
     )
     assert apart.fingerprint("labels") != alone.fingerprint("labels")

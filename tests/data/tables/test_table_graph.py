@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import satg_scale
-from satg_scale.data.tables.schema import Schema
 from satg_scale.data.tables.source import TableSource
+from satg_scale.data.tables.specs import TableSpecs
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -135,7 +135,7 @@ def test_a_fingerprint_changes_with_its_own_part(tmp_path):
         for role, text in (files | dict(changes)).items():
             (tmp_path / role).write_text(text)
         source = TableSource(
-            Schema.of_tables(*(tmp_path / role for role in files), TableOptions(**options))
+            TableSpecs.of_tables(*(tmp_path / role for role in files), TableOptions(**options))
         )
         return {part: source.fingerprint(part) for part in ("edges", "features", "labels")}
 
@@ -154,7 +154,9 @@ def test_a_fingerprint_changes_with_its_own_part(tmp_path):
 def test_a_table_in_memory_is_fingerprinted_by_its_cells():
     def of(target):
         edges = pd.DataFrame({"source": ["a"], "target": [target]})
-        return TableSource(Schema.of_tables(edges, None, None, TableOptions())).fingerprint("edges")
+        return TableSource(TableSpecs.of_tables(edges, None, None, TableOptions())).fingerprint(
+            "edges"
+        )
 
     assert of("b") == of("b") != of("c")
 

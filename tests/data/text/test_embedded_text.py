@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 from text_helpers import LEAN, MODEL, papers, read, ring, table
 
 import satg_scale as satg
-from satg_scale.data import text_model
+from satg_scale.data.encoders import text_model
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, texts
 from satg_scale.store.verify import verify

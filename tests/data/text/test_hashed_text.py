@@ -9,11 +9,10 @@ from sklearn.preprocessing import normalize
 from text_helpers import LEAN, TOPICS, papers, read, ring, table
 
 import satg_scale as satg
-from satg_scale.data.tables import features, words
+from satg_scale.data.encoders import words
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
 from satg_scale.kernels.scaling import apply_scaler, fit_scaler
-from satg_scale.store import stored
 
 MANY = range(300)
 TYPED = """
@@ -152,20 +151,10 @@ def test_a_model_reads_new_texts_and_names_their_words(tmp_path):
     assert scored["reasons"].str.contains("|".join(np.ravel(list(TOPICS.values())))).mean() > 0.8
 
 
-def test_a_model_from_before_text_keeps_its_category(tmp_path, monkeypatch):
-    given, out = {"edges": ring(), "nodes": papers(), "workers": 1}, tmp_path / "run"
-    with monkeypatch.context() as earlier:
-        earlier.setattr(features, "is_free_text", lambda *_: False)
-        satg.run(out=out, epochs=1, **given | LEAN)
-    satg.predict(out, out=tmp_path / "p.parquet", **given)
-    scores = [pd.read_parquet(p) for p in (out / "predictions.parquet", tmp_path / "p.parquet")]
-    np.testing.assert_allclose(scores[0]["p_food"], scores[1]["p_food"], atol=1e-5)
-
-    (out / "features.zarr/values/c/0/0").unlink()  # so the table has to be read again
-    satg.precompute(out=out, **given | LEAN)
-    metadata = stored(str(out), "nodes")[1].facts
-    assert metadata["encoders"][0]["type"] == "text"
-    assert Dataset.open(str(out)).features.width == len(metadata["features"])
+def test_a_saved_category_stays_one_though_its_cells_are_prose():
+    saved = read(papers(), column_type="note=category").encoders
+    assert read(papers()).encoders[0]["type"] == "text"
+    assert read(papers(), saved).encoders == saved
 
 
 def test_a_common_word_of_a_node_type_is_not_read_as_a_number(tmp_path):

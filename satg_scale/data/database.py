@@ -1,0 +1,121 @@
+"""What every reader yields: tables of Arrow batches that refer to each other's rows.
+
+A reader finds the tables and columns, and turns ids into row numbers. It gives the cells as they
+are: `settle` works out what they mean, in the same way for every format.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+from satg_scale.data.base import CellStream, Period
+from satg_scale.data.summary import Summary
+from satg_scale.settings import TableOptions
+
+# The keys, in a batch, of the columns that are not the user's own.
+SOURCE, TARGET, NODE = "source", "target", "node"  # references, as rows of another table
+ROW = "row"  # of a node table whose batches are in no order
+ID = "id"  # the node's id as text, for messages; tables of numbered nodes have none
+TIME = "time"  # float64, as in `times`
+DRAW = "draw"  # a hash of an edge's ids and cells, by which edges are sampled
+
+Batches = Iterator[pa.RecordBatch]
+Stream = Callable[[Sequence[str]], Batches]  # gives some rows, with at least the keys asked for
+Role = Literal["feature", "matrix", "weight", "edge type", "label", "split", "mask"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A matrix is one column of fixed-size lists, so its rows pass through as one block."""
+
+    key: str  # in a batch
+    name: str  # as the user knows it
+    type: pa.DataType
+    role: Role
+    stated: str | None = None  # the type that the user gave it, such as "category"
+    # The key of the same labels as text. Without it, the values are taken exactly as they are.
+    text_key: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    name: str | None  # None for the only node table, and empty for the only edge table
+    where: str  # for messages
+    rows: int
+    streams: Sequence[Stream] = ()  # together they give each row once, and can be read in parallel
+    checks: Sequence[Stream] = ()  # these give no rows, and only verify the table's files
+    columns: Sequence[Column] = ()
+    ids: CellStream | None = None  # in row order; without them, the ids are the row numbers
+    references: dict[str, str | None] = field(default_factory=dict)  # each key's table, by name
+    timed: bool = False  # its batches have TIME
+    relation: str | None = None  # what an edge table's type is called, if not by the table's name
+    options: TableOptions = field(default_factory=TableOptions)  # how its cells are written
+
+    def read(self, *keys: str) -> Batches:
+        for stream in self.streams:
+            yield from stream(keys)
+
+    def cells(self, key: str) -> Iterator[pa.Array]:
+        return (batch[key] for batch in self.read(key))
+
+    def having(self, *roles: Role) -> list[Column]:
+        return [column for column in self.columns if column.role in roles]
+
+
+class Estimate(NamedTuple):
+    """The sizes of tables of which only the first rows were read."""
+
+    nodes: list[int]  # of each node table
+    edge_rows: int
+    labels_read: float  # the share of the labels' rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Database:
+    """A plain graph is one node table and one edge table."""
+
+    name: str
+    tables: Sequence[Table]
+    labels: Table | None = None  # it refers to a node table by NODE
+    splits: Sequence[Table] = ()  # and so does each of these
+    clock: str | None = None  # how times are written: a key of `times.CLOCKS`
+    period: Period | None = None
+    summary: Summary = field(default_factory=Summary)
+    estimate: Estimate | None = None
+    portable: bool = False  # any machine can read the edges
+    # These are passed on to the Metadata.
+    synthetic: bool = False
+    binary: bool = False
+    ogb_name: str | None = None
+    link_split: str | None = None
+
+    @property
+    def node_tables(self) -> list[Table]:
+        return [table for table in self.tables if not table.references]
+
+    @property
+    def edge_tables(self) -> list[Table]:
+        return [table for table in self.tables if table.references]
+
+    @property
+    def nodes(self) -> int:
+        return sum(table.rows for table in self.node_tables)
+
+    @property
+    def typed(self) -> bool:
+        return self.node_tables[0].name is not None
+
+    @property
+    def numbered(self) -> bool:
+        return all(table.ids is None for table in self.node_tables)
+
+    def rows_of(self, name: str | None) -> range:
+        """Return a node table's rows among all nodes. Each table's rows follow the last one's."""
+        first = 0
+        for table in self.node_tables:
+            if table.name == name:
+                return range(first, first + table.rows)
+            first += table.rows
+        raise KeyError(name)

@@ -1,0 +1,1 @@
+"""Column encoders, which turn the cells of a column into numbers."""

@@ -1,0 +1,54 @@
+"""Reading a table's columns so that a bad cell can be named."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from satg_scale.data.database import ID, Batches, Column, Table
+from satg_scale.data.encoders.cells import CellError
+from satg_scale.data.tables.duck import shown
+from satg_scale.errors import InputError
+
+MEND_SAVED = "Mend it, or list it with --missing-value: the model was trained on that type."
+MEND_UNFITTED = (
+    "Otherwise mend it, list it with --missing-value, set the column's type with --column-type, "
+    "or leave the column out with --exclude."
+)
+
+
+class ColumnReader:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._start = 0  # the row at which the batch being read starts
+
+    def batches(self, keys: Sequence[str], most_rows: int = 2**31) -> Batches:
+        self._start = 0
+        for whole in self._table.read(*keys):
+            for first in range(0, len(whole), most_rows):
+                batch = whole.slice(first, most_rows)
+                yield batch
+                self._start += len(batch)
+
+    def chunks(self, column: Column) -> Iterator[pa.Array]:
+        return (batch[column.key] for batch in self.batches([column.key]))
+
+    @contextmanager
+    def blaming(self, column: Column, fix: str, noun: str = "column") -> Iterator[None]:
+        """Turn a bad cell in the current batch into a message that names it."""
+        try:
+            yield
+        except CellError as error:
+            row = self._row(self._start + error.index, column)
+            place = f", at id {shown(row[ID])}," if ID in row else ""
+            raise InputError(
+                f"{self._table.where}: {shown(row[column.key])} in {noun} {shown(column.name)}"
+                f"{place} {error.fault}. {fix}"
+            ) from error
+
+    def _row(self, index: int, column: Column) -> dict[str, object]:
+        for batch in self._table.read(ID, column.key):
+            if index < len(batch):
+                return batch.slice(index, 1).to_pylist()[0]
+            index -= len(batch)
+        raise IndexError(index)

@@ -1,0 +1,115 @@
+"""How a column becomes features. Encoders are plain JSON, and saved models hold them for good.
+
+Every encoder has `column`, `type` and `missing_flag`, which adds a last feature that is 1 where
+the value is missing. The rest depends on the type:
+
+- number, boolean, date (in days since 1970): a missing x becomes `fill`. The feature is
+  x - `centre`, or asinh((x - `centre`) / `asinh_scale`) unless that is null. x is rounded to
+  float32 first, unless there is a key `precise`. `decimal` or `date_format` (patterns, one a line)
+  is there if the column's spelling was found without an option.
+- category: one feature for each of `values`, then one for any other value. `other_share` is the
+  share of nodes that had another value when the encoder was fitted.
+- list: `length` features, with 0 for a missing number, less `centres` if that is there.
+- text: `length` features. Each of a text's words adds (1 + ln of its count) times its entry in
+  `weights`, or `rare_weight`, to the feature that it hashes to; the row is then scaled to length 1.
+  With a key `model`, the features are that model's embedding instead, which a later stage fills
+  in; `tokens` is then about how many it reads for a node.
+- matrix: `length` features as they are, less `origin` unless that is null.
+
+Where nodes have types, `node_type` names the table that holds the column.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from satg_scale.data.encoders.cells import CellParser
+from satg_scale.data.encoders.words import hash_words, word_names
+
+Encoder = dict[str, Any]
+
+MAX_CATEGORIES = 100
+
+
+def all_feature_names(encoders: Sequence[Encoder], node_types: Sequence[str] = ()) -> list[str]:
+    """Name the features of all types of node. The last ones say which type a node is."""
+    names = []
+    for encoder in encoders:
+        prefix = f"{encoder['node_type']}." if "node_type" in encoder else ""
+        names += [prefix + name for name in feature_names(encoder)]
+    return names + [f"type={name}" for name in node_types]
+
+
+def feature_names(encoder: Encoder) -> list[str]:
+    column = encoder["column"]
+    if encoder["type"] == "category":
+        names = [*(f"{column}={value}" for value in encoder["values"]), f"{column} (other)"]
+    elif "weights" in encoder:
+        names = word_names(encoder)
+    elif encoder["type"] == "matrix":
+        names = [f"{column}{i}" for i in range(encoder["length"])]
+    elif encoder["type"] in ("list", "text"):
+        names = [f"{column}[{i}]" for i in range(encoder["length"])]
+    else:
+        names = [column]
+    return [*names, f"{column} (missing)"] if encoder["missing_flag"] else names
+
+
+def width(encoder: Encoder) -> int:
+    values = len(encoder["values"]) + 1 if "values" in encoder else encoder.get("length", 1)
+    return values + encoder["missing_flag"]
+
+
+def encode(encoder: Encoder, parser: CellParser, chunk: pa.Array, out: np.ndarray) -> int:
+    """Write a chunk's features into the zeros of `out`, and count its missing values."""
+    if encoder["type"] == "category":
+        text, known = parser.text(chunk), pa.array(encoder["values"], pa.string())
+        missing = text.is_null().to_numpy(zero_copy_only=False)
+        places = pc.index_in(text, known).fill_null(len(known)).to_numpy()
+        out[np.arange(len(out)), places] = ~missing
+    elif encoder["type"] == "text":
+        text = parser.text(chunk)
+        missing = text.is_null().to_numpy(zero_copy_only=False)
+        if "model" not in encoder:
+            hash_words(encoder, text, out)
+    elif encoder["type"] == "list":
+        rows = parser.vectors(chunk, encoder["length"], "centres" in encoder)
+        if "centres" in encoder:
+            rows -= encoder["centres"]
+        missing = np.isnan(rows).any(axis=1)
+        out[:, : encoder["length"]] = np.nan_to_num(rows, copy=False)
+    else:
+        values = parser.spelled(encoder).scalars(chunk, encoder["type"], "precise" in encoder)
+        values = values.astype(np.float64)
+        missing = np.isnan(values)
+        values = np.where(missing, encoder["fill"], values) - encoder["centre"]
+        scale = encoder["asinh_scale"]
+        out[:, 0] = np.arcsinh(values / scale) if scale else values
+    if encoder["missing_flag"]:
+        out[:, -1] = missing
+    return int(missing.sum())
+
+
+def describe(encoder: Encoder) -> str:
+    if encoder["type"] == "category":
+        count, share = len(encoder["values"]), encoder["other_share"]
+        if share:
+            return f"category, one-hot for its {count} commonest values, {share:.0%} in 'other'"
+        return f"category, one-hot for its {count} values and 'other'"
+    if encoder["type"] == "text":
+        how = f"embedded by {encoder['model']['name']}" if "model" in encoder else "words hashed"
+        return f"text, {how} into {encoder['length']:,} features"
+    if encoder["type"] == "list":
+        how = "centred" if "centres" in encoder else "as they are"
+        return f"list of {encoder['length']:,} numbers, {how}"
+    plain = {"number": "as it is", "boolean": "as 0 or 1", "date": "in days"}[encoder["type"]]
+    plain = "less its median" if "precise" in encoder and encoder["type"] == "number" else plain
+    how = "heavy tail compressed by asinh" if encoder["asinh_scale"] else plain
+    if "decimal" in encoder:
+        how += f", written with a decimal {encoder['decimal']}"
+    if "date_format" in encoder:
+        how += f", written as {encoder['date_format'].splitlines()[0]}"
+    return f"{encoder['type']}, {how}"

@@ -1,0 +1,198 @@
+"""Turning a node table's columns into features, by fitted or saved encoders."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from satg_scale.data import streams
+from satg_scale.data.base import ArrayStream, CellStream, Schema
+from satg_scale.data.database import ROW, Column, Database, Table
+from satg_scale.data.encoders import centring
+from satg_scale.data.encoders.cells import NUMBER, CellParser
+from satg_scale.data.encoders.columns import MEND_SAVED, MEND_UNFITTED, ColumnReader
+from satg_scale.data.encoders.encode import Encoder, describe, encode, width
+from satg_scale.data.encoders.fit import fit_encoders
+from satg_scale.data.encoders.row_sorter import RowSorter
+from satg_scale.data.encoders.text import set_text_aside, with_model_found
+from satg_scale.data.summary import Summary
+from satg_scale.data.tables.duck import open_duckdb, shown
+from satg_scale.data.tables.names import listed
+from satg_scale.errors import InputError
+
+_FEW_NUMBERS = 20
+
+
+@dataclass(frozen=True)
+class NodeFeatures:
+    table: Table
+    encoders: list[Encoder]
+    values: ArrayStream
+    texts: dict[tuple[str | None, str], CellStream] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        return sum(map(width, self.encoders))
+
+
+def check_matrices(database: Database, saved: Schema) -> None:
+    """Refuse numbered nodes whose types or widths are not those of the model's training graph."""
+    if not database.numbered or not (database.typed or saved.edge_schema):
+        return
+    matrices = [each for each in saved.encoders or () if each["type"] == "matrix"]
+    if not (matrices and database.typed):
+        raise InputError(
+            f"The model was trained on another kind of graph than {database.name}, with other "
+            "types of node or edge. Give it the graph in the form that it was trained on."
+        )
+    trained = {each["node_type"]: each["length"] for each in matrices}
+    given = {table.name: table.columns[0].type.list_size for table in database.node_tables}
+    if given != trained:
+        raise InputError(
+            f"{database.name} has the node types {_widths(given)}, and the model was trained on "
+            f"{_widths(trained)}. Give it the same types and features."
+        )
+
+
+def encode_nodes(
+    table: Table, saved: Schema | None, path: Path, memory: int, summary: Summary
+) -> NodeFeatures:
+    """Fit encoders, unless they are `saved`. Scratch files get names that start with `path`."""
+    encoders = None
+    if saved and saved.encoders is not None:
+        encoders = [each for each in saved.encoders if each.get("node_type") == table.name]
+    if table.having("matrix"):
+        return _of_matrix(table, encoders)
+    if not table.columns:
+        return NodeFeatures(table, [], partial(streams.chained, []))
+
+    fitted = encoders is not None
+    with open_duckdb(path.parent, memory, table.where) as db:
+        if encoders is None:
+            encoders = fit_encoders(db, table, table.columns, allow_text=True)
+            _warn_of_doubtful(table, encoders, summary)
+        else:
+            encoders = [with_model_found(each, table.options.text_model) for each in encoders]
+        sorter = RowSorter(path, sum(map(width, encoders)), db.block_bytes)
+        encoding = _Encoding(table, encoders, fitted)
+        sorter.write(encoding.batches(sorter.batch_rows), table.rows)
+        encoding.report(summary)
+        texts = {
+            (table.name, encoder["column"]): set_text_aside(db, table, column, encoder, path)
+            for column, encoder in zip(table.columns, encoders, strict=True)
+            if "model" in encoder
+        }
+    return NodeFeatures(table, [_of_type(each, table) for each in encoders], sorter.read, texts)
+
+
+def _of_matrix(table: Table, saved: list[Encoder] | None) -> NodeFeatures:
+    """Stream a matrix as it is. An untyped graph's is centred anew, and its scaler is shifted."""
+    [column] = table.columns
+    if saved and table.name is not None:
+        [encoder] = saved
+    else:
+        encoder = {"column": column.name, "type": "matrix", "missing_flag": False}
+        encoder |= {"length": column.type.list_size, "origin": centring.find_origin(table, column)}
+    values = partial(centring.centred_rows, table, column, encoder["origin"])
+    return NodeFeatures(table, [_of_type(encoder, table)], values)
+
+
+def _of_type(encoder: Encoder, table: Table) -> Encoder:
+    return encoder if table.name is None else encoder | {"node_type": table.name}
+
+
+def _widths(types: dict[str | None, int]) -> str:
+    return ", ".join(f"{name!r} ({count:,} features)" for name, count in types.items())
+
+
+def _warn_of_doubtful(table: Table, encoders: list[Encoder], summary: Summary) -> None:
+    # Leading zeros, or a word that means "missing", make a category of what may be amounts.
+    numeric = [
+        encoder["column"]
+        for column, encoder in zip(table.columns, encoders, strict=True)
+        if not column.stated and _count_numbers(encoder.get("values", ())) > _FEW_NUMBERS
+    ]
+    if numeric:
+        summary.warn(
+            f"Columns read as categories, though they hold many numbers: {listed(numeric)}. Say "
+            "which is meant with --column-type C=category or C=number, and --missing-value."
+        )
+    if scattered := [each["column"] for each in encoders if each.get("other_share", 0) > 0.9]:
+        summary.warn(
+            f"Columns whose values are nearly all distinct, so that they add little: "
+            f"{listed(scattered)}. Leave them out with --exclude, or read their words with "
+            "--column-type C=text."
+        )
+
+
+def _count_numbers(values: list[str]) -> int:
+    return sum(bool(re.match(NUMBER, value)) for value in values)
+
+
+class _Encoding:
+    """One pass over a table, which counts missing values, and unseen ones if already `fitted`."""
+
+    def __init__(self, table: Table, encoders: list[Encoder], fitted: bool) -> None:
+        self._reader = ColumnReader(table)
+        self._parser = CellParser(table.options)
+        self._columns = list(zip(table.columns, encoders, strict=True))
+        self._fitted = fitted
+        self._rows = 0
+        self._missing: Counter[str] = Counter()
+        self._unseen: Counter[str] = Counter()
+        self._unseen_examples: dict[str, list[str]] = defaultdict(list)
+
+    def batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield batches of the nodes' rows, and their features."""
+        widths = [width(encoder) for _, encoder in self._columns]
+        fix = MEND_SAVED if self._fitted else MEND_UNFITTED
+        for batch in self._reader.batches([ROW, *(c.key for c, _ in self._columns)], size):
+            values = np.zeros((len(batch), sum(widths)), np.float32, order="F")
+            blocks = np.split(values, np.cumsum(widths)[:-1], axis=1)
+            for (column, encoder), out in zip(self._columns, blocks, strict=True):
+                cells = batch[column.key]
+                with self._reader.blaming(column, fix):
+                    self._missing[column.key] += encode(encoder, self._parser, cells, out)
+                if self._fitted and encoder["type"] == "category":
+                    self._count_unseen(column, encoder, self._parser.text(cells))
+            self._rows += len(batch)
+            yield batch[ROW].to_numpy(), values
+
+    def report(self, summary: Summary) -> None:
+        """Give one note for all the columns that were read alike."""
+        alike, empty = defaultdict(list), []
+        for column, encoder in self._columns:
+            how = describe(encoder)
+            if missing := self._missing[column.key]:
+                how += (
+                    f"; {missing:,} missing, {'flagged' if encoder['missing_flag'] else 'filled'}"
+                )
+            alike[how].append(encoder["column"])
+            if missing == self._rows:
+                empty.append(encoder["column"])
+        for how, names in alike.items():
+            summary.note(f"{'Columns' if len(names) > 1 else 'Column'} {listed(names, 20)}: {how}")
+        if empty:
+            summary.warn(f"Columns with no value at all: {listed(empty)}")
+        for column, encoder in self._columns:
+            if unseen := self._unseen[column.key]:
+                expected = encoder["other_share"] > 0
+                tell = summary.note if expected else summary.warn
+                tell(
+                    f"Column {shown(encoder['column'])}: nodes with "
+                    f"{'a rare or unseen' if expected else 'an unseen'} category, encoded as "
+                    f"'other': {unseen:,}, such as {listed(self._unseen_examples[column.key])}"
+                )
+
+    def _count_unseen(self, column: Column, encoder: Encoder, text: pa.Array) -> None:
+        known = pc.is_in(text, pa.array(encoder["values"], pa.string()))
+        unseen = text.filter(pc.invert(known)).drop_null()
+        self._unseen[column.key] += len(unseen)
+        examples = {*self._unseen_examples[column.key], *unseen.unique().sort()[:3].to_pylist()}
+        self._unseen_examples[column.key] = sorted(examples)[:3]

@@ -1,0 +1,246 @@
+"""Building a database from arrays whose nodes are row numbers. No id is looked up or joined."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from satg_scale.data import gzip_csv
+from satg_scale.data.archive import Archive
+from satg_scale.data.base import BATCH_BYTES, MAX_FEATURES, ArrayStream, EdgeStream, Pairs
+from satg_scale.data.database import NODE, SOURCE, TARGET, Batches, Column, Table
+from satg_scale.data.readers import checks
+from satg_scale.errors import InputError
+
+_MASKS = ("train", "valid", "test")
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array with a row for each node, which is read in batches wherever it lies."""
+
+    where: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    batches: ArrayStream
+
+    @classmethod
+    def held(cls, values: Any, where: str) -> "Array":
+        """Wrap a NumPy array or a SciPy CSR matrix."""
+        if not isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            values = values.astype(np.float32) if values.shape[1:] > (1,) else values.toarray()
+        return cls(where, values.shape, values.dtype, partial(_held_rows, values))
+
+    @classmethod
+    def archived(cls, archive: Archive, name: str, scratch: Path) -> "Array":
+        shape, _, dtype = archive.header(name)
+        return cls(archive.where(name), shape, dtype, partial(archive.rows, name, scratch))
+
+    @classmethod
+    def in_csv(cls, url: str, rows: int, dtype: type[np.number]) -> "Array":
+        shape = rows, gzip_csv.count_columns(url)
+        return cls(url, shape, np.dtype(dtype), partial(csv_rows, url, shape, dtype))
+
+
+def csv_rows(url: str, shape: tuple[int, int], dtype: type[np.number]) -> Iterator[np.ndarray]:
+    return checks.counted(gzip_csv.read_batches(url, dtype, shape[1]), shape[0], url)
+
+
+def _held_rows(values: Any) -> Iterator[np.ndarray]:
+    if values.dtype == object:  # in one batch, so that all its values get one type
+        yield values
+        return
+    step = max(1, BATCH_BYTES // (4 * int(np.prod(values.shape[1:]))))
+    for start in range(0, values.shape[0], step):
+        batch = values[start : start + step]
+        yield batch if isinstance(batch, np.ndarray) else batch.toarray()
+
+
+def held_pairs(edges: np.ndarray) -> Pairs:
+    """Yield the edges of a (2, edges) array."""
+    step = BATCH_BYTES // 16
+    for start in range(0, edges.shape[1], step):
+        yield edges[0, start : start + step], edges[1, start : start + step]
+
+
+def node_table(count: int, features: Array | None, name: str | None = None) -> Table:
+    """Its one column is the feature matrix, which may have no width."""
+    features = features or Array.held(np.empty((count, 0), np.float32), "The graph")
+    shape, where = features.shape, features.where
+    if len(shape) != 2 or shape[0] != count:
+        raise InputError(
+            f"{where} has shape {shape}, but the graph has {count:,} nodes. "
+            "Give a matrix with one row for each node."
+        )
+    if features.dtype.kind not in "biuf":
+        raise InputError(
+            f"{where} holds {features.dtype} values. Convert the features to real numbers."
+        )
+    if shape[1] > MAX_FEATURES:
+        raise InputError(
+            f"{where} has {shape[1]:,} columns and the limit is {MAX_FEATURES:,}. "
+            "Drop or project some."
+        )
+    kind = pa.list_(pa.from_numpy_dtype(_arrow_dtype(features.dtype)), shape[1])
+    return Table(
+        name=name,
+        where=where,
+        rows=count,
+        streams=[partial(_matrix_batches, features)] if shape[1] else [],
+        columns=[Column("x", "x", kind, "matrix")],
+    )
+
+
+def _arrow_dtype(dtype: np.dtype) -> np.dtype:
+    """Return a type for these numbers that Arrow and NumPy can share without copying."""
+    if dtype.kind == "b" or dtype == np.float16:
+        return np.dtype(np.float32)
+    return np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
+
+
+def _matrix_batches(array: Array, keys: Sequence[str]) -> Batches:
+    for rows in array.batches():
+        values = np.ascontiguousarray(rows, _arrow_dtype(array.dtype)).ravel()
+        yield pa.record_batch({"x": pa.FixedSizeListArray.from_arrays(values, array.shape[1])})
+
+
+@dataclass(frozen=True)
+class EdgeArray:
+    """One type's edges. Each end is a row of its own type of node."""
+
+    where: str
+    rows: int
+    streams: Sequence[EdgeStream]
+    checks: Sequence[EdgeStream] = ()  # as a Table's
+
+    @classmethod
+    def held(cls, edges: np.ndarray, where: str) -> "EdgeArray":
+        return cls(where, edges.shape[1], [partial(held_pairs, edges)])
+
+    @classmethod
+    def in_parts(cls, where: str, rows: int, streams: Sequence[EdgeStream]) -> "EdgeArray":
+        """Take an archive's streams. Where there are several, the first only verifies the rest."""
+        if len(streams) == 1:
+            return cls(where, rows, streams)
+        return cls(where, rows, streams[1:], streams[:1])
+
+    def table(self, name: str = "", source: str | None = None, target: str | None = None) -> Table:
+        return Table(
+            name=name,
+            where=self.where,
+            rows=self.rows,
+            streams=[partial(_edge_batches, stream) for stream in self.streams],
+            checks=[partial(_edge_batches, stream) for stream in self.checks],
+            references={SOURCE: source, TARGET: target},
+        )
+
+
+def _edge_batches(stream: EdgeStream, keys: Sequence[str]) -> Batches:
+    for ends in stream():
+        yield pa.record_batch([np.ascontiguousarray(e, np.int64) for e in ends], [SOURCE, TARGET])
+
+
+def label_table(labels: Array, count: int, node_type: str | None = None) -> Table:
+    """Wrap one label for each node, or a matrix of several. NaN, None and "" are unknown."""
+    shape = labels.shape
+    if len(shape) > 2 or shape[:1] != (count,) or 0 in shape[1:]:
+        raise InputError(
+            f"{labels.where} has shape {shape}, but the graph has {count:,} nodes. "
+            "Give one label for each node, with -1 or NaN where it is unknown."
+        )
+    example = next(labels.batches()) if labels.dtype == object else np.empty(0, labels.dtype)
+    kind = _label_cells(example, labels.where).type
+    column = Column("label", "label", kind, "label")
+    if shape[1:] > (1,):
+        column = Column("label", "label", pa.list_(kind, shape[1]), "matrix")
+    return _of_nodes(labels.where, count, node_type, [column], partial(_label_batches, labels))
+
+
+def _label_batches(labels: Array, keys: Sequence[str]) -> Batches:
+    first = 0
+    for rows in labels.batches():
+        cells = _label_cells(rows, labels.where)
+        if labels.shape[1:] > (1,):
+            cells = pa.FixedSizeListArray.from_arrays(cells, labels.shape[1])
+        known = np.flatnonzero(cells.is_valid())  # a large graph may have few
+        yield pa.record_batch({NODE: first + known, "label": cells.drop_null()})
+        first += len(rows)
+
+
+def _label_cells(values: np.ndarray, where: str) -> pa.Array:
+    values = values.ravel()
+    if values.dtype.kind in "iuf":
+        values = values.astype(_arrow_dtype(values.dtype), copy=False)
+    elif values.dtype.kind in "UST":
+        values = values.astype(object)
+    try:
+        cells = pa.array(values, from_pandas=True)
+        if cells.type in (pa.string(), pa.binary(), pa.null()):
+            text = cells.cast(pa.string())
+            return pc.if_else(pc.equal(text, ""), None, text)
+    except pa.ArrowException as error:
+        raise InputError(
+            f"{where} cannot be read as labels ({error}). Give all numbers or all text."
+        ) from error
+    if np.dtype(cells.type.to_pandas_dtype()).kind not in "biuf":
+        raise InputError(f"{where} holds {values.dtype} values. Give numbers or text.")
+    return cells
+
+
+def mask_tables(
+    masks: Sequence[np.ndarray | None], count: int, where: str, node_type: str | None = None
+) -> list[Table]:
+    """Make a table for each split, from the three masks. Each is (nodes,) or (nodes, splits)."""
+    given = {part: mask for part, mask in zip(_MASKS, masks, strict=True) if mask is not None}
+    width = max((mask.size // count for mask in given.values()), default=0)
+    for part, mask in given.items():
+        if mask.shape not in ((count,), (count, 1), (count, width)) or (mask != (mask > 0)).any():
+            raise InputError(
+                f"The {part} mask of {where} holds {mask.dtype} in shape {mask.shape}. "
+                f"Give one true or false value for each of the {count:,} nodes."
+            )
+        given[part] = np.broadcast_to(mask.reshape(count, -1) > 0, (count, width))
+    columns = [Column(part, f"{part}_mask", pa.bool_(), "mask") for part in given]
+    tables = []
+    for split in range(width):
+        cells = {part: mask[:, split] for part, mask in given.items()}
+        stream = partial(_one_batch, {NODE: np.arange(count, dtype=np.int32), **cells})
+        tables.append(_of_nodes(f"The split of {where}", count, node_type, columns, stream))
+    return tables
+
+
+def split_table(parts: Sequence[np.ndarray], where: str, node_type: str | None = None) -> Table:
+    """Make one split from the rows that are listed for train, valid and test."""
+    codes = np.repeat(np.arange(3, dtype=np.int8), [len(part) for part in parts])
+    cells = {NODE: np.concatenate(parts), "split": pa.array(_MASKS).take(codes)}
+    column = Column("split", "split", pa.string(), "split")
+    return _of_nodes(where, len(codes), node_type, [column], partial(_one_batch, cells))
+
+
+def listed_labels(nodes: np.ndarray, labels: np.ndarray, where: str) -> Table:
+    """Make a table of the labels of just these nodes."""
+    column = Column("label", "label", pa.from_numpy_dtype(labels.dtype), "label")
+    stream = partial(_one_batch, {NODE: nodes, "label": labels})
+    return _of_nodes(where, len(nodes), None, [column], stream)
+
+
+def _one_batch(cells: Mapping[str, Any], keys: Sequence[str]) -> Batches:
+    yield pa.record_batch(cells)
+
+
+def _of_nodes(
+    where: str,
+    rows: int,
+    node_type: str | None,
+    columns: list[Column],
+    stream: Callable[[Sequence[str]], Batches],
+) -> Table:
+    references = {NODE: node_type}
+    return Table(
+        name=None, where=where, rows=rows, streams=[stream], columns=columns, references=references
+    )

@@ -1,0 +1,153 @@
+"""Settling what a database means, once for every reader: its labels, features and edges."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from satg_scale.data import streams, times
+from satg_scale.data.base import MAX_FEATURES, GraphStreams, Labels, Metadata, Schema
+from satg_scale.data.database import NODE, Database
+from satg_scale.data.edge_records import edge_streams
+from satg_scale.data.edge_schema import check_edges, fit_edge_schema
+from satg_scale.data.encoders.encode import all_feature_names
+from satg_scale.data.encoders.text import check_model_used, text_columns
+from satg_scale.data.features import NodeFeatures, check_matrices, encode_nodes
+from satg_scale.data.labels import read_labels
+from satg_scale.data.leaks import telling_columns
+from satg_scale.data.placement import Placement
+from satg_scale.data.splits import read_split
+from satg_scale.data.summary import Summary
+from satg_scale.data.tables.names import listed
+from satg_scale.errors import InputError
+from satg_scale.settings import Settings
+
+
+def settle(
+    database: Database, settings: Settings, saved: Schema | None, scratch: Path, memory: int
+) -> GraphStreams:
+    """Fit a schema to the database, or check it against a `saved` one, and read it by that."""
+    summary = Summary()
+    summary.take(database.summary)
+    if saved:
+        check_matrices(database, saved)
+        check_edges(database, saved.edge_schema, summary)
+    labels = None if saved else _labels(database, settings.train.task, summary)
+    nodes = [
+        encode_nodes(table, saved, scratch / f"nodes{place}", memory, summary)
+        for place, table in enumerate(database.node_tables)
+    ]
+    encoders = [encoder for each in nodes for encoder in each.encoders]
+    models = (table.options.text_model for table in database.node_tables)
+    check_model_used(models, encoders, saved is not None, summary)
+    if labels:
+        _warn_of_leaks(database, nodes, labels, summary)
+
+    period = database.period
+    if period and labels:
+        period = period | {"fitted": _validation_start(database, labels, settings)}
+    plain_matrix = database.numbered and not database.typed
+    schema = saved or Schema(
+        encoders,
+        fit_edge_schema(database, period, scratch, memory, summary),
+        database.labels.references[NODE] if database.labels else None,
+    )
+    edges, records = edge_streams(database, schema.edge_schema, scratch)
+
+    types = {table.name: table.rows for table in database.node_tables if table.name is not None}
+    metadata = Metadata(
+        name=database.name,
+        nodes=database.nodes,
+        edge_rows=sum(table.rows for table in database.edge_tables),
+        features=all_feature_names(encoders, list(types)),
+        numbered=database.numbered,
+        synthetic=database.synthetic,
+        binary=database.binary,
+        ogb_name=database.ogb_name,
+        encoders=None if plain_matrix else encoders,
+        notes=summary.notes,
+        warnings=summary.warnings,
+        node_types=types or None,
+        labelled_type=schema.labelled_type,
+        edge_schema=schema.edge_schema,
+        period=period,
+        texts=text_columns(encoders) or None,
+        link_split=database.link_split,
+    )
+    if len(metadata.features) > MAX_FEATURES:
+        raise InputError(
+            f"The node types of {database.name} have {len(metadata.features):,} features together, "
+            f"and the limit is {MAX_FEATURES:,}. Exclude or project some columns."
+        )
+    blocks = [streams.Block(each.table.rows, each.width, each.values) for each in nodes]
+    ids = [table.ids for table in database.node_tables if table.ids]
+    return GraphStreams(
+        metadata=_with_estimates(metadata, database),
+        ids=partial(streams.chained, ids),
+        features=partial(streams.side_by_side, blocks) if types else nodes[0].values,
+        labels=streams.set_aside(labels, database.nodes, scratch / "labels.npz"),
+        edge_streams=edges,
+        record_streams=records,
+        checks=[partial(check, ()) for table in database.edge_tables for check in table.checks],
+        texts={key: cells for each in nodes for key, cells in each.texts.items()},
+        origin=encoders[0]["origin"] if plain_matrix else None,
+        pinned=not database.portable,
+        labels_read=database.estimate.labels_read if database.estimate else None,
+    )
+
+
+def _labels(database: Database, task: str, summary: Summary) -> Labels | None:
+    """Read the labels and the splits that came with them, if there are either."""
+    if not (database.labels or database.splits):
+        return None
+    if database.labels:
+        found = Summary()
+        labels = read_labels(Placement.of(database.labels, database), task, found)
+        if database.synthetic or database.ogb_name:  # their labels are not in doubt
+            found.warnings.clear()
+        summary.take(found)
+    else:
+        labels = Labels.none(database.nodes)
+    splits = [read_split(Placement.of(table, database)) for table in database.splits]
+    return replace(labels, splits=np.stack(splits, axis=1)) if splits else labels
+
+
+def _warn_of_leaks(
+    database: Database, nodes: list[NodeFeatures], labels: Labels, summary: Summary
+) -> None:
+    """Check the named columns of the labelled type, where each node has one class."""
+    one_class = labels.task == "classify" and labels.times is None
+    if not (database.labels and one_class) or database.numbered or database.estimate:
+        return
+    name = database.labels.references[NODE]
+    rows = database.rows_of(name)
+    [labelled] = [each for each in nodes if each.table.name == name]
+    codes = labels.codes[rows.start : rows.stop]
+    if telling := telling_columns(labelled.encoders, labelled.values(), codes):
+        summary.warn(
+            f"Columns that give the label away: {listed(telling)}. Unless they are known "
+            "before the label is, leave them out with --exclude."
+        )
+
+
+def _validation_start(database: Database, labels: Labels, settings: Settings) -> float:
+    """Return the time before which edges may be fitted on without seeing held-out labels' past."""
+    assert database.period and database.clock
+    now = database.period["now"]
+    if labels.times is None or not (labels.codes >= 0).any():
+        return now
+    labelled = labels.times[labels.codes >= 0]
+    return min(times.boundaries(settings.train.split, labelled, database.clock)[0], now)
+
+
+def _with_estimates(metadata: Metadata, database: Database) -> Metadata:
+    if not (estimate := database.estimate):
+        return metadata
+    types = metadata.node_types
+    return replace(
+        metadata,
+        nodes=sum(estimate.nodes),
+        edge_rows=max(estimate.edge_rows, metadata.edge_rows),
+        node_types=dict(zip(types, estimate.nodes, strict=True)) if types else None,
+    )

@@ -1,0 +1,103 @@
+"""The functions behind a graph's streams. They run in tasks, and so import nothing heavy."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from satg_scale.data.base import BATCH_BYTES, ArrayStream, EdgeStream, Labels, Pairs
+from satg_scale.data.database import SOURCE, TARGET, Batches, Stream
+from satg_scale.data.readers.checks import rows_within
+from satg_scale.data.records import Edges, Packing
+
+
+def chained(streams: Sequence[Callable[[], Iterator[Any]]]) -> Iterator[Any]:
+    for stream in streams:
+        yield from stream()
+
+
+class End(NamedTuple):
+    """The nodes that one end of an edge table refers to."""
+
+    node_type: str | None
+    rows: range  # among all nodes
+
+    def among_all(self, cells: pa.Array, where: str) -> np.ndarray:
+        rows = rows_within(cells.to_numpy(), len(self.rows), where, self.node_type)
+        return rows + self.rows.start if self.rows.start else rows
+
+
+def endpoints(stream: Stream, source: End, target: End, where: str) -> Pairs:
+    for batch in stream([SOURCE, TARGET]):
+        yield source.among_all(batch[SOURCE], where), target.among_all(batch[TARGET], where)
+
+
+def bare_records(edges: EdgeStream, packing: Packing, kind: int) -> Iterator[np.ndarray]:
+    """Pack edges that have only a type. They are older than any time, and each weighs 1."""
+    defaults = [np.array(value) for value in (kind, -np.inf, 1, 0)]
+    for sources, targets in edges():
+        yield packing.pack(Edges(sources, targets, *defaults))
+
+
+def stored_records(path: Path, words: int) -> Iterator[np.ndarray]:
+    step = BATCH_BYTES // (4 * words) * words
+    with path.open("rb") as file:
+        while len(found := np.fromfile(file, np.int32, step)):
+            yield found.reshape(-1, words)
+
+
+def stored_endpoints(records: ArrayStream) -> Pairs:
+    return ((words[:, 0], words[:, 1]) for words in records())
+
+
+def stored_batches(path: Path, keys: Sequence[str]) -> Batches:
+    with pa.OSFile(str(path)) as file:
+        yield from pa.ipc.open_stream(file)
+
+
+def stored_cells(path: Path, rows: int) -> Iterator[pa.Array]:
+    """Read the only column of a Parquet file, this many rows at a time."""
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+        yield from (batch[0] for batch in file.iter_batches(rows, use_threads=False))
+
+
+class Block(NamedTuple):
+    """The features of one type of node."""
+
+    rows: int
+    width: int
+    values: ArrayStream
+
+
+def side_by_side(blocks: Sequence[Block]) -> Iterator[np.ndarray]:
+    """Give each type's features columns of their own, and end with a column that marks the type."""
+    columns = sum(block.width for block in blocks)
+    step = max(BATCH_BYTES // (4 * (columns + len(blocks))), 1)
+    start = 0
+    for place, block in enumerate(blocks):
+        for batch in block.values() if block.width else [np.empty((block.rows, 0))]:
+            for first in range(0, len(batch), step):
+                values = batch[first : first + step]
+                rows = np.zeros((len(values), columns + len(blocks)), np.float32)
+                rows[:, start : start + block.width] = values
+                rows[:, columns + place] = 1
+                yield rows
+        start += block.width
+
+
+def set_aside(labels: Labels | None, nodes: int, path: Path) -> Callable[[], Labels]:
+    """Write the labels to a file, so that they are not pickled into every task."""
+    if labels is None:
+        return partial(Labels.none, nodes)
+    arrays: Any = {key: part for key, part in vars(labels).items() if isinstance(part, np.ndarray)}
+    np.savez(path, allow_pickle=False, **arrays)
+    return partial(_stored_labels, path, labels.classes, labels.task)
+
+
+def _stored_labels(path: Path, classes: list[Any], task: str) -> Labels:
+    with np.load(path) as arrays:
+        return Labels(classes=classes, task=task, **arrays)

@@ -1,0 +1,167 @@
+"""The user's tables as a database. DuckDB parses them, numbers the nodes and joins the ids."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from satg_scale.data.base import MAX_NODES, Schema
+from satg_scale.data.database import Database, Table
+from satg_scale.data.streams import stored_cells
+from satg_scale.data.summary import Summary
+from satg_scale.data.tables import graph
+from satg_scale.data.tables.duck import DuckDB
+from satg_scale.data.tables.edges import EdgeColumns
+from satg_scale.data.tables.graph import IdColumn
+from satg_scale.data.tables.ids import check_twins, likely_cause
+from satg_scale.data.tables.input_table import InputTable
+from satg_scale.data.tables.join import Join, NodeRows, mentioned
+from satg_scale.data.tables.label_columns import LabelColumns, reserved_columns
+from satg_scale.data.tables.names import folded
+from satg_scale.data.tables.node_columns import copy_features
+from satg_scale.data.tables.specs import NodeSpec, TableSpecs
+from satg_scale.data.tables.time_range import cut_edges
+from satg_scale.errors import InputError
+from satg_scale.settings import Settings
+
+_ID_BATCH = 2**16
+
+
+@dataclass
+class Loader:
+    """Reads in order: the times, then each type's nodes and labels, and then the edges."""
+
+    db: DuckDB
+    scratch: Path
+    specs: TableSpecs
+    settings: Settings
+    saved: Schema | None
+    sampling: bool = False  # only the first rows of large tables are there
+    summary: Summary = field(default_factory=Summary)
+    nodes: dict[str | None, NodeRows] = field(default_factory=dict)
+    edges: list[EdgeColumns] = field(default_factory=list)
+    label_columns: LabelColumns | None = None
+
+    def load(self) -> Database:
+        specs, summary = self.specs, self.summary
+        ids = {spec.name: self._attach(spec.table, spec) for spec in specs.nodes}
+        labelled = None if self.saved else specs.labelled()
+        if labelled:
+            apart = self._attach(labelled.labels, labelled)
+            self.label_columns = LabelColumns(
+                labelled.name, labelled.options, ids[labelled.name], apart
+            )
+        edges = [EdgeColumns.attach(self.db, e, ids[e.source], summary) for e in specs.edges]
+        if not self.saved:
+            self._check_stated_types([*filter(None, ids.values())], edges)
+        label_time = self.label_columns.time if self.label_columns else None
+        trained = self.saved.edge_schema if self.saved else None
+        self.edges, clock, period = cut_edges(edges, label_time, specs.as_of, trained, summary)
+
+        features, labels, splits = [], None, []
+        for spec in specs.nodes:
+            label_columns = self.label_columns if spec is labelled else None
+            self._number(spec, ids[spec.name], label_columns)
+            if label_columns:
+                labels = label_columns.labels(self.scratch, summary)
+                splits = label_columns.splits(self.scratch, self.settings.train.split, summary)
+                if not labels and self.settings.train.task not in ("link", "cluster"):
+                    summary.note("No labels: name their column with --label-column")
+            features.append(self._features(spec, ids[spec.name], label_columns is not None))
+            self.db.run(f"ALTER TABLE node RENAME TO {self.nodes[spec.name].sql}; DROP TABLE added")
+        return Database(
+            name=specs.name,
+            tables=[*self._with_ids(features), *self._joined_edges()],
+            labels=labels,
+            splits=splits,
+            clock=clock,
+            period=period,
+            summary=summary,
+        )
+
+    def _attach(self, table: InputTable | None, spec: NodeSpec) -> IdColumn | None:
+        if table is None:
+            return None
+        return graph.attach_ids(self.db, table, spec.options, self.summary)
+
+    def _check_stated_types(self, ids: list[IdColumn], edges: list[EdgeColumns]) -> None:
+        holders = self.label_columns.holders if self.label_columns else []
+        views = [each.view for each in (*ids, *holders)] + [each.view for each in edges]
+        options = [spec.options for spec in self.specs.nodes] + [e.spec.options for e in edges]
+        for name in {choice.rpartition("=")[0] for each in options for choice in each.column_type}:
+            if name and folded(name) != "label" and all(v.find(name) is None for v in views):
+                views[0].require(name, "--column-type")
+
+    def _number(self, spec: NodeSpec, ids: IdColumn | None, labels: LabelColumns | None) -> None:
+        """Make the table `node`, of those in the node table and those that may be added to it."""
+        db, summary = self.db, self.summary
+        adding = spec.options.unknown_ids == "add"
+        ends = [
+            end
+            for edges in self.edges
+            if not ids or adding or edges.spec.options.unknown_ids == "add"
+            for end in edges.ends_of(spec.name)
+        ]
+        apart = labels.apart if labels else None
+        # Where edges are cut off at a time, a labelled node may have none left.
+        cut_off = not ids and labels and (labels.time or self.specs.as_of)
+        others = [*ends, apart] if apart and (cut_off or adding) else ends
+        if not (ids or others):
+            raise InputError(
+                f"The node type {spec.name!r} has no file, and no edge table names it."
+            )
+        id_type = graph.number_nodes(db, ids, others)
+        self.nodes[spec.name] = NodeRows(spec.name, f"node{len(self.nodes)}", ids, id_type)
+        if twins := check_twins(db, next(filter(None, [*others, ids])).view.name):
+            summary.warn(twins)
+        if ids:
+            graph.warn_of_totals(ids, summary)
+        if self.sampling:  # the first rows of one table name other nodes than those of another
+            return
+        if ids and db.count("added"):
+            added, examples = db.sample("FROM added")
+            cause = likely_cause(ids.view, ids.column, mentioned(others), "added")
+            summary.warn(
+                f"Nodes added with every value missing: {added:,}, such as {examples}.{cause}"
+            )
+        if apart and cut_off and ends:
+            lone, examples = db.sample(
+                f"SELECT id FROM node ANTI JOIN {mentioned(ends)} USING (id)"
+            )
+            if lone:
+                summary.warn(
+                    f"Labelled nodes with no edge early enough: {lone:,}, such as {examples}"
+                )
+
+    def _features(self, spec: NodeSpec, ids: IdColumn | None, labelled: bool) -> Table:
+        where = ids.view.name if ids else self.specs.name
+        table = Table(name=spec.name, where=where, rows=self.db.count("node"), options=spec.options)
+        if not ids:
+            return table
+        reserved = set()
+        if labelled or self.saved:
+            reserved = reserved_columns(ids.view.names, spec.options, spec.labels is not None)
+        trained = None
+        if self.saved and self.saved.encoders is not None:
+            trained = [e["column"] for e in self.saved.encoders if e.get("node_type") == spec.name]
+        path = self.scratch / f"cells{len(self.nodes)}.parquet"
+        return copy_features(table, ids, reserved, trained, path, self.sampling, self.summary)
+
+    def _with_ids(self, tables: list[Table]) -> list[Table]:
+        """Give all types of node ids of one type."""
+        if (count := sum(table.rows for table in tables)) > MAX_NODES:
+            raise InputError(f"The tables have {count:,} nodes, and the limit is {MAX_NODES:,}.")
+        kinds = {each.id_type for each in self.nodes.values()}
+        kind = kinds.pop() if len(kinds) == 1 else "VARCHAR"
+        found = []
+        for table in tables:
+            sql = self.nodes[table.name].sql
+            path = self.scratch / f"{sql}.parquet"
+            self.db.save(f"SELECT id::{kind} AS id FROM {sql} ORDER BY row", path)
+            found.append(replace(table, ids=partial(stored_cells, path, _ID_BATCH)))
+        return found
+
+    def _joined_edges(self) -> list[Table]:
+        return [
+            Join(edges, self.nodes).table(self.scratch / f"edges{place}", self.summary)
+            for place, edges in enumerate(self.edges)
+        ]
