@@ -13,7 +13,7 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from source_helpers import random_graph, write_ogb
 
-from satg_scale.data import ogb
+from satg_scale.data.readers import ogb
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.models import linear
 from satg_scale.pipeline.model_folder import open_model

@@ -248,6 +248,7 @@ def test_bad_hetero_data_is_refused():
 )
 def test_a_bad_file_is_named(tmp_path, file, rows, message):
     write_csv(write_mag(tmp_path, GRAPH) / file, rows)
+    write_csv(tmp_path / "raw/node-label/topic/node-label.csv.gz", [0] * 6)
     with pytest.raises(InputError, match=message):
         read(tmp_path)
 
