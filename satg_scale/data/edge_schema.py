@@ -96,7 +96,7 @@ def fit_edge_schema(
 
 
 def check_edges(database: Database, saved: EdgeSchema | None, summary: Summary) -> None:
-    """Refuse edge tables unlike those that a model was trained on, and warn of new types."""
+    """Refuse edge tables unlike those that a model was trained on."""
     tables = database.edge_tables
     if saved is None:
         if database.typed or not is_bare(tables[0]):
@@ -114,7 +114,6 @@ def check_edges(database: Database, saved: EdgeSchema | None, summary: Summary) 
     for table in tables:
         if table.name in known:
             _check_table(table, saved["tables"][str(table.name)])
-        _warn_of_unseen_types(table, saved, summary)
     if absent := sorted(known - given):
         summary.warn(f"Edge types of the model that this graph lacks: {', '.join(absent[:8])}.")
     if database.clock and database.clock != saved["clock"]:
@@ -138,12 +137,13 @@ def _check_table(table: Table, saved: dict[str, Any]) -> None:
             )
 
 
-def _warn_of_unseen_types(table: Table, saved: EdgeSchema, summary: Summary) -> None:
-    known = saved["tables"].get(str(table.name), {}).get("types", {})
+def warn_of_unseen_types(table: Table, edge_schema: EdgeSchema, summary: Summary) -> None:
+    """Count the edges of types that the schema was not fitted on."""
+    known = edge_schema["tables"].get(str(table.name), {}).get("types", {})
     sizes = _type_sizes(table, math.inf)
     unseen = {value or table.name: size for value, size in sizes.items() if value not in known}
     if count := sum(unseen.values()):
-        has_relation = spare_type(saved) < len(saved["types"])
+        has_relation = spare_type(edge_schema) < len(edge_schema["types"])
         fate = f"count as {OTHER!r}" if has_relation else "have no relation"
         summary.warn(
             f"{table.where}: edges of a type not seen in training: {count:,}, such as "

@@ -170,9 +170,8 @@ class _Encoding:
         for column, encoder in self._columns:
             how = describe(encoder)
             if missing := self._missing[column.key]:
-                how += (
-                    f"; {missing:,} missing, {'flagged' if encoder['missing_flag'] else 'filled'}"
-                )
+                treatment = "flagged" if encoder["missing_flag"] else "filled"
+                how += f"; {missing:,} missing, {treatment}"
             alike[how].append(encoder["column"])
             if missing == self._rows:
                 empty.append(encoder["column"])

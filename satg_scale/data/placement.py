@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data.database import ID, NODE, TIME, Database, Table
 from satg_scale.data.tables.names import listed
+from satg_scale.data.times import show_time
 from satg_scale.errors import InputError
 
 Pieces = Iterable[tuple[np.ndarray, np.ndarray]]  # batches of examples, and a value for each
@@ -22,6 +23,7 @@ class Placement:
     table: Table
     first: int  # the row, among all nodes, at which the table's type of node starts
     examples: int
+    clock: str | None = None
     distinct_times: np.ndarray | None = None
     pair_keys: np.ndarray | None = None  # one for each example, in order
 
@@ -33,7 +35,7 @@ class Placement:
         times = np.unique(np.concatenate([cells.unique() for cells in table.cells(TIME)]))
         keys = [_pair_keys(batch, times) for batch in table.read(NODE, TIME)]
         distinct = np.unique(np.concatenate(keys))
-        return cls(table, first, len(distinct), times, distinct)
+        return cls(table, first, len(distinct), database.clock, times, distinct)
 
     def nodes_and_times(self) -> tuple[np.ndarray | None, np.ndarray | None]:
         if self.pair_keys is None or self.distinct_times is None:
@@ -71,7 +73,7 @@ class Placement:
         if len(clashing := np.unique(np.concatenate(clashes))):
             raise InputError(
                 f"{self.table.where}: ids {fault}: {len(clashing):,}, such as "
-                f"{listed(self._ids_of(clashing[:3]))}. {fix}"
+                f"{listed(self._names_of(clashing[:3]))}. {fix}"
             )
 
     def _examples_of(self, batch: pa.RecordBatch) -> np.ndarray:
@@ -79,12 +81,13 @@ class Placement:
             return batch[NODE].to_numpy() + self.first
         return np.searchsorted(self.pair_keys, _pair_keys(batch, self.distinct_times))
 
-    def _ids_of(self, examples: np.ndarray) -> list[Any]:
-        found = set()
+    def _names_of(self, examples: np.ndarray) -> list[str]:
+        names = set()
         for batch in self.table.read(NODE, TIME, ID):
-            ids = batch[ID if ID in batch.schema.names else NODE]
-            found.update(ids.filter(np.isin(self._examples_of(batch), examples)).to_pylist())
-        return sorted(found)
+            for row in batch.filter(np.isin(self._examples_of(batch), examples)).to_pylist():
+                when = f" at {show_time(row[TIME], str(self.clock))}" if self.table.timed else ""
+                names.add(f"{row.get(ID, row[NODE])}{when}")
+        return sorted(names)
 
 
 def distinct_values(table: Table, key: str, most: int) -> list[Any]:

@@ -10,7 +10,7 @@ from satg_scale.data import streams, times
 from satg_scale.data.base import MAX_FEATURES, GraphStreams, Labels, Metadata, Schema
 from satg_scale.data.database import NODE, Database
 from satg_scale.data.edge_records import edge_streams
-from satg_scale.data.edge_schema import check_edges, fit_edge_schema
+from satg_scale.data.edge_schema import check_edges, fit_edge_schema, warn_of_unseen_types
 from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.data.encoders.text import check_model_used, text_columns
 from satg_scale.data.features import NodeFeatures, check_matrices, encode_nodes
@@ -53,6 +53,9 @@ def settle(
         fit_edge_schema(database, period, scratch, memory, summary),
         database.labels.references[NODE] if database.labels else None,
     )
+    if schema.edge_schema:
+        for table in database.edge_tables:
+            warn_of_unseen_types(table, schema.edge_schema, summary)
     edges, records = edge_streams(database, schema.edge_schema, scratch)
 
     types = {table.name: table.rows for table in database.node_tables if table.name is not None}

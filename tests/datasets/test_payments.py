@@ -15,23 +15,6 @@ def example(tmp_path_factory):
     return folder
 
 
-def test_week_two_is_read_with_the_encoders_of_week_one(read, example):
-    names = "payments.csv", "accounts.csv", "labels.csv"
-    first = read(*(example / "week1" / name for name in names))
-    second = read(
-        *(example / "week2" / name for name in names[:2]), encoders=first.metadata.encoders
-    )
-    assert (len(first.ids), len(second.ids)) == (10_000, 11_000)
-    assert "Edge columns not used: 'amount', 'date'" in first.warnings
-    assert "The edges have times, in 'date', and this run ignores them" in first.warnings
-    assert {e["type"] for e in first.metadata.encoders} == {"date", "category", "boolean", "number"}
-    assert first.labels.count(None) == pytest.approx(9_500, abs=1)
-    assert first.labels.count("fraud") == pytest.approx(10, abs=1)
-    assert "'partner'" in second.warnings
-    known = pd.DataFrame(second.matrix, second.ids).loc[first.ids]
-    assert (known.to_numpy() == first.matrix).all()
-
-
 def test_fraud_shows_in_the_neighbours_and_barely_in_an_accounts_own_columns(example):
     fraud = pd.read_csv(example / "truth.csv", index_col="id")["label"] == "fraud"
     accounts = pd.read_csv(example / "week2/accounts.csv", index_col="id").loc[fraud.index]

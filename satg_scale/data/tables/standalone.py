@@ -46,7 +46,9 @@ def read_new_labels(
         graph.number_nodes(db, None, [ids])
         found = columns.labels(db.folder, summary)
         assert found is not None
-        labels = read_labels(_placement(db, found), task, summary)
+        labels = read_labels(
+            _placement(db, found, columns.time.clock if columns.time else None), task, summary
+        )
         return _ids(db), labels, table.name, summary.warnings
 
 
@@ -67,10 +69,10 @@ def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndar
         return _ids(db), read_split(_placement(db, split))
 
 
-def _placement(db: DuckDB, table: Table) -> Placement:
+def _placement(db: DuckDB, table: Table, clock: str | None = None) -> Placement:
     """Place a table's rows among the nodes that it names."""
     nodes = Table(name=None, where=table.where, rows=db.count("node"))
-    return Placement.of(table, Database(name=table.where, tables=[nodes]))
+    return Placement.of(table, Database(name=table.where, tables=[nodes], clock=clock))
 
 
 def _ids(db: DuckDB) -> pa.Array:

@@ -49,7 +49,9 @@ def test_pyg_data_and_its_masks():
     assert_is_the_graph(got)
     np.testing.assert_array_equal(got.splits.T, [G.split, np.array([0, 2, 1, 3])[G.split]])
     data.test_mask = split >= 2
-    with pytest.raises(InputError, match=f"two masks: .*, such as '{np.argmax(G.split == 2)}',"):
+    with pytest.raises(
+        InputError, match=f"two masks: {sum(G.split == 2)}, .*'{np.argmax(G.split == 2)}'"
+    ):
         read(data)
 
 

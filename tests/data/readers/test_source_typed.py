@@ -158,7 +158,7 @@ def test_a_later_graph_keeps_the_places_of_its_model(tmp_path):
         got = read(form, saved=saved)
         assert got.metadata.edge_schema == saved.edge_schema
         assert np.bincount([row[2] for row in got.records]).tolist() == [5, 0, 200, 300]
-        unseen, absent = got.metadata.warnings
+        absent, unseen = got.metadata.warnings
         assert "300, such as '(author, reviews, paper)'. They have no relation" in unseen
         assert "lacks: (paper, cites, paper)" in absent
 

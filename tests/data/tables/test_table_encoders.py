@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from satg_scale.data.encoders.row_sorter import RowSorter
+from satg_scale.datasets import payments
 from satg_scale.errors import InputError
 
 
@@ -211,3 +212,21 @@ def test_one_leading_zero_does_not_make_codes_of_amounts(read):
 def test_a_category_of_many_numbers_draws_a_warning_until_its_type_is_given(read, cells):
     assert "many numbers: 'amount'" in read(nodes=one_column(cells)).warnings
     assert "numbers" not in read(nodes=one_column(cells), column_type=("amount=category",)).warnings
+
+
+def test_week_two_is_read_with_the_encoders_of_week_one(read, tmp_path):
+    payments.generate(str(tmp_path), nodes=10_000)
+    names = "payments.csv", "accounts.csv", "labels.csv"
+    first = read(*(tmp_path / "week1" / name for name in names))
+    second = read(
+        *(tmp_path / "week2" / name for name in names[:2]), encoders=first.metadata.encoders
+    )
+    assert (len(first.ids), len(second.ids)) == (10_000, 11_000)
+    assert "Edge columns not used: 'amount', 'date'" in first.warnings
+    assert "The edges have times, in 'date', and this run ignores them" in first.warnings
+    assert {e["type"] for e in first.metadata.encoders} == {"date", "category", "boolean", "number"}
+    assert first.labels.count(None) == pytest.approx(9_500, abs=1)
+    assert first.labels.count("fraud") == pytest.approx(10, abs=1)
+    assert "'partner'" in second.warnings
+    known = pd.DataFrame(second.matrix, second.ids).loc[first.ids]
+    assert (known.to_numpy() == first.matrix).all()
