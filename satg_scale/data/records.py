@@ -46,6 +46,12 @@ class Edges(NamedTuple):
     weight: np.ndarray  # float32
     values: np.ndarray  # float32, (edges, columns)
 
+    @classmethod
+    def of(cls, source: np.ndarray, target: np.ndarray, kind: int = 0) -> "Edges":
+        kinds = np.full(len(source), kind)
+        values = np.empty((len(source), 0), np.float32)
+        return cls(source, target, kinds, np.empty(0), np.empty(0, np.float32), values)
+
 
 class Packing(NamedTuple):
     """An edge as one row of 32-bit words, so that it is shuffled and sorted in one piece."""
