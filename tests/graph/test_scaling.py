@@ -15,7 +15,7 @@ from satg_scale.kernels.scaling import MOMENTS, apply_scaler, carry_scaler, summ
 from satg_scale.settings import Settings
 
 NODES = 3000
-SMALL = {"hops": 1, "pe_dim": 0, "walk_hops": 0, "label_walk_hops": 0, "epochs": 3, "width": 16}
+SMALL = {"hops": 0, "pe_dim": 0, "walk_hops": 0, "label_walk_hops": 0, "epochs": 3, "width": 16}
 RNG = np.random.default_rng(0)
 EDGES, LABELS = RNG.integers(NODES, size=(2, 4 * NODES)), np.arange(NODES) % 3
 CLEAN = RNG.normal(size=(NODES, 6)) + 3 * np.eye(6)[LABELS]
@@ -33,7 +33,7 @@ def given(reader, features, folder):
     return GraphArguments(str(folder / "g.npz"))
 
 
-def own_tokens(local, source, out, **settings):
+def root_tokens(local, source, out, **settings):
     chosen = Settings.of(**SMALL | settings)
     local.precompute(source.choose(chosen), out, chosen)
     return zarr.open(out / "shells.zarr", mode="r")["mean"][:, 0].astype(float)
@@ -59,7 +59,7 @@ def spoilt(features, value, rows=1):
 )
 def test_outliers_leave_the_other_rows(local, tmp_path, reader, clean, value, rows, settings):
     sources = given("arrays", clean, tmp_path), given(reader, spoilt(clean, value, rows), tmp_path)
-    wanted, found = (own_tokens(local, each, tmp_path / "out", **settings) for each in sources)
+    wanted, found = (root_tokens(local, each, tmp_path / "out", **settings) for each in sources)
     np.testing.assert_allclose(found[40:], wanted[40:], atol=0.03)
     assert abs(found).max() < 20
     assert "6 feature column(s)" in Dataset.open(str(tmp_path / "out")).outlier_warnings[0]
@@ -69,8 +69,8 @@ def test_outliers_are_found_from_some_chunks_whatever_the_resources(local, tmp_p
     for name, value in {"_FIRST_SAMPLE_VALUES": 1, "_MOST_CHUNKS": 8, "_MOST_ROWS": 512}.items():
         monkeypatch.setattr(statistics, name, value)
     source = given("arrays", spoilt(CLEAN, 1e30), tmp_path)
-    found = own_tokens(local, source, tmp_path / "a", workers=1, memory="64MiB")
-    own_tokens(local, source, tmp_path / "b", workers=3)
+    found = root_tokens(local, source, tmp_path / "a", workers=1, memory="64MiB")
+    root_tokens(local, source, tmp_path / "b", workers=3)
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
     np.testing.assert_allclose(found[40:].std(axis=0), 1, atol=0.15)
 
@@ -81,19 +81,19 @@ def test_ordinary_columns_are_scaled_by_their_plain_moments(local, tmp_path):
     kinds = [rng.normal(size=shape), rng.lognormal(size=shape), rng.standard_t(3, shape), rare]
     kinds += [rare * rng.zipf(3, shape), rare * rng.exponential(size=shape), np.ones(shape)]
     kinds += [rng.poisson(2, shape), np.tile(np.arange(NODES)[:, None] % 2 * 1e3 + 1, 20)]
-    own_tokens(local, given("arrays", np.hstack(kinds), tmp_path), tmp_path)
+    root_tokens(local, given("arrays", np.hstack(kinds), tmp_path), tmp_path)
     dataset = Dataset.open(str(tmp_path))
     assert dataset.statistics == summarise(dataset.moments.load().reshape(-1, MOMENTS, 180))
 
 
-@pytest.mark.parametrize("reader", ["arrays", "npz", "npz by columns"])
 @pytest.mark.parametrize("offset", [1.7e9, 1_700_000_000, 1_700_000_000_000_000_001])
-def test_a_large_offset_is_taken_out_before_the_cast(local, tmp_path, reader, offset):
+def test_a_large_offset_is_taken_out_before_the_cast(local, tmp_path, offset):
     clean = CLEAN if isinstance(offset, float) else CLEAN.round().astype(np.int64)
     far = clean + np.array([offset] * 5 + [0])
-    wanted = own_tokens(local, given("arrays", clean, tmp_path), tmp_path / "out")
-    found = own_tokens(local, given(reader, far, tmp_path), tmp_path / "out")
-    np.testing.assert_allclose(found, wanted, atol=0.01)
+    wanted = root_tokens(local, given("arrays", clean, tmp_path), tmp_path / "out")
+    for reader in ("arrays", "npz", "npz by columns"):
+        found = root_tokens(local, given(reader, far, tmp_path), tmp_path / "out")
+        np.testing.assert_allclose(found, wanted, atol=0.01, err_msg=reader)
 
 
 def test_a_model_carries_its_origin_and_limits_to_a_later_graph(local, tmp_path):
@@ -104,7 +104,8 @@ def test_a_model_carries_its_origin_and_limits_to_a_later_graph(local, tmp_path)
         return told, pd.read_parquet(out).filter(like="p_").to_numpy()
 
     # A panel's thresholds would answer to the rounding below.
-    features, settings = CLEAN + 1.7e9, Settings.of(**SMALL | {"epochs": 10, "panel": False})
+    settings = Settings.of(**SMALL | {"hops": 1, "epochs": 10, "panel": False})
+    features = CLEAN + 1.7e9
     features[7, :3] = 1e30
     source = given("arrays", features, tmp_path).choose(settings)
     assert local.run(source, tmp_path / "run", settings)["test"]["accuracy"] > 0.85
@@ -121,7 +122,7 @@ def test_a_model_carries_its_origin_and_limits_to_a_later_graph(local, tmp_path)
 
 def test_a_model_fitted_on_plain_moments_keeps_its_scaling(local, tmp_path):
     features = np.hstack([spoilt(CLEAN, 999999), 1000 * CLEAN + 1.7e9])
-    own_tokens(local, given("arrays", features, tmp_path), tmp_path)
+    root_tokens(local, given("arrays", features, tmp_path), tmp_path)
     dataset, cast = Dataset.open(str(tmp_path)), features.astype(np.float32)
     before = {"mean": cast.mean(axis=0).tolist(), "largest": abs(cast).max(axis=0).tolist()}
     saved = {"centre": before["mean"], "scale": cast.std(axis=0).tolist()}

@@ -17,6 +17,7 @@ HOSTILE = [
     "\x1b[2J",
 ]
 HUB = "hub\x1b]0;title\x07\x9b"
+BARE = {"hops": 0, "pe_dim": 0, "walk_hops": 0, "label_walk_hops": 0, "panel": False, "epochs": 1}
 QUICK = {"epochs": 4, "width": 16, "heads": 2, "pe_dim": 4, "pe_rounds": 1, "learning_rate": 0.02}
 
 

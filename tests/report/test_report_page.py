@@ -9,7 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from report_helpers import HOSTILE, run
+from report_helpers import BARE, HOSTILE, run, tables
 from sklearn import metrics as sk
 
 from satg_scale.datasets.choose import GraphArguments
@@ -109,15 +109,19 @@ def test_verify_covers_the_page(rare, tmp_path):
     ],
 )
 def test_a_split_may_be_empty(local, tmp_path, split, expected, words):
-    chosen = {"split": split, "hops": 0, "pe_dim": 0, "global_token": False, "epochs": 1}
-    page = run(local, GraphArguments("demo"), tmp_path, **chosen).page
+    page = run(local, tables(["a", "b", "c"]), tmp_path, split=split, **BARE).page
     assert groups(page) == expected
-    assert words in page and "<mark>synthetic</mark>" in page
+    assert words in page
+
+
+def test_a_synthetic_graph_is_marked(hostile):
+    graph = hostile.metrics["graph"] | {"synthetic": True}
+    assert "<mark>synthetic</mark>" in render(hostile.metrics | {"graph": graph}, None)
 
 
 def test_no_features_no_edges_and_two_seeds(local, tmp_path):
     given = GraphArguments(np.empty((2, 0), int), labels=np.arange(30) % 2)
-    done = run(local, given, tmp_path, epochs=1, repeats=2)
+    done = run(local, given, tmp_path, repeats=2, **BARE | {"pe_dim": 4})
     assert "baseline" not in done.metrics
     assert all(words in done.page for words in ("structure-only", "no edges", "Over 2 seeds"))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from report_helpers import HOSTILE, run, tables
+from report_helpers import BARE, HOSTILE, run, tables
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from source_helpers import random_graph, write_ogb
@@ -65,7 +65,7 @@ def test_the_baseline_scores_as_logistic_regression_does(hostile, rare):
 def test_a_large_baseline_is_fitted_on_a_stated_sample(local, hostile, tmp_path, monkeypatch):
     monkeypatch.setattr(linear, "_MOST_WEIGHTS", 5 * 5)
     monkeypatch.setattr(linear, "_SAMPLE_VALUES", 200 * (5 + 4 * 5))
-    sampled = run(local, hostile.given, tmp_path, hops=0, epochs=1)
+    sampled = run(local, hostile.given, tmp_path, **BARE)
     found, whole = sampled.metrics["baseline"], hostile.metrics["baseline"]
     assert (found["train_nodes"], found["features"]) == (200, 5)
     assert found["test"]["accuracy"] == pytest.approx(whole["test"]["accuracy"], abs=0.1)
@@ -76,7 +76,7 @@ def test_test_labels_do_not_reach_the_baseline(local, rare, tmp_path):
     nodes = rare.nodes.reset_index()[["id", *FEATURES, "label", "split"]]
     nodes.loc[nodes.split == "test", "label"] = "ok"
     nodes["split"] = nodes.split.where(nodes.split != "none")
-    settings = Settings.of(split_column="split", hops=0, pe_dim=0, epochs=1)
+    settings = Settings.of(split_column="split", **BARE)
     source = GraphArguments(edges=rare.given.edges, nodes=nodes).choose(settings)
     found = local.run(source, tmp_path, settings)
     assert found["baseline"]["valid"] == rare.metrics["baseline"]["valid"]
@@ -86,7 +86,7 @@ def test_an_ogb_data_set_is_scored_by_its_evaluator(local, tmp_path, monkeypatch
     graph = random_graph()
     monkeypatch.setitem(ogb._PUBLISHED, (60, 300, "time"), "ogbn-arxiv")
     folder = write_ogb(tmp_path / "ogbn_arxiv", graph)
-    done = run(local, GraphArguments(str(folder)), tmp_path / "run", hops=0, epochs=1)
+    done = run(local, GraphArguments(str(folder)), tmp_path / "run", **BARE)
     test = graph.split == 3
     expected = sk.accuracy_score(graph.labels[test], done.nodes.prediction[test])
     assert done.metrics["graph"]["name"] == "ogbn-arxiv"
