@@ -41,6 +41,7 @@ SLICES = {"shells slices": 0.5, "walks slices": 0.5}
 TRAINING = {"label-shells": 1, "label-walks": 0.5}
 TRAINING |= {"scratch/rows": 0.2, "scratch/fit": 1.5, "scratch/scores": 2}
 WEIGHTS = "model/weights.safetensors"
+TASK = "ray::_run_shard"  # the title of a process while it runs a task
 
 
 class Reference:
@@ -112,7 +113,7 @@ def press_ctrl_c(reference, out, rng, stage):
 def kill_a_task_worker(reference, out, rng, stage):
     with satg(*reference.precompute(out)) as driver:
         _reach(driver, out, stage, rng)
-        busy = driver.until(lambda: titled(driver.process.pid, "ray::_task"), "a task")
+        busy = driver.until(lambda: titled(driver.process.pid, TASK), "a task")
         kill([rng.choice(busy)])
         driver.ends(0)
     reference.check(out)
@@ -128,7 +129,7 @@ def lose_one_of(hosts, reference, out, rng, stage):
     url, head = hosts.s3.url("lost-host"), hosts.head
     with satg(*reference.precompute(url), environment=head.environment, prefix=head.prefix) as run:
         _reach(run, url, stage, rng, hosts.s3.files.exists)
-        run.until(lambda: titled(hosts.second.pid, "ray::_task"), "a task on the second host")
+        run.until(lambda: titled(hosts.second.pid, TASK), "a task on the second host")
         kill(family(hosts.second.pid))
         run.ends(0)
     reference.check(hosts.s3.download(url, out))

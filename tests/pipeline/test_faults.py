@@ -9,7 +9,7 @@ from drivers import satg, titled
 from namespaces import namespace, needs_namespaces
 from ray_nodes import kill, wait_for
 from stores import checkpoints, finished_files, rewritten
-from trials import LOCAL, WEIGHTS, Reference
+from trials import LOCAL, TASK, WEIGHTS, Reference
 
 import satg_scale
 from satg_scale import InputError, StoreError
@@ -32,7 +32,7 @@ def test_a_run_outlives_a_worker_and_resumes_after_its_driver(reference, tmp_pat
         cramped.mount_disk("/dev/shm", "64m")
         options = {"environment": {"TMPDIR": str(temp)}, "prefix": cramped.prefix}
         with satg(*reference.precompute(out), **options) as driver:
-            kill(driver.until(lambda: titled(driver.process.pid, "ray::_task"), "a task")[:1])
+            kill(driver.until(lambda: titled(driver.process.pid, TASK), "a task")[:1])
             driver.until((out / "encodings.zarr/zarr.json").exists, "the encodings")
             driver.process.kill()
             wait_for(lambda: not driver.survivors(), "its Ray to end")
