@@ -2,12 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,9 +13,9 @@ from satg_scale.data import streams
 from satg_scale.data.base import ArrayStream, CellStream, Schema
 from satg_scale.data.database import ROW, Column, Database, Table
 from satg_scale.data.encoders import centring
-from satg_scale.data.encoders.cells import NUMBER, CellParser
+from satg_scale.data.encoders.cells import NUMBER
 from satg_scale.data.encoders.columns import MEND_SAVED, MEND_UNFITTED, ColumnReader
-from satg_scale.data.encoders.encode import Encoder, describe, encode, width
+from satg_scale.data.encoders.encode import Encoder, describe, width
 from satg_scale.data.encoders.fit import fit_encoders
 from satg_scale.data.encoders.row_sorter import RowSorter
 from satg_scale.data.encoders.text import set_text_aside, with_model_found
@@ -72,22 +70,28 @@ def encode_nodes(
     if not table.columns:
         return NodeFeatures(table, [], partial(streams.chained, []))
 
-    fitted = encoders is not None
+    trained = encoders is not None
     with open_duckdb(path.parent, memory, table.where) as db:
         if encoders is None:
             encoders = fit_encoders(db, table, table.columns, allow_text=True)
             _warn_of_doubtful(table, encoders, summary)
         else:
             encoders = [with_model_found(each, table.options.text_model) for each in encoders]
+        by_column = dict(zip(table.columns, encoders, strict=True))
+        reader = ColumnReader(table)
         sorter = RowSorter(path, sum(map(width, encoders)), db.block_bytes)
-        encoding = _Encoding(table, encoders, fitted)
-        sorter.write(encoding.batches(sorter.batch_rows), table.rows)
-        encoding.report(summary)
-        texts = {
-            (table.name, encoder["column"]): set_text_aside(db, table, column, encoder, path)
-            for column, encoder in zip(table.columns, encoders, strict=True)
-            if "model" in encoder
-        }
+        batches = reader.batches([ROW, *(c.key for c in table.columns)], sorter.batch_rows)
+        fix = MEND_SAVED if trained else MEND_UNFITTED
+        encoded = ((b[ROW].to_numpy(), reader.encoded(b, by_column, fix)) for b in batches)
+        sorter.write(encoded, table.rows)
+        _describe_columns(by_column, reader.missing, table.rows, summary)
+        texts = {}
+        for column, encoder in by_column.items():
+            if "model" in encoder:
+                cells = set_text_aside(db, table, column, encoder, path)
+                texts[table.name, encoder["column"]] = cells
+            if trained and encoder["type"] == "category":
+                _count_unseen(reader, column, encoder, summary)
     return NodeFeatures(table, [_of_type(each, table) for each in encoders], sorter.read, texts)
 
 
@@ -135,63 +139,36 @@ def _count_numbers(values: list[str]) -> int:
     return sum(bool(re.match(NUMBER, value)) for value in values)
 
 
-class _Encoding:
-    """One pass over a table, which counts missing values, and unseen ones if already `fitted`."""
+def _describe_columns(
+    encoders: dict[Column, Encoder], missing: Counter[Column], rows: int, summary: Summary
+) -> None:
+    """Give one note for all the columns that were read alike."""
+    alike = defaultdict(list)
+    for column, encoder in encoders.items():
+        how = describe(encoder)
+        if missing[column]:
+            treatment = "flagged" if encoder["missing_flag"] else "filled"
+            how += f"; {missing[column]:,} missing, {treatment}"
+        alike[how].append(encoder["column"])
+    for how, names in alike.items():
+        summary.note(f"{'Columns' if len(names) > 1 else 'Column'} {listed(names, 20)}: {how}")
+    if empty := [each["column"] for column, each in encoders.items() if missing[column] == rows]:
+        summary.warn(f"Columns with no value at all: {listed(empty)}")
 
-    def __init__(self, table: Table, encoders: list[Encoder], fitted: bool) -> None:
-        self._reader = ColumnReader(table)
-        self._parser = CellParser(table.options)
-        self._columns = list(zip(table.columns, encoders, strict=True))
-        self._fitted = fitted
-        self._rows = 0
-        self._missing: Counter[str] = Counter()
-        self._unseen: Counter[str] = Counter()
-        self._unseen_examples: dict[str, list[str]] = defaultdict(list)
 
-    def batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield batches of the nodes' rows, and their features."""
-        widths = [width(encoder) for _, encoder in self._columns]
-        fix = MEND_SAVED if self._fitted else MEND_UNFITTED
-        for batch in self._reader.batches([ROW, *(c.key for c, _ in self._columns)], size):
-            values = np.zeros((len(batch), sum(widths)), np.float32, order="F")
-            blocks = np.split(values, np.cumsum(widths)[:-1], axis=1)
-            for (column, encoder), out in zip(self._columns, blocks, strict=True):
-                cells = batch[column.key]
-                with self._reader.blaming(column, fix):
-                    self._missing[column.key] += encode(encoder, self._parser, cells, out)
-                if self._fitted and encoder["type"] == "category":
-                    self._count_unseen(column, encoder, self._parser.text(cells))
-            self._rows += len(batch)
-            yield batch[ROW].to_numpy(), values
-
-    def report(self, summary: Summary) -> None:
-        """Give one note for all the columns that were read alike."""
-        alike, empty = defaultdict(list), []
-        for column, encoder in self._columns:
-            how = describe(encoder)
-            if missing := self._missing[column.key]:
-                treatment = "flagged" if encoder["missing_flag"] else "filled"
-                how += f"; {missing:,} missing, {treatment}"
-            alike[how].append(encoder["column"])
-            if missing == self._rows:
-                empty.append(encoder["column"])
-        for how, names in alike.items():
-            summary.note(f"{'Columns' if len(names) > 1 else 'Column'} {listed(names, 20)}: {how}")
-        if empty:
-            summary.warn(f"Columns with no value at all: {listed(empty)}")
-        for column, encoder in self._columns:
-            if unseen := self._unseen[column.key]:
-                expected = encoder["other_share"] > 0
-                tell = summary.note if expected else summary.warn
-                tell(
-                    f"Column {shown(encoder['column'])}: nodes with "
-                    f"{'a rare or unseen' if expected else 'an unseen'} category, encoded as "
-                    f"'other': {unseen:,}, such as {listed(self._unseen_examples[column.key])}"
-                )
-
-    def _count_unseen(self, column: Column, encoder: Encoder, text: pa.Array) -> None:
-        known = pc.is_in(text, pa.array(encoder["values"], pa.string()))
-        unseen = text.filter(pc.invert(known)).drop_null()
-        self._unseen[column.key] += len(unseen)
-        examples = {*self._unseen_examples[column.key], *unseen.unique().sort()[:3].to_pylist()}
-        self._unseen_examples[column.key] = sorted(examples)[:3]
+def _count_unseen(reader: ColumnReader, column: Column, encoder: Encoder, summary: Summary) -> None:
+    """Report the values of a category that its saved encoder does not list."""
+    known = pa.array(encoder["values"], pa.string())
+    count, examples = 0, list[str]()
+    for text in map(reader.parser.text, reader.chunks(column)):
+        unseen = text.filter(pc.invert(pc.is_in(text, known))).drop_null()
+        count += len(unseen)
+        examples = sorted({*examples, *unseen.unique().sort()[:3].to_pylist()})[:3]
+    if not count:
+        return
+    start = f"Column {shown(encoder['column'])}: nodes with"
+    end = f"category, encoded as 'other': {count:,}, such as {listed(examples)}"
+    if encoder["other_share"]:
+        summary.note(f"{start} a rare or unseen {end}")
+    else:
+        summary.warn(f"{start} an unseen {end}")

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from satg_scale.data import classes
 from satg_scale.data.base import MAX_LABELS, Labels
 from satg_scale.data.database import Column, Table
-from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.columns import ColumnReader
 from satg_scale.data.encoders.spellings import read_scalars
 from satg_scale.data.placement import Placement
@@ -129,7 +128,7 @@ def _scalars(table: Table, column: Column, kind: str) -> np.ndarray:
     if column.text_key:
         reader = ColumnReader(table)
         with reader.blaming(column, _MEND, "the label column"):
-            return read_scalars(CellParser(table.options), partial(reader.chunks, column), kind)[0]
+            return read_scalars(reader.parser, partial(reader.chunks, column), kind)[0]
     chunks = (pc.cast(cells, pa.float64(), safe=False) for cells in table.cells(column.key))
     values = np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks])
     if np.isinf(values).any():

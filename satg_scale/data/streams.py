@@ -56,7 +56,9 @@ def stored_endpoints(records: ArrayStream) -> Pairs:
 
 def stored_batches(path: Path, keys: Sequence[str]) -> Batches:
     with pa.OSFile(str(path)) as file:
-        yield from pa.ipc.open_stream(file)
+        wanted = [i for i, name in enumerate(pa.ipc.open_file(file).schema.names) if name in keys]
+        batches = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
+        yield from map(batches.get_batch, range(batches.num_record_batches))
 
 
 def stored_cells(path: Path, rows: int) -> Iterator[pa.Array]:

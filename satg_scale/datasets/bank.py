@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from satg_scale.data.inputs import absolute, exists
-from satg_scale.errors import InputError
-from satg_scale.store import files
+from satg_scale.datasets.writing import chosen_size, write_example
 
 ACCOUNTS, FEWEST, MOST = 5_000, 500, 500_000
 WEEKS, FIRST_REVIEW = 16, 4
@@ -52,9 +50,7 @@ time_column = "time"
 
 def generate(out: str, *, nodes: int | None = None) -> None:
     """Write the tables as of `today/` and `next-week/`, and next week's mules in `truth.csv`."""
-    accounts = ACCOUNTS if nodes is None else nodes
-    if not FEWEST <= accounts <= MOST:
-        raise InputError(f"--nodes {accounts}: the bank has {FEWEST:,} to {MOST:,} accounts.")
+    accounts = chosen_size(nodes, ACCOUNTS, FEWEST, MOST)
     tables, truth = _tables(accounts, np.random.default_rng(0))
     texts = {"truth.csv": truth.to_csv(index=False)}
     for folder, weeks in (("today", WEEKS), ("next-week", WEEKS + 1)):
@@ -62,11 +58,7 @@ def generate(out: str, *, nodes: int | None = None) -> None:
         for name, table in tables.items():
             known = table[table["known"] <= _monday(weeks)].drop(columns="known")
             texts[f"{folder}/{name}.csv"] = known.to_csv(index=False)
-    urls = [f"{absolute(out)}/{name}" for name in texts]
-    if taken := [url for url in urls if exists(url)]:
-        raise InputError(f"{taken[0]} already exists. Choose another --out, or move it away.")
-    for url, text in zip(urls, texts.values(), strict=True):
-        files.write(url, text.encode())
+    write_example(out, texts)
 
 
 def _monday(week: Any) -> Any:
@@ -76,7 +68,7 @@ def _monday(week: Any) -> Any:
 def _tables(
     count: int, random: np.random.Generator
 ) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
-    """Each table has a column `known`: from when its row is there. Both types count from 1."""
+    """Return the tables, whose column `known` says from when a row is there, and the truth."""
 
     def payments(week: int, one: np.ndarray, other: np.ndarray, size: float) -> pd.DataFrame:
         time = _monday(week) + random.integers(_WEEK, size=len(one)).astype("m8[s]")
@@ -87,7 +79,8 @@ def _tables(
     def anyone(size: int) -> np.ndarray:
         return random.integers(count, size=size)
 
-    merchants, transfers, purchases, reviews = count // 20, [], [], []
+    merchants = count // 20
+    transfers, purchases, reviews = [], [], []
     for week in range(WEEKS + 1):
         mules, employers, clubs = random.choice(count, (3, round(_SHARE * count)), replace=False)
         ordinary = payments(week, anyone(2 * count), anyone(2 * count), 60)
@@ -97,10 +90,9 @@ def _tables(
             (employers, False, 900),
             (clubs, True, 20),
         ):
-            ends = [group.repeat(_PARTNERS), anyone(_PARTNERS * len(group))]
-            transfers.append(
-                payments(week, ends[receives], ends[not receives], size).assign(channel="instant")
-            )
+            members, partners = group.repeat(_PARTNERS), anyone(_PARTNERS * len(group))
+            ends = (partners, members) if receives else (members, partners)
+            transfers.append(payments(week, *ends, size).assign(channel="instant"))
         purchases.append(payments(week, anyone(count), random.integers(merchants, size=count), 25))
         cashing = np.isin(np.arange(count), mules) & (random.random(count) < _CASH_OUT)
         truth = pd.DataFrame({"id": np.arange(count) + 1, "label": np.where(cashing, "mule", "ok")})

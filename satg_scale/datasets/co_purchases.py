@@ -64,7 +64,7 @@ class CoPurchases:
         self.labels[self._ids] = classes
 
     def edges(self) -> Iterator[np.ndarray]:
-        """Batches of shape (edges, 2), as ids."""
+        """Yield batches of shape (edges, 2), as ids."""
         small = self._chain(self._giant, self._nodes)
         wanted = self._edge_count - len(small)
         near, far = self._draws[self._communities], self._fame[self._communities]
@@ -79,7 +79,7 @@ class CoPurchases:
         yield self._as_ids(small)
 
     def _block(self, start: int, stop: int, wanted: int) -> np.ndarray:
-        """The keys of exactly `wanted` distinct edges, all owned by places in [start, stop)."""
+        """Return the keys of exactly `wanted` distinct edges, owned by places in [start, stop)."""
         chain = self._chain(start, stop)
         keys = _distinct(self._near(start, stop))
         room = int(0.9 * wanted) - len(chain)
@@ -107,7 +107,7 @@ class CoPurchases:
         return keys[sources != targets]
 
     def _far(self, start: int, stop: int, draws: int) -> np.ndarray:
-        """Keeps the half of the draws that their source owns."""
+        """Draw far edges, and keep the half of the draws that their source owns."""
         fame = np.diff(self._fame[start : stop + 1])
         sources = np.repeat(np.arange(start, stop), self._rng.poisson(draws * fame / fame.sum()))
         low, high = _run_of(sources, self._classes)
@@ -117,7 +117,7 @@ class CoPurchases:
         return (sources * self._nodes + targets)[_owns(sources, targets) & (sources != targets)]
 
     def _pick(self, running: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """A place in each [low, high), by the weights whose running total is given."""
+        """Draw a place in each [low, high), by the weights whose running total is given."""
         points = running[low] + self._rng.random(len(low)) * (running[high] - running[low])
         return np.minimum(np.searchsorted(running, points, side="right"), high) - 1
 
@@ -145,6 +145,6 @@ def _bounds(shares: np.ndarray, total: int) -> np.ndarray:
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:
-    """Sorted and without repeats; several times quicker than np.unique, which hashes."""
+    """Sort and drop repeats, several times quicker than np.unique, which hashes."""
     keys = np.sort(keys)
     return keys[np.diff(keys, prepend=-1) != 0]

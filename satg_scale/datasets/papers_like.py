@@ -21,10 +21,9 @@ from satg_scale.data.database import Database
 from satg_scale.data.inputs import absolute, file_system
 from satg_scale.data.readers import ogb_layouts
 from satg_scale.data.readers.arrays import Array, EdgeArray, listed_labels, node_table, split_table
-from satg_scale.data.readers.ogb import SYNTHETIC_MARK
 from satg_scale.data.readers.split_files import ogb_split_files
 from satg_scale.data.source import DatabaseSource
-from satg_scale.datasets.products_like import check_target
+from satg_scale.datasets.writing import start_ogb_folder
 from satg_scale.errors import InputError
 
 NAME = "papers-like"
@@ -124,17 +123,12 @@ def generate(out: str, *, nodes: int | None = None) -> None:
     graph = PapersLike(NODES if nodes is None else nodes)
     out = absolute(out)
     nodes, edges = graph.nodes, graph.edge_rows
-    check_target(out, nodes)
-    note = f"{NAME}: synthetic, not OGB data. {nodes} nodes.\n".encode()
+    start_ogb_folder(out, "time", f"{NAME}: synthetic, not OGB data. {nodes} nodes.\n")
     labelled = np.concatenate(graph.split())
     labels = np.full((nodes, 1), np.nan, np.float32)
     labels[labelled, 0] = _CLASS_OF[labelled % TOPICS]
     ends = (batch[end] for end in (0, 1) for batch in graph.edges())
     with file_system(out) as (fs, root):
-        for folder in ("raw", "processed", "split/time"):
-            fs.makedirs(f"{root}/{folder}", exist_ok=True)
-        for name in (f"raw/{SYNTHETIC_MARK}", "RELEASE_v1.txt"):
-            fs.pipe_file(f"{root}/{name}", note)
         with (
             fs.open(f"{root}/raw/{ogb_layouts.BINARY}", "wb") as file,
             ZipFile(file, "w") as archive,

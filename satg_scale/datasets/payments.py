@@ -9,11 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from satg_scale.data.inputs import absolute, exists
-from satg_scale.errors import InputError
-from satg_scale.store.files import writing
+from satg_scale.datasets.writing import chosen_size, write_example
 
 DEFAULT_ACCOUNTS = 100_000
 LEAST_ACCOUNTS, MOST_ACCOUNTS = 1_000, 5_000_000
@@ -28,37 +25,15 @@ PAYMENTS_EACH = 3
 RING_PAYMENTS_EACH = 2  # these replace ordinary ones: a member makes no more payments than others
 
 _WEEK_1 = np.datetime64("2025-03-03")
-_FILES = (
-    "week1/accounts.csv",
-    "week1/payments.csv",
-    "week1/labels.csv",
-    "week2/accounts.csv",
-    "week2/payments.csv",
-    "truth.csv",
-)
 
 
 def generate(out: str, *, nodes: int | None = None) -> None:
     """Write both weeks into the folder `out`, with `nodes` accounts in the first."""
-    old = DEFAULT_ACCOUNTS if nodes is None else nodes
-    if not LEAST_ACCOUNTS <= old <= MOST_ACCOUNTS:
-        raise InputError(
-            f"--nodes {old}: the payments example has {LEAST_ACCOUNTS:,} to "
-            f"{MOST_ACCOUNTS:,} accounts."
-        )
-    urls = [f"{absolute(out)}/{name}" for name in _FILES]
-    if taken := [url for url in urls if exists(url)]:
-        raise InputError(f"{taken[0]} already exists. Choose another --out, or move it away.")
-    for url, table in zip(urls, _tables(old, np.random.default_rng(0)), strict=True):
-        try:
-            with writing(url) as file:
-                plain = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-                pyarrow.csv.write_csv(table, file, plain)
-        except OSError as error:
-            raise InputError(f"{url} cannot be written ({error}). Choose another --out.") from error
+    accounts = chosen_size(nodes, DEFAULT_ACCOUNTS, LEAST_ACCOUNTS, MOST_ACCOUNTS)
+    write_example(out, _tables(accounts, np.random.default_rng(0)))
 
 
-def _tables(old: int, random: np.random.Generator) -> list[pa.Table]:
+def _tables(old: int, random: np.random.Generator) -> dict[str, pa.Table]:
     total = old + round(NEW_SHARE * old)
     is_new = np.arange(total) >= old
     serials = pa.array(random.permutation(total)).cast(pa.string())
@@ -86,14 +61,15 @@ def _tables(old: int, random: np.random.Generator) -> list[pa.Table]:
             "date": _WEEK_1 + 7 * late + random.integers(7, size=len(payer)),
         }
     )
-    return [
-        accounts[:old].sort_by("id"),
-        payments.filter(~late).sort_by("date"),
-        truth.filter(labelled).select(["id", "label"]).sort_by("id"),
-        accounts.select(["id", *reversed(accounts.column_names[1:])]).sort_by("id"),
-        payments.sort_by("date"),
-        truth.sort_by("id"),
-    ]
+    reordered = accounts.select(["id", *reversed(accounts.column_names[1:])])
+    return {
+        "week1/accounts.csv": accounts[:old].sort_by("id"),
+        "week1/payments.csv": payments.filter(~late).sort_by("date"),
+        "week1/labels.csv": truth.filter(labelled).select(["id", "label"]).sort_by("id"),
+        "week2/accounts.csv": reordered.sort_by("id"),
+        "week2/payments.csv": payments.sort_by("date"),
+        "truth.csv": truth.sort_by("id"),
+    }
 
 
 def _columns(fraud: np.ndarray, is_new: np.ndarray, random: np.random.Generator) -> dict[str, Any]:
@@ -119,7 +95,7 @@ def _columns(fraud: np.ndarray, is_new: np.ndarray, random: np.random.Generator)
 def _payments(
     ring: np.ndarray, old: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Payers and payees. Account 0 is the hub."""
+    """Return the payers and payees. Account 0 is the hub."""
     total = len(ring)
     payer = np.repeat(np.arange(total), PAYMENTS_EACH)
     town = random.permutation(total) % (total // TOWN_SIZE)
@@ -132,7 +108,7 @@ def _payments(
 
 
 def _peers(group: np.ndarray, accounts: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A random member of each account's own group."""
+    """Draw a member of each account's own group."""
     order = np.argsort(group, kind="stable")
     first, last = (
         np.searchsorted(group[order], group[accounts], side) for side in ("left", "right")

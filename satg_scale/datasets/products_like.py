@@ -11,12 +11,11 @@ import pyarrow as pa
 from pyarrow import csv
 
 from satg_scale.data.base import MAX_NODES
-from satg_scale.data.inputs import absolute, exists, file_system, names_in
+from satg_scale.data.inputs import absolute, file_system
 from satg_scale.data.readers import ogb_layouts
-from satg_scale.data.readers.ogb import SYNTHETIC_MARK
 from satg_scale.data.readers.split_files import ogb_split_files
 from satg_scale.datasets.co_purchases import CLASSES, CoPurchases
-from satg_scale.errors import InputError
+from satg_scale.datasets.writing import chosen_size, start_ogb_folder
 
 NODES, EDGES, OUTSIDE_GIANT = 2_449_029, 61_859_140, 63_127
 TRAIN_END, VALID_END = 196_615, 235_938
@@ -29,22 +28,15 @@ THREADS = min(4, os.cpu_count() or 1)
 
 def generate(out: str, *, nodes: int | None = None, features: int = 100, seed: int = 0) -> None:
     """Write the graph into the new or empty folder `out`. Counts scale with `nodes`."""
-    nodes = NODES if nodes is None else nodes
+    nodes = chosen_size(nodes, NODES, FEWEST_NODES, MAX_NODES)
     out = absolute(out)
-    check_target(out, nodes)
     edges, outside, train_end, valid_end = (
         round(count * nodes / NODES) for count in (EDGES, OUTSIDE_GIANT, TRAIN_END, VALID_END)
     )
     graph_rng, feature_rng = np.random.default_rng(seed).spawn(2)
-    note = f"products-like: synthetic, not OGB data. {nodes} nodes, seed {seed}.\n".encode()
+    note = f"products-like: synthetic, not OGB data. {nodes} nodes, seed {seed}.\n"
+    start_ogb_folder(out, "sales_ranking", note)
     raw, split = f"{out}/raw", f"{out}/split/sales_ranking"
-
-    with file_system(out) as (fs, root):
-        fs.makedirs(f"{root}/raw", exist_ok=True)
-        fs.pipe_file(f"{root}/raw/{SYNTHETIC_MARK}", note)
-        fs.pipe_file(f"{root}/RELEASE_v1.txt", note)  # ogb's loader wants this and processed/
-        for folder in ("processed", "split/sales_ranking"):
-            fs.makedirs(f"{root}/{folder}", exist_ok=True)
 
     graph = CoPurchases(nodes, edges, outside, graph_rng)
     _write(f"{raw}/{ogb_layouts.EDGES}", graph.edges())
@@ -56,17 +48,6 @@ def generate(out: str, *, nodes: int | None = None, features: int = 100, seed: i
     _write(f"{raw}/{ogb_layouts.EDGE_COUNT}", _column(np.array([edges])))
     # The node count is written last: it marks the folder as whole.
     _write(f"{raw}/{ogb_layouts.NODE_COUNT}", _column(np.array([nodes])))
-
-
-def check_target(out: str, nodes: int) -> None:
-    if not FEWEST_NODES <= nodes <= MAX_NODES:
-        raise InputError(f"--nodes is {nodes:,}. Choose from {FEWEST_NODES:,} to {MAX_NODES:,}.")
-    with file_system(out) as (fs, root):
-        taken = fs.isfile(root) or names_in(out)
-    if taken and (
-        exists(f"{out}/raw/{ogb_layouts.NODE_COUNT}") or not exists(f"{out}/raw/{SYNTHETIC_MARK}")
-    ):
-        raise InputError(f"{out} already holds files. Choose a new or empty folder.")
 
 
 def _features(labels: np.ndarray, width: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

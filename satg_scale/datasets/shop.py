@@ -6,11 +6,8 @@ columns give the department and not the shelf, so a model has to look at who bou
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from satg_scale.data.inputs import absolute, exists
-from satg_scale.errors import InputError
-from satg_scale.store.files import write, writing
+from satg_scale.datasets.writing import chosen_size, write_example
 
 DEFAULT_USERS = 10_000
 LEAST_USERS, MOST_USERS = 200, 2_000_000
@@ -23,7 +20,7 @@ NEW_SHARE = 0.05  # users who join in the following January, against those of th
 
 _DEPARTMENTS = np.array(["books", "clothes", "garden", "kitchen", "music", "sport", "toys"])
 _YEAR = np.datetime64("2025-01-01")
-_SCHEMA = """\
+_TABLES = """\
 # Synthetic data, from satg generate shop.
 [nodes.user]
 file = "users{0}.csv"
@@ -45,34 +42,19 @@ time_column = "ordered_at"
 
 def generate(out: str, *, nodes: int | None = None) -> None:
     """Write the year of `nodes` users into the folder `out`, and the same a month later."""
-    users = DEFAULT_USERS if nodes is None else nodes
-    if not LEAST_USERS <= users <= MOST_USERS:
-        raise InputError(
-            f"--nodes {users}: the shop example has {LEAST_USERS:,} to {MOST_USERS:,} users."
-        )
-    folder, tables = absolute(out), _tables(users, np.random.default_rng(0))
-    schemas = {f"shop{suffix}.toml": _SCHEMA.format(suffix) for suffix in ("", "-later")}
-    if taken := [name for name in (*tables, *schemas) if exists(f"{folder}/{name}")]:
-        raise InputError(
-            f"{folder}/{taken[0]} already exists. Choose another --out, or move it away."
-        )
-    plain = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-    for name, table in tables.items():
-        with writing(f"{folder}/{name}") as file:
-            pyarrow.csv.write_csv(table, file, plain)
-    for name, text in schemas.items():
-        write(f"{folder}/{name}", text.encode())
+    users = chosen_size(nodes, DEFAULT_USERS, LEAST_USERS, MOST_USERS)
+    specs = {f"shop{suffix}.toml": _TABLES.format(suffix) for suffix in ("", "-later")}
+    write_example(out, _tables(users, np.random.default_rng(0)) | specs)
 
 
 def _tables(old: int, random: np.random.Generator) -> dict[str, pa.Table]:
-    total, shelves = old + round(NEW_SHARE * old), old // USERS_AN_ITEM // SHELF_SIZE
+    total = old + round(NEW_SHARE * old)
+    shelves = old // USERS_AN_ITEM // SHELF_SIZE
     placed = random.permutation(shelves * SHELF_SIZE).reshape(shelves, SHELF_SIZE)
     shelf = np.argsort(placed.ravel()) // SHELF_SIZE
     tastes = random.integers(shelves, size=(total, 2))
-    user_ids, item_ids = (
-        pa.array([f"{letter}{number}" for number in range(count)])
-        for letter, count in (("U", total), ("I", placed.size))
-    )
+    user_ids = pa.array([f"U{number}" for number in range(total)])
+    item_ids = pa.array([f"I{number}" for number in range(placed.size)])
     users = pa.table(
         {
             "user_id": user_ids,

@@ -16,10 +16,12 @@ def test_the_folder_holds_what_is_drawn_and_ogbs_loader_reads_it(tmp_path, monke
     monkeypatch.setitem(sys.modules, "outdated", None)  # or ogb asks the network for updates
     from ogb.io.read_graph_raw import read_binary_graph_raw
 
-    assert main(["generate", "papers-like", "--nodes", "80000", "--out", str(tmp_path)]) == 0
-    drawn, written = read("papers-like:80000"), read(tmp_path)
+    monkeypatch.setattr(papers_like, "_BATCH_EDGES", 2**16)
+    monkeypatch.setattr(papers_like, "BATCH_BYTES", 2**21)
+    assert main(["generate", "papers-like", "--nodes", "10000", "--out", str(tmp_path)]) == 0
+    drawn, written = read("papers-like:10000"), read(tmp_path)
     (graph,) = read_binary_graph_raw(str(tmp_path / "raw"))
-    assert graph["edge_index"].shape == (2, round(80_000 * 1_615_685_872 / 111_059_956))
+    assert graph["edge_index"].shape == (2, round(10_000 * 1_615_685_872 / 111_059_956))
     for each in (drawn, written):
         np.testing.assert_array_equal(each.edges, graph["edge_index"])
         np.testing.assert_array_equal(each.features, graph["node_feat"])

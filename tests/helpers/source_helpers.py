@@ -122,3 +122,13 @@ def ogb_loader(name, root, version=1):
     folder = root / name.replace("-", "_")
     assert (folder / f"RELEASE_v{version}.txt").exists() and any((folder / "raw").iterdir())
     return NodePropPredDataset(name, root=str(root))
+
+
+def assert_equals_ogb(got, data_set):
+    graph, labels = data_set[0]
+    assert got.metadata.nodes == graph["num_nodes"]
+    assert pairs(got.edges) == pairs(graph["edge_index"])
+    np.testing.assert_array_equal(got.features, graph["node_feat"])
+    assert got.labels == [None if np.isnan(label) else label for label in labels[:, 0]]
+    for code, rows in enumerate(data_set.get_idx_split().values(), 1):
+        np.testing.assert_array_equal(np.flatnonzero(got.splits[:, 0] == code), rows)

@@ -1,12 +1,15 @@
-"""Reading a table's columns so that a bad cell can be named."""
+"""Reading and encoding a table's columns, so that a bad cell can be named."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.database import ID, Batches, Column, Table
-from satg_scale.data.encoders.cells import CellError
+from satg_scale.data.encoders.cells import CellError, CellParser
+from satg_scale.data.encoders.encode import Encoder, encode, width
 from satg_scale.data.tables.duck import shown
 from satg_scale.errors import InputError
 
@@ -19,6 +22,8 @@ MEND_UNFITTED = (
 
 class ColumnReader:
     def __init__(self, table: Table) -> None:
+        self.parser = CellParser(table.options)
+        self.missing: Counter[Column] = Counter()
         self._table = table
         self._start = 0  # the row at which the batch being read starts
 
@@ -32,6 +37,18 @@ class ColumnReader:
 
     def chunks(self, column: Column) -> Iterator[pa.Array]:
         return (batch[column.key] for batch in self.batches([column.key]))
+
+    def encoded(
+        self, batch: pa.RecordBatch, encoders: Mapping[Column, Encoder], fix: str
+    ) -> np.ndarray:
+        """Return the features of the current batch, and count each column's `missing` values."""
+        widths = [width(encoder) for encoder in encoders.values()]
+        values = np.zeros((len(batch), sum(widths)), np.float32, order="F")
+        blocks = np.split(values, np.cumsum(widths)[:-1].astype(int), axis=1)
+        for (column, encoder), out in zip(encoders.items(), blocks, strict=False):
+            with self.blaming(column, fix):
+                self.missing[column] += encode(encoder, self.parser, batch[column.key], out)
+        return values
 
     @contextmanager
     def blaming(self, column: Column, fix: str, noun: str = "column") -> Iterator[None]:

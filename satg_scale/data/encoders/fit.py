@@ -25,7 +25,8 @@ def fit_encoders(
     db: DuckDB, table: Table, columns: Sequence[Column], allow_text: bool
 ) -> list[Encoder]:
     """Infer the type of each column that has no stated one. `db` counts categories and words."""
-    reader, parser = ColumnReader(table), CellParser(table.options)
+    reader = ColumnReader(table)
+    parser = reader.parser
     rows = sum(map(len, table.cells(columns[0].key)))
     encoders, total = [], 0
     for column in columns:

@@ -17,7 +17,7 @@ from satg_scale.data.database import NODE, SOURCE, TARGET, Batches, Column, Tabl
 from satg_scale.data.readers import checks
 from satg_scale.errors import InputError
 
-_MASKS = ("train", "valid", "test")
+_PARTS = ("train", "valid", "test")
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,10 @@ class Array:
     @classmethod
     def held(cls, values: Any, where: str) -> "Array":
         """Wrap a NumPy array or a SciPy CSR matrix."""
-        if not isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-            values = values.astype(np.float32) if values.shape[1:] > (1,) else values.toarray()
+        if not isinstance(values, np.ndarray) and values.shape[1:] <= (1,):
+            values = values.toarray()
+        elif not isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            values = values.astype(np.float32, copy=False)  # centring would lose its zeros
         return cls(where, values.shape, values.dtype, partial(_held_rows, values))
 
     @classmethod
@@ -196,7 +198,7 @@ def mask_tables(
     masks: Sequence[np.ndarray | None], count: int, where: str, node_type: str | None = None
 ) -> list[Table]:
     """Make a table for each split, from the three masks. Each is (nodes,) or (nodes, splits)."""
-    given = {part: mask for part, mask in zip(_MASKS, masks, strict=True) if mask is not None}
+    given = {part: mask for part, mask in zip(_PARTS, masks, strict=True) if mask is not None}
     width = max((mask.size // count for mask in given.values()), default=0)
     for part, mask in given.items():
         if mask.shape not in ((count,), (count, 1), (count, width)) or (mask != (mask > 0)).any():
@@ -205,19 +207,17 @@ def mask_tables(
                 f"Give one true or false value for each of the {count:,} nodes."
             )
         given[part] = np.broadcast_to(mask.reshape(count, -1) > 0, (count, width))
-    columns = [Column(part, f"{part}_mask", pa.bool_(), "mask") for part in given]
     tables = []
     for split in range(width):
-        cells = {part: mask[:, split] for part, mask in given.items()}
-        stream = partial(_one_batch, {NODE: np.arange(count, dtype=np.int32), **cells})
-        tables.append(_of_nodes(f"The split of {where}", count, node_type, columns, stream))
+        parts = [np.flatnonzero(given[p][:, split] if p in given else []) for p in _PARTS]
+        tables.append(split_table(parts, f"The split of {where}", node_type))
     return tables
 
 
 def split_table(parts: Sequence[np.ndarray], where: str, node_type: str | None = None) -> Table:
     """Make one split from the rows that are listed for train, valid and test."""
     codes = np.repeat(np.arange(3, dtype=np.int8), [len(part) for part in parts])
-    cells = {NODE: np.concatenate(parts), "split": pa.array(_MASKS).take(codes)}
+    cells = {NODE: np.concatenate(parts), "split": pa.array(_PARTS).take(codes)}
     column = Column("split", "split", pa.string(), "split")
     return _of_nodes(where, len(codes), node_type, [column], partial(_one_batch, cells))
 

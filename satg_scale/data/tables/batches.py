@@ -16,10 +16,12 @@ STREAM_ROWS = 2**23  # about, in each of the files that tasks read beside each o
 def store_batches(batches: Iterable[pa.RecordBatch], stem: Path) -> tuple[list[Stream], int]:
     """Return a stream for each file, and the number of rows."""
     streams: list[Stream] = []
-    total, left = 0, (batch for batch in batches if len(batch))
+    left = (batch for batch in batches if len(batch))
+    total = 0
     for first in left:
-        path, rows = stem.with_suffix(f".{len(streams)}.arrow"), 0
-        with pa.ipc.new_stream(str(path), first.schema) as file:
+        path = stem.with_suffix(f".{len(streams)}.arrow")
+        rows = 0
+        with pa.ipc.new_file(str(path), first.schema) as file:
             for batch in chain([first], left):
                 file.write(batch)
                 rows += len(batch)

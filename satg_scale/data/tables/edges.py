@@ -1,6 +1,7 @@
 """An edge table, attached: its ends, and the further columns that the options name."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from satg_scale.data.summary import Summary
 from satg_scale.data.tables import graph
@@ -75,6 +76,16 @@ class EdgeColumns:
     def ends_of(self, node_type: str | None) -> list[IdColumn]:
         types = self.spec.source, self.spec.target
         return [end for end, name in zip(self.ends, types, strict=True) if name == node_type]
+
+    def as_trained(self, saved: dict[str, Any]) -> "EdgeColumns":
+        """Take the columns that a model's edge schema lists for this table, in its order."""
+        columns = [self.view.require(each["column"], "--edge-column") for each in saved["encoders"]]
+        if self.weight is not None and self.weight not in columns:
+            raise InputError(
+                f"{self.view.name}: the model was trained without 'weight_column' "
+                f"{shown(self.view.names[self.weight])} for this table. Read it in the same way."
+            )
+        return replace(self, columns=columns)
 
     def by_whole_days(self) -> "EdgeColumns":
         """Count an edge that has only a date from its last moment: it may be from any hour."""

@@ -19,7 +19,7 @@ from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
 _MASKS = {"train_mask": "train", "val_mask": "valid", "test_mask": "test"}
-_BATCH_ROWS = 2**18
+_BATCH_CELLS = 2**20
 
 
 def reserved_columns(names: Sequence[str], options: TableOptions, apart: bool) -> set[int]:
@@ -166,7 +166,7 @@ class LabelColumns:
         else:
             given += f" FROM {view.sql}"
         query = f"SELECT node.row AS {NODE}, given.* FROM ({given}) given JOIN node USING (id)"
-        batches = view.db.connection.sql(query).to_arrow_reader(_BATCH_ROWS)
+        batches = view.db.connection.sql(query).to_arrow_reader(_BATCH_CELLS // (2 + len(cells)))
         streams, rows = store_batches(batches, stem)
         return Table(
             name=None,

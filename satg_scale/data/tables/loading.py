@@ -55,6 +55,8 @@ class Loader:
             self._check_stated_types([*filter(None, ids.values())], edges)
         label_time = self.label_columns.time if self.label_columns else None
         trained = self.saved.edge_schema if self.saved else None
+        fits = trained["tables"] if trained else {}
+        edges = [e.as_trained(fits[e.spec.name]) if e.spec.name in fits else e for e in edges]
         self.edges, clock, period = cut_edges(edges, label_time, specs.as_of, trained, summary)
 
         features, labels, splits = [], None, []

@@ -54,7 +54,7 @@ def copy_features(
 
     cells = ", ".join(plain_cell(view, column) for column in places)
     query = f"SELECT {ids.key} AS {ID}, {cells} FROM {view.sql}"
-    if db.count("added") and not sampling:
+    if db.count("added") and not (sampling and db.count(view.sql)):
         query += f" UNION ALL SELECT id{', NULL' * len(places)} FROM added"
     if len(places) > _WIDE:
         db.run("SET threads = 1")

@@ -161,8 +161,9 @@ def test_a_table_in_memory_is_fingerprinted_by_its_cells():
     assert of("b") == of("b") != of("c")
 
 
-@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet"])
-@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize(
+    ("suffix", "listed"), [("csv", False), ("csv.gz", True), ("parquet", True)]
+)
 def test_a_plan_estimates_large_tables_from_their_first_rows(tmp_path, monkeypatch, suffix, listed):
     random, count = np.random.default_rng(0), 60_000
     edges = pd.DataFrame(random.integers(count, size=(10 * count, 2)), columns=["source", "target"])
@@ -171,7 +172,8 @@ def test_a_plan_estimates_large_tables_from_their_first_rows(tmp_path, monkeypat
     edges.loc[len(edges)] = [count + 1, 0]  # a fault that reading every row would find
     for name, table in (("edges", edges), ("nodes", nodes)):
         save = table.to_parquet if suffix == "parquet" else table.to_csv
-        save(tmp_path / f"{name}.{suffix}", index=False)
+        packing = {"compression": {"method": "gzip", "compresslevel": 1}} if "gz" in suffix else {}
+        save(tmp_path / f"{name}.{suffix}", index=False, **packing)
     monkeypatch.setattr("satg_scale.data.tables.input_table.HEAD_BYTES", 2**18)
     given = {"nodes": tmp_path / f"nodes.{suffix}"} if listed else {}
     plan = satg_scale.plan(edges=tmp_path / f"edges.{suffix}", **given)

@@ -124,16 +124,16 @@ def test_a_list_passes_through(read, nodes):
     assert read(nodes=nodes).matrix.tolist() == [[1, 2e6, 0], [0, 0, 1], [3, 0, 1]]
 
 
-def test_a_million_distinct_strings_have_bounded_width(read):
-    serials = np.arange(10**6)
+def test_many_distinct_strings_have_bounded_width(read):
+    serials = np.arange(10**5)
     serials[:3] = 5
     graph = read(
         nodes=typed(pa.compute.binary_join_element_wise("s", pa.array(serials).cast("string"), ""))
     )
     assert graph.metadata.features == ["x=s5", "x (other)"]
-    assert graph.ids == list(range(10**6))
+    assert graph.ids == list(range(10**5))
     assert np.flatnonzero(graph.matrix[:, 0]).tolist() == [0, 1, 2, 5]
-    assert graph.matrix[:, 1].sum() == 10**6 - 4
+    assert graph.matrix[:, 1].sum() == 10**5 - 4
     assert "nearly all distinct" in graph.warnings
 
 

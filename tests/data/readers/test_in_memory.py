@@ -50,7 +50,7 @@ def test_pyg_data_and_its_masks():
     np.testing.assert_array_equal(got.splits.T, [G.split, np.array([0, 2, 1, 3])[G.split]])
     data.test_mask = split >= 2
     with pytest.raises(
-        InputError, match=f"two masks: {sum(G.split == 2)}, .*'{np.argmax(G.split == 2)}'"
+        InputError, match=f"two splits: {sum(G.split == 2)}, .*'{np.argmax(G.split == 2)}'"
     ):
         read(data)
 

@@ -10,7 +10,6 @@ from source_helpers import (
     PATH,
     G,
     changed,
-    chosen,
     fingerprints,
     ogb_loader,
     read,
@@ -18,10 +17,8 @@ from source_helpers import (
     write_ogb,
 )
 from torch_geometric.data import Data
-from typed_helpers import hetero_data, library
 
 from satg_scale.errors import InputError
-from satg_scale.settings import Settings
 
 AMOUNTS = np.where(G.split == 3, np.nan, np.round(G.features[:, 0].astype(float), 2))
 FLAGS = np.where(G.features > 1, np.nan, G.features > 0)
@@ -115,11 +112,3 @@ def test_the_proteins_layout_equals_ogb(tmp_path):
 def test_unused_arrays_of_a_data_are_named():
     data = Data(edge_index=torch.tensor(PATH), edge_attr=torch.ones(3, 2), time=torch.ones(3))
     assert "not used: edge_attr, time." in read(data).metadata.warnings[0]
-
-
-def test_one_type_trains_on_numbers(tmp_path, local):
-    graph = library()
-    graph.labels = np.arange(40) * 3
-    brief = {"epochs": 1, "width": 16, "heads": 2, "pe_dim": 0, "task": "regress"}
-    source = chosen(hetero_data(graph), **brief)
-    assert np.isfinite(local.run(source, tmp_path / "run", Settings.of(**brief))["test"]["mae"])

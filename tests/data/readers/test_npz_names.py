@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from source_helpers import random_graph, read
+from source_helpers import PARTS, random_graph, read
 
 from satg_scale.data import inputs
 from satg_scale.datasets.locate import locate
 from satg_scale.report.terminal import Terminal
-from satg_scale.settings import Settings
 
 GRAPH = random_graph()
 
@@ -43,11 +42,11 @@ def test_every_unused_array_is_named_and_the_advice_works(tmp_path):
     )
 
 
-def test_a_file_is_hashed_once_a_command_with_progress(tmp_path, local, monkeypatch, capsys):
+def test_a_file_is_hashed_once_for_all_parts_with_progress(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(inputs, "_LARGE", 1, raising=False)
-    monkeypatch.setattr(local, "terminal", Terminal())
     np.savez(tmp_path / "g.npz", edges=GRAPH.edges, node_features=GRAPH.features)
-    source, settings = locate(tmp_path / "g.npz"), Settings.of(hops=1, pe_dim=0, walk_hops=0)
+    source = locate(tmp_path / "g.npz")
     for _ in range(2):
-        local.precompute(source, tmp_path / "out", settings)
+        with inputs.hashing(Terminal()):
+            assert len({source.fingerprint(part) for part in PARTS}) == 1
         assert capsys.readouterr().err.count("checking g.npz") == 1

@@ -180,7 +180,7 @@ def test_a_later_graph_is_centred_as_its_model_was():
     assert read(data, saved=saved).features[65:, 3].tolist() == [7, 8, 9, 10, 11, 12]
 
 
-def test_predict_matches_nodes_by_type_and_number(tmp_path, local):
+def test_predict_matches_nodes_by_type_and_number(tmp_path, local, quick_runs):
     settings = Settings.of(epochs=1, width=16, heads=2, pe_dim=4, pe_rounds=1, directed=True)
     local.run(GraphArguments(hetero_data(GRAPH)).choose(settings), tmp_path / "run", settings)
 

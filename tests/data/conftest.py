@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from satg_scale.data import archive, gzip_csv
 from satg_scale.data.base import Schema
+from satg_scale.data.readers import arrays, npz
 from satg_scale.data.tables.source import TableSource
 from satg_scale.data.tables.specs import TableSpecs
 from satg_scale.settings import Settings, TableOptions
@@ -62,3 +64,11 @@ def read(tmp_path):
         )
 
     return read
+
+
+@pytest.fixture
+def tiny_batches(monkeypatch):
+    monkeypatch.setattr(archive, "BATCH_BYTES", 16 * 7)
+    monkeypatch.setattr(arrays, "BATCH_BYTES", 16 * 7)
+    monkeypatch.setattr(npz, "_STEP", 7)
+    monkeypatch.setattr(gzip_csv, "TEXT_BYTES", 37)

@@ -13,6 +13,8 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, texts
 from satg_scale.store.verify import verify
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 
 @pytest.fixture
 def embedded(oracle, monkeypatch):
@@ -28,7 +30,7 @@ def embedded(oracle, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def trained(oracle, tmp_path_factory):
+def trained(oracle, quick_runs, tmp_path_factory):
     """A run whose text model was a folder, which has moved since."""
     folder = tmp_path_factory.mktemp("trained")
     oracle.save(str(folder / "mini"), create_model_card=False)

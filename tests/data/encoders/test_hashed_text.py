@@ -14,6 +14,8 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
 from satg_scale.kernels.scaling import apply_scaler, fit_scaler
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 MANY = range(300)
 TYPED = """
 [nodes.paper]
