@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.base import MAX_CLASSES, UNLABELLED, Labels
-from satg_scale.data.database import Column, Table
+from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.data.placement import Placement, distinct_values
 from satg_scale.data.summary import Summary
@@ -28,7 +28,7 @@ _MANY_WHOLE = 30  # classes that are whole numbers, from which they may be count
 _TAGGED = 0.2  # the share of classes with a separator in them, from which they may be lists
 
 
-def describe(table: Table, column: Column) -> str:
+def describe(table: DataTable, column: DataColumn) -> str:
     if not column.text_key:
         return table.where
     return f"{table.where}: the label column {shown(column.name)}"
@@ -78,7 +78,7 @@ def read_classes(placement: Placement, task: str, stated: bool, summary: Summary
     return Labels(codes, classes)
 
 
-def _some_fractions(table: Table, column: Column) -> list[float]:
+def _some_fractions(table: DataTable, column: DataColumn) -> list[float]:
     """Return a few of an array's values that are not whole numbers, if it has any."""
     if pa.types.is_floating(column.type):
         for cells in table.cells(column.key):
@@ -88,7 +88,9 @@ def _some_fractions(table: Table, column: Column) -> list[float]:
     return []
 
 
-def _classes_of_texts(texts: list[str], column: Column, options: TableOptions) -> dict[Any, Any]:
+def _classes_of_texts(
+    texts: list[str], column: DataColumn, options: TableOptions
+) -> dict[Any, Any]:
     """Return the class that each text stands for. Texts that mean "unlabelled" are left out."""
     kept = set(map(folded, options.keep_class))
     missing = (MISSING - kept) | {_plain(text) for text in options.missing_value}
@@ -102,7 +104,7 @@ def _classes_of_texts(texts: list[str], column: Column, options: TableOptions) -
     return {text: text for text in (sure if are_booleans else texts)}
 
 
-def _are_amounts(where: str, classes: list[Any], column: Column, summary: Summary) -> bool:
+def _are_amounts(where: str, classes: list[Any], column: DataColumn, summary: Summary) -> bool:
     texts = [c for c in classes if isinstance(c, str) and folded(c) not in MAYBE_MISSING]
     if texts and pa.types.is_floating(column.type):
         return True
@@ -117,7 +119,9 @@ def _are_amounts(where: str, classes: list[Any], column: Column, summary: Summar
     return len(numbers) > _FEW_FRACTIONS
 
 
-def _warn_of_unlabelled(table: Table, column: Column, texts: list[str], summary: Summary) -> None:
+def _warn_of_unlabelled(
+    table: DataTable, column: DataColumn, texts: list[str], summary: Summary
+) -> None:
     """Name the words that were taken to mean "unlabelled" without the user's saying so."""
     if not pa.types.is_string(column.type):
         return
@@ -150,7 +154,9 @@ def _warn_of_spellings(
             )
 
 
-def _warn_of_other_tasks(where: str, classes: list[Any], column: Column, summary: Summary) -> None:
+def _warn_of_other_tasks(
+    where: str, classes: list[Any], column: DataColumn, summary: Summary
+) -> None:
     if len(classes) >= _MANY_WHOLE and all(isinstance(name, int) for name in classes):
         has_gaps = classes[-1] - classes[0] >= len(classes)
         if column.text_key or has_gaps:  # arrays usually number their classes without gaps

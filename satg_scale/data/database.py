@@ -22,12 +22,14 @@ TIME = "time"  # float64, as in `times`
 DRAW = "draw"  # a hash of an edge's ids and cells, by which edges are sampled
 
 Batches = Iterator[pa.RecordBatch]
-Stream = Callable[[Sequence[str]], Batches]  # gives some rows, with at least the keys asked for
+BatchStream = Callable[
+    [Sequence[str]], Batches
+]  # gives some rows, with at least the keys asked for
 Role = Literal["feature", "matrix", "weight", "edge type", "label", "split", "mask"]
 
 
 @dataclass(frozen=True)
-class Column:
+class DataColumn:
     """A matrix is one column of fixed-size lists, so its rows pass through as one block."""
 
     key: str  # in a batch
@@ -40,13 +42,15 @@ class Column:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class DataTable:
     name: str | None  # None for the only node table, and empty for the only edge table
     where: str  # for messages
     rows: int
-    streams: Sequence[Stream] = ()  # together they give each row once, and can be read in parallel
-    checks: Sequence[Stream] = ()  # these give no rows, and only verify the table's files
-    columns: Sequence[Column] = ()
+    streams: Sequence[
+        BatchStream
+    ] = ()  # together they give each row once, and can be read in parallel
+    checks: Sequence[BatchStream] = ()  # these give no rows, and only verify the table's files
+    columns: Sequence[DataColumn] = ()
     ids: CellStream | None = None  # in row order; without them, the ids are the row numbers
     references: dict[str, str | None] = field(default_factory=dict)  # each key's table, by name
     timed: bool = False  # its batches have TIME
@@ -60,11 +64,11 @@ class Table:
     def cells(self, key: str) -> Iterator[pa.Array]:
         return (batch[key] for batch in self.read(key))
 
-    def having(self, *roles: Role) -> list[Column]:
+    def having(self, *roles: Role) -> list[DataColumn]:
         return [column for column in self.columns if column.role in roles]
 
 
-class Estimate(NamedTuple):
+class EstimatedSizes(NamedTuple):
     """The sizes of tables of which only the first rows were read."""
 
     nodes: list[int]  # of each node table
@@ -77,13 +81,13 @@ class Database:
     """A plain graph is one node table and one edge table."""
 
     name: str
-    tables: Sequence[Table]
-    labels: Table | None = None  # it refers to a node table by NODE
-    splits: Sequence[Table] = ()  # and so does each of these
+    tables: Sequence[DataTable]
+    labels: DataTable | None = None  # it refers to a node table by NODE
+    splits: Sequence[DataTable] = ()  # and so does each of these
     clock: str | None = None  # how times are written: a key of `times.CLOCKS`
     period: Period | None = None
     summary: Summary = field(default_factory=Summary)
-    estimate: Estimate | None = None
+    estimate: EstimatedSizes | None = None
     portable: bool = False  # any machine can read the edges
     # These are passed on to the Metadata.
     synthetic: bool = False
@@ -92,11 +96,11 @@ class Database:
     link_split: str | None = None
 
     @property
-    def node_tables(self) -> list[Table]:
+    def node_tables(self) -> list[DataTable]:
         return [table for table in self.tables if not table.references]
 
     @property
-    def edge_tables(self) -> list[Table]:
+    def edge_tables(self) -> list[DataTable]:
         return [table for table in self.tables if table.references]
 
     @property

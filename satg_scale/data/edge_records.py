@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data import streams
 from satg_scale.data.base import BATCH_BYTES, ArrayStream, EdgeStream
-from satg_scale.data.database import SOURCE, TARGET, TIME, Column, Database, Table
+from satg_scale.data.database import SOURCE, TARGET, TIME, Database, DataColumn, DataTable
 from satg_scale.data.edge_schema import BLANK_TYPE, is_bare
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.columns import ColumnReader
@@ -32,7 +32,7 @@ def edge_streams(
     records: list[ArrayStream] = []
     for table in database.edge_tables:
         names = table.references[SOURCE], table.references[TARGET]
-        source, target = (streams.End(name, database.rows_of(name)) for name in names)
+        source, target = (streams.EdgeEnd(name, database.rows_of(name)) for name in names)
         for stream in table.streams:
             if edge_schema and not is_bare(table):
                 path = scratch / f"records{len(records)}.bin"
@@ -50,14 +50,14 @@ def edge_streams(
     return edges or [empty], records or [empty]
 
 
-def _type_of(table: Table, edge_schema: EdgeSchema) -> int:
+def _type_of(table: DataTable, edge_schema: EdgeSchema) -> int:
     """Return the type of a table that has no type column."""
     fit = edge_schema["tables"].get(str(table.name))
     return fit["types"][""] if fit else spare_type(edge_schema)
 
 
 def _encoded(
-    table: Table, edge_schema: EdgeSchema, source: streams.End, target: streams.End
+    table: DataTable, edge_schema: EdgeSchema, source: streams.EdgeEnd, target: streams.EdgeEnd
 ) -> Iterator[Edges]:
     fit = edge_schema["tables"][str(table.name)]
     encoders = dict(zip(table.having("feature", "weight"), fit["encoders"], strict=True))
@@ -83,7 +83,7 @@ def _encoded(
         )
 
 
-def _types(table: Table, edge_schema: EdgeSchema, batch: pa.RecordBatch) -> np.ndarray:
+def _types(table: DataTable, edge_schema: EdgeSchema, batch: pa.RecordBatch) -> np.ndarray:
     if not table.having("edge type"):
         return np.full(len(batch), _type_of(table, edge_schema))
     [column] = table.having("edge type")
@@ -93,7 +93,9 @@ def _types(table: Table, edge_schema: EdgeSchema, batch: pa.RecordBatch) -> np.n
     return types[places.fill_null(len(known)).to_numpy()]
 
 
-def _weights(table: Table, column: Column, parser: CellParser, cells: pa.Array) -> np.ndarray:
+def _weights(
+    table: DataTable, column: DataColumn, parser: CellParser, cells: pa.Array
+) -> np.ndarray:
     weights = parser.scalars(cells, "number")
     if len(bad := np.flatnonzero(~(weights >= 0))):
         cell = cells[bad[0]].as_py()

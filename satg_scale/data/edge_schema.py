@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data import times
 from satg_scale.data.base import Period
-from satg_scale.data.database import DRAW, SOURCE, TARGET, TIME, Batches, Database, Table
+from satg_scale.data.database import DRAW, SOURCE, TARGET, TIME, Batches, Database, DataTable
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.encode import Encoder, describe, encode, feature_names, width
 from satg_scale.data.encoders.fit import fit_encoders
@@ -40,7 +40,7 @@ _LABEL_OPTIONS = (
 )
 
 
-def is_bare(table: Table) -> bool:
+def is_bare(table: DataTable) -> bool:
     """Return whether an edge table has nothing but the two ends."""
     return not (table.timed or table.columns)
 
@@ -123,7 +123,7 @@ def check_edges(database: Database, saved: EdgeSchema | None, summary: Summary) 
         )
 
 
-def _check_table(table: Table, saved: dict[str, Any]) -> None:
+def _check_table(table: DataTable, saved: dict[str, Any]) -> None:
     if _ends(table) != saved["ends"]:
         raise InputError(
             f"{table.where}: the model was trained with the source and target types "
@@ -137,7 +137,7 @@ def _check_table(table: Table, saved: dict[str, Any]) -> None:
             )
 
 
-def warn_of_unseen_types(table: Table, edge_schema: EdgeSchema, summary: Summary) -> None:
+def warn_of_unseen_types(table: DataTable, edge_schema: EdgeSchema, summary: Summary) -> None:
     """Count the edges of types that the schema was not fitted on."""
     known = edge_schema["tables"].get(str(table.name), {}).get("types", {})
     sizes = _type_sizes(table, math.inf)
@@ -151,11 +151,11 @@ def warn_of_unseen_types(table: Table, edge_schema: EdgeSchema, summary: Summary
         )
 
 
-def _ends(table: Table) -> list[str | None]:
+def _ends(table: DataTable) -> list[str | None]:
     return [table.references[SOURCE], table.references[TARGET]]
 
 
-def _uses(table: Table) -> dict[str, bool]:
+def _uses(table: DataTable) -> dict[str, bool]:
     return {
         "time_column": table.timed,
         "edge_type_column": bool(table.having("edge type")),
@@ -163,23 +163,23 @@ def _uses(table: Table) -> dict[str, bool]:
     }
 
 
-def _early(table: Table, before: float, *keys: str) -> Batches:
+def _early(table: DataTable, before: float, *keys: str) -> Batches:
     """Yield the edges from strictly before a time. A table without times is kept whole."""
     for batch in table.read(TIME, *keys):
         yield batch.filter(pc.less(batch[TIME], before)) if table.timed else batch
 
 
-def _count(table: Table, before: float) -> int:
+def _count(table: DataTable, before: float) -> int:
     return sum(map(len, _early(table, before))) if table.timed else table.rows
 
 
-def _duration(tables: list[Table], before: float) -> float:
+def _duration(tables: list[DataTable], before: float) -> float:
     batches = (batch for table in tables if table.timed for batch in _early(table, before))
     ends = [end for b in batches if len(b) for end in pc.min_max(b[TIME]).as_py().values()]
     return max(ends) - min(ends) if ends else 0
 
 
-def _type_sizes(table: Table, before: float) -> dict[str, int]:
+def _type_sizes(table: DataTable, before: float) -> dict[str, int]:
     """Count the edges by the value of their type column, which is empty where there is none."""
     if not table.having("edge type"):
         return {"": _count(table, before)}
@@ -197,7 +197,7 @@ def _type_sizes(table: Table, before: float) -> dict[str, int]:
 
 
 def _fit_types(
-    tables: list[Table], before: float, summary: Summary
+    tables: list[DataTable], before: float, summary: Summary
 ) -> tuple[list[EdgeType], dict[str | None, dict[str, int]]]:
     """Return the types that get a relation, and for each table the place of each type value.
 
@@ -226,7 +226,7 @@ def _fit_types(
 
 
 def _fit_columns(
-    table: Table, before: float, scratch: Path, memory: int
+    table: DataTable, before: float, scratch: Path, memory: int
 ) -> tuple[list[Encoder], list[float], list[float]]:
     """Return the encoders, what each encoded value is divided by, and its mean after that."""
     if not (columns := table.having("feature", "weight")):
@@ -253,7 +253,7 @@ def _fit_columns(
     return encoders, scales, centres
 
 
-def _sample(table: Table, before: float, keys: list[str]) -> pa.Table:
+def _sample(table: DataTable, before: float, keys: list[str]) -> pa.Table:
     if not (rows := _count(table, before)):
         raise InputError(
             f"{table.where} has no edge to fit its columns on. With times, those are the edges "

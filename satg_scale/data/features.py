@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data import streams
 from satg_scale.data.base import ArrayStream, CellStream, Schema
-from satg_scale.data.database import ROW, Column, Database, Table
+from satg_scale.data.database import ROW, Database, DataColumn, DataTable
 from satg_scale.data.encoders import centring
 from satg_scale.data.encoders.cells import NUMBER
 from satg_scale.data.encoders.columns import MEND_SAVED, MEND_UNFITTED, ColumnReader
@@ -29,7 +29,7 @@ _FEW_NUMBERS = 20
 
 @dataclass(frozen=True)
 class NodeFeatures:
-    table: Table
+    table: DataTable
     encoders: list[Encoder]
     values: ArrayStream
     texts: dict[tuple[str | None, str], CellStream] = field(default_factory=dict)
@@ -59,7 +59,7 @@ def check_matrices(database: Database, saved: Schema) -> None:
 
 
 def encode_nodes(
-    table: Table, saved: Schema | None, path: Path, memory: int, summary: Summary
+    table: DataTable, saved: Schema | None, path: Path, memory: int, summary: Summary
 ) -> NodeFeatures:
     """Fit encoders, unless they are `saved`. Scratch files get names that start with `path`."""
     encoders = None
@@ -95,7 +95,7 @@ def encode_nodes(
     return NodeFeatures(table, [_of_type(each, table) for each in encoders], sorter.read, texts)
 
 
-def _of_matrix(table: Table, saved: list[Encoder] | None) -> NodeFeatures:
+def _of_matrix(table: DataTable, saved: list[Encoder] | None) -> NodeFeatures:
     """Stream a matrix as it is. An untyped graph's is centred anew, and its scaler is shifted."""
     [column] = table.columns
     if saved and table.name is not None:
@@ -107,7 +107,7 @@ def _of_matrix(table: Table, saved: list[Encoder] | None) -> NodeFeatures:
     return NodeFeatures(table, [_of_type(encoder, table)], values)
 
 
-def _of_type(encoder: Encoder, table: Table) -> Encoder:
+def _of_type(encoder: Encoder, table: DataTable) -> Encoder:
     return encoder if table.name is None else encoder | {"node_type": table.name}
 
 
@@ -115,7 +115,7 @@ def _widths(types: dict[str | None, int]) -> str:
     return ", ".join(f"{name!r} ({count:,} features)" for name, count in types.items())
 
 
-def _warn_of_doubtful(table: Table, encoders: list[Encoder], summary: Summary) -> None:
+def _warn_of_doubtful(table: DataTable, encoders: list[Encoder], summary: Summary) -> None:
     # Leading zeros, or a word that means "missing", make a category of what may be amounts.
     numeric = [
         encoder["column"]
@@ -140,7 +140,7 @@ def _count_numbers(values: list[str]) -> int:
 
 
 def _describe_columns(
-    encoders: dict[Column, Encoder], missing: Counter[Column], rows: int, summary: Summary
+    encoders: dict[DataColumn, Encoder], missing: Counter[DataColumn], rows: int, summary: Summary
 ) -> None:
     """Give one note for all the columns that were read alike."""
     alike = defaultdict(list)
@@ -156,7 +156,9 @@ def _describe_columns(
         summary.warn(f"Columns with no value at all: {listed(empty)}")
 
 
-def _count_unseen(reader: ColumnReader, column: Column, encoder: Encoder, summary: Summary) -> None:
+def _count_unseen(
+    reader: ColumnReader, column: DataColumn, encoder: Encoder, summary: Summary
+) -> None:
     """Report the values of a category that its saved encoder does not list."""
     known = pa.array(encoder["values"], pa.string())
     count, examples = 0, list[str]()

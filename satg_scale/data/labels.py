@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data import classes
 from satg_scale.data.base import MAX_LABELS, Labels
-from satg_scale.data.database import Column, Table
+from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.columns import ColumnReader
 from satg_scale.data.encoders.spellings import read_scalars
 from satg_scale.data.placement import Placement
@@ -72,7 +72,7 @@ def _as_task(placement: Placement, task: str, summary: Summary) -> Labels:
     return Labels.of_values("regress", values, [column.name])
 
 
-def _check_several(table: Table, task: str) -> None:
+def _check_several(table: DataTable, task: str) -> None:
     column = table.columns[0]
     count = column.type.list_size if column.role == "matrix" else len(table.columns)
     if task in ("classify", "regress"):
@@ -87,7 +87,7 @@ def _check_several(table: Table, task: str) -> None:
         )
 
 
-def _read_matrix(placement: Placement, column: Column, summary: Summary) -> Labels:
+def _read_matrix(placement: Placement, column: DataColumn, summary: Summary) -> Labels:
     where, width = placement.table.where, column.type.list_size
     values = np.full((placement.examples, width), np.nan, np.float16)
     for examples, cells in placement.read(column.key):
@@ -124,7 +124,7 @@ def _read_scalars(placement: Placement, kind: str) -> np.ndarray:
     return values
 
 
-def _scalars(table: Table, column: Column, kind: str) -> np.ndarray:
+def _scalars(table: DataTable, column: DataColumn, kind: str) -> np.ndarray:
     if column.text_key:
         reader = ColumnReader(table)
         with reader.blaming(column, _MEND, "the label column"):

@@ -30,14 +30,16 @@ def telling_columns(
 
     # A random mix of a column's features is one number that tells its values apart.
     widths = [width(encoder) for encoder in encoders]
-    mix, starts = random.uniform(1, 2, sum(widths)), np.cumsum([0, *widths[:-1]])
+    mix = random.uniform(1, 2, sum(widths))
+    starts = np.cumsum([0, *widths[:-1]])
     keys, first = [], 0
     for batch in features:
         inside = rows[np.searchsorted(rows, first) : np.searchsorted(rows, first + len(batch))]
         keys.append(np.add.reduceat(batch[inside - first] * mix, starts, axis=1))
         first += len(batch)
     shuffle = random.permutation(len(rows))  # ties must not keep id order, which may follow class
-    classes, needed = classes[shuffle], np.count_nonzero(shares) - 1
+    classes = classes[shuffle]
+    needed = np.count_nonzero(shares) - 1
     telling = []
     for encoder, key in zip(encoders, np.concatenate(keys).T, strict=True):
         changes = np.count_nonzero(np.diff(classes[np.argsort(key[shuffle], kind="stable")]))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from satg_scale.data.database import ID, NODE, TIME, Database, Table
+from satg_scale.data.database import ID, NODE, TIME, Database, DataTable
 from satg_scale.data.tables.names import listed
 from satg_scale.data.times import show_time
 from satg_scale.errors import InputError
@@ -20,7 +20,7 @@ Pieces = Iterable[tuple[np.ndarray, np.ndarray]]  # batches of examples, and a v
 class Placement:
     """The examples are all nodes; or, if the table has times, its pairs of a node and a time."""
 
-    table: Table
+    table: DataTable
     first: int  # the row, among all nodes, at which the table's type of node starts
     examples: int
     clock: str | None = None
@@ -28,7 +28,7 @@ class Placement:
     pair_keys: np.ndarray | None = None  # one for each example, in order
 
     @classmethod
-    def of(cls, table: Table, database: Database) -> "Placement":
+    def of(cls, table: DataTable, database: Database) -> "Placement":
         first = database.rows_of(table.references[NODE]).start
         if not table.timed:
             return cls(table, first, database.nodes)
@@ -90,7 +90,7 @@ class Placement:
         return sorted(names)
 
 
-def distinct_values(table: Table, key: str, most: int) -> list[Any]:
+def distinct_values(table: DataTable, key: str, most: int) -> list[Any]:
     """Return a column's values in order, or only some of them if there are more than `most`."""
     found: set[Any] = set()
     for cells in table.cells(key):

@@ -83,7 +83,7 @@ def settle(
             f"The node types of {database.name} have {len(metadata.features):,} features together, "
             f"and the limit is {MAX_FEATURES:,}. Exclude or project some columns."
         )
-    blocks = [streams.Block(each.table.rows, each.width, each.values) for each in nodes]
+    blocks = [streams.FeatureBlock(each.table.rows, each.width, each.values) for each in nodes]
     ids = [table.ids for table in database.node_tables if table.ids]
     return GraphStreams(
         metadata=_with_estimates(metadata, database),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import NONE, TEST, TRAIN, VALID
-from satg_scale.data.database import Column, Table
+from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.data.placement import Placement, distinct_values
 from satg_scale.data.tables.names import folded, listed
@@ -34,7 +34,7 @@ def read_split(placement: Placement) -> np.ndarray:
     return split
 
 
-def _codes(table: Table, column: Column) -> dict[Any, int]:
+def _codes(table: DataTable, column: DataColumn) -> dict[Any, int]:
     if column.role == "mask":
         part = _WORDS[column.key]
         known = _BLANKS | {word: part if true else NONE for word, true in BOOLEANS.items()}

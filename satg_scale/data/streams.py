@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.data.base import BATCH_BYTES, ArrayStream, EdgeStream, Labels, Pairs
-from satg_scale.data.database import SOURCE, TARGET, Batches, Stream
+from satg_scale.data.database import SOURCE, TARGET, Batches, BatchStream
 from satg_scale.data.readers.checks import rows_within
 from satg_scale.data.records import Edges, Packing
 
@@ -20,7 +20,7 @@ def chained(streams: Sequence[Callable[[], Iterator[Any]]]) -> Iterator[Any]:
         yield from stream()
 
 
-class End(NamedTuple):
+class EdgeEnd(NamedTuple):
     """The nodes that one end of an edge table refers to."""
 
     node_type: str | None
@@ -31,7 +31,7 @@ class End(NamedTuple):
         return rows + self.rows.start if self.rows.start else rows
 
 
-def endpoints(stream: Stream, source: End, target: End, where: str) -> Pairs:
+def endpoints(stream: BatchStream, source: EdgeEnd, target: EdgeEnd, where: str) -> Pairs:
     for batch in stream([SOURCE, TARGET]):
         yield source.among_all(batch[SOURCE], where), target.among_all(batch[TARGET], where)
 
@@ -67,7 +67,7 @@ def stored_cells(path: Path, rows: int) -> Iterator[pa.Array]:
         yield from (batch[0] for batch in file.iter_batches(rows, use_threads=False))
 
 
-class Block(NamedTuple):
+class FeatureBlock(NamedTuple):
     """The features of one type of node."""
 
     rows: int
@@ -75,7 +75,7 @@ class Block(NamedTuple):
     values: ArrayStream
 
 
-def side_by_side(blocks: Sequence[Block]) -> Iterator[np.ndarray]:
+def side_by_side(blocks: Sequence[FeatureBlock]) -> Iterator[np.ndarray]:
     """Give each type's features columns of their own, and end with a column that marks the type."""
     columns = sum(block.width for block in blocks)
     step = max(BATCH_BYTES // (4 * (columns + len(blocks))), 1)

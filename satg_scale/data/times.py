@@ -108,7 +108,8 @@ def boundaries(split: str | None, times: np.ndarray, clock: str) -> tuple[float,
             "fractions that add up to 1, such as 0.6,0.2,0.2."
         ) from None
     distinct, counts = np.unique(times, return_counts=True)
-    starts, before = np.append(distinct, math.inf), np.append(0, counts.cumsum()) / counts.sum()
+    starts = np.append(distinct, math.inf)
+    before = np.append(0, counts.cumsum()) / counts.sum()
     first, second = (int(abs(before - share).argmin()) for share in (train, train + valid))
     second = min(second, len(distinct) - (test > 0))
     first = max(min(first, second - (valid > 0)), 1)

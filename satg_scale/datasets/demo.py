@@ -7,7 +7,7 @@ import numpy as np
 
 from satg_scale.data.base import Part
 from satg_scale.data.database import Database
-from satg_scale.data.readers.arrays import Array, EdgeArray, label_table, node_table
+from satg_scale.data.readers.arrays import EdgeArray, NodeArray, label_table, node_table
 from satg_scale.data.source import DatabaseSource
 
 NODES, FEATURES, EDGE_ROWS = 3_000, 32, 12_000
@@ -35,7 +35,7 @@ class Demo(DatabaseSource):
             weights, citing = fame * (topics == topic), wanted == topic
             targets[citing] = rng.choice(NODES, citing.sum(), p=weights / weights.sum())
 
-        nodes = node_table(NODES, Array.held(features, "demo"))
+        nodes = node_table(NODES, NodeArray.held(features, "demo"))
         edges = EdgeArray.held(np.stack([sources, targets]), "demo").table()
-        labels = label_table(Array.held(np.array(TOPICS)[topics], "demo"), NODES)
+        labels = label_table(NodeArray.held(np.array(TOPICS)[topics], "demo"), NODES)
         return Database(name="demo", tables=[nodes, edges], labels=labels, synthetic=True)

@@ -20,7 +20,13 @@ from satg_scale.data.base import BATCH_BYTES, MAX_NODES, Pairs, Part
 from satg_scale.data.database import Database
 from satg_scale.data.inputs import absolute, file_system
 from satg_scale.data.readers import ogb_layouts
-from satg_scale.data.readers.arrays import Array, EdgeArray, listed_labels, node_table, split_table
+from satg_scale.data.readers.arrays import (
+    EdgeArray,
+    NodeArray,
+    listed_labels,
+    node_table,
+    split_table,
+)
 from satg_scale.data.readers.split_files import ogb_split_files
 from satg_scale.data.source import DatabaseSource
 from satg_scale.datasets.writing import start_ogb_folder
@@ -65,7 +71,7 @@ class PapersLike(DatabaseSource):
         return [NAME, self.nodes, part]
 
     def read(self, scratch: Path, memory: int) -> Database:
-        features = Array(NAME, (self.nodes, FEATURES), np.dtype(np.float32), self.features)
+        features = NodeArray(NAME, (self.nodes, FEATURES), np.dtype(np.float32), self.features)
         count = min(-(-len(self._starts) // 16), _STREAMS)
         streams = [
             partial(self.edges, part.tolist()) for part in np.array_split(self._starts, count)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from satg_scale.data.database import Column, Table
+from satg_scale.data.database import DataColumn, DataTable
 
 _HEAD_VALUES, _HEAD_ROWS = 2**21, 1024  # the first rows, which decide the origin
 _FAR = 2**14  # spreads from zero, where float32 has under a thousand steps left for one
 
 
-def find_origin(table: Table, column: Column) -> list[float] | None:
+def find_origin(table: DataTable, column: DataColumn) -> list[float] | None:
     """Return what to subtract from each column, or None if the plain cast suits them all."""
     width, dtype = column.type.list_size, column.type.value_type.to_pandas_dtype()
     if not (width and table.rows) or np.can_cast(dtype, np.float32):
@@ -29,7 +29,9 @@ def find_origin(table: Table, column: Column) -> list[float] | None:
     return np.where(far, middle, 0).astype(np.float64).tolist() if far.any() else None
 
 
-def centred_rows(table: Table, column: Column, origin: list[float] | None) -> Iterator[np.ndarray]:
+def centred_rows(
+    table: DataTable, column: DataColumn, origin: list[float] | None
+) -> Iterator[np.ndarray]:
     """Yield the rows less their origin. Rows that are float32 already are not copied."""
     for rows in _rows(table, column):
         result = rows.astype(np.float32, copy=origin is not None)
@@ -40,6 +42,6 @@ def centred_rows(table: Table, column: Column, origin: list[float] | None) -> It
         yield result
 
 
-def _rows(table: Table, column: Column) -> Iterator[np.ndarray]:
+def _rows(table: DataTable, column: DataColumn) -> Iterator[np.ndarray]:
     for cells in table.cells(column.key):
         yield cells.flatten().to_numpy().reshape(len(cells), -1)

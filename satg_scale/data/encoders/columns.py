@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.data.database import ID, Batches, Column, Table
+from satg_scale.data.database import ID, Batches, DataColumn, DataTable
 from satg_scale.data.encoders.cells import CellError, CellParser
 from satg_scale.data.encoders.encode import Encoder, encode, width
 from satg_scale.data.tables.duck import shown
@@ -21,9 +21,9 @@ MEND_UNFITTED = (
 
 
 class ColumnReader:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: DataTable) -> None:
         self.parser = CellParser(table.options)
-        self.missing: Counter[Column] = Counter()
+        self.missing: Counter[DataColumn] = Counter()
         self._table = table
         self._start = 0  # the row at which the batch being read starts
 
@@ -35,11 +35,11 @@ class ColumnReader:
                 yield batch
                 self._start += len(batch)
 
-    def chunks(self, column: Column) -> Iterator[pa.Array]:
+    def chunks(self, column: DataColumn) -> Iterator[pa.Array]:
         return (batch[column.key] for batch in self.batches([column.key]))
 
     def encoded(
-        self, batch: pa.RecordBatch, encoders: Mapping[Column, Encoder], fix: str
+        self, batch: pa.RecordBatch, encoders: Mapping[DataColumn, Encoder], fix: str
     ) -> np.ndarray:
         """Return the features of the current batch, and count each column's `missing` values."""
         widths = [width(encoder) for encoder in encoders.values()]
@@ -51,7 +51,7 @@ class ColumnReader:
         return values
 
     @contextmanager
-    def blaming(self, column: Column, fix: str, noun: str = "column") -> Iterator[None]:
+    def blaming(self, column: DataColumn, fix: str, noun: str = "column") -> Iterator[None]:
         """Turn a bad cell in the current batch into a message that names it."""
         try:
             yield
@@ -63,7 +63,7 @@ class ColumnReader:
                 f"{place} {error.fault}. {fix}"
             ) from error
 
-    def _row(self, index: int, column: Column) -> dict[str, object]:
+    def _row(self, index: int, column: DataColumn) -> dict[str, object]:
         for batch in self._table.read(ID, column.key):
             if index < len(batch):
                 return batch.slice(index, 1).to_pylist()[0]

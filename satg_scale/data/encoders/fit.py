@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.base import MAX_FEATURES
-from satg_scale.data.database import Column, Table
+from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.columns import MEND_UNFITTED, ColumnReader
 from satg_scale.data.encoders.encode import MAX_CATEGORIES, Encoder, width
@@ -22,7 +22,7 @@ _LOSS = 1e-3  # the share of a column's spread that rounding to float32 may cost
 
 
 def fit_encoders(
-    db: DuckDB, table: Table, columns: Sequence[Column], allow_text: bool
+    db: DuckDB, table: DataTable, columns: Sequence[DataColumn], allow_text: bool
 ) -> list[Encoder]:
     """Infer the type of each column that has no stated one. `db` counts categories and words."""
     reader = ColumnReader(table)

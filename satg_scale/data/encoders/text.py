@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.base import CellStream
-from satg_scale.data.database import ROW, Column, Table
+from satg_scale.data.database import ROW, DataColumn, DataTable
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.encode import MAX_CATEGORIES, Encoder, width
 from satg_scale.data.encoders.text_model import TextColumn, find_again, identify
@@ -111,7 +111,7 @@ def text_columns(encoders: list[Encoder]) -> list[TextColumn]:
 
 
 def set_text_aside(
-    db: DuckDB, table: Table, column: Column, encoder: Encoder, stem: Path
+    db: DuckDB, table: DataTable, column: DataColumn, encoder: Encoder, stem: Path
 ) -> CellStream:
     """Copy a column that is to be embedded, in id order and with nulls where it is missing."""
     most = _TOKEN_CHARACTERS * encoder["model"]["most_tokens"]

@@ -133,7 +133,8 @@ def _describe(loaded: Any, given: str, name: str) -> TextModel:
     checksums = sorted(xxhash.xxh3_128_digest(each.contiguous().numpy().data) for each in tensors)
     tables = (torch.nn.Embedding, torch.nn.EmbeddingBag)
     looked_up = sum(each.weight.numel() for each in loaded.modules() if isinstance(each, tables))
-    probe, parameters = embed(loaded, [_PROBE], "cpu")[0], sum(each.numel() for each in tensors)
+    probe = embed(loaded, [_PROBE], "cpu")[0]
+    parameters = sum(each.numel() for each in tensors)
     return TextModel(
         given=given,
         name=name,

@@ -1,6 +1,7 @@
 """Building a database from arrays whose nodes are row numbers. No id is looked up or joined."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,15 @@ import pyarrow.compute as pc
 from satg_scale.data import gzip_csv
 from satg_scale.data.archive import Archive
 from satg_scale.data.base import BATCH_BYTES, MAX_FEATURES, ArrayStream, EdgeStream, Pairs
-from satg_scale.data.database import NODE, SOURCE, TARGET, Batches, Column, Table
+from satg_scale.data.database import (
+    NODE,
+    SOURCE,
+    TARGET,
+    Batches,
+    BatchStream,
+    DataColumn,
+    DataTable,
+)
 from satg_scale.data.readers import checks
 from satg_scale.errors import InputError
 
@@ -21,7 +30,7 @@ _PARTS = ("train", "valid", "test")
 
 
 @dataclass(frozen=True)
-class Array:
+class NodeArray:
     """An array with a row for each node, which is read in batches wherever it lies."""
 
     where: str
@@ -29,22 +38,28 @@ class Array:
     dtype: np.dtype
     batches: ArrayStream
 
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape[1:])
+
     @classmethod
-    def held(cls, values: Any, where: str) -> "Array":
+    def held(cls, values: Any, where: str) -> "NodeArray":
         """Wrap a NumPy array or a SciPy CSR matrix."""
-        if not isinstance(values, np.ndarray) and values.shape[1:] <= (1,):
-            values = values.toarray()
-        elif not isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-            values = values.astype(np.float32, copy=False)  # centring would lose its zeros
+        if not isinstance(values, np.ndarray):
+            # A sparse matrix is never centred. One column may be labels, whose type matters.
+            if math.prod(values.shape[1:]) == 1:
+                values = values.toarray()
+            elif values.dtype.kind in "biuf":
+                values = values.astype(np.float32, copy=False)
         return cls(where, values.shape, values.dtype, partial(_held_rows, values))
 
     @classmethod
-    def archived(cls, archive: Archive, name: str, scratch: Path) -> "Array":
+    def archived(cls, archive: Archive, name: str, scratch: Path) -> "NodeArray":
         shape, _, dtype = archive.header(name)
         return cls(archive.where(name), shape, dtype, partial(archive.rows, name, scratch))
 
     @classmethod
-    def in_csv(cls, url: str, rows: int, dtype: type[np.number]) -> "Array":
+    def in_csv(cls, url: str, rows: int, dtype: type[np.number]) -> "NodeArray":
         shape = rows, gzip_csv.count_columns(url)
         return cls(url, shape, np.dtype(dtype), partial(csv_rows, url, shape, dtype))
 
@@ -57,7 +72,7 @@ def _held_rows(values: Any) -> Iterator[np.ndarray]:
     if values.dtype == object:  # in one batch, so that all its values get one type
         yield values
         return
-    step = max(1, BATCH_BYTES // (4 * int(np.prod(values.shape[1:]))))
+    step = max(1, BATCH_BYTES // (4 * math.prod(values.shape[1:])))
     for start in range(0, values.shape[0], step):
         batch = values[start : start + step]
         yield batch if isinstance(batch, np.ndarray) else batch.toarray()
@@ -70,9 +85,9 @@ def held_pairs(edges: np.ndarray) -> Pairs:
         yield edges[0, start : start + step], edges[1, start : start + step]
 
 
-def node_table(count: int, features: Array | None, name: str | None = None) -> Table:
+def node_table(count: int, features: NodeArray | None, name: str | None = None) -> DataTable:
     """Its one column is the feature matrix, which may have no width."""
-    features = features or Array.held(np.empty((count, 0), np.float32), "The graph")
+    features = features or NodeArray.held(np.empty((count, 0), np.float32), "The graph")
     shape, where = features.shape, features.where
     if len(shape) != 2 or shape[0] != count:
         raise InputError(
@@ -89,12 +104,12 @@ def node_table(count: int, features: Array | None, name: str | None = None) -> T
             "Drop or project some."
         )
     kind = pa.list_(pa.from_numpy_dtype(_arrow_dtype(features.dtype)), shape[1])
-    return Table(
+    return DataTable(
         name=name,
         where=where,
         rows=count,
         streams=[partial(_matrix_batches, features)] if shape[1] else [],
-        columns=[Column("x", "x", kind, "matrix")],
+        columns=[DataColumn("x", "x", kind, "matrix")],
     )
 
 
@@ -105,7 +120,7 @@ def _arrow_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
 
 
-def _matrix_batches(array: Array, keys: Sequence[str]) -> Batches:
+def _matrix_batches(array: NodeArray, keys: Sequence[str]) -> Batches:
     for rows in array.batches():
         values = np.ascontiguousarray(rows, _arrow_dtype(array.dtype)).ravel()
         yield pa.record_batch({"x": pa.FixedSizeListArray.from_arrays(values, array.shape[1])})
@@ -118,7 +133,7 @@ class EdgeArray:
     where: str
     rows: int
     streams: Sequence[EdgeStream]
-    checks: Sequence[EdgeStream] = ()  # as a Table's
+    checks: Sequence[EdgeStream] = ()  # as in a DataTable
 
     @classmethod
     def held(cls, edges: np.ndarray, where: str) -> "EdgeArray":
@@ -131,8 +146,10 @@ class EdgeArray:
             return cls(where, rows, streams)
         return cls(where, rows, streams[1:], streams[:1])
 
-    def table(self, name: str = "", source: str | None = None, target: str | None = None) -> Table:
-        return Table(
+    def table(
+        self, name: str = "", source: str | None = None, target: str | None = None
+    ) -> DataTable:
+        return DataTable(
             name=name,
             where=self.where,
             rows=self.rows,
@@ -147,7 +164,7 @@ def _edge_batches(stream: EdgeStream, keys: Sequence[str]) -> Batches:
         yield pa.record_batch([np.ascontiguousarray(e, np.int64) for e in ends], [SOURCE, TARGET])
 
 
-def label_table(labels: Array, count: int, node_type: str | None = None) -> Table:
+def label_table(labels: NodeArray, count: int, node_type: str | None = None) -> DataTable:
     """Wrap one label for each node, or a matrix of several. NaN, None and "" are unknown."""
     shape = labels.shape
     if len(shape) > 2 or shape[:1] != (count,) or 0 in shape[1:]:
@@ -157,17 +174,17 @@ def label_table(labels: Array, count: int, node_type: str | None = None) -> Tabl
         )
     example = next(labels.batches()) if labels.dtype == object else np.empty(0, labels.dtype)
     kind = _label_cells(example, labels.where).type
-    column = Column("label", "label", kind, "label")
-    if shape[1:] > (1,):
-        column = Column("label", "label", pa.list_(kind, shape[1]), "matrix")
+    column = DataColumn("label", "label", kind, "label")
+    if labels.width > 1:
+        column = DataColumn("label", "label", pa.list_(kind, shape[1]), "matrix")
     return _of_nodes(labels.where, count, node_type, [column], partial(_label_batches, labels))
 
 
-def _label_batches(labels: Array, keys: Sequence[str]) -> Batches:
+def _label_batches(labels: NodeArray, keys: Sequence[str]) -> Batches:
     first = 0
     for rows in labels.batches():
         cells = _label_cells(rows, labels.where)
-        if labels.shape[1:] > (1,):
+        if labels.width > 1:
             cells = pa.FixedSizeListArray.from_arrays(cells, labels.shape[1])
         known = np.flatnonzero(cells.is_valid())  # a large graph may have few
         yield pa.record_batch({NODE: first + known, "label": cells.drop_null()})
@@ -196,7 +213,7 @@ def _label_cells(values: np.ndarray, where: str) -> pa.Array:
 
 def mask_tables(
     masks: Sequence[np.ndarray | None], count: int, where: str, node_type: str | None = None
-) -> list[Table]:
+) -> list[DataTable]:
     """Make a table for each split, from the three masks. Each is (nodes,) or (nodes, splits)."""
     given = {part: mask for part, mask in zip(_PARTS, masks, strict=True) if mask is not None}
     width = max((mask.size // count for mask in given.values()), default=0)
@@ -214,17 +231,17 @@ def mask_tables(
     return tables
 
 
-def split_table(parts: Sequence[np.ndarray], where: str, node_type: str | None = None) -> Table:
+def split_table(parts: Sequence[np.ndarray], where: str, node_type: str | None = None) -> DataTable:
     """Make one split from the rows that are listed for train, valid and test."""
     codes = np.repeat(np.arange(3, dtype=np.int8), [len(part) for part in parts])
     cells = {NODE: np.concatenate(parts), "split": pa.array(_PARTS).take(codes)}
-    column = Column("split", "split", pa.string(), "split")
+    column = DataColumn("split", "split", pa.string(), "split")
     return _of_nodes(where, len(codes), node_type, [column], partial(_one_batch, cells))
 
 
-def listed_labels(nodes: np.ndarray, labels: np.ndarray, where: str) -> Table:
+def listed_labels(nodes: np.ndarray, labels: np.ndarray, where: str) -> DataTable:
     """Make a table of the labels of just these nodes."""
-    column = Column("label", "label", pa.from_numpy_dtype(labels.dtype), "label")
+    column = DataColumn("label", "label", pa.from_numpy_dtype(labels.dtype), "label")
     stream = partial(_one_batch, {NODE: nodes, "label": labels})
     return _of_nodes(where, len(nodes), None, [column], stream)
 
@@ -237,10 +254,10 @@ def _of_nodes(
     where: str,
     rows: int,
     node_type: str | None,
-    columns: list[Column],
-    stream: Callable[[Sequence[str]], Batches],
-) -> Table:
+    columns: list[DataColumn],
+    stream: BatchStream,
+) -> DataTable:
     references = {NODE: node_type}
-    return Table(
+    return DataTable(
         name=None, where=where, rows=rows, streams=[stream], columns=columns, references=references
     )

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from satg_scale.data.base import Schema
-from satg_scale.data.database import Table
+from satg_scale.data.database import DataTable
 from satg_scale.data.readers.arrays import EdgeArray
 from satg_scale.data.summary import Summary
 from satg_scale.errors import InputError
@@ -25,7 +25,7 @@ def typed_edge_tables(
     node_types: Collection[str | None],
     saved: Schema | None,
     summary: Summary,
-) -> list[Table]:
+) -> list[DataTable]:
     """A type is called by its relation, and by its ends too where several share that."""
     for (source, _, target), array in edges.items():
         if unknown := {source, target} - set(node_types):

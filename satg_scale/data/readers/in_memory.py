@@ -10,9 +10,15 @@ import numpy as np
 import xxhash
 
 from satg_scale.data.base import Part
-from satg_scale.data.database import Database, Table
+from satg_scale.data.database import Database, DataTable
 from satg_scale.data.readers import checks
-from satg_scale.data.readers.arrays import Array, EdgeArray, label_table, mask_tables, node_table
+from satg_scale.data.readers.arrays import (
+    EdgeArray,
+    NodeArray,
+    label_table,
+    mask_tables,
+    node_table,
+)
 from satg_scale.data.readers.edge_types import Triple, title, typed_edge_tables
 from satg_scale.data.readers.tensors import as_features, as_labels, convert, shape_of
 from satg_scale.data.source import DatabaseSource
@@ -69,12 +75,14 @@ class InMemory(DatabaseSource):
 
         summary = Summary()
         _warn_of_unused("Data", _unused(data, _edges_key(data), "x", "y", *_MASKS), summary)
-        matrix = None if features is None else Array.held(features, "The feature matrix")
+        matrix = None if features is None else NodeArray.held(features, "The feature matrix")
         labelled = labels is not None and not self.saved
         return Database(
             name="graph",
             tables=[node_table(count, matrix), EdgeArray.held(edges, "The edge array").table()],
-            labels=label_table(Array.held(labels, "The label array"), count) if labelled else None,
+            labels=label_table(NodeArray.held(labels, "The label array"), count)
+            if labelled
+            else None,
             splits=mask_tables(_masks_of(data), count, "the Data"),
             summary=summary,
         )
@@ -92,7 +100,7 @@ class InMemory(DatabaseSource):
         nodes = {}
         for name, attributes in sorted(types.items()):
             features = as_features(attributes.get("x"))
-            matrix = None if features is None else Array.held(features, f"data[{name!r}].x")
+            matrix = None if features is None else NodeArray.held(features, f"data[{name!r}].x")
             nodes[name] = node_table(_count(attributes, least.get(name, 0)), matrix, name)
             used = ("x", "y", *_MASKS) if name == labelled else ("x",)
             unused += [f"{name}.{each}" for each in _unused(attributes, *used)]
@@ -101,7 +109,7 @@ class InMemory(DatabaseSource):
         labels, splits = None, []
         if labelled is not None and not self.saved:
             where, count = f"data[{labelled!r}]", nodes[labelled].rows
-            values = Array.held(as_labels(types[labelled]["y"]), f"{where}.y")
+            values = NodeArray.held(as_labels(types[labelled]["y"]), f"{where}.y")
             labels = label_table(values, count, labelled)
             splits = mask_tables(_masks_of(types[labelled]), count, where, labelled)
         summary = Summary()
@@ -116,7 +124,7 @@ class InMemory(DatabaseSource):
         )
 
 
-def _digest(table: Table) -> str:
+def _digest(table: DataTable) -> str:
     digest = xxhash.xxh3_128(repr([column.type for column in table.columns]).encode())
     for batch in table.read(*table.references, *(column.key for column in table.columns)):
         digest.update(batch.serialize())

@@ -15,7 +15,13 @@ from satg_scale.data.base import BATCH_BYTES, Pairs, Part
 from satg_scale.data.database import Database
 from satg_scale.data.inputs import fingerprint_files, reading
 from satg_scale.data.readers import checks
-from satg_scale.data.readers.arrays import Array, EdgeArray, label_table, mask_tables, node_table
+from satg_scale.data.readers.arrays import (
+    EdgeArray,
+    NodeArray,
+    label_table,
+    mask_tables,
+    node_table,
+)
 from satg_scale.data.source import DatabaseSource
 from satg_scale.data.summary import Summary
 from satg_scale.errors import InputError
@@ -107,11 +113,11 @@ class _Picker:
                 return name
         return None
 
-    def array(self, name: str | None, prefix: str) -> Array | None:
+    def array(self, name: str | None, prefix: str) -> NodeArray | None:
         """Return the dense array of this name, or else gnn-benchmark's sparse one, loaded whole."""
         archive = self._archive
         if name:
-            return Array.archived(archive, name, self._scratch)
+            return NodeArray.archived(archive, name, self._scratch)
         if f"{prefix}_data" not in archive:
             return None
         self.used.update(f"{prefix}_{key}" for key in _CSR)
@@ -119,7 +125,7 @@ class _Picker:
         with reading(archive.url):
             matrix = csr_array(tuple(parts), tuple(shape.tolist()))
             matrix.check_format()
-        return Array.held(matrix, archive.where(f"{prefix}_data"))
+        return NodeArray.held(matrix, archive.where(f"{prefix}_data"))
 
 
 def _mask(archive: Archive, key: str | None, count: int) -> np.ndarray | None:
@@ -130,7 +136,7 @@ def _mask(archive: Archive, key: str | None, count: int) -> np.ndarray | None:
     return mask if key.endswith("_mask") and mask.shape[:1] == (count,) else mask.T
 
 
-def _edge_list(archive: Archive, key: str, of_nodes: Array | None) -> tuple[int, EdgeArray]:
+def _edge_list(archive: Archive, key: str, of_nodes: NodeArray | None) -> tuple[int, EdgeArray]:
     """Return the number of nodes, and the edges."""
     shape, _, dtype = archive.header(key)
     axis = checks.edge_axis(shape, dtype, archive.where(key))

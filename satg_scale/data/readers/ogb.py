@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from satg_scale.data.base import EdgeStream, Pairs, Part
-from satg_scale.data.database import Database, Table
+from satg_scale.data.database import Database, DataTable
 from satg_scale.data.inputs import fingerprint_files, names_in
 from satg_scale.data.readers import checks, ogb_layouts
 from satg_scale.data.readers.arrays import label_table, node_table, split_table
 from satg_scale.data.readers.edge_types import typed_edge_tables
-from satg_scale.data.readers.ogb_layouts import BINARY_LABELS, EDGES, NODE_COUNT, Layout
+from satg_scale.data.readers.ogb_layouts import BINARY_LABELS, EDGES, NODE_COUNT, OgbArrays
 from satg_scale.data.readers.split_files import read_ogb_split
 from satg_scale.data.source import DatabaseSource
 from satg_scale.data.summary import Summary
@@ -54,7 +54,8 @@ class OgbFolder(DatabaseSource):
     def read(self, scratch: Path, memory: int) -> Database:
         # Text is parsed as float32, unless a model has an origin to subtract first.
         precise = any(each.get("origin") for each in (self.saved and self.saved.encoders) or ())
-        layout, summary = ogb_layouts.read_layout(self._raw, scratch, precise), Summary()
+        layout = ogb_layouts.read_layout(self._raw, scratch, precise)
+        summary = Summary()
         nodes = checks.node_count(sum(layout.counts.values()), self.folder)
         node_tables = [
             node_table(count, layout.features.get(name), name)
@@ -82,17 +83,17 @@ class OgbFolder(DatabaseSource):
             ogb_name=published,
         )
 
-    def _labels_and_splits(self, layout: Layout) -> tuple[Table | None, list[Table]]:
+    def _labels_and_splits(self, layout: OgbArrays) -> tuple[DataTable | None, list[DataTable]]:
         if len(layout.labels) > 1:
             raise InputError(
                 f"Labels lie on one node type, and in {self._raw} "
                 f"{', '.join(map(repr, layout.labels))} each have some. Export the graph with "
                 "those of the type to predict."
             )
+        if not (layout.labels or layout.edges):
+            return None, []  # the splits of a typed graph are those of its labelled type
         name = next(iter(layout.labels), None)
         if name not in layout.counts:
-            if name is None:
-                return None, []
             raise InputError(
                 f"{self._raw} has labels for {name!r}, and its node types are "
                 f"{', '.join(map(str, layout.counts))}. Download or export the graph again."
@@ -102,7 +103,8 @@ class OgbFolder(DatabaseSource):
             lists = read_ogb_split(folder, name)
             parts = [checks.rows_within(rows, count, url, name) for url, rows in lists]
             splits.append(split_table(parts, folder, name))
-        return label_table(layout.labels[name], count, name) if layout.labels else None, splits
+        labels = label_table(layout.labels[name], count, name) if layout.labels else None
+        return labels, splits
 
     def _counts_both_ways(self) -> bool:
         """Return whether the graph is known to be undirected, and is read with direction."""
@@ -115,7 +117,7 @@ class OgbFolder(DatabaseSource):
         names = ", ".join(split.rpartition("/")[2] for split in self.split_folders)
         return None if SYNTHETIC_MARK in self._files else _PUBLISHED.get((nodes, edge_rows, names))
 
-    def _remark(self, layout: Layout, published: str | None, summary: Summary) -> None:
+    def _remark(self, layout: OgbArrays, published: str | None, summary: Summary) -> None:
         if published and not layout.features:
             summary.warn(f"This copy of {published} has no features: results are structure-only.")
         if published in _UNDIRECTED:

@@ -10,7 +10,7 @@ from satg_scale.data import gzip_csv
 from satg_scale.data.archive import Archive
 from satg_scale.data.base import Pairs
 from satg_scale.data.inputs import names_in
-from satg_scale.data.readers.arrays import Array, EdgeArray, csv_rows
+from satg_scale.data.readers.arrays import EdgeArray, NodeArray, csv_rows
 from satg_scale.data.readers.edge_types import Triple
 from satg_scale.errors import InputError
 
@@ -33,19 +33,19 @@ _USED = {"edge_reltype.csv.gz", "edge_reltype.npz"}.union(*FILES_OF.values())
 
 
 @dataclass
-class Layout:
+class OgbArrays:
     """The arrays of a folder, by node type. That is None where there is only one."""
 
     counts: dict[str | None, int]
     binary: bool
     unused: list[str]  # the names of further files or arrays
-    features: dict[str | None, Array] = field(default_factory=dict)
-    labels: dict[str | None, Array] = field(default_factory=dict)
+    features: dict[str | None, NodeArray] = field(default_factory=dict)
+    labels: dict[str | None, NodeArray] = field(default_factory=dict)
     edges: EdgeArray | None = None
     typed_edges: dict[Triple, EdgeArray] = field(default_factory=dict)
 
 
-def read_layout(raw: str, scratch: Path, precise: bool) -> Layout:
+def read_layout(raw: str, scratch: Path, precise: bool) -> OgbArrays:
     """Features that are text are parsed as float64 if `precise`."""
     files = names_in(raw)
     if _EDGE_ARRAYS in files:
@@ -60,44 +60,44 @@ def declared_counts(raw: str) -> tuple[int, int]:
     return _text_count(f"{raw}/{NODE_COUNT}"), _text_count(f"{raw}/{EDGE_COUNT}")
 
 
-def _text(raw: str, files: list[str]) -> Layout:
+def _text(raw: str, files: list[str]) -> OgbArrays:
     nodes = _text_count(f"{raw}/{NODE_COUNT}")
-    layout = Layout({None: nodes}, False, [name for name in files if name not in _USED])
+    layout = OgbArrays({None: nodes}, False, [name for name in files if name not in _USED])
     layout.edges = _text_edges(raw)
     if FEATURES in files:
-        layout.features[None] = Array.in_csv(f"{raw}/{FEATURES}", nodes, np.float32)
+        layout.features[None] = NodeArray.in_csv(f"{raw}/{FEATURES}", nodes, np.float32)
     if LABELS in files:
-        layout.labels[None] = Array.in_csv(f"{raw}/{LABELS}", nodes, np.float64)
+        layout.labels[None] = NodeArray.in_csv(f"{raw}/{LABELS}", nodes, np.float64)
     return layout
 
 
-def _binary(raw: str, files: list[str], scratch: Path) -> Layout:
+def _binary(raw: str, files: list[str], scratch: Path) -> OgbArrays:
     data = Archive(f"{raw}/{BINARY}")
     unused = [name for name in data.names if name not in ("edge_index", "node_feat")]
-    layout = Layout({None: _binary_count(data, "num_nodes_list")}, True, unused)
+    layout = OgbArrays({None: _binary_count(data, "num_nodes_list")}, True, unused)
     layout.edges = _binary_edges(data, "edge_index", _binary_count(data, "num_edges_list"))
     if "node_feat" in data:
-        layout.features[None] = Array.archived(data, "node_feat", scratch)
+        layout.features[None] = NodeArray.archived(data, "node_feat", scratch)
     if BINARY_LABELS in files:
         labels = Archive(f"{raw}/{BINARY_LABELS}")
-        layout.labels[None] = Array.archived(labels, "node_label", scratch)
+        layout.labels[None] = NodeArray.archived(labels, "node_label", scratch)
     return layout
 
 
-def _typed_text(raw: str, files: list[str], dtype: type[np.number]) -> Layout:
+def _typed_text(raw: str, files: list[str], dtype: type[np.number]) -> OgbArrays:
     """Read the layout of ogbn-mag."""
     counts = _by_type(f"{raw}/{_COUNTS}")
     if not all(count.isdecimal() for count in counts.values()):
         raise InputError(
             f"{raw}/{_COUNTS} has a count that is not a whole number. Export it again."
         )
-    layout = Layout({name: int(count) for name, count in counts.items()}, False, [])
+    layout = OgbArrays({name: int(count) for name, count in counts.items()}, False, [])
     found = set()
     for name, count in layout.counts.items():
         folder = f"{raw}/node-feat/{name}"
         found.update(names_in(folder))
         if FEATURES in names_in(folder):
-            layout.features[name] = Array.in_csv(f"{folder}/{FEATURES}", count, dtype)
+            layout.features[name] = NodeArray.in_csv(f"{folder}/{FEATURES}", count, dtype)
     for row in gzip_csv.read_words(f"{raw}/{_TRIPLES}"):
         triple = _triple(row, f"{raw}/{_TRIPLES}")
         folder = f"{raw}/relations/{'___'.join(triple)}"
@@ -108,21 +108,21 @@ def _typed_text(raw: str, files: list[str], dtype: type[np.number]) -> Layout:
     for name, flag in flags.items():
         if flag.lower() in ("true", "1"):
             url = f"{raw}/node-label/{name}/{LABELS}"
-            layout.labels[name] = Array.in_csv(url, layout.counts.get(name, 0), np.float64)
+            layout.labels[name] = NodeArray.in_csv(url, layout.counts.get(name, 0), np.float64)
     return layout
 
 
-def _typed_binary(raw: str, files: list[str], scratch: Path) -> Layout:
+def _typed_binary(raw: str, files: list[str], scratch: Path) -> OgbArrays:
     """Read the layout that ogb's DatasetSaver writes."""
 
-    def arrays(file: str) -> dict[str | None, Array]:
+    def arrays(file: str) -> dict[str | None, NodeArray]:
         if file not in files:
             return {}
         archive = Archive(f"{raw}/{file}")
-        return {name: Array.archived(archive, name, scratch) for name in archive.names}
+        return {name: NodeArray.archived(archive, name, scratch) for name in archive.names}
 
     node_counts = Archive(f"{raw}/{_NODE_COUNTS}")
-    layout = Layout(
+    layout = OgbArrays(
         counts={name: _binary_count(node_counts, name) for name in node_counts.names},
         binary=True,
         unused=[name for name in files if name.endswith(".npz") and name not in _USED],

@@ -74,7 +74,8 @@ def _test_set(saved: Any, url: str, nodes: int) -> LinkTestSet:
     if not isinstance(saved, dict) or "source_node" not in saved:
         return LinkTestSet(rows("edge", None, 2), rows("edge_neg", None, 2))
     sources = rows("source_node", None)
-    true, false = rows("target_node", len(sources)), rows("target_node_neg", len(sources), None)
+    true = rows("target_node", len(sources))
+    false = rows("target_node_neg", len(sources), None)
     negatives = np.column_stack([sources.repeat(false.shape[1]), false.ravel()])
     return LinkTestSet(np.column_stack([sources, true]), negatives, grouped=True)
 

@@ -15,7 +15,7 @@ from satg_scale.data.base import Part
 from satg_scale.data.database import Database
 from satg_scale.data.inputs import fingerprint_files, reading
 from satg_scale.data.readers import checks
-from satg_scale.data.readers.arrays import Array, EdgeArray, label_table, node_table
+from satg_scale.data.readers.arrays import EdgeArray, NodeArray, label_table, node_table
 from satg_scale.data.source import DatabaseSource
 from satg_scale.errors import InputError
 
@@ -67,14 +67,14 @@ class Planetoid(DatabaseSource):
             tested = np.array(file.read().split(), np.int64)
         edges, listed = self._edges()
         nodes = checks.node_count(max(listed, tested.max(initial=-1) + 1), f"{stem}.graph")
-        features = Array.held(self._placed("allx", "tx", tested, nodes), f"{stem}.allx")
+        features = NodeArray.held(self._placed("allx", "tx", tested, nodes), f"{stem}.allx")
         flags = self._placed("ally", "ty", tested, nodes).toarray() != 0
         labels = flags if (flags.sum(axis=1) > 1).any() else flags.argmax(axis=1)[:, None]
         labels = np.where(flags.any(axis=1, keepdims=True), labels, np.nan)
         return Database(
             name=self.name,
             tables=[node_table(nodes, features), EdgeArray.held(edges, f"{stem}.graph").table()],
-            labels=label_table(Array.held(labels, f"{stem}.ally"), nodes),
+            labels=label_table(NodeArray.held(labels, f"{stem}.ally"), nodes),
         )
 
     def _edges(self) -> tuple[np.ndarray, int]:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from satg_scale.data.database import Stream
+from satg_scale.data.database import BatchStream
 from satg_scale.data.streams import stored_batches
 
 STREAM_ROWS = 2**23  # about, in each of the files that tasks read beside each other
 
 
-def store_batches(batches: Iterable[pa.RecordBatch], stem: Path) -> tuple[list[Stream], int]:
+def store_batches(batches: Iterable[pa.RecordBatch], stem: Path) -> tuple[list[BatchStream], int]:
     """Return a stream for each file, and the number of rows."""
-    streams: list[Stream] = []
+    streams: list[BatchStream] = []
     left = (batch for batch in batches if len(batch))
     total = 0
     for first in left:

@@ -30,8 +30,8 @@ class EdgeColumns:
         cls, db: DuckDB, spec: EdgeSpec, nodes: IdColumn | None, summary: Summary
     ) -> "EdgeColumns":
         options = spec.options
-        named = (*options.edge_column, options.weight_column, options.time_column)
-        named = (*named, options.edge_type_column)
+        others = options.weight_column, options.time_column, options.edge_type_column
+        named = [*options.edge_column, *others]
         if options.edge_header == "auto" and any(n and position(n) is None for n in named):
             options = replace(options, edge_header="yes")
         expected = graph.expected_edges(options, nodes)

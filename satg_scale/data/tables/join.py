@@ -7,7 +7,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from satg_scale.data.database import DRAW, SOURCE, TARGET, TIME, Batches, Column, Role, Table
+from satg_scale.data.database import (
+    DRAW,
+    SOURCE,
+    TARGET,
+    TIME,
+    Batches,
+    DataColumn,
+    DataTable,
+    Role,
+)
 from satg_scale.data.summary import Summary
 from satg_scale.data.tables import batches
 from satg_scale.data.tables.cell_sql import plain_cell, stated_types
@@ -37,7 +46,7 @@ class Join:
         self.nodes = types[edges.spec.source], types[edges.spec.target]
         self._dropped = 0
 
-    def table(self, stem: Path, summary: Summary) -> Table:
+    def table(self, stem: Path, summary: Summary) -> DataTable:
         """Set the joined edges aside, in files whose names start with `stem`."""
         edges, spec = self.edges, self.edges.spec
         cells = self._cells()
@@ -52,7 +61,7 @@ class Join:
         streams, rows = batches.store_batches(self._whole(joined), stem)
         if self._dropped:
             self._report(rows + self._dropped, self._dropped, summary)
-        return Table(
+        return DataTable(
             name=spec.name,
             where=edges.view.name,
             rows=rows,
@@ -75,16 +84,16 @@ class Join:
             cells.append(f"{view.text(edges.kind)} AS {_TYPE}")
         return cells
 
-    def _columns(self, schema: pa.Schema) -> list[Column]:
+    def _columns(self, schema: pa.Schema) -> list[DataColumn]:
         edges, names = self.edges, self.edges.view.names
         stated = stated_types(edges.view, edges.spec.options)
         columns = []
         for i in edges.columns:
             role: Role = "weight" if i == edges.weight else "feature"
             kind = "number" if role == "weight" else stated.get(i)
-            columns.append(Column(f"c{i}", names[i], schema.field(f"c{i}").type, role, kind))
+            columns.append(DataColumn(f"c{i}", names[i], schema.field(f"c{i}").type, role, kind))
         if edges.kind is not None:
-            columns.append(Column(_TYPE, names[edges.kind], pa.string(), "edge type"))
+            columns.append(DataColumn(_TYPE, names[edges.kind], pa.string(), "edge type"))
         return columns
 
     def _whole(self, joined: Batches) -> Batches:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from satg_scale.data.database import ID, NODE, TIME, Column, Table
+from satg_scale.data.database import ID, NODE, TIME, DataColumn, DataTable
 from satg_scale.data.summary import Summary
 from satg_scale.data.tables.batches import store_batches
 from satg_scale.data.tables.cell_sql import plain_cell
@@ -88,7 +88,7 @@ class LabelColumns:
         needed = "true" if self.apart else f"{view.text(self.columns[0])} IS NOT NULL"
         return TimeColumn.of(view, name, "--label-time-column", self.options, needed)
 
-    def labels(self, scratch: Path, summary: Summary) -> Table | None:
+    def labels(self, scratch: Path, summary: Summary) -> DataTable | None:
         if not self.columns:
             return None
         ids = self.holders[0]
@@ -106,7 +106,7 @@ class LabelColumns:
         types = schema.to_arrow_table().schema.types
         stated = "category" if is_category(self.options) else None
         columns = [
-            Column(f"c{i}", view.names[i], kind, "label", stated, "text")
+            DataColumn(f"c{i}", view.names[i], kind, "label", stated, "text")
             for i, kind in zip(self.columns, types, strict=False)
         ]
         table = self._joined(ids, cells, columns, scratch / "labels", self.time)
@@ -114,7 +114,7 @@ class LabelColumns:
             raise InputError(f"{view.name} has no row with a node's id and a time.")
         return table
 
-    def splits(self, scratch: Path, given: str | None, summary: Summary) -> list[Table]:
+    def splits(self, scratch: Path, given: str | None, summary: Summary) -> list[DataTable]:
         """Return the split in these tables, if any. It need not be here if --split is `given`."""
         options, holders = self.options, self.holders
         if self.time:
@@ -139,26 +139,26 @@ class LabelColumns:
             summary.warn(f"The masks in {masked.view.name} are not used as the split.")
         return found
 
-    def split_column(self, ids: IdColumn, column: int, scratch: Path) -> Table:
-        words = Column("split", ids.view.names[column], pa.string(), "split")
+    def split_column(self, ids: IdColumn, column: int, scratch: Path) -> DataTable:
+        words = DataColumn("split", ids.view.names[column], pa.string(), "split")
         return self._joined(ids, [f"{ids.view.text(column)} AS split"], [words], scratch / "split")
 
-    def masks(self, ids: IdColumn, scratch: Path) -> Table:
+    def masks(self, ids: IdColumn, scratch: Path) -> DataTable:
         view, cells, columns = ids.view, [], []
         for name, part in _MASKS.items():
             if (column := view.find(name)) is not None:
                 cells.append(f"{view.text(column)} AS {part}")
-                columns.append(Column(part, view.names[column], pa.string(), "mask"))
+                columns.append(DataColumn(part, view.names[column], pa.string(), "mask"))
         return self._joined(ids, cells, columns, scratch / "split")
 
     def _joined(
         self,
         ids: IdColumn,
         cells: list[str],
-        columns: list[Column],
+        columns: list[DataColumn],
         stem: Path,
         time: TimeColumn | None = None,
-    ) -> Table:
+    ) -> DataTable:
         view = ids.view
         given = f"SELECT {ids.key} AS {ID}, {', '.join(cells)}"
         if time:
@@ -168,7 +168,7 @@ class LabelColumns:
         query = f"SELECT node.row AS {NODE}, given.* FROM ({given}) given JOIN node USING (id)"
         batches = view.db.connection.sql(query).to_arrow_reader(_BATCH_CELLS // (2 + len(cells)))
         streams, rows = store_batches(batches, stem)
-        return Table(
+        return DataTable(
             name=None,
             where=view.name,
             rows=rows,

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from satg_scale.data.base import MAX_NODES, Schema
-from satg_scale.data.database import Database, Table
+from satg_scale.data.database import Database, DataTable
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
 from satg_scale.data.tables import graph
@@ -134,9 +134,11 @@ class Loader:
                     f"Labelled nodes with no edge early enough: {lone:,}, such as {examples}"
                 )
 
-    def _features(self, spec: NodeSpec, ids: IdColumn | None, labelled: bool) -> Table:
+    def _features(self, spec: NodeSpec, ids: IdColumn | None, labelled: bool) -> DataTable:
         where = ids.view.name if ids else self.specs.name
-        table = Table(name=spec.name, where=where, rows=self.db.count("node"), options=spec.options)
+        table = DataTable(
+            name=spec.name, where=where, rows=self.db.count("node"), options=spec.options
+        )
         if not ids:
             return table
         reserved = set()
@@ -148,7 +150,7 @@ class Loader:
         path = self.scratch / f"cells{len(self.nodes)}.parquet"
         return copy_features(table, ids, reserved, trained, path, self.sampling, self.summary)
 
-    def _with_ids(self, tables: list[Table]) -> list[Table]:
+    def _with_ids(self, tables: list[DataTable]) -> list[DataTable]:
         """Give all types of node ids of one type."""
         if (count := sum(table.rows for table in tables)) > MAX_NODES:
             raise InputError(f"The tables have {count:,} nodes, and the limit is {MAX_NODES:,}.")
@@ -162,7 +164,7 @@ class Loader:
             found.append(replace(table, ids=partial(stored_cells, path, _ID_BATCH)))
         return found
 
-    def _joined_edges(self) -> list[Table]:
+    def _joined_edges(self) -> list[DataTable]:
         return [
             Join(edges, self.nodes).table(self.scratch / f"edges{place}", self.summary)
             for place, edges in enumerate(self.edges)

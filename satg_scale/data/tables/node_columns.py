@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from satg_scale.data.database import ID, ROW, Batches, Column, Table
+from satg_scale.data.database import ID, ROW, Batches, DataColumn, DataTable
 from satg_scale.data.summary import Summary
 from satg_scale.data.tables.cell_sql import plain_cell, stated_types
 from satg_scale.data.tables.duck import parquet
@@ -21,14 +21,14 @@ _WIDE = 500  # columns. Each of DuckDB's threads holds about 100 KB for one
 
 
 def copy_features(
-    table: Table,
+    table: DataTable,
     ids: IdColumn,
     reserved: set[int],
     trained: list[str] | None,
     path: Path,
     sampling: bool,
     summary: Summary,
-) -> Table:
+) -> DataTable:
     """Give the table all but the id and `reserved` columns, or those that a model was `trained` on.
 
     Nodes that were added get blank cells, unless these tables are only a sample.
@@ -65,7 +65,7 @@ def copy_features(
     file = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16)
     schema = file.schema_arrow
     columns = [
-        Column(f"c{i}", view.names[i], schema.field(f"c{i}").type, "feature", stated.get(i))
+        DataColumn(f"c{i}", view.names[i], schema.field(f"c{i}").type, "feature", stated.get(i))
         for i in places
     ]
     stream = partial(_row_groups, file, rows.fetchnumpy()["row"])

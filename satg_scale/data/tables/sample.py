@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from satg_scale.data.database import Database, Estimate
+from satg_scale.data.database import Database, EstimatedSizes
 from satg_scale.data.tables.graph import IdColumn
 from satg_scale.data.tables.input_table import InputTable
 from satg_scale.data.tables.loading import Loader
@@ -49,7 +49,7 @@ def load_sample(loader: Loader) -> Database:
         "further on are not found"
     )
     labels_read = holders[0].view.share if holders else 1.0
-    return replace(database, estimate=Estimate(nodes, edge_rows, labels_read))
+    return replace(database, estimate=EstimatedSizes(nodes, edge_rows, labels_read))
 
 
 def _distinct(ids: IdColumn) -> float:

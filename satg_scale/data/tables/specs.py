@@ -80,10 +80,12 @@ class TableSpecs:
     @classmethod
     def read(cls, source: Any, options: TableOptions) -> "TableSpecs":
         """Read a TOML file, or a mapping of the same shape whose files may be frames."""
-        where, folder, document = "The source", "", source
-        if not isinstance(source, Mapping):
+        if isinstance(source, Mapping):
+            where, folder, document = "The source", "", source
+        else:
             where = absolute(source)
-            folder, document = where.rpartition("/")[0], _load(where)
+            folder = where.rpartition("/")[0]
+            document = _load(where)
         if odd := [key for key in document if key not in ("nodes", "edges")]:
             raise InputError(f"{where} has the key {odd[0]!r}. {_SHAPE} Settings go in --config.")
         nodes, edges = (_Section.all(where, folder, document, kind) for kind in ("nodes", "edges"))
@@ -162,26 +164,27 @@ class _Section:
         return table and replace(table, title=f"{self.name} {role.rstrip('0123456789')}")
 
     def options(self, options: TableOptions, *others: str) -> TableOptions:
-        own = {key: value for key, value in self.keys.items() if key not in others}
-        if odd := [key for key in own if key not in _OPTIONS]:
+        chosen = {key: value for key, value in self.keys.items() if key not in others}
+        if odd := [key for key in chosen if key not in _OPTIONS]:
             raise InputError(
                 f"{self.where} has the key {odd[0]!r}. It takes {', '.join(others)}, and the table "
                 "options, such as id_column or edge_column."
             )
-        if (model := own.get("text_model")) and self.folder:
+        if (model := chosen.get("text_model")) and self.folder:
             beside = os.path.join(self.folder, str(model))
-            own["text_model"] = beside if os.path.isdir(beside) else model
+            chosen["text_model"] = beside if os.path.isdir(beside) else model
         of_nodes = "labels" in others
-        if astray := [key for key in own if key in (_ONLY_EDGES if of_nodes else _ONLY_NODES)]:
+        if astray := [key for key in chosen if key in (_ONLY_EDGES if of_nodes else _ONLY_NODES)]:
             kind = "edges" if of_nodes else "nodes"
             raise InputError(
                 f"{self.where} has the key {astray[0]!r}. Move it under [{kind}.NAME]."
             )
-        return replace(options, **{key: checked(key, value) for key, value in own.items()})
+        return replace(options, **{key: checked(key, value) for key, value in chosen.items()})
 
     def edges(self, role: str, types: list[str], options: TableOptions) -> EdgeSpec:
-        own = self.options(options, "file", "source", "target")
-        ends = [self.keys.get(end, None if types[1:] else types[0]) for end in ("source", "target")]
+        chosen = self.options(options, "file", "source", "target")
+        only_type = types[0] if len(types) == 1 else None
+        ends = [self.keys.get(end, only_type) for end in ("source", "target")]
         for end, name in zip(("source", "target"), ends, strict=True):
             if name not in types:
                 fault = f"no {end}" if name is None else f"the {end} {name!r}, an unknown node type"
@@ -191,7 +194,7 @@ class _Section:
                 )
         if (table := self.table("file", role)) is None:
             raise InputError(f"{self.where} has no file. Give the path of its table.")
-        return EdgeSpec(self.name, table, ends[0], ends[1], own)
+        return EdgeSpec(self.name, table, ends[0], ends[1], chosen)
 
 
 def _narrowed(
@@ -207,8 +210,8 @@ def _narrowed(
             if len(lacking) == len(tables):
                 raise InputError(f"--{option.replace('_', '-')} {name}: no table has that column.")
             for i in lacking:
-                own = getattr(tables[i].options, option)
-                left = tuple(n for n in own if n != name) if isinstance(own, tuple) else None
+                chosen = getattr(tables[i].options, option)
+                left = tuple(n for n in chosen if n != name) if isinstance(chosen, tuple) else None
                 changed: dict[str, Any] = {option: left}
                 tables[i] = replace(tables[i], options=replace(tables[i].options, **changed))
     return tables

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.base import Labels
-from satg_scale.data.database import Database, Table
+from satg_scale.data.database import Database, DataTable
 from satg_scale.data.labels import read_labels
 from satg_scale.data.placement import Placement
 from satg_scale.data.records import EdgeSchema
@@ -69,9 +69,9 @@ def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndar
         return _ids(db), read_split(_placement(db, split))
 
 
-def _placement(db: DuckDB, table: Table, clock: str | None = None) -> Placement:
+def _placement(db: DuckDB, table: DataTable, clock: str | None = None) -> Placement:
     """Place a table's rows among the nodes that it names."""
-    nodes = Table(name=None, where=table.where, rows=db.count("node"))
+    nodes = DataTable(name=None, where=table.where, rows=db.count("node"))
     return Placement.of(table, Database(name=table.where, tables=[nodes], clock=clock))
 
 

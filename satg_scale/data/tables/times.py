@@ -124,9 +124,9 @@ def _of_text(view: SqlTable, text: str, where: str, options: TableOptions) -> tu
     moment = f"try_cast({text} AS {'TIMESTAMPTZ' if zoned else 'TIMESTAMP'})"
     iso = f"if(regexp_matches({text}, {_ISO}), epoch_us({moment})::DOUBLE, NULL)"
     if options.date_format:
-        own = _formatted(text, options.date_format)
-        if view.db.count(f"(FROM {view.sql} WHERE {own} IS NOT NULL LIMIT 1)"):
-            return f"coalesce({own}, {iso})", clock
+        formatted = _formatted(text, options.date_format)
+        if view.db.count(f"(FROM {view.sql} WHERE {formatted} IS NOT NULL LIMIT 1)"):
+            return f"coalesce({formatted}, {iso})", clock
     if 2 * numbers > cells:
         return _number(text), "number"
     if dated or not cells:
