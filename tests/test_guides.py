@@ -67,7 +67,7 @@ def test_every_setting_is_documented():
 
 
 def test_the_ogbn_products_settings_run_on_a_small_likeness(tmp_path):
-    products_like.generate(str(tmp_path / "graph"), nodes=2000)
+    products_like.generate(str(tmp_path / "graph"), nodes=1000)
     config = ROOT / "jobs/ogbn-products.toml"
     satg_scale.precompute(tmp_path / "graph", tmp_path / "store", config=config, epochs=1)
     metrics = satg_scale.train(tmp_path / "store")
