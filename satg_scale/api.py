@@ -5,9 +5,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from satg_scale.datasets.choose import GraphArguments
+from satg_scale.pipeline import explain as explaining
 from satg_scale.pipeline import plan as planning
 from satg_scale.pipeline import precompute as storing
+from satg_scale.pipeline import predict as predicting
 from satg_scale.pipeline import train as training
+from satg_scale.pipeline.kinds import choose_source
 from satg_scale.report.terminal import Terminal
 from satg_scale.result import Result
 from satg_scale.settings import Settings
@@ -38,7 +41,7 @@ def precompute(
     if out is None:
         raise TypeError("missing the argument 'out'")
     chosen = Settings.of(**settings)
-    graph = GraphArguments(source, edges, nodes, labels, features).choose(chosen)
+    graph = choose_source(GraphArguments(source, edges, nodes, labels, features), chosen)
     storing.precompute(graph, out, chosen, Terminal())
     return open_tokens(out)
 
@@ -63,7 +66,7 @@ def run(
 ) -> Result:
     """`precompute`, then `train`. Without `out`, in a temporary folder."""
     chosen, kept = Settings.of(**settings), None
-    graph = GraphArguments(source, edges, nodes, labels, features).choose(chosen)
+    graph = choose_source(GraphArguments(source, edges, nodes, labels, features), chosen)
     out = out or (kept := TemporaryDirectory(prefix="satg-run-")).name
     return Result(training.run(graph, out, chosen, Terminal()), files.absolute(out), kept)
 
@@ -79,7 +82,7 @@ def plan(
 ) -> dict[str, Any]:
     """Check a graph, and project the time, memory and disk of a `run` on it."""
     chosen = Settings.of(**settings)
-    graph = GraphArguments(source, edges, nodes, labels, features).choose(chosen)
+    graph = choose_source(GraphArguments(source, edges, nodes, labels, features), chosen)
     return planning.plan(graph, chosen, Terminal())
 
 
@@ -101,13 +104,13 @@ def predict(
     Returns the counts `nodes` and `new_nodes`, the `shifted_columns` and any `warnings`.
     Without `out`, returns a `Result` that holds those and the predictions.
     """
-    from satg_scale.pipeline.predict import predict
-
     given, chosen = GraphArguments(source, edges, nodes, labels, features), Settings.of(**settings)
     if out is not None:
-        return predict(model, given, out, chosen, match_ids, Terminal())
+        return predicting.predict(model, given, out, chosen, match_ids, Terminal())
     kept = TemporaryDirectory(prefix="satg-predict-")
-    report = predict(model, given, f"{kept.name}/{PREDICTIONS}", chosen, match_ids, Terminal())
+    report = predicting.predict(
+        model, given, f"{kept.name}/{PREDICTIONS}", chosen, match_ids, Terminal()
+    )
     return Result(report, kept.name, kept)
 
 
@@ -127,12 +130,12 @@ def explain(
 
     Given a graph as for `predict`, the node is one of that graph, and `run` may be a model.
     """
-    from satg_scale.pipeline.explain import explain, explain_later
-
     given, chosen = GraphArguments(source, edges, nodes, labels, features), Settings.of(**settings)
     if all(each is None for each in vars(given).values()):
-        return explain(files.absolute(run), str(node), chosen.tables.as_of)
-    return explain_later(files.absolute(run), str(node), given, chosen, match_ids, Terminal())
+        return explaining.explain(files.absolute(run), str(node), chosen.tables.as_of)
+    return explaining.explain_inference(
+        files.absolute(run), str(node), given, chosen, match_ids, Terminal()
+    )
 
 
 def open_tokens(store: Location) -> StoredTokens:

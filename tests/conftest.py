@@ -33,7 +33,7 @@ def quick_runs():
     """Draw no charts, and cut the trees' baseline short. They are most of a small run's cost."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("satg_scale.report.charts.draw", lambda *_: defaultdict(str))
-        patch.setattr("satg_scale.models.tree_bounds._EPOCHS", 2)
+        patch.setattr("satg_scale.models.boosting._EPOCHS", 2)
         yield
 
 

@@ -21,7 +21,7 @@ def test_the_kernels_the_model_and_the_loop_import_neither_ray_nor_zarr():
     modules = [
         "kernels.search",
         "kernels.torch_csr",
-        "pipeline.model_folder",
+        "pipeline.model",
         "models.transformer.loop",
     ]
     program = "; ".join(f"import satg_scale.{name}" for name in modules)

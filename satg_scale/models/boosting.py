@@ -1,21 +1,24 @@
-"""Growing LightGBM's trees on a sample of the packed rows, for any task's loss."""
+"""Growing LightGBM's trees on a sample of the training rows, for any task's loss."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from satg_scale.models.tree_bounds import MOST_COLUMNS, ROUNDS, Bounds
-from satg_scale.models.values import labels_of, values_of
+from satg_scale.models.head import TrainingSet
+from satg_scale.models.values import as_values
+from satg_scale.settings import TrainSettings
+from satg_scale.settings.groups import MOST_NUMERIC
 from satg_scale.store import Table
-from satg_scale.tasks import Task
-from satg_scale.tokens.layout import Layout
 
-_PATIENCE = 3  # epochs
-_UNVALIDATED = 10  # epochs, where no node validates
-_OTHER_COLUMNS = 64  # at least, beside the numbers
+MOST_COLUMNS = 256  # The trees read so many values, unless the quantities alone are nearly as many.
+MOST_OUTPUTS = 200  # Beside a transformer, a sample for more would hold too few of each class.
+ROUNDS = 10  # An epoch is so many rounds of boosting.
+_OTHER_COLUMNS = 64  # At least so many values are read beside the quantities.
+_EPOCHS, _UNVALIDATED_EPOCHS, _PATIENCE = 50, 10, 3
+_MOST_CELLS = 80_000_000  # Beside a transformer, this bounds rows x columns x outputs.
+_MOST_WORK = 1_000_000_000  # This bounds those cells times the epochs.
+_EVALUATED_OUTPUTS = 2**20
 _PARAMETERS = {
     "objective": "none",
     "metric": "none",
@@ -33,98 +36,127 @@ _PARAMETERS = {
 }
 
 
+class BoostingLimits(NamedTuple):
+    rows: int  # Training and validation each get at most so many.
+    epochs: int
+
+
+def boosting_limits(
+    settings: TrainSettings, rows: int, outputs: int, memory: int
+) -> BoostingLimits:
+    """As the head, the trees get what the memory holds. Otherwise their time is bounded."""
+    if settings.head == "trees":
+        return BoostingLimits(max(memory // row_bytes(outputs), 1), settings.epochs or 2 * _EPOCHS)
+    cells = MOST_COLUMNS * outputs
+    most = min(_MOST_CELLS // cells, 2**15)
+    return BoostingLimits(most, min(_MOST_WORK // (min(most, rows) * cells), _EPOCHS))
+
+
+def evaluated_rows(outputs: int) -> int:
+    """Return about how many rows of a split the trees score, where they are only a baseline."""
+    return _EVALUATED_OUTPUTS // outputs
+
+
+def row_bytes(outputs: int, columns: int = MOST_NUMERIC + _OTHER_COLUMNS) -> int:
+    """Return the memory for a training row and a validation row, with bins and gradients."""
+    return 2 * (6 * columns + 48 * outputs)
+
+
 @dataclass(frozen=True)
 class Boosting:
-    layout: Layout
-    task: Task
-    numeric: list[int]  # values that are always read
-    train: Table
-    valid: Table
-    bounds: Bounds
+    data: TrainingSet
+    limits: BoostingLimits
     seed: int
+    threads: int
 
-    def run(self, threads: int) -> tuple[str, dict[str, Any]]:
-        """The trees as LightGBM's text, and a record. Validation's loss says when to stop."""
+    def run(self) -> tuple[str, dict[str, Any]]:
+        """Return the trees as LightGBM's text, and a record. Validation says when to stop."""
         import lightgbm
 
-        task, columns = self.task, self._columns()
-        (inputs, labels), (valid, truth) = (
-            self._sample(table, columns) for table in (self.train, self.valid)
-        )
-        inputs[0, 0] += np.ptp(inputs, axis=0).max() == 0  # LightGBM refuses constant inputs
+        task, columns = self.data.task, self._choose_columns()
+        inputs, targets = self._sample(self.data.train, columns)
+        valid_inputs, valid_targets = self._sample(self.data.valid, columns)
+        if np.ptp(inputs, axis=0).max() == 0:
+            inputs[0, 0] += 1  # LightGBM refuses inputs that are all constant.
+        start, losses = self._constant_outputs(targets), []
+
+        def objective(added: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+            outputs = (start + added.reshape(len(targets), -1)).astype(np.float32)
+            loss, gradient = task.loss_and_gradient(outputs, targets)
+            losses.append(loss / len(targets))
+            curvature = task.curvature(outputs, targets)
+            return gradient.reshape(added.shape), curvature.reshape(added.shape)
+
+        of_run = {"num_class": task.outputs, "seed": self.seed, "num_threads": self.threads}
+        parameters = _PARAMETERS | of_run
+        booster = lightgbm.Booster(parameters, lightgbm.Dataset(inputs, params=parameters))
+        validates = len(valid_inputs) > 0
+        epochs = self.limits.epochs if validates else min(self.limits.epochs, _UNVALIDATED_EPOCHS)
+        valid_outputs = np.tile(start.astype(np.float32), (len(valid_inputs), 1))
         history: list[dict[str, float]] = []
-        start, loss, best = np.zeros(task.outputs), 0.0, 0
-
-        def slopes(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            nonlocal loss
-            leaf = torch.tensor(start + outputs.reshape(len(labels), -1), dtype=torch.float32)
-            total = task.loss(leaf.requires_grad_(), labels, 0.0)
-            loss, gradient = total.item() / len(labels), torch.autograd.grad(total, leaf)[0]
-            return gradient.numpy(), task.curvature(leaf.detach().numpy(), labels.numpy())
-
-        def objective(outputs: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-            gradient, curvature = slopes(outputs)
-            return gradient.reshape(outputs.shape), curvature.reshape(outputs.shape)
-
-        for _ in range(ROUNDS):  # Newton's steps, to the best answer for all rows alike
-            gradient, curvature = (each.sum(axis=0) for each in slopes(np.zeros(len(labels))))
-            start -= np.clip(gradient / (curvature + 1), -1, 1)
-        outputs = np.tile(start.astype(np.float32), (len(valid), 1))
-        given = _PARAMETERS | {"num_class": task.outputs, "seed": self.seed, "num_threads": threads}
-        booster = lightgbm.Booster(given, lightgbm.Dataset(inputs, params=given))
-        most = self.bounds.epochs if len(valid) else min(self.bounds.epochs, _UNVALIDATED)
-        while len(history) < min(most, best + _PATIENCE):
+        best = 0
+        while len(history) < min(epochs, best + _PATIENCE):
             done = booster.current_iteration()
             for _ in range(ROUNDS):
                 booster.update(fobj=objective)
-            history.append(entry := {"train_loss": loss})
-            if len(valid):
+            entry = {"train_loss": losses[-1]}
+            if validates:
                 if booster.current_iteration() > done:
-                    more = booster.predict(valid, done, raw_score=True, num_threads=threads)
-                    outputs += np.reshape(more, outputs.shape)
-                outcomes = task.judge(task.scores(outputs), truth.numpy())
-                entry["valid_loss"] = float(outcomes.loss.mean(dtype=np.float64))
-                entry["valid_score"] = task.merit(outcomes)
-            if not (best and len(valid)) or entry["valid_loss"] < history[best - 1]["valid_loss"]:
-                best, kept = len(history), outputs.copy()
+                    added = booster.predict(
+                        valid_inputs, done, raw_score=True, num_threads=self.threads
+                    )
+                    valid_outputs += np.reshape(added, valid_outputs.shape)
+                entry |= task.validation(task.evaluate(task.scores(valid_outputs), valid_targets))
+            history.append(entry)
+            if not (best and validates) or entry["valid_loss"] < history[best - 1]["valid_loss"]:
+                best, best_outputs = len(history), valid_outputs.copy()
         return booster.model_to_string(best * ROUNDS), {
             "columns": columns.tolist(),
             "start": start.tolist(),
-            "calibration": task.calibrated(kept, truth.numpy()).fitted,
+            "calibration": task.calibrated(best_outputs, valid_targets).fitted,
             "history": history,
             "best_epoch": best,
-            "train_nodes": len(labels),
+            "train_nodes": len(targets),
         }
 
-    def _columns(self) -> np.ndarray:
-        """The numbers, and the other values that correlate most with a label."""
-        count = max(MOST_COLUMNS, len(self.numeric) + _OTHER_COLUMNS)
-        rows, sums, squares, products, shares = 0, *(torch.zeros(()).double() for _ in range(4))
-        for values, labels in self._chunks(self.train):
-            if values.shape[1] <= count:
-                return np.arange(values.shape[1])
-            vectors = torch.from_numpy(self.task.label_vectors(labels.numpy())).float()
-            rows, shares = rows + len(values), shares + vectors.sum(dim=0).double()
-            sums = sums + values.sum(dim=0).double()
-            squares = squares + values.square().sum(dim=0).double()
-            products = products + (values.T @ vectors).double()
-        covariances = products - sums[:, None] * shares / rows
-        variances = (squares - sums**2 / rows + 1e-6 * rows).abs()[:, None] * (shares.abs() + 1)
-        merit = (covariances**2 / variances).amax(dim=1).numpy()
-        merit[self.numeric] = np.inf
-        return np.sort(np.argsort(-merit, kind="stable")[:count])
+    def _constant_outputs(self, targets: np.ndarray) -> np.ndarray:
+        """Find the best outputs for all rows alike, by Newton's method."""
+        task = self.data.task
+        constant = np.zeros(task.outputs)
+        for _ in range(ROUNDS):
+            outputs = np.tile(np.float32(constant), (len(targets), 1))
+            gradient = task.loss_and_gradient(outputs, targets)[1].sum(axis=0)
+            curvature = task.curvature(outputs, targets).sum(axis=0)
+            constant -= np.clip(gradient / (curvature + 1), -1, 1)
+        return constant
 
-    def _sample(self, table: Table, columns: np.ndarray) -> tuple[np.ndarray, torch.Tensor]:
-        inputs = np.empty((min(table.rows, self.bounds.rows), len(columns)), np.float32)
-        labels, done = [torch.from_numpy(np.empty(0, self.task.target))], 0
-        for values, more in self._chunks(table):
-            inputs[done : (done := done + len(values))] = values.numpy()[:, columns]
-            labels.append(more)
-        return inputs, torch.cat(labels)
+    def _choose_columns(self) -> np.ndarray:
+        """Choose the quantities, and the other values that correlate most with a label."""
+        data, width = self.data, len(self.data.typical)
+        count = max(MOST_COLUMNS, len(data.numeric) + _OTHER_COLUMNS)
+        if width <= count:
+            return np.arange(width)
+        rows, sums, squares = 0, np.zeros(width), np.zeros(width)
+        products, label_sums = np.zeros((width, 1)), np.zeros(1)
+        for chunk, targets in data.sample(data.train, self.limits.rows):
+            values = as_values(chunk, data.layout)
+            labels = data.task.label_vectors(targets).astype(np.float32)
+            rows += len(values)
+            sums += values.sum(axis=0)
+            squares += np.square(values).sum(axis=0)
+            label_sums = label_sums + labels.sum(axis=0)
+            products = products + values.T @ labels
+        covariances = products - sums[:, None] * label_sums / rows
+        variances = abs(squares - sums**2 / rows + 1e-6 * rows)[:, None] * (abs(label_sums) + 1)
+        relevance = (covariances**2 / variances).max(axis=1)
+        relevance[data.numeric] = np.inf
+        return np.sort(np.argsort(-relevance, kind="stable")[:count])
 
-    def _chunks(self, table: Table) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        """Packed rows are in random order, so the first are a sample."""
-        for chunk in table.chunks:
-            if (room := self.bounds.rows - chunk * table.chunk_rows) > 0 and table.rows:
-                rows = torch.from_numpy(table.read(chunk)[:room])
-                yield values_of(rows, self.layout), labels_of(rows, self.task)
+    def _sample(self, table: Table, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inputs = np.empty((min(table.rows, self.limits.rows), len(columns)), np.float32)
+        targets, done = [self.data.task.no_targets], 0
+        for rows, labels in self.data.sample(table, self.limits.rows):
+            inputs[done : done + len(rows)] = as_values(rows, self.data.layout)[:, columns]
+            targets.append(labels)
+            done += len(rows)
+        return inputs, np.concatenate(targets)

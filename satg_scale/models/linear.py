@@ -1,134 +1,141 @@
-"""The baseline: a linear model of a node's own features, fitted on a bounded sample."""
+"""A linear model of a node's own features. It is every report's weak baseline."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import load, save
 
-from satg_scale.data.base import TRAIN, VALID
 from satg_scale.engine import Workspace
-from satg_scale.graph import Dataset, Split
-from satg_scale.graph.statistics import scaled, scaler_for
-from satg_scale.models.base import Rows, Scores
+from satg_scale.graph.statistics import scaler_for
+from satg_scale.kernels.half import to_float32
+from satg_scale.models.head import Head, Prediction, PredictOptions, TrainingSet
+from satg_scale.models.values import as_values
+from satg_scale.settings import Settings
+from satg_scale.store import Table
 from satg_scale.tasks import Task
 from satg_scale.tasks.metrics import LOWER_IS_BETTER
 
-_SAMPLE_VALUES = 2**23  # in a sample's features, and in the few arrays that have a column a class
-_MOST_WEIGHTS = 2**18  # past this, the columns that are most often zero are left out
-_PENALTIES = (30.0, 3.0, 0.3)  # on half the squared weights, beside the summed loss
-_ITERATIONS = 25  # for each penalty, starting from the last one's weights
+_WEIGHTS = "linear.safetensors"
+_SAMPLE_VALUES = 2**23  # This bounds a sample's features, and its few arrays of outputs.
+_MOST_WEIGHTS = 2**18  # Past this, the columns that are most often zero are left out.
+_PENALTIES = (30.0, 3.0, 0.3)  # Each weighs half the squared weights against the summed loss.
+_ITERATIONS = 25  # Each penalty gets so many, starting from the last one's weights.
 
 
-@dataclass(frozen=True)
-class Features:
-    """The feature columns that the baseline reads, scaled as the model's are by default."""
+@dataclass(frozen=True, kw_only=True)
+class Linear(Head):
+    kind = "linear"
 
-    chosen: np.ndarray
-    scaler: dict[str, list[float]]
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> "Features":
-        fullest = np.argsort(np.negative(dataset.statistics["density"]), kind="stable")
-        chosen = np.sort(fullest[: _MOST_WEIGHTS // len(dataset.classes)])
-        return cls(chosen, scaler_for(dataset.statistics, standardise=True))
-
-    def of_nodes(self, dataset: Dataset, nodes: np.ndarray) -> np.ndarray:
-        if dataset.features is None:
-            return np.empty((len(nodes), 0), np.float32)
-        return scaled(dataset.features.take(nodes), self.scaler).take(self.chosen, axis=1)
-
-
-@dataclass(frozen=True)
-class Linear:
-    columns: Features
-    weights: np.ndarray  # (columns + 1, classes); the last row is the intercepts
-    task: Task
+    columns: np.ndarray  # It reads these columns of the first token.
+    weights: np.ndarray  # They are (columns + 1, outputs), and the last row is the intercepts.
 
     @classmethod
     def fit(
-        cls, workspace: Workspace, rows: Rows, split: Split, task: Task
-    ) -> tuple["Linear", dict[str, Any]]:
-        return workspace.engine.map([partial(cls._fit, rows.dataset, split, task)])[0]
+        cls, workspace: Workspace, data: TrainingSet, settings: Settings
+    ) -> tuple[Head, dict[str, Any]]:
+        return workspace.engine.map([partial(cls._fit, data, settings.tokens.scale_features)])[0]
 
     @classmethod
-    def _fit(cls, dataset: Dataset, split: Split, task: Task) -> tuple["Linear", dict[str, Any]]:
+    def _fit(cls, data: TrainingSet, standardised: bool) -> tuple[Head, dict[str, Any]]:
         """Validation chooses the penalty and the threshold. Without it, the second is used."""
-        columns = Features.of(dataset)
-        (inputs, labels), (valid, targets) = _samples(dataset, split, columns)
-        weights, path = np.zeros((len(columns.chosen) + 1, task.outputs), np.float32), []
+        task = data.task
+        by_density = np.argsort(np.negative(data.statistics["density"]), kind="stable")
+        columns = np.sort(by_density[: _MOST_WEIGHTS // task.outputs])
+        most = _SAMPLE_VALUES // (len(columns) + 4 * task.outputs)
+        inputs, targets = _sample(data, data.train, columns, most)
+        valid_inputs, valid_targets = _sample(data, data.valid, columns, most // 2)
+        centre, scale = _standardisation(data.statistics, columns, standardised)
+        inputs -= centre
+        inputs /= scale
+
+        standard, candidates = np.zeros((len(columns) + 1, task.outputs), np.float32), []
         for penalty in _PENALTIES:
-            path.append(weights := _descend(inputs, labels, task, penalty, weights))
+            standard = _minimise(inputs, targets, task, penalty, standard)
+            slopes = standard[:-1] / scale[:, None]
+            candidates.append(np.vstack([slopes, standard[-1] - centre @ slopes]))
 
-        def merit(weights: np.ndarray) -> float:
-            figure = task.merit(task.judge(task.scores(_logits(valid, weights)), targets))
-            return -figure if task.metric in LOWER_IS_BETTER else figure
+        def validation_score(weights: np.ndarray) -> float:
+            scores = task.scores(_outputs(valid_inputs, weights))
+            score = task.metric_value(task.evaluate(scores, valid_targets))
+            return -score if task.metric in LOWER_IS_BETTER else score
 
-        weights = max(path, key=merit) if len(valid) else path[1]
-        head = cls(columns, weights, task.calibrated(_logits(valid, weights), targets))
-        return head, {"train_nodes": len(labels), "features": len(columns.chosen)}
+        weights = max(candidates, key=validation_score) if len(valid_inputs) else candidates[1]
+        head = cls(
+            layout=data.layout,
+            task=task.calibrated(_outputs(valid_inputs, weights), valid_targets),
+            typical=data.typical,
+            columns=columns,
+            weights=weights,
+        )
+        return head, {"train_nodes": len(targets), "features": len(columns)}
 
-    def score(self, _: Workspace, rows: Rows) -> Scores:
-        def read(chunk: int, index: Any) -> np.ndarray:
-            inputs = self.columns.of_nodes(rows.dataset, rows.nodes(chunk)[index])
-            return self.task.scores(_logits(inputs, self.weights))
+    def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:
+        inputs = to_float32(self.layout.token(rows, 0).take(self.columns, axis=1))
+        token_weights = len(rows) * np.eye(len(self.layout.tokens))[0]
+        return Prediction(_outputs(inputs, self.weights), token_weights)
 
-        return Scores(read)
+    def save(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        arrays = {"columns": self.columns, "weights": self.weights}
+        return {"kind": self.kind}, {_WEIGHTS: save(arrays)}
 
+    @classmethod
+    def load(cls, record: dict[str, Any], saved: Mapping[str, bytes], **common: Any) -> Head:
+        arrays = load(saved[_WEIGHTS])
+        return cls(columns=arrays["columns"], weights=arrays["weights"], **common)
 
-def _samples(dataset: Dataset, split: Split, columns: Features) -> list[list[np.ndarray]]:
-    """The inputs and labels of a uniform sample of the training nodes, and of the validation."""
-    most = _SAMPLE_VALUES // (len(columns.chosen) + 4 * len(dataset.classes))
-    random, totals = np.random.default_rng(0), split.counts.sum(axis=1)
-    places = {  # among the split's nodes that are still to come
-        code: np.sort(random.choice(totals[code], min(totals[code], limit), replace=False))
-        for code, limit in ((TRAIN, most), (VALID, most // 2))
-    }
-    nothing = np.empty((0, len(columns.chosen)), np.float32), dataset.targets.take(np.empty(0, int))
-    parts = {code: [nothing] for code in places}
-    for chunk in split.codes.chunks:
-        codes, wanted = split.codes.read(chunk), {}
-        for code, ahead in places.items():
-            rows = np.flatnonzero(codes == code)
-            here = ahead < len(rows)
-            wanted[code], places[code] = rows[ahead[here]], ahead[~here] - len(rows)
-        if any(map(len, wanted.values())):
-            cases = np.concatenate(list(wanted.values())) + split.codes.span(chunk).start
-            both = columns.of_nodes(dataset, dataset.nodes_of(cases)), dataset.targets.take(cases)
-            for code, part in (
-                (TRAIN, slice(len(wanted[TRAIN]))),
-                (VALID, slice(len(wanted[TRAIN]), None)),
-            ):
-                parts[code].append((both[0][part], both[1][part]))
-    return [list(map(np.concatenate, zip(*each, strict=True))) for each in parts.values()]
+    def attribute(self, rows: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+        changes = as_values(rows, self.layout) - self.typical
+        slopes = np.zeros_like(changes)
+        slopes[:, self.columns] = emphasis @ self.weights[:-1].T
+        return changes * slopes
+
+    def outputs_of(self, values: np.ndarray) -> np.ndarray:
+        return _outputs(values[:, self.columns], self.weights)
+
+    @property
+    def ignored(self) -> list[int]:
+        return list(range(1, len(self.layout.tokens)))
 
 
-def _descend(
-    inputs: np.ndarray,
-    labels: np.ndarray,
-    task: Task,
-    penalty: float,
-    start: np.ndarray,
+def _sample(
+    data: TrainingSet, table: Table, columns: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    inputs, targets = [np.empty((0, len(columns)), np.float32)], [data.task.no_targets]
+    for rows, labels in data.sample(table, most):
+        inputs.append(to_float32(data.layout.token(rows, 0).take(columns, axis=1)))
+        targets.append(labels)
+    return np.concatenate(inputs), np.concatenate(targets)
+
+
+def _standardisation(
+    statistics: dict[str, list[float]], columns: np.ndarray, standardised: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centre and scale that take the tokens' columns to the default scaling."""
+    wanted, applied = scaler_for(statistics, True), scaler_for(statistics, standardised)
+    centre = np.subtract(wanted["centre"], applied["centre"]) / applied["scale"]
+    scale = np.divide(wanted["scale"], applied["scale"])
+    return centre[columns].astype(np.float32), scale[columns].astype(np.float32)
+
+
+def _minimise(
+    inputs: np.ndarray, targets: np.ndarray, task: Task, penalty: float, start: np.ndarray
 ) -> np.ndarray:
-    import torch
     from scipy.optimize import minimize
 
-    targets = torch.from_numpy(labels.astype(np.int64) if labels.ndim == 1 else labels)
-
-    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape).astype(np.float32)
-        outputs = torch.from_numpy(_logits(inputs, weights)).double().requires_grad_()
-        total = task.loss(outputs, targets, 0.0)
-        loss, errors = total.item(), torch.autograd.grad(total, outputs)[0].float().numpy()
+        loss, errors = task.loss_and_gradient(_outputs(inputs, weights).astype(np.float64), targets)
+        errors = errors.astype(np.float32)
         gradient = np.vstack([inputs.T @ errors + penalty * weights[:-1], errors.sum(axis=0)])
         return loss + penalty * np.square(weights[:-1]).sum() / 2, gradient.ravel().astype(float)
 
     options = {"maxiter": _ITERATIONS}
-    fitted = minimize(
-        loss_and_gradient, start.ravel(), method="L-BFGS-B", jac=True, options=options
-    )
+    fitted = minimize(objective, start.ravel(), method="L-BFGS-B", jac=True, options=options)
     return fitted.x.reshape(start.shape).astype(np.float32)
 
 
-def _logits(inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _outputs(inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return inputs @ weights[:-1] + weights[-1]

@@ -1,4 +1,4 @@
-"""Copy the training and validation rows, once, into shuffled arrays that can be streamed."""
+"""Copying the training and validation rows, once, into shuffled arrays that can be streamed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,93 +9,107 @@ import numpy as np
 from satg_scale.data.base import SPLITS, TRAIN, VALID
 from satg_scale.engine import SCRATCH, Budget, Shuffle, Stage, Workspace
 from satg_scale.engine.stage import balanced
-from satg_scale.graph import Dataset, Examples, Split
+from satg_scale.graph import Examples, Split
 from satg_scale.kernels.hashing import draws
 from satg_scale.store import Checksums, Table
-from satg_scale.tokens.layout import LABEL, PLACE, value_bytes
-from satg_scale.tokens.sequences import Sequences
+from satg_scale.tokens.layout import LABEL, POSITION, aligned
+from satg_scale.tokens.sequences import NodeSequences
 
 CHUNK_BYTES = 4 * 2**20
-_PARTS = 8  # scattering tasks; more where that leaves each over 64 chunks of nodes
+_FEWEST_TASKS, _MOST_CHUNKS_PER_TASK = 8, 64
 
 
-def pack(
-    workspace: Workspace, dataset: Dataset, sequences: Sequences, split: Split, seed: int
+def packed_array(stage: Stage, name: str, rows: int, row_bytes: int) -> Table:
+    """Declare an array of rows of bytes, in chunks of a size that suits streaming."""
+    return stage.array(name, rows, _chunk_rows(rows, row_bytes), np.uint8, row_bytes)
+
+
+def pack_split(
+    workspace: Workspace, sequences: NodeSequences, split: Split, seed: int
 ) -> tuple[Table, Table]:
+    """Return the training rows and the validation rows, each with its target."""
+    dataset, row_bytes = sequences.dataset, sequences.layout.row_bytes
+    if dataset.values:
+        row_bytes += aligned(dataset.values.width * dataset.values.dtype.itemsize)
+    sizes = split.counts.sum(axis=1).tolist()
+    chunk_rows = _chunk_rows(sizes[TRAIN] + sizes[VALID], row_bytes)
     recipe = [sequences.digest, split.codes.digest, dataset.targets.digest, seed, CHUNK_BYTES]
     with workspace.stage("scratch/rows", "training rows", recipe=recipe) as stage:
         stage.steps = 3
-        sizes, row_bytes = split.counts.sum(axis=1).tolist(), sequences.layout.row_bytes
-        if values := dataset.values:
-            row_bytes += value_bytes(values.width * values.dtype.itemsize)
-        fitting = max(min(CHUNK_BYTES // row_bytes, sizes[TRAIN] + sizes[VALID]), 1)
         train, valid = (
-            stage.array(SPLITS[code], sizes[code], fitting, np.uint8, row_bytes)
+            stage.array(SPLITS[code], sizes[code], chunk_rows, np.uint8, row_bytes)
             for code in (TRAIN, VALID)
         )
         if stage.lacks(train) or stage.lacks(valid):
             shuffle = Shuffle(stage.folder, f"{SCRATCH}spills")
-            places = stage.table(f"{SCRATCH}places", sequences.examples.like, np.int32)
-            stage.put(places, _places(sequences.examples, split, seed, len(train.chunks) * fitting))
-            _scatter_all(stage, _Scatter(sequences, dataset.targets, places, shuffle, fitting))
+            positions = stage.table(f"{SCRATCH}positions", sequences.examples.like, np.int32)
+            valid_start = len(train.chunks) * chunk_rows
+            stage.put(positions, _positions(sequences.examples, split, seed, valid_start))
+            _Scatter(sequences, positions, shuffle, chunk_rows).run(stage)
             stage.fill([train], partial(_gather, shuffle, row_bytes, 0))
             if valid.rows:
                 stage.fill([valid], partial(_gather, shuffle, row_bytes, len(train.chunks)))
     return train, valid
 
 
-def _places(examples: Examples, split: Split, seed: int, valid_start: int) -> np.ndarray:
-    """Each example's row in the training array, or after it in the validation array, or -1."""
-    codes = np.concatenate([examples.take(split.codes, c) for c in examples.like.chunks])
-    places = np.full(len(codes), -1, np.int32)
+def _chunk_rows(rows: int, row_bytes: int) -> int:
+    return max(min(CHUNK_BYTES // row_bytes, rows), 1)
+
+
+def _positions(examples: Examples, split: Split, seed: int, valid_start: int) -> np.ndarray:
+    """Return each example's row in the training array, or after it in validation's, or -1."""
+    codes = np.concatenate([examples.take(split.codes, chunk) for chunk in examples.like.chunks])
+    positions = np.full(len(codes), -1, np.int32)
     for code, start in ((TRAIN, 0), (VALID, valid_start)):
-        nodes = np.flatnonzero(codes == code)
-        keys = examples.nodes.take(examples.listed.take(nodes) if examples.listed else nodes)
-        places[nodes[np.argsort(draws(keys, "order", seed))]] = start + np.arange(len(nodes))
-    return places
+        chosen = np.flatnonzero(codes == code)
+        keys = examples.nodes.take(examples.listed.take(chosen) if examples.listed else chosen)
+        positions[chosen[np.argsort(draws(keys, "order", seed))]] = start + np.arange(len(chosen))
+    return positions
 
 
 @dataclass(frozen=True)
 class _Scatter:
-    sequences: Sequences
-    labels: Table
-    places: Table
+    """Sends each row to the bucket of the packed chunk that it belongs in."""
+
+    sequences: NodeSequences
+    positions: Table
     shuffle: Shuffle
     chunk_rows: int
 
-    def run(self, chunks: list[int], budget: Budget) -> Checksums:
-        pieces = (piece for chunk in chunks for piece in self._pieces(chunk))
-        written = self.shuffle.scatter(chunks[0], pieces, budget.memory // 4)
-        return written | self.shuffle.folder.write(f"{SCRATCH}spilt-{chunks[0]}", b"")
-
-    def _pieces(self, chunk: int) -> Iterator[tuple[int, np.ndarray]]:
-        """A chunk's training and validation rows, by the packed chunk that they go to."""
-        places = self.places.read(chunk)
-        wanted = np.argsort(places)[np.count_nonzero(places < 0) :]
-        if len(wanted):
-            rows = self.sequences.read(chunk, wanted)
-            labels = self.sequences.examples.take(self.labels, chunk)[wanted]
-            if labels.ndim == 1:
-                _column(rows, LABEL)[:] = labels
-            else:
-                size = (labels := labels.view(np.uint8)).shape[1]
-                rows = np.hstack([rows, np.pad(labels, [(0, 0), (0, value_bytes(size) - size)])])
-            _column(rows, PLACE)[:] = places[wanted]
-            buckets, starts = np.unique(places[wanted] // self.chunk_rows, return_index=True)
-            yield from zip(buckets.tolist(), np.split(rows, starts[1:]), strict=True)
-
-
-def _scatter_all(stage: Stage, scatter: _Scatter) -> None:
-    """The parts follow from the data alone, so that a rerun finds the finished ones."""
-    chunks = scatter.places.chunks
-    parts = balanced(chunks, [1] * len(chunks), max(_PARTS, len(chunks) // 64))
-    stage.engine.run(
-        [
-            stage.shard(partial(scatter.run, part, stage.engine.budget), 1 / len(parts))
+    def run(self, stage: Stage) -> None:
+        """The tasks follow from the data alone, so that a rerun finds the finished ones."""
+        chunks = self.positions.chunks
+        count = max(_FEWEST_TASKS, len(chunks) // _MOST_CHUNKS_PER_TASK)
+        parts = balanced(chunks, [1] * len(chunks), count)
+        shards = [
+            stage.shard(partial(self._scatter, part, stage.engine.budget), 1 / len(parts))
             for part in parts
-            if not stage.has(f"{SCRATCH}spilt-{part[0]}")
+            if not stage.has(f"{SCRATCH}scattered-{part[0]}")
         ]
-    )
+        stage.engine.run(shards)
+
+    def _scatter(self, chunks: list[int], budget: Budget) -> Checksums:
+        pieces = (piece for chunk in chunks for piece in self._by_bucket(chunk))
+        written = self.shuffle.scatter(chunks[0], pieces, budget.memory // 4)
+        return written | self.shuffle.folder.write(f"{SCRATCH}scattered-{chunks[0]}", b"")
+
+    def _by_bucket(self, chunk: int) -> Iterator[tuple[int, np.ndarray]]:
+        positions = self.positions.read(chunk)
+        wanted = np.argsort(positions)[np.count_nonzero(positions < 0) :]
+        if not len(wanted):
+            return
+        rows = self.sequences.read(chunk, wanted)
+        targets = self.sequences.examples.take(self.sequences.dataset.targets, chunk)[wanted]
+        if targets.ndim == 1:
+            _int32_column(rows, LABEL)[:] = targets
+        else:
+            raw = targets.view(np.uint8)
+            rows = np.hstack(
+                [rows, np.pad(raw, [(0, 0), (0, aligned(raw.shape[1]) - raw.shape[1])])]
+            )
+        _int32_column(rows, POSITION)[:] = positions[wanted]
+        buckets, starts = np.unique(positions[wanted] // self.chunk_rows, return_index=True)
+        yield from zip(buckets.tolist(), np.split(rows, starts[1:]), strict=True)
 
 
 def _gather(
@@ -103,8 +117,8 @@ def _gather(
 ) -> Iterator[list[np.ndarray]]:
     for records in shuffle.gather(first_bucket + chunk for chunk in chunks):
         rows = records.reshape(-1, row_bytes)
-        yield [rows[np.argsort(_column(rows, PLACE))]]
+        yield [rows[np.argsort(_int32_column(rows, POSITION))]]
 
 
-def _column(rows: np.ndarray, where: slice) -> np.ndarray:
+def _int32_column(rows: np.ndarray, where: slice) -> np.ndarray:
     return rows[:, where].view(np.int32)[:, 0]

@@ -1,90 +1,83 @@
-"""Three views of rows: their bytes, each family's part, and their *values* side by side.
-
-The values are, for each family, its means and then log(1 + count).
-"""
-
-from itertools import chain
+"""Rows of bytes as float32 *values*: for each token group, its means and then log(1 + count)."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.graph import Dataset
+from satg_scale.kernels.half import to_float32
 from satg_scale.kernels.scaling import is_sparse
 from satg_scale.settings.groups import FEW_COLUMNS, MOST_NUMERIC
 from satg_scale.tasks import Task
-from satg_scale.tokens.layout import LABEL, Layout, value_bytes
-
-Parts = list[tuple[Tensor, Tensor]]  # each family's means and counts
+from satg_scale.tokens.layout import LABEL, Layout, aligned
 
 
-def parts_of(rows: Tensor | Parts, layout: Layout) -> Parts:
-    if not isinstance(rows, Tensor):
-        return rows
-    return [
-        (rows[:, means].view(torch.float16), rows[:, counts].view(torch.float32))
-        for means, counts in zip(layout.means, layout.counts, strict=True)
-    ]
+def as_values(rows: np.ndarray, layout: Layout) -> np.ndarray:
+    parts = []
+    for means, counts in zip(layout.means, layout.counts, strict=True):
+        parts.append(to_float32(rows[:, means].view(np.float16)))
+        parts.append(np.log1p(rows[:, counts].view(np.float32)))
+    return np.hstack(parts)
 
 
-def values_of(rows: np.ndarray | Tensor | Parts, layout: Layout) -> Tensor:
-    parts = parts_of(torch.from_numpy(rows) if isinstance(rows, np.ndarray) else rows, layout)
-    return torch.cat([*chain(*((m.float(), c.log1p()) for m, c in parts))], dim=1)
+def mean_values(rows: np.ndarray, layout: Layout) -> np.ndarray:
+    return as_values(rows, layout).mean(axis=0, dtype=np.float64).astype(np.float32)
 
 
-def as_parts(values: Tensor, layout: Layout) -> Parts:
-    sizes = [(len(s.tokens) * s.width, len(s.tokens) * s.counted) for s in layout.groups]
-    pieces = values.split([*chain(*sizes)], dim=1)
-    return [(m, c.expm1()) for m, c in zip(pieces[::2], pieces[1::2], strict=True)]
+def value_tokens(layout: Layout) -> np.ndarray:
+    """Return the number of the token that each value belongs to."""
+    parts, first = [], 0
+    for group in layout.groups:
+        tokens = np.arange(first, first + len(group.tokens))
+        parts += [tokens.repeat(group.width), tokens[: group.total_counts]]
+        first += len(group.tokens)
+    return np.concatenate(parts)
 
 
-def places(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's token, and its column in that token or -1 for a count."""
-    tokens, columns, first = [], [], 0
-    for section in layout.groups:
-        own = np.arange(first, first := first + len(section.tokens))
-        tokens += [own.repeat(section.width), own[: len(own) * section.counted]]
-        columns += [np.tile(np.arange(section.width), len(own)), np.full(len(tokens[-1]), -1)]
-    return np.concatenate(tokens), np.concatenate(columns)
+def value_columns(layout: Layout) -> np.ndarray:
+    """Return each value's column within its token, or -1 for a count."""
+    parts = []
+    for group in layout.groups:
+        parts.append(np.tile(np.arange(group.width), len(group.tokens)))
+        parts.append(np.full(group.total_counts, -1))
+    return np.concatenate(parts)
 
 
-def numeric_values(layout: Layout, dataset: Dataset, encodings: int) -> list[int]:
-    """Counts, narrow tokens, and of H the profile and any few dense features.
-
-    Where there are too many, those outside H come first, and then the nearest tokens'.
-    """
-    features, own_width = len(dataset.metadata.features), layout.groups[0].width
-    few = np.ones(features, bool) if features <= FEW_COLUMNS else ~is_sparse(dataset.statistics)
-    hashed = [each for each in dataset.metadata.encoders or () if "weights" in each]
-    words = all_feature_names([each | {"missing_flag": False} for each in hashed])
-    few &= ~np.isin(dataset.metadata.features, words)  # a word is no quantity
-    few &= few.sum() <= FEW_COLUMNS
-    of_own = np.r_[few, np.zeros(encodings, bool), np.ones(own_width - features - encodings, bool)]
-    kinds = [
-        (s.name in ("shells", "walks", "paths"), s.width) for s in layout.groups for _ in s.tokens
-    ]
-    (tokens, columns), (pooled, widths) = places(layout), np.array(kinds).T
-    pooled, narrow = pooled[tokens] * (columns >= 0) > 0, (widths <= 2 * FEW_COLUMNS)[tokens]
-    chosen = np.flatnonzero(
-        np.where(pooled, of_own.take(columns, mode="clip"), narrow | (columns < 0))
-    )
-    later = pooled[chosen] & (tokens[chosen] > 0)
-    return np.sort(chosen[np.argsort(later, kind="stable")][:MOST_NUMERIC]).tolist()
-
-
-def labels_of(rows: Tensor, task: Task) -> Tensor:
+def row_targets(rows: np.ndarray, task: Task) -> np.ndarray:
+    """Return the targets of packed rows. A class lies at the start, and any other at the end."""
     if not task.target.shape:
-        return rows[:, LABEL].view(torch.int32)[:, 0].long()
-    values = rows[:, -value_bytes(task.target.itemsize) :][:, : task.target.itemsize]
-    return (
-        values.flatten()
-        .clone()
-        .view(getattr(torch, task.target.base.name))
-        .view(-1, *task.target.shape)
+        return rows[:, LABEL].view(np.int32)[:, 0].astype(np.int64)
+    start = rows.shape[1] - aligned(task.target.itemsize)
+    return rows[:, start : start + task.target.itemsize].copy().view(task.target.base)
+
+
+def numeric_values(layout: Layout, dataset: Dataset, encoding_width: int) -> list[int]:
+    """Choose the values that are quantities: counts, narrow tokens, and some root features.
+
+    Where there are too many, the pooled root features of the farthest tokens are left out.
+    """
+    tokens, columns = value_tokens(layout), value_columns(layout)
+    groups = [group for group in layout.groups for _ in group.tokens]
+    is_count = columns < 0
+    is_feature = np.array([group.signal == "features" for group in groups])[tokens] & ~is_count
+    is_narrow = np.array([group.width <= 2 * FEW_COLUMNS for group in groups])[tokens]
+
+    quantities = _quantities(dataset)
+    profile_width = layout.groups[0].width - len(quantities) - encoding_width
+    root = np.r_[quantities, np.zeros(encoding_width, bool), np.ones(profile_width, bool)]
+    numeric = np.flatnonzero(
+        np.where(is_feature, root.take(columns, mode="clip"), is_narrow | is_count)
     )
+    is_pooled = is_feature[numeric] & (tokens[numeric] > 0)
+    return np.sort(numeric[np.argsort(is_pooled, kind="stable")][:MOST_NUMERIC]).tolist()
 
 
-def typical_of(rows: np.ndarray, layout: Layout) -> bytes:
-    """The mean values, in float32."""
-    return values_of(rows, layout).double().mean(dim=0).float().numpy().tobytes()
+def _quantities(dataset: Dataset) -> np.ndarray:
+    """Mark the dense features that are not words, provided that they are few."""
+    names = dataset.metadata.features
+    dense = np.ones(len(names), bool)
+    if len(names) > FEW_COLUMNS:
+        dense = ~is_sparse(dataset.statistics)
+    hashed = [encoder for encoder in dataset.metadata.encoders or () if "weights" in encoder]
+    words = all_feature_names([encoder | {"missing_flag": False} for encoder in hashed])
+    quantities = dense & ~np.isin(names, words)
+    return quantities & (quantities.sum() <= FEW_COLUMNS)

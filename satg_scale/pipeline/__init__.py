@@ -1,1 +1,5 @@
-"""The commands, each as its stages in order. Only this package knows the order."""
+"""The five commands, each written once for every task.
+
+Tasks differ in their examples: labelled nodes, unlabelled nodes, or pairs. `examples.py` says
+what a kind of example supplies, and `nodes/`, `clusters/` and `links/` supply it.
+"""

@@ -10,21 +10,22 @@ from satg_scale.engine import LocalEngine, Progress
 from satg_scale.engine.choose import is_small, uses_ray
 from satg_scale.errors import InputError
 from satg_scale.graph import ProblemSize
-from satg_scale.graph.examples import check_score, listed_ids, wanted_cases
+from satg_scale.graph.examples import check_score, listed_ids
 from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.sample import Sample, one_way_share
 from satg_scale.graph.split import check_trainable, choose_split, count_split
 from satg_scale.graph.survey import plan_hops
 from satg_scale.graph.targets import for_task
-from satg_scale.pipeline.command import check_task, command, projection_of
-from satg_scale.pipeline.own import own_workflow
-from satg_scale.pipeline.suited import suited
+from satg_scale.pipeline.command import command
+from satg_scale.pipeline.defaults import Situation, apply_defaults
+from satg_scale.pipeline.estimate import CostEstimate
+from satg_scale.pipeline.kinds import check_task, kind_of
+from satg_scale.pipeline.prepared import label_format, task_class
 from satg_scale.settings import Settings
-from satg_scale.tasks import TASKS, Classification
 
-_READ_EDGES, _READ_VALUES = 10_000_000, 100_000_000
-_ONE_WAY = 0.2
+_READ_EDGES, _READ_VALUES = 10_000_000, 100_000_000  # A larger source is only sampled.
+_ONE_WAY_SHARE = 0.2
 _SAMPLED = (
     "Edges and shells are estimated from the first edges listed. If each is listed both ways, "
     "there may be half as many"
@@ -32,116 +33,102 @@ _SAMPLED = (
 
 
 def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, Any]:
-    check_score(settings)
     check_task(settings)
-    engine = LocalEngine(settings.resources)
+    check_score(settings)
+    engine, kind = LocalEngine(settings.resources), kind_of(settings.train.task)
     with tempfile.TemporaryDirectory(prefix="satg-plan-") as scratch:
         reader = source.sample(Path(scratch), engine.memory)
         metadata, features = reader.metadata, len(reader.metadata.features)
         if uses_ray(settings.resources, is_small(metadata.nodes, metadata.edge_rows, features)):
             engine.name = "ray"
-        settings, direction = suited(settings, metadata), _direction(reader, settings)
+        settings = apply_defaults(Situation(settings, metadata, label_format(settings, "classify")))
         large = (
             metadata.edge_rows > _READ_EDGES or metadata.nodes * max(features, 32) > _READ_VALUES
         )
-        large |= reader.labels_read is not None
-        of_nodes = settings  # the split of links is not one of nodes
-        if settings.train.task == "link":
-            of_nodes = replace(settings, train=replace(settings.train, split=None))
-        sample, examples, said = (
-            _sampled(reader, of_nodes) if large else _read(reader, of_nodes, progress)
+        sampled = large or reader.labels_read is not None
+        notes = metadata.notes + ([_SAMPLED] if sampled else []) + _direction_note(reader, settings)
+        surveyed = settings
+        if not kind.reads_labels:  # Any --split is then not one of the nodes.
+            surveyed = replace(settings, train=replace(settings.train, split=None))
+        sample, examples, lines = (
+            _from_sample(reader, surveyed) if sampled else _from_whole(reader, surveyed, progress)
         )
-    settings, rows = (
-        suited(settings, metadata, sample.task, sample.counts),
-        sample.counts.sum(axis=1).tolist(),
+
+    task = task_class(settings, sample.task)(sample.classes)
+    counts = sample.counts if kind.reads_labels else sample.counts[:, :0]
+    settings = apply_defaults(Situation(settings, metadata, task.label_format, counts[TRAIN]))
+    problem = ProblemSize.of(
+        metadata,
+        sample.entries,
+        settings=settings,
+        engine=engine,
+        hops=sample.hops,
+        examples=examples,
+        task=task.label_format,
+        classes=len(task.label_columns),
+        train=int(counts[TRAIN].sum()),
+        valid=int(counts[VALID].sum()),
+        snapshots=sample.snapshots,
     )
-    columns = TASKS[sample.task](sample.classes).label_columns
-    sizes: dict[str, Any] = {"classes": len(columns), "train": rows[TRAIN], "valid": rows[VALID]}
-    sizes |= {"task": sample.task, "snapshots": sample.snapshots}
-    projection = projection_of(
-        ProblemSize.of(
-            metadata,
-            sample.entries,
-            settings=settings,
-            engine=engine,
-            hops=sample.hops,
-            examples=examples,
-            **sizes,
-        )
-    )
-    if own := own_workflow(settings.train.task):
-        hops = sample.hops * (settings.train.task != "link")  # pairs have no shells
-        sample = replace(
-            sample, hops=hops, classes=[], task="classify", counts=sample.counts[:, :0]
-        )
-    said += projection.warnings()
+    estimate = CostEstimate.of(kind, problem)
+    lines += estimate.warnings()
     try:
-        projection.check()
-        if settings.train.task == "link" and not sample.description["edges"]:
-            raise InputError(f"{metadata.name} has no edges, so there are no links to learn from.")
-        if sample.counts.any():
-            check_trainable(metadata.name, sample.counts, classes=sample.task == "classify")
-        if sample.counts.any() and sample.task == "classify":
-            Classification.of(sample.classes, sample.counts[TRAIN], settings.train)
+        estimate.check()
+        if counts.any():
+            check_trainable(metadata.name, counts, classes=sample.task == "classify")
+        if counts.any() and sample.task == "classify":
+            task.of(sample.classes, counts[TRAIN], settings.train)
     except InputError as refusal:
-        said.append(f"This run would be refused. {refusal}")
+        lines.append(f"This run would be refused. {refusal}")
+    names = sample.classes if sample.task == "classify" else ["labelled"]
     return {
         "graph": sample.description,
-        "task": settings.train.task if own else sample.task,
-        "relations": []
-        if projection.problem.relations.plain
-        else projection.problem.relations.names,
+        "task": task.name,
+        "relations": [] if problem.relations.plain else problem.relations.names,
         "snapshots": len(sample.snapshots),
-        "notes": metadata.notes + [_SAMPLED] * large + direction,
+        "notes": notes,
         "classes": [
-            {"class": name, **dict(zip(SPLITS[1:], column, strict=True))}
-            for name, column in zip(
-                sample.classes if sample.task == "classify" else ["labelled"],
-                sample.counts[1:].T.tolist(),
-                strict=True,
-            )
+            {"class": name, **dict(zip(SPLITS[1:], by_split, strict=True))}
+            for name, by_split in zip(names, counts[1:].T.tolist(), strict=False)
         ],
-        "hops": list(map(asdict, sample.hops)),
-        "projection": projection.record(),
-        "warnings": said,
+        "hops": list(map(asdict, sample.hops)) if kind.uses_node_sequences else [],
+        "projection": estimate.record(),
+        "warnings": lines,
     }
 
 
-def _direction(reader: GraphStreams, settings: Settings) -> list[str]:
-    if (
-        settings.tokens.directed
-        or reader.metadata.node_types
-        or (share := one_way_share(reader)) < _ONE_WAY
-    ):
+def _direction_note(reader: GraphStreams, settings: Settings) -> list[str]:
+    if settings.tokens.directed or reader.metadata.node_types:
+        return []
+    if (share := one_way_share(reader)) < _ONE_WAY_SHARE:
         return []
     return [
         f"{share:.0%} of the edges have no reverse. If their direction matters, pass --directed"
     ]
 
 
-def _sampled(reader: GraphStreams, settings: Settings) -> tuple[Sample, int, list[str]]:
-    """The sizes, the number of examples, and the warnings."""
-    sample, score, metadata = Sample.of(reader, settings), settings.train.score, reader.metadata
+def _from_sample(reader: GraphStreams, settings: Settings) -> tuple[Sample, int, list[str]]:
+    """Return the graph's estimated sizes, its number of examples, and any warnings."""
+    sample, metadata = Sample.of(reader, settings), reader.metadata
     scored = metadata.rows_of(metadata.labelled_type)
-    nodes = sum(cases for _, cases in sample.snapshots) or scored.stop - scored.start
-    listed = nodes if score == "all" else 0 if score == "labelled" else len(listed_ids(settings))
-    return (
-        sample,
-        min(max(listed + int(sample.counts.sum()), 1), nodes),
-        reader.metadata.warnings.copy(),
-    )
+    examples = sum(count for _, count in sample.snapshots) or scored.stop - scored.start
+    if (score := settings.train.score) != "all":
+        listed = 0 if score == "labelled" else len(listed_ids(settings))
+        examples = min(max(listed + int(sample.counts.sum()), 1), examples)
+    return sample, examples, metadata.warnings.copy()
 
 
-def _read(
+def _from_whole(
     reader: GraphStreams, settings: Settings, progress: Progress
 ) -> tuple[Sample, int, list[str]]:
-    here = replace(settings, resources=replace(settings.resources, engine="local"))
+    """Return the same as `_from_sample`, but exactly, by storing the graph for a moment."""
+    local = replace(settings, resources=replace(settings.resources, engine="local"))
     with (
         tempfile.TemporaryDirectory(prefix="satg-plan-") as out,
-        command(out, here, progress) as job,
+        command(out, local, progress) as job,
     ):
         dataset = read_source(job.workspace, _Opened(reader), lambda metadata: None, embeds=False)
-        dataset = for_task(job.workspace, dataset, settings.train.task)
+        dataset = for_task(job.workspace, dataset, label_format(settings))
         counts = count_split(dataset, choose_split(dataset, settings))
         hops = plan_hops(job.workspace, dataset.graph, settings.tokens)
         sample = Sample(
@@ -149,7 +136,8 @@ def _read(
         )
         if dataset.timeline:
             sample = sample.at(dataset.metadata, dataset.timeline.times.load(), settings)
-        return sample, int(wanted_cases(dataset, settings).sum()), warnings(dataset, counts)
+        examples = int(job.kind.wanted(dataset, settings, None).sum())
+        return sample, examples, warnings(dataset, counts if job.kind.reads_labels else None)
 
 
 @dataclass

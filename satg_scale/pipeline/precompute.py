@@ -5,8 +5,8 @@ from typing import Any
 from satg_scale.data.base import Source
 from satg_scale.engine import Progress, Workspace
 from satg_scale.graph import Dataset
-from satg_scale.pipeline.command import STORE_STAGES, Command, command
-from satg_scale.pipeline.own import own_workflow
+from satg_scale.pipeline.command import Command, command
+from satg_scale.pipeline.kinds import store_stages, token_stages
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.settings import Settings
 from satg_scale.store import files, read_index
@@ -16,32 +16,29 @@ from satg_scale.store.ownership import INDEX, stage_kind
 
 def precompute(source: Source, out: Any, settings: Settings, progress: Progress) -> None:
     with command(output_url(out), settings, progress) as job:
-        dataset = job.read(source)
-        if own := own_workflow(settings.train.task):
-            own.precompute(job, dataset)
-        else:
-            store_tokens(job, dataset, trains=False)
+        store_tokens(job, job.read(source), trains=False)
 
 
 def store_tokens(job: Command, dataset: Dataset, trains: bool) -> Prepared:
-    """Make the tokens. Unless they are borrowed from a store, this folder then is one."""
-    if (workspace := job.workspace).store is not None:
-        return job.tokens(dataset, trains)
-    withdraw_if_stale(workspace, dataset.digest)  # before anything else can stop the command
-    inputs = job.tokens(dataset, trains)
-    withdraw_if_stale(workspace, inputs.digest)
-    note_store(job)
-    return inputs
-
-
-def note_store(job: Command) -> None:
+    """Compute the tokens. Unless they are borrowed from a store, this folder then is one."""
     workspace = job.workspace
-    stages = [name for name in workspace.used if stage_kind(name) in STORE_STAGES]
-    workspace.note(store={"settings": job.settings.kept(), "stages": stages})
-    workspace.remove_unlisted(STORE_STAGES)
+    if workspace.store is not None:
+        return job.prepare(dataset, trains)
+    _withdraw_if_stale(workspace, dataset.digest)  # Do so before anything can stop the command.
+    prepared = job.prepare(dataset, trains)
+    _withdraw_if_stale(workspace, prepared.digest)
+    stages = [name for name in workspace.used if stage_kind(name) in store_stages()]
+    if not job.kind.uses_node_sequences:  # Those of the same source stay, for other tasks.
+        earlier = (read_index(workspace.url).get("store") or {}).get("stages", [])
+        tokens = [name for name in earlier if stage_kind(name) in token_stages()]
+        stages += [name for name in tokens if not name.startswith("link-")]
+    workspace.note(store={"settings": job.settings.lasting(), "stages": stages})
+    workspace.remove_unlisted(store_stages())
+    return prepared
 
 
-def withdraw_if_stale(workspace: Workspace, inputs: list[Any]) -> None:
+def _withdraw_if_stale(workspace: Workspace, inputs: list[Any]) -> None:
+    """Remove the results of a run whose inputs have been replaced."""
     run = read_index(workspace.url).get("run")
     if run and any(old != new for old, new in zip(run["inputs"], inputs, strict=False)):
         workspace.progress.say("Removing the metrics, predictions and reports of the earlier input")

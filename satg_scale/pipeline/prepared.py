@@ -1,135 +1,86 @@
-"""A graph's tokens: those of each snapshot, and then the rows that a head reads."""
+"""A graph with the tokens that do not depend on a split."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from satg_scale.engine import Progress, Workspace
-from satg_scale.graph import Dataset, Examples, LabelHistory, ProblemSize, VisibleLabels
-from satg_scale.graph.visible_labels import store_visible_labels
-from satg_scale.models.base import Rows
+from satg_scale.graph import Dataset, ProblemSize
 from satg_scale.settings import Settings
-from satg_scale.store import Folder, Table, files
-from satg_scale.tasks import Task
-from satg_scale.tokens import FAMILIES, Inputs
-from satg_scale.tokens.parts import make_family
-from satg_scale.tokens.sequences import NodeSequences, Sequences, TimedSequences, layout_of
+from satg_scale.tasks import TASKS
+from satg_scale.tokens import TokenGroup, TokenInputs
 
-KNOWN_LABELS = "known-labels"
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
-    """The tokens that no label touches."""
-
     dataset: Dataset
+    stored_digest: list[Any]  # It is the dataset's, before a task has converted its labels.
     problem: ProblemSize
-    wanted: np.ndarray  # a mask of the cases that get scores
-    settings: Settings
-    scaler: dict[str, list[float]]
-    encodings: Table | None
-    snapshots: dict[int, Inputs]  # by number; without a timeline, just one
-    cuts: np.ndarray | None = None  # the times of all snapshots
-    stored_digest: list[Any]  # of the dataset, whatever the task
+    wanted: np.ndarray  # This is a mask of the examples that get scores.
+    groups: tuple[TokenGroup, ...]  # These include those that wait for the split.
+    views: dict[int, TokenInputs]  # Labels with times have a view for each snapshot in use.
+
+    @property
+    def settings(self) -> Settings:
+        return self.problem.settings
+
+    @property
+    def first_view(self) -> TokenInputs:
+        return next(iter(self.views.values()))
 
     @property
     def digest(self) -> list[Any]:
-        arrays = (each for inputs in self.snapshots.values() for each in inputs.arrays)
-        return self.stored_digest + [each.parts[0].digest for each in arrays]
+        """If this changes, an earlier run's results no longer describe the folder."""
+        tokens = [arrays.parts[0].digest for view in self.views.values() for arrays in view.arrays]
+        return self.stored_digest + tokens
+
+    def for_seed(self, seed: int) -> "Prepared":
+        settings = replace(self.settings, train=replace(self.settings.train, seed=seed, repeats=1))
+        return replace(self, problem=replace(self.problem, settings=settings))
 
 
-def with_families(workspace: Workspace, inputs: Inputs, of_run: bool) -> Inputs:
-    for family in FAMILIES.values():
-        if family.of_run == of_run and family.names(inputs.problem):
-            inputs = replace(
-                inputs, arrays=(*inputs.arrays, make_family(workspace, family, inputs))
-            )
-    return inputs
+def label_format(settings: Settings, found: str = "auto") -> str:
+    """Return how the chosen task reads labels, or what was `found` if none was chosen."""
+    return found if settings.train.task == "auto" else TASKS[settings.train.task].label_format
 
 
-def each_snapshot(
-    workspace: Workspace, snapshots: dict[int, T], title: str
+def task_class(settings: Settings, found: str) -> Any:
+    """Return the chosen task, or the one that the labels were `found` to suit."""
+    return TASKS[found if settings.train.task == "auto" else settings.train.task]
+
+
+def each_view(
+    workspace: Workspace, views: dict[int, T], title: str
 ) -> Iterator[tuple[int, T, Workspace]]:
-    """Several share one progress bar, in place of a line for each of their stages."""
-    if len(snapshots) == 1:
-        yield from ((number, each, workspace) for number, each in snapshots.items())
+    """Yield each view with its workspace. Several share one progress bar for all their stages."""
+    if len(views) == 1:
+        yield from ((number, view, workspace) for number, view in views.items())
         return
-    bar, done, quiet = (
-        workspace.progress.bar(title),
-        0,
-        replace(workspace, progress=Quiet(workspace.progress)),
-    )
+    quiet = replace(workspace, progress=_WithoutBars(workspace.progress))
+    bar, done = workspace.progress.bar(title), 0
     try:
-        for number, each in snapshots.items():
-            yield number, each, quiet
-            bar.show((done := done + 1) / len(snapshots), f"{done} of {len(snapshots)}")
+        for number, view in views.items():
+            yield number, view, quiet
+            done += 1
+            bar.show(done / len(views), f"{done} of {len(views)}")
     finally:
-        bar.close(done == len(snapshots))
+        bar.close(done == len(views))
 
 
 @dataclass(frozen=True)
-class Quiet:
-    """Says what there is to say, and shows no bars."""
-
+class _WithoutBars:
     progress: Progress
 
     def say(self, line: str) -> None:
         self.progress.say(line)
 
-    def bar(self, title: str) -> "Quiet":
+    def bar(self, title: str) -> "_WithoutBars":
         return self
 
     def show(self, share: float, note: str = "") -> None: ...
 
     def close(self, finished: bool) -> None: ...
-
-
-def store_examples(workspace: Workspace, prepared: Prepared) -> Examples:
-    if prepared.wanted.all():
-        return Examples(prepared.dataset.keys)
-    nodes, features = files.checksum(np.packbits(prepared.wanted).data), prepared.problem.features
-    with workspace.stage("examples", "examples", nodes=nodes, features=features) as stage:
-        return Examples.store(stage, prepared.dataset.keys, features, prepared.wanted)
-
-
-def head_rows(
-    workspace: Workspace,
-    prepared: Prepared,
-    task: Task,
-    labels: VisibleLabels | LabelHistory,
-    learnt: Folder | None = None,
-) -> Rows:
-    """Add the families of the known `labels`, and so complete what a head reads.
-
-    Of a history, each snapshot sees what is known by its time.
-    """
-    dataset, examples, arrays = prepared.dataset, store_examples(workspace, prepared), {}
-    vectors: Callable[..., Any] | None = None if task.name == "classify" else task.label_vectors
-    for number, inputs, within in each_snapshot(workspace, prepared.snapshots, "label snapshots"):
-        known = labels
-        if isinstance(known, LabelHistory):
-            assert dataset.metadata.edge_schema is not None
-            latest = known.latest(dataset.metadata.edge_schema["delay"] or 0.0, inputs.view.now)
-            known = store_visible_labels(
-                within, KNOWN_LABELS + inputs.tag, dataset.graph.keys, latest
-            )
-        inputs = replace(
-            inputs, settings=prepared.settings, known=known, vectors=vectors, learnt=learnt
-        )
-        arrays[number] = with_families(within, inputs, True).arrays
-    layout = layout_of(arrays[number], prepared.problem)
-    sequences: Sequences = NodeSequences(arrays[number], layout, examples)
-    if dataset.timeline and prepared.cuts is not None:
-        sequences = TimedSequences(arrays, prepared.cuts, dataset.timeline, layout, examples)
-    return Rows(dataset, sequences, prepared.settings)
-
-
-def history_of(dataset: Dataset) -> LabelHistory:
-    """Every label of a timeline, whatever its split."""
-    assert dataset.timeline is not None
-    return LabelHistory.stored(
-        dataset.timeline.nodes, dataset.timeline.times, dataset.labels, dataset.values
-    )

@@ -1,78 +1,75 @@
-"""A finished run's graph and tokens, opened for reading."""
+"""A finished run's model, graph and tokens, opened for reading."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
-from satg_scale.errors import StoreError
-from satg_scale.graph import Dataset, Examples, Relation
+from satg_scale.errors import InputError, StoreError
+from satg_scale.graph import Dataset
 from satg_scale.graph.targets import TARGETS
-from satg_scale.graph.timeline import cut_offs
-from satg_scale.pipeline.model_folder import Model, Recipe
-from satg_scale.settings import Settings
-from satg_scale.store import Table, files, stored
+from satg_scale.pipeline.model import RECORD, Model, open_model
+from satg_scale.store import Folder, Manifest, Table, files, read_index, stored
 from satg_scale.store.output import resolved
+from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenArrays, TokenPart
-from satg_scale.tokens.layout import Layout
-from satg_scale.tokens.parts import part_names
-from satg_scale.tokens.sequences import NodeSequences, Sequences, TimedSequences
+from satg_scale.tokens.arrays import part_names
 
 
-def stored_run(url: str, run: dict[str, Any], model: Model) -> tuple[Dataset, Sequences]:
-    return stored_inputs(url, run, model.head.layout, model.recipe)
+@dataclass(frozen=True)
+class StoredRun:
+    url: str
+    record: dict[str, Any]  # This is the run's entry in the folder's index.
+    store: str
+    model: Model
+    dataset: Dataset
 
-
-def stored_inputs(
-    url: str, run: dict[str, Any], layout: Layout, recipe: Recipe
-) -> tuple[Dataset, Sequences]:
-    """The graph and the tokens, provided that they are those that the run was trained on."""
-
-    def family(name: str, tag: str) -> TokenArrays:
-        parts = []
-        for part in part_names(name + tag):
-            if part not in run["tokens"]:
-                break
-            parent = resolved(url, run["tokens"][part]).rpartition("/")[0]
-            parts.append(TokenPart.open(stored(parent, part)[0], dataset.graph.keys))
-        return TokenArrays(name, tuple(parts))
-
-    def arrays(tag: str = "") -> tuple[TokenArrays, ...]:
-        return tuple(family(each.name, tag) for each in layout.groups)
-
-    store = resolved(url, run["store"])
-    if not files.exists(store):
-        raise StoreError(
-            f"{url} was trained on {store}, which is gone. If it has moved, run the same satg "
-            "train command with its new place; nothing is trained again."
-        )
-    dataset = Dataset.open(store)
-    examples = Examples(dataset.keys)
-    if "examples" in run["stages"]:
-        examples = Examples.open(stored(url, "examples")[0], dataset.keys)
-    sequences: Sequences = NodeSequences(arrays(), layout, examples)
-    if dataset.timeline:
-        most = Settings.of(**recipe.settings).tokens.snapshots
-        cuts = cut_offs(dataset.timeline.times.load(), most)
-        used = [number for number in range(len(cuts)) if f"shells.s{number}" in run["tokens"]]
-        snapshots = {number: arrays(f".s{number}") for number in used}
-        sequences = TimedSequences(snapshots, cuts, dataset.timeline, layout, examples)
-    found = [*dataset.digest, files.fingerprint(sequences.digest)]
-    if found != [run["inputs"][0], run["sequences"]]:
-        raise StoreError(
-            f"The graph or tokens in {store} have changed since {url} was trained on them. "
-            "Run satg train again."
-        )
-    if TARGETS in run["stages"]:
+    @classmethod
+    def open(cls, url: str) -> "StoredRun":
+        if not files.exists(f"{url}/{INDEX}") and files.exists(f"{url}/{RECORD}"):
+            raise InputError(f"{url} is a model. Give the graph too, as for satg predict.")
+        if not (record := read_index(url).get("run")):
+            raise InputError(
+                f"{url} holds no finished run. Give the --out of satg run or satg train."
+            )
+        Folder(url, record["checksums"]).read(f"model/{RECORD}")  # This refuses another's model.
+        if not files.exists(store := resolved(url, record["store"])):
+            raise StoreError(
+                f"{url} was trained on {store}, which is gone. If it has moved, run the same satg "
+                "train command with its new place; nothing is trained again."
+            )
+        run = cls(url, record, store, open_model(url), Dataset.open(store))
+        if run.dataset.digest != record["inputs"][:1]:
+            raise run._changed()
+        if TARGETS not in record["stages"]:
+            return run
         folder, manifest = stored(url, TARGETS)
-        tables: Any = {
-            "labels": Table.open(folder, "codes"),
-            "values": Table.open(folder, "values"),
-        }
-        dataset = replace(dataset, **tables, **manifest.facts)
-    return dataset, sequences
+        codes, values = Table.open(folder, "codes"), Table.open(folder, "values")
+        return replace(
+            run, dataset=replace(run.dataset, labels=codes, values=values, **manifest.facts)
+        )
 
+    def stage(self, name: str) -> tuple[Folder, Manifest]:
+        """Open a stage that the run used, whether it lies with the run or in its store."""
+        if name in self.record["tokens"]:
+            return stored(resolved(self.url, self.record["tokens"][name]).rpartition("/")[0], name)
+        return stored(self.url if name in self.record["stages"] else self.store, name)
 
-def stored_union(store: str, tag: str, keys: Table, run: str) -> Relation:
-    """A snapshot's graph. A run that chose other snapshots than its store holds its own."""
-    name = f"relations{tag}"
-    folder, manifest = stored(run if files.exists(f"{run}/{name}.zarr") else store, name)
-    return Relation(keys, Table.open(folder, "degree"), manifest.facts["entries"][-1])
+    def arrays(self, tag: str = "") -> tuple[TokenArrays, ...]:
+        """Open the model's groups of tokens in one view."""
+        groups = []
+        for group in self.model.groups:
+            names = takewhile(self.record["tokens"].__contains__, part_names(group.name + tag))
+            parts = (TokenPart.open(*self.stage(name), self.dataset.graph.keys) for name in names)
+            groups.append(TokenArrays(group.name, tuple(parts)))
+        return tuple(groups)
+
+    def check_unchanged(self, sequences: Any) -> None:
+        """Refuse tokens that are not those that the run was made from."""
+        if files.fingerprint(sequences.digest) != self.record["sequences"]:
+            raise self._changed()
+
+    def _changed(self) -> StoreError:
+        return StoreError(
+            f"The graph or tokens in {self.store} have changed since {self.url} was trained on "
+            "them. Run satg train again."
+        )

@@ -1,58 +1,120 @@
-"""`train` and `run`."""
+"""`train` and `run`: from tokens to a model, predictions, metrics and a report."""
 
+from dataclasses import asdict, replace
 from typing import Any
 
+from satg_scale import report
 from satg_scale.data.base import Metadata, Source
-from satg_scale.engine import Progress
+from satg_scale.engine import Progress, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
 from satg_scale.graph.dataset import PARTS, RECORDS
 from satg_scale.graph.split import fractions_of
+from satg_scale.pipeline import results
 from satg_scale.pipeline.command import Command, command
-from satg_scale.pipeline.own import own_workflow
+from satg_scale.pipeline.estimate import tree_sample_size
+from satg_scale.pipeline.examples import ExampleKind
+from satg_scale.pipeline.fit import fit_head, with_search_result
+from satg_scale.pipeline.model import Model, Recipe, open_model, save_model
 from satg_scale.pipeline.precompute import store_tokens
+from satg_scale.pipeline.predictions import write_predictions
+from satg_scale.pipeline.prepared import Prepared
 from satg_scale.settings import Settings
 from satg_scale.store import files, read_index, stored
 from satg_scale.store.output import output_url, store_settings
+from satg_scale.store.ownership import PREDICTIONS
 
 _SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding")
 
 
 def run(source: Source, out: Any, settings: Settings, progress: Progress) -> dict[str, Any]:
-    fractions_of(settings.train.split)
+    fractions_of(settings.train.split)  # This refuses a bad split before anything is read.
     with command(output_url(out), settings, progress) as job:
-        return _train(job, job.read(source))
+        return _train_seeds(job, job.read(source))
 
 
 def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[str, Any]:
     store = files.absolute(store)
-    settings = settings.over(earlier := store_settings(store))
+    earlier = store_settings(store)
+    settings = settings.over(earlier)
     _check_tables_unchanged(settings, Settings.of(**earlier))
     with command(output_url(out or store), settings, progress, store) as job:
-        if job.workspace.url != store and read_index(job.workspace.url).get("store"):
-            raise InputError(f"{job.workspace.url} holds tokens of its own. Choose another --out.")
-        job.start(Metadata(**stored(store, "nodes")[1].facts))
+        workspace = job.workspace
+        if workspace.url != store and read_index(workspace.url).get("store"):
+            raise InputError(f"{workspace.url} holds tokens of its own. Choose another --out.")
+        job.start_engine(Metadata(**stored(store, "nodes")[1].facts))
         for name, title in PARTS.items():
-            job.workspace.borrow(name, title)
-        if job.workspace.lends(RECORDS):
-            job.workspace.borrow(RECORDS, "edge records")
-        return _train(job, Dataset.open(store))
+            workspace.borrow(name, title)
+        if workspace.lends(RECORDS):
+            workspace.borrow(RECORDS, "edge records")
+        return _train_seeds(job, Dataset.open(store))
 
 
-def _train(job: Command, dataset: Dataset) -> dict[str, Any]:
-    if own := own_workflow(job.settings.train.task):
-        return own.train(job, dataset)
-    prepared = store_tokens(job, dataset, trains=True)
-    from satg_scale.pipeline.results import train_runs  # torch takes seconds to import
+def _train_seeds(job: Command, dataset: Dataset) -> dict[str, Any]:
+    """The first seed's run lies in the folder itself, and further ones below `repeats/`."""
+    workspace, prepared = job.workspace, store_tokens(job, dataset, trains=True)
+    first, others = prepared.settings.train.seed, []
+    for seed in range(first + 1, first + prepared.settings.train.repeats):
+        workspace.progress.say(f"Seed {seed}")
+        below = workspace.below(f"repeats/{seed}")
+        others.append(_train_seed(job.kind, below, prepared.for_seed(seed), []))
+    if others:
+        workspace.progress.say(f"Seed {first}")
+    return _train_seed(job.kind, workspace, prepared, others)
 
-    return train_runs(job.workspace, prepared)
+
+def _train_seed(
+    kind: ExampleKind, workspace: Workspace, prepared: Prepared, others: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """Make one seed's results, reusing the run or its model if the folder has them already."""
+    settings, experiment = prepared.settings, kind.experiment(workspace, prepared)
+    recipe = Recipe.of(prepared, experiment.task)
+    fitted_on = [
+        prepared.dataset.digest,
+        experiment.split_digest,
+        tree_sample_size(prepared.problem),
+    ]
+    model_fingerprint = files.fingerprint([fitted_on, asdict(recipe)])
+    asked = [experiment.sequences.digest, experiment.question_digest, settings.train.reasons]
+    fingerprints = {
+        "model": model_fingerprint,
+        "run": files.fingerprint([model_fingerprint, asked]),
+    }
+    if written := results.finished(workspace, "run", fingerprints):
+        # The run is recorded again, since its store may have moved.
+        return results.record_run(workspace, prepared, experiment, fingerprints, written)
+
+    experiment.check()
+    workspace.withdraw_results()
+    if results.finished(workspace, "model", fingerprints):
+        head, training = open_model(workspace.url).head, read_index(workspace.url)["model"]["fit"]
+        head = replace(head, task=experiment.task.restored(head.task.fitted))
+    else:
+        head, training = fit_head(workspace, experiment, settings)
+    model = Model(f"{workspace.url}/model", head, recipe)
+    written = save_model(workspace, model, experiment.tables_to_save(head))
+
+    predictions, metrics, diagnostics = experiment.evaluate(model)
+    written[PREDICTIONS] = write_predictions(
+        workspace, f"{workspace.url}/{PREDICTIONS}", predictions
+    )
+    metrics |= {
+        "task": experiment.task.name,
+        "training": training | metrics.get("training", {}),
+        "suited": settings.automatic(),
+        **results.circumstances(workspace, prepared, with_search_result(settings, training)),
+    }
+    if others:
+        metrics["repeats"] = results.over_seeds([metrics, *others])
+    written |= results.write_report(workspace, metrics, report.render(metrics, diagnostics))
+    return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
 
 def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:
     """The tables are not read again. Only a split file is."""
-    read = () if fractions_of(settings.train.split) else _SPLIT_FILE_OPTIONS
+    still_read = () if fractions_of(settings.train.split) else _SPLIT_FILE_OPTIONS
     for name, value in vars(settings.tables).items():
-        if name not in read and value != getattr(stored.tables, name):
+        if name not in still_read and value != getattr(stored.tables, name):
             raise InputError(
                 f"The setting {name} says how to read the tables, and that is done already. "
                 "Give it to satg precompute or satg run."

@@ -24,9 +24,10 @@ SCORING = {
     "score",
     *(each.name for each in (*fields(TableOptions), *fields(Resources))),
 }
-_OF_ONE_TASK = ("clusters", "link_type", "pairs", "top")
-OF_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")  # not of links or clusters
-NOT_OF_TREES = ("prune_tokens", "search")
+TASK_OF_SETTING = {"pairs": "link", "top": "link", "link_type": "link", "clusters": "cluster"}
+NEED_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")
+NEED_TRANSFORMER = ("prune_tokens", "search")
+_QUESTION = ("score", "reasons", "pairs", "top")  # These ask something of a model, once trained.
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Settings:
     tokens: TokenSettings
     train: TrainSettings
     resources: Resources
-    chosen: dict[str, Any]  # what the user gave, the preset's name included
+    chosen: dict[str, Any]  # The user gave these, the preset's name included.
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
-        """The defaults, overridden by the preset, then by the file `config`, then by the rest."""
+        """Override the defaults by the preset, then by the file `config`, then by the rest."""
         given = {name: value for name, value in given.items() if value is not None}
         chosen = {**_read_toml(given.pop("config", None)), **given}
         chosen = {name: checked(name, value) for name, value in chosen.items()}
@@ -51,60 +52,58 @@ class Settings:
         settings = cls(groups[0], groups[1], groups[2], groups[3], chosen)
         if (settings.train.width or NARROW) % settings.train.heads:
             raise InputError("Give the setting width a multiple of the setting heads.")
-        settings.resources.memory_bytes  # noqa: B018 (refuses a bad size now)
+        settings.resources.memory_bytes  # noqa: B018 (This refuses a bad size now.)
         return settings
 
     def over(self, earlier: Mapping[str, Any]) -> "Settings":
-        """These choices on top of those that an earlier command `kept`."""
-        if self.chosen.get("task", task := earlier.get("task")) != task:
-            unlike = "link" in (task, self.chosen["task"])  # its nodes and its split are others
-            dropped = (*_OF_ONE_TASK, *("score", "split") * unlike)
-            dropped += ("head", *OF_LABELS) * (self.chosen["task"] in ("link", "cluster"))
-            earlier = {name: each for name, each in earlier.items() if name not in dropped}
+        """Put these choices on top of an earlier command's, less those that they outdate."""
+        outdated: list[str] = []
+        earlier_task = earlier.get("task")
+        if (task := self.chosen.get("task", earlier_task)) != earlier_task:
+            outdated += TASK_OF_SETTING
+            if "link" in (task, earlier_task):  # Links have other examples and another split.
+                outdated += ["score", "split"]
+            if task in ("link", "cluster"):
+                outdated += ["head", *NEED_LABELS]
         if self.chosen.get("head") == "trees":
-            earlier = {name: each for name, each in earlier.items() if name not in NOT_OF_TREES}
-        return Settings.of(**{**earlier, **self.chosen})
+            outdated += NEED_TRANSFORMER
+        if "pairs" in self.chosen and earlier.get("top"):
+            outdated += ["top", "score"]
+        if "top" in self.chosen:
+            outdated.append("pairs")
+        still_valid = {name: value for name, value in earlier.items() if name not in outdated}
+        return Settings.of(**still_valid | self.chosen)
 
     def for_scoring(self, saved: Mapping[str, Any]) -> "Settings":
-        """A model's settings, with these choices of how to read a graph and what to run it on."""
+        """Return a model's settings, with these choices of what to read, ask and run on."""
         if fixed := [name for name in self.chosen if name not in SCORING]:
             raise InputError(f"The model fixes the setting {fixed[0]}, so leave it out.")
-        return self.over(
-            {
-                **saved,
-                "embeddings": False,
-                "score": "all",
-                "reasons": 0,
-                "as_of": None,
-                "pairs": None,
-                "top": None,
-            }
-        )
+        return self.over({**saved, "embeddings": False, "as_of": None})
 
-    def defaulting(self, **defaults: Any) -> "Settings":
-        """With other defaults, which the data calls for. What the user or a preset chose stands."""
+    def with_defaults(self, **defaults: Any) -> "Settings":
+        """Apply automatic defaults. What the user or a preset chose stands."""
         defaults |= PRESETS[self.chosen.get("preset", "default")]
         return replace(Settings.of(**defaults | self.chosen), chosen=self.chosen)
 
-    def suited(self) -> dict[str, Any]:
-        """The settings that the data decided."""
-        plain = Settings.of(**self.chosen).everything()
-        changed = (item for item in self.everything().items() if item[1] != plain.get(item[0]))
-        return {name: value for name, value in changed if name not in ("seed", "repeats")}
+    def automatic(self) -> dict[str, Any]:
+        """Return the settings that an automatic default changed."""
+        plain = Settings.of(**self.chosen).recorded()
+        changed = {name: value for name, value in self.recorded().items() if value != plain[name]}
+        return {name: value for name, value in changed.items() if name not in ("seed", "repeats")}
 
-    def kept(self) -> dict[str, Any]:
-        """The choices that outlast a command: all but the resources."""
-        passing = {each.name for each in fields(Resources)}
-        return {name: value for name, value in self.chosen.items() if name not in passing}
+    def lasting(self) -> dict[str, Any]:
+        """Return the choices that outlast a command, which are all but the resources."""
+        resources = vars(self.resources)
+        return {name: value for name, value in self.chosen.items() if name not in resources}
 
-    def everything(self) -> dict[str, Any]:
+    def recorded(self) -> dict[str, Any]:
+        """Return every setting that a run's results depend on."""
         preset = {"preset": self.chosen.get("preset", "default")}
         return preset | vars(self.tables) | vars(self.tokens) | vars(self.train)
 
-
-def of_model(recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that a trained model depends on."""
-    return {name: each for name, each in recorded.items() if name not in ("score", "reasons")}
+    def of_model(self) -> dict[str, Any]:
+        """Return every setting that a trained model depends on."""
+        return {name: value for name, value in self.recorded().items() if name not in _QUESTION}
 
 
 def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -123,7 +122,8 @@ def checked(name: str, value: Any) -> Any:
         return validated(name, value, Literal[tuple(PRESETS)])
     if name not in FIELDS:
         close = difflib.get_close_matches(name, FIELDS, n=1)
-        raise InputError(f"There is no setting {name!r}." + "".join(f" Try {c}." for c in close))
+        hint = f" Try {close[0]}." if close else ""
+        raise InputError(f"There is no setting {name!r}.{hint}")
     if name in ("split", "label_column") and isinstance(value, list | tuple):
         return ",".join(map(str, value))
     if name in ("as_of", "label_delay"):

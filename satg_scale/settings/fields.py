@@ -12,23 +12,23 @@ Bounds = tuple[float, float] | None
 
 
 def setting(default: Any, bounds: Bounds = None, flag: str = "") -> Any:
-    """A setting that has a `flag`, which is its help text, is on the command line too."""
+    """Declare a setting. With a `flag`, which is its help text, it is on the command line too."""
     return field(default=default, metadata={"bounds": bounds, "help": flag})
 
 
 def kind_of(declared: Field[Any]) -> Any:
-    """A setting's type, without the None that stands for "not given"."""
+    """Return a setting's type, without the None that stands for "not given"."""
     return get_args(declared.type)[0] if isinstance(declared.type, UnionType) else declared.type
 
 
 def validated(name: str, value: Any, kind: Any, bounds: Bounds = None) -> Any:
-    """The value as its setting's type, or an error that says what is allowed."""
+    """Return the value as its setting's type, or raise an error that says what is allowed."""
     import pydantic
 
     if get_origin(kind) is tuple:
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    value = value.item() if getattr(value, "ndim", None) == 0 else value  # a NumPy scalar
+    value = value.item() if getattr(value, "ndim", None) == 0 else value  # Unwrap NumPy's.
     if bounds:
         kind = Annotated[kind, pydantic.Field(ge=bounds[0], le=bounds[1])]
     try:

@@ -5,9 +5,9 @@ from typing import Literal
 
 from satg_scale.settings.fields import parse_size, setting
 
-NARROW = 64  # the least width that a model gets by default
-FEW_COLUMNS = 64  # a group of more is read as one vector, and not as single numbers
-MOST_NUMERIC = 384  # values of a row that are read as single numbers
+NARROW = 64  # This is the least width that a model gets by default.
+FEW_COLUMNS = 64  # More columns than this are read as one vector, not as quantities.
+MOST_NUMERIC = 384  # At most so many values of a row are read as quantities.
 _RATE = (0, 0.99)
 _SEED = (0, 2**31)
 
@@ -27,15 +27,15 @@ class TokenSettings:
     scale_features: bool = True
     token_seed: int = setting(0, _SEED)
     directed: bool = setting(False, flag="keep each edge's direction")
-    snapshots: int = setting(24, (3, 1000))  # at most; labels' times are rounded down to them
+    snapshots: int = setting(24, (3, 1000))  # Labels' times are rounded down to at most so many.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
     """The split, the label tokens, the model and its training."""
 
-    task: Literal["auto", "classify", "regress", "multilabel", "link", "cluster"] = setting(
-        "auto", flag="what to predict (default: by the labels)"
+    task: str = setting(
+        "auto", flag="classify, regress, multilabel, link or cluster (default: by the labels)"
     )
     head: Literal["transformer", "trees"] = setting(
         "transformer", flag="what learns from the tokens"

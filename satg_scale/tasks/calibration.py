@@ -1,4 +1,4 @@
-"""From logits to probabilities and decisions, by a temperature, bias and threshold."""
+"""Turning logits into probabilities and decisions, by a temperature, a bias and a threshold."""
 
 from dataclasses import dataclass, replace
 
@@ -11,9 +11,9 @@ from satg_scale.tasks.metrics import Ranks
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
     temperature: float = 1.0
-    positive: int | None = None  # the rest applies to two classes only
-    bias: float = 0.0  # added to the positive class's logit
-    threshold: float = 0.5  # the probability from which a node is called positive
+    positive: int | None = None  # This and the rest apply only to two classes.
+    bias: float = 0.0  # It is added to the positive class's logit.
+    threshold: float = 0.5  # From this probability on, a node is predicted positive.
 
     def logits(self, raw: np.ndarray) -> np.ndarray:
         scaled = raw / self.temperature
@@ -32,9 +32,9 @@ class Calibration:
 
 
 def calibrate(
-    logits: np.ndarray, labels: np.ndarray, positive: int | None, cut: bool
+    logits: np.ndarray, labels: np.ndarray, positive: int | None, fit_threshold: bool
 ) -> Calibration:
-    """A temperature; with two classes a bias too, and to `cut`, the best F1's threshold."""
+    """Fit a temperature. With two classes, fit a bias too, and if asked the best F1's threshold."""
     from scipy.optimize import minimize
 
     if len(np.unique(labels)) < 2:
@@ -50,17 +50,17 @@ def calibrate(
 
     precise = logits.astype(np.float64)
     fitted = candidate(minimize(loss, np.zeros(2), bounds=[(-3, 3), (-10, 10)]).x)
-    if positive is None or not cut:
+    if positive is None or not fit_threshold:
         return fitted
     threshold = best_threshold(fitted.probabilities(logits)[:, positive], labels == positive)
     return replace(fitted, threshold=threshold)
 
 
 def best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
-    """Half-way between the lowest score that the best F1 calls positive and the next one."""
+    """Return the point between the lowest score that the best F1 takes and the next one."""
     ranks = Ranks.of(positive, scores)
-    found, called = ranks.calling()
+    found, called = ranks.at_thresholds()
     best = int(np.argmax(found / (called + found[-1])))
     lowest, following = np.pad(ranks.score, (0, 1))[best : best + 2]
     middle = (lowest + following) / 2
-    return float(middle if middle > following else lowest)  # adjacent floats have no middle
+    return float(middle if middle > following else lowest)  # Adjacent floats have no middle.

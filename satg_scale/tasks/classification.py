@@ -1,7 +1,7 @@
-"""One class a node."""
+"""Classification: each node has one class."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,35 +9,34 @@ from scipy.special import softmax
 
 from satg_scale.errors import InputError
 from satg_scale.settings import TrainSettings
-from satg_scale.tasks.base import chosen_metric
+from satg_scale.tasks.base import LabelTask, choose_metric
 from satg_scale.tasks.calibration import Calibration, calibrate
 from satg_scale.tasks.diagnostics import diagnose
-from satg_scale.tasks.metrics import Outcomes, evaluate, selection_score
+from satg_scale.tasks.metrics import Outcomes, class_metrics, selection_score
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-RARE = 0.1  # a positive class below this share is selected on average precision
-RARE_IN_TIME = 1 / 3  # likewise in a backtest, where the share drifts and accuracy with it
+RARE = 0.1  # With a positive class below this share, validation selects on average precision.
+RARE_IN_TIME = 1 / 3  # In a backtest the share drifts, and accuracy with it.
 
 
 @dataclass(frozen=True)
-class Classification:
-    name: ClassVar[str] = "classify"
+class Classification(LabelTask):
+    name = label_format = "classify"
 
-    classes: list[Any]
     metric: str = "accuracy"
-    weights: tuple[float, ...] = ()  # of each class in the loss
+    weights: tuple[float, ...] = ()  # Each class has one in the loss.
     calibration: Calibration = field(default_factory=Calibration)
 
     @classmethod
     def of(
         cls, classes: list[Any], counts: np.ndarray, settings: TrainSettings, rare: float = RARE
     ) -> Self:
-        """`counts` are the training nodes of each class."""
+        """Choose the metric and the weights, given the training nodes in each class."""
         rows, metric = int(counts.sum()), str(settings.metric)
         positive = int(counts[0] >= rows / 3) if len(counts) == 2 else None
-        chosen_metric(cls.name, metric, ("accuracy", "macro_f1", "roc_auc", "average_precision"))
+        choose_metric(cls.name, metric, ("accuracy", "macro_f1", "roc_auc", "average_precision"))
         if metric == "auto":
             scarce = positive is not None and counts[positive] < rare * rows
             metric = "average_precision" if scarce else "accuracy"
@@ -58,10 +57,6 @@ class Classification:
     def target(self) -> np.dtype:
         return np.dtype(np.int32)
 
-    @property
-    def label_columns(self) -> list[str]:
-        return list(map(repr, self.classes))
-
     def label_vectors(self, targets: np.ndarray) -> np.ndarray:
         return targets[:, None] == np.arange(self.outputs)
 
@@ -76,14 +71,12 @@ class Classification:
         from torch.nn.functional import cross_entropy
 
         losses = cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
-        return (
-            losses @ outputs.new_tensor(self.weights)[targets]
-            if len({*self.weights}) > 1
-            else losses.sum()
-        )
+        if len(set(self.weights)) > 1:
+            return losses @ outputs.new_tensor(self.weights)[targets]
+        return losses.sum()
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """With a factor for moving every logit at once."""
+        """The last factor allows for moving every logit at once."""
         chances, weights = softmax(outputs, axis=1), np.array(self.weights)[targets, None]
         return chances * (1 - chances) * weights * (self.outputs / (self.outputs - 1))
 
@@ -99,15 +92,15 @@ class Classification:
         prediction = pa.array(self.classes).take(self.calibration.decide(scores))
         return {"prediction": prediction, **{f"p_{name}": column for name, column in by_class}}
 
-    def judge(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
+    def evaluate(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
         calibration = self.calibration
         return Outcomes.of(scores, targets, calibration.positive, calibration.decide(scores))
 
-    def merit(self, outcomes: Outcomes) -> float:
+    def metric_value(self, outcomes: Outcomes) -> float:
         return selection_score(outcomes, self.metric, self.calibration.positive)
 
-    def figures(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:
-        return evaluate(outcomes, self.classes, self.calibration.positive, ogb_name)
+    def metrics(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:
+        return class_metrics(outcomes, self.classes, self.calibration.positive, ogb_name)
 
     def diagnose(self, outcomes: Outcomes, degree: np.ndarray) -> dict[str, Any]:
         return diagnose(outcomes, degree, self.calibration.positive)
@@ -119,22 +112,18 @@ class Classification:
         return chosen | {"positive_class": self.classes[positive]}
 
     def explain(self, row: dict[str, Any]) -> tuple[int, dict[str, Any]]:
-        positive, least = self.calibration.positive, self.calibration.threshold
-        called = (
-            None if positive is None else {"class": self.classes[positive], "probability": least}
-        )
+        positive, threshold = self.calibration.positive, None
+        if positive is not None:
+            threshold = {"class": self.classes[positive], "probability": self.calibration.threshold}
         return self.classes.index(row["prediction"]), {
             "prediction": row["prediction"],
             "probability": row[f"p_{row['prediction']}"],
-            "threshold": called,
+            "threshold": threshold,
             "classes": [{"class": name, "probability": row[f"p_{name}"]} for name in self.classes],
         }
 
-    def in_units(self, scores: np.ndarray) -> np.ndarray:
-        return scores
-
     def emphasis(self, outputs: np.ndarray, typical: np.ndarray) -> np.ndarray:
-        """The predicted class against its rivals."""
+        """Weigh the predicted class against its rivals."""
         scores = self.scores(outputs)
         predicted = self.label_vectors(self.calibration.decide(scores))
         rivals = (scores + 1e-30) * ~predicted

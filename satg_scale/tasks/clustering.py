@@ -1,7 +1,8 @@
-"""How good clusters are, by the edges and by any labels, with 95% intervals."""
+"""Clustering, and how good clusters are by the edges and by any labels, with 95% intervals."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -9,14 +10,34 @@ _REPLICATES, _STUDENT, _LEFT_OUT = 50, 2.01, 0.1
 _LOWEST = {"modularity": -0.5, "nmi": 0.0, "ari": -0.5}
 
 
-class Clustering(NamedTuple):
-    """What a projection asks of a task."""
+@dataclass(frozen=True)
+class Clustering:
+    """It has no targets and no loss. A head's one output is the cluster's number."""
 
-    name: str = "cluster"
-    label_columns: tuple[str, ...] = ()
+    name: ClassVar[str] = "cluster"
+    label_format: ClassVar[str] = "cluster"
+    examples: ClassVar[str] = "unlabelled nodes"
+    outputs: ClassVar[int] = 1
+    label_columns: ClassVar[list[str]] = []
+    fitted: ClassVar[dict[str, Any]] = {}
+
+    classes: list[Any] = field(default_factory=list)
+
+    def restored(self, fitted: dict[str, Any]) -> Self:
+        return self
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def columns(self, scores: np.ndarray) -> dict[str, Any]:
+        return {"cluster": scores[:, 0].astype(np.int32)}
+
+    def emphasis(self, outputs: np.ndarray, typical: np.ndarray) -> np.ndarray:
+        """The evidence is for the cluster that each row is in."""
+        return outputs
 
 
-class Cells(NamedTuple):
+class SparseCounts(NamedTuple):
     """The cells of a table of counts that are not empty."""
 
     row: np.ndarray
@@ -24,7 +45,7 @@ class Cells(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, table: np.ndarray) -> "Cells":
+    def of(cls, table: np.ndarray) -> "SparseCounts":
         row, column = np.nonzero(table)
         return cls(row, column, table[row, column])
 
@@ -33,33 +54,34 @@ class Cells(NamedTuple):
         return np.bincount(self.row, self.counts), np.bincount(self.column, self.counts)
 
 
-def figures(links: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
-    """From the edges between each pair of clusters, and each cluster's nodes of each class."""
-    edges, nodes = Cells.of(np.triu(links)), Cells.of(classes)
+def cluster_metrics(links: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+    """Compute them from the edges between clusters, and each cluster's nodes of each class."""
+    edges, nodes = SparseCounts.of(np.triu(links)), SparseCounts.of(classes)
     found: dict[str, Any] = {"modularity": None, "intervals": {}}
-    for figure, cells in ((modularity, edges), (nmi, nodes), (ari, nodes)):
+    for metric, cells in ((modularity, edges), (nmi, nodes), (ari, nodes)):
         if len(cells.counts):
-            name, value, half = figure.__name__, figure(cells), _STUDENT * _deviation(figure, cells)
+            name, value = metric.__name__, metric(cells)
+            half = _STUDENT * _deviation(metric, cells)
             found[name] = value
             found["intervals"][name] = [max(value - half, _LOWEST[name]), min(value + half, 1.0)]
     return found
 
 
-def modularity(edges: Cells) -> float:
-    """The share of edges within clusters, less that of a random graph with the same degrees."""
+def modularity(edges: SparseCounts) -> float:
+    """Return the share of edges within clusters, less a random graph's with the same degrees."""
     shares = edges.counts / max(edges.counts.sum(), 1)
     ends = np.bincount(np.r_[edges.row, edges.column], np.r_[shares, shares]) / 2
     return float(shares[edges.row == edges.column].sum() - np.square(ends).sum())
 
 
-def nmi(nodes: Cells) -> float:
-    """Mutual information, over the arithmetic mean of the two entropies."""
+def nmi(nodes: SparseCounts) -> float:
+    """Return the mutual information, over the arithmetic mean of the two entropies."""
     apart = sum(map(_entropy, nodes.margins))
     return max(2 - 2 * _entropy(nodes.counts) / apart, 0.0) if apart else 1.0
 
 
-def ari(nodes: Cells) -> float:
-    """The adjusted Rand index."""
+def ari(nodes: SparseCounts) -> float:
+    """Return the adjusted Rand index."""
     one, other = map(_pairs, nodes.margins)
     expected = one * other / max(_pairs(nodes.counts.sum()), 1)
     most = (one + other) / 2 - expected
@@ -75,9 +97,9 @@ def _pairs(counts: np.ndarray) -> float:
     return float((counts * (counts - 1.0)).sum() / 2)
 
 
-def _deviation(figure: Callable[[Cells], float], cells: Cells) -> float:
-    """A jackknife that leaves out a random share of what was counted, again and again."""
+def _deviation(metric: Callable[[SparseCounts], float], cells: SparseCounts) -> float:
+    """Estimate it by a jackknife that leaves out a random share of what was counted."""
     random = np.random.default_rng(0)
     kept = (random.binomial(cells.counts, 1 - _LEFT_OUT) for _ in range(_REPLICATES))
-    values = [figure(cells._replace(counts=counts)) for counts in kept]
+    values = [metric(cells._replace(counts=counts)) for counts in kept]
     return float(np.std(values, ddof=1) * np.sqrt(1 / _LEFT_OUT - 1))

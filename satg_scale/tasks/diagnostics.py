@@ -6,7 +6,7 @@ import numpy as np
 
 from satg_scale.tasks.metrics import Outcomes, Ranks, confusions
 
-_SHOWN_CLASSES = 47  # with more, the rest share a row and a column of the confusion matrix
+_SHOWN_CLASSES = 47  # Any further ones share a row and a column of the confusion matrix.
 _SCORE_BINS = 10
 _CURVE_POINTS = 200
 
@@ -16,7 +16,7 @@ def diagnose(outcomes: Outcomes, degree: np.ndarray, positive: int | None) -> di
     happened = right if positive is None else outcomes.label == positive
     ranked = positive is not None and happened.any()
     return {
-        "confusion": _confusion(outcomes),  # the classes with a row, and labels by predictions
+        "confusion": _confusion(outcomes),
         "calibration": _calibration(outcomes.score, happened),
         "by_degree": by_degree(degree, right),
         "curve": _curve(Ranks.of(happened, outcomes.score)) if ranked else None,
@@ -29,13 +29,14 @@ def by_degree(degree: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _shares(bins: np.ndarray, hits: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each bin that has nodes: its number, its nodes, and the share of them that are hits."""
+    """Return each filled bin's number, its nodes, and the share of them that are hits."""
     nodes = np.bincount(bins)
     filled = np.flatnonzero(nodes)
     return filled, nodes[filled], np.bincount(bins, hits)[filled] / nodes[filled]
 
 
 def _confusion(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes that have a row, and the matrix of labels by predictions."""
     label, predicted, counts = confusions(outcomes)
     present = np.union1d(label, predicted)
     nodes = np.bincount(label, counts, present[-1] + 1)
@@ -48,13 +49,13 @@ def _confusion(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _calibration(score: np.ndarray, happened: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Equal bins up to the highest score, which for a rare class may be far below 1."""
+    """Use equal bins up to the highest score, which for a rare class may be far below 1."""
     bins = np.digitize(score, np.linspace(0, score.max(), _SCORE_BINS + 1)[1:-1])
     return _shares(bins, score)[2], *_shares(bins, happened)[1:]
 
 
 def _curve(ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:
-    """The precision at which each of some evenly spaced recalls is first reached."""
-    found, called = ranks.calling()
+    """Return the precision at which each of some evenly spaced recalls is first reached."""
+    found, called = ranks.at_thresholds()
     points = np.unique(np.searchsorted(found, np.linspace(1, found[-1], _CURVE_POINTS)))
     return found[points] / found[-1], found[points] / called[points]

@@ -1,4 +1,4 @@
-"""95% intervals for any figures of a split, by leaving out one group of rows at a time."""
+"""95% intervals for any metrics of a split, by leaving out one group of rows at a time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,22 +13,22 @@ _RANGES = {"mae": (0, np.inf), "rmse": (0, np.inf), "r2": (-np.inf, 1)}
 
 
 def with_intervals(
-    figures_of: Callable[[Outcomes], dict[str, float]], outcomes: Outcomes
+    metrics_of: Callable[[Outcomes], dict[str, float]], outcomes: Outcomes
 ) -> dict[str, Any]:
-    """One split's entry in metrics.json. A large split's spread is scaled from a sample's."""
+    """Return one split's entry in metrics.json. A large one's spread comes from a sample."""
     if not (rows := len(outcomes.loss)):
         return {"nodes": 0}
     most = max(_SAMPLE_VALUES * rows // outcomes.label.size, _FEWEST_ROWS)
     sample = np.random.default_rng(0).permutation(rows)[:most]
-    groups, figures = min(_GROUPS, len(sample)), figures_of(outcomes)
+    groups, metrics = min(_GROUPS, len(sample)), metrics_of(outcomes)
     without = [
-        figures_of(outcomes.where(np.delete(sample, slice(group, None, groups))))
-        for group in range(groups * (groups > 1))
+        metrics_of(outcomes.where(np.delete(sample, slice(group, None, groups))))
+        for group in range(groups if groups > 1 else 0)
     ]
     intervals = {}
-    for name, value in figures.items():
+    for name, value in metrics.items():
         spread = np.std([each.get(name, value) for each in without] or [value])
         half = _STUDENT * spread * np.sqrt((groups - 1) * len(sample) / rows)
         intervals[name] = np.clip([value - half, value + half], *_RANGES.get(name, (0, 1))).tolist()
     loss = float(outcomes.loss.mean(dtype=np.float64))
-    return {**figures, "loss": loss, "nodes": rows, "intervals": intervals}
+    return {**metrics, "loss": loss, "nodes": rows, "intervals": intervals}

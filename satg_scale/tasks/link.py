@@ -1,40 +1,41 @@
 """Links: whether a pair of nodes is joined, and how well scores rank the pairs that are."""
 
-import sys
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from satg_scale.tasks.base import chosen_metric
+from satg_scale.tasks.base import Task, choose_metric
 from satg_scale.tasks.jackknife import with_intervals
-from satg_scale.tasks.metrics import Outcomes
+from satg_scale.tasks.metrics import Outcomes, ogb_evaluator
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-GAIN = 4  # from the head's output to log-odds, which span far more than those of classes
+GAIN = 4  # This takes a head's output to log odds, which span far more than those of classes.
 _HITS = (20, 100)
 
 
 @dataclass(frozen=True)
-class Link:
+class Link(Task):
     """The head learns a pair's *lift*: the log of its odds, over those of a random pair.
 
     A target is whether the pair is a link, and the log of how much likelier than a random pair it
     was to be drawn. Taking that off in the loss keeps hard negatives from bending the lift.
     """
 
-    name: ClassVar[str] = "link"
-    outputs: ClassVar[int] = 1
-    target: ClassVar[np.dtype] = np.dtype((np.float32, (2,)))
+    name = label_format = "link"
+    examples = "pairs"
+    outputs = 1
+    target = np.dtype((np.float32, (2,)))
+
     metric: str = "roc_auc"
-    prior: float = 0.0  # from lift to log-odds
+    prior: float = 0.0  # Adding this to a lift gives the log odds.
 
     @classmethod
     def of(cls, metric: str) -> "Link":
-        return cls(chosen_metric(cls.name, metric, ("roc_auc", "mrr")))
+        return cls(metric=choose_metric(cls.name, metric, ("roc_auc", "mrr")))
 
     @property
     def fitted(self) -> dict[str, Any]:
@@ -64,29 +65,32 @@ class Link:
     def in_units(self, scores: np.ndarray) -> np.ndarray:
         return expit(scores.astype(np.float64) + self.prior)
 
+    def columns(self, scores: np.ndarray) -> dict[str, Any]:
+        return {"score": self.in_units(scores)}
+
     def emphasis(self, outputs: np.ndarray, typical: np.ndarray) -> np.ndarray:
         return np.full_like(outputs, GAIN)
 
-    def judge(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
+    def evaluate(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
         true, odds = targets[:, 0] > 0, scores - targets[:, 1]
         return Outcomes(true, odds > 0, scores, np.logaddexp(0, np.where(true, -odds, odds)))
 
-    def merit(self, outcomes: Outcomes) -> float:
+    def metric_value(self, outcomes: Outcomes) -> float:
         return _pooled(outcomes).get(self.metric, 0.0)
 
 
-def ranking_figures(true: np.ndarray, false: np.ndarray) -> dict[str, Any]:
-    """From the scores of links and of negatives: shared by all, or a row of them for each link."""
+def ranking_metrics(true: np.ndarray, false: np.ndarray) -> dict[str, Any]:
+    """Rank the links' scores among the negatives', which all share or each has a row of."""
     if false.ndim == 2:
         above, level = (false > true[:, None]).sum(axis=1), (false == true[:, None]).sum(axis=1)
-        return mean_figures(_by_rank(above, level, false.shape[1])) | _counts(true, false)
+        return mean_metrics(_by_rank(above, level, false.shape[1])) | _counts(true, false)
     labels = np.arange(len(true) + len(false)) < len(true)
     outcomes = Outcomes(labels, labels, np.r_[true, false], np.zeros(len(labels)))
     return _without_nodes(with_intervals(_pooled, outcomes)) | _counts(true, false)
 
 
-def mean_figures(values: dict[str, np.ndarray]) -> dict[str, Any]:
-    """The mean of each array, with its interval."""
+def mean_metrics(values: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Return the mean of each array, with its interval."""
     table = np.column_stack([*values.values()])
 
     def means(outcomes: Outcomes) -> dict[str, float]:
@@ -95,14 +99,12 @@ def mean_figures(values: dict[str, np.ndarray]) -> dict[str, Any]:
     return _without_nodes(with_intervals(means, Outcomes(table, *[np.zeros(len(table))] * 3)))
 
 
-def ogb_figures(name: str, true: np.ndarray, false: np.ndarray) -> dict[str, Any]:
-    """The data set's own metric. Nothing, if its negatives are not laid out as OGB's are."""
-    # On import, ogb asks the network for updates unless `outdated` cannot be imported.
-    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
+def ogb_metrics(name: str, true: np.ndarray, false: np.ndarray) -> dict[str, Any]:
+    """Return the data set's own metric, if the negatives are laid out as OGB's are."""
     import torch
-    from ogb.linkproppred import Evaluator
 
-    metric = (evaluator := Evaluator(name)).eval_metric
+    evaluator = ogb_evaluator("linkproppred", name)
+    metric = evaluator.eval_metric
     if (metric == "mrr") != (false.ndim == 2):
         return {}
     result = evaluator.eval({"y_pred_pos": torch.tensor(true), "y_pred_neg": torch.tensor(false)})
@@ -111,7 +113,7 @@ def ogb_figures(name: str, true: np.ndarray, false: np.ndarray) -> dict[str, Any
 
 
 def _by_rank(above: np.ndarray, level: np.ndarray, negatives: int) -> dict[str, np.ndarray]:
-    """Each link's figures, from the negatives above it and level with it. Ties count as in OGB."""
+    """Score each link by the negatives above it and level with it. Ties count as in OGB."""
     return {
         "roc_auc": 1 - (above + level / 2) / negatives,
         "mrr": 1 / (1 + above + level / 2),
@@ -132,5 +134,5 @@ def _counts(true: np.ndarray, false: np.ndarray) -> dict[str, int]:
     return {"links": len(true), "negatives": false.size}
 
 
-def _without_nodes(figures: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in figures.items() if name not in ("nodes", "loss")}
+def _without_nodes(metrics: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in metrics.items() if name not in ("nodes", "loss")}

@@ -1,11 +1,12 @@
 """How good the predictions are, with 95% intervals.
 
-Each figure's variance is the sum over the nodes of their squared influence on it (the delta
-method). Nodes with one outcome have one influence, so the cost is that of the figure itself.
+Each metric's variance is the sum over the nodes of their squared influence on it (the delta
+method). Nodes with one outcome have one influence, so the cost is that of the metric itself.
 """
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,11 @@ LOWER_IS_BETTER = ("mae", "rmse")
 
 
 class Outcomes(NamedTuple):
-    """What the metrics need of each labelled node. The comments are of classes."""
+    """What the metrics need of each labelled node."""
 
     label: np.ndarray
     predicted: np.ndarray
-    score: np.ndarray  # the probability of the positive class, or else of the likeliest
+    score: np.ndarray  # For classes, it is the positive one's probability, or else the likeliest's.
     loss: np.ndarray
 
     @classmethod
@@ -57,51 +58,51 @@ class Ranks(NamedTuple):
         positives = np.bincount(np.searchsorted(score, scores[truth]), minlength=len(score))
         return cls(score[::-1], positives[::-1], (nodes - positives)[::-1])
 
-    def calling(self) -> tuple[np.ndarray, np.ndarray]:
-        """With each score as the threshold: the positives found, and the nodes called positive."""
+    def at_thresholds(self) -> tuple[np.ndarray, np.ndarray]:
+        """With each score as the threshold, count the true positives and all predicted ones."""
         return self.positives.cumsum(), (self.positives + self.negatives).cumsum()
 
 
 class Estimate(NamedTuple):
-    """A figure between 0 and 1."""
+    """A metric between 0 and 1."""
 
     value: float
     variance: float
-    nodes: float  # one node's outcome moves it by about the inverse of this
+    nodes: float  # One node's outcome moves it by about the inverse of this.
 
     @property
     def interval(self) -> list[float]:
-        """Wilson's, for as many trials as give this variance; of a share, that is its nodes.
+        """This is Wilson's interval, for as many trials as give this variance.
 
-        One more node's worth of doubt keeps a perfect figure on few nodes from looking certain.
+        One more node's worth of doubt keeps a perfect value on few nodes from looking certain.
         """
         value, doubt = self.value, 1 / self.nodes
         pull = 1.96**2 * (self.variance + doubt**2) / (value * (1 - value) + doubt)
         half = np.sqrt(pull * value * (1 - value) + pull**2 / 4)
         ends = (value + pull / 2 + np.array([-half, half])) / (1 + pull)
-        return np.clip(ends, [0, value], [value, 1]).tolist()  # against rounding at 0 and 1
+        return np.clip(ends, [0, value], [value, 1]).tolist()  # Rounding can cross 0 or 1.
 
 
 def selection_score(outcomes: Outcomes, metric: str, positive: int | None) -> float:
-    """0 where it is undefined, which leaves the choice to the loss."""
+    """Return the metric, or 0 where it is undefined, which leaves the choice to the loss."""
     ranks = metric in ("roc_auc", "average_precision")
     estimates = _ranking(outcomes, positive) if ranks else _decisions(outcomes)
     return estimates[metric].value if estimates else 0.0
 
 
-def evaluate(
+def class_metrics(
     outcomes: Outcomes, classes: list[Any], positive: int | None, ogb_name: str | None = None
 ) -> dict[str, Any]:
-    """One split's entry in metrics.json."""
+    """Return one split's entry in metrics.json."""
     if not len(outcomes.label):
         return {"nodes": 0}
     estimates = _decisions(outcomes) | _ranking(outcomes, positive)
-    figures = {name: estimate.value for name, estimate in estimates.items()}
+    metrics = {name: estimate.value for name, estimate in estimates.items()}
     if ogb_name:
-        figures["accuracy"] = _ogb_accuracy(ogb_name, outcomes)
+        metrics["accuracy"] = _ogb_accuracy(ogb_name, outcomes)
     by_class = _by_class(*confusions(outcomes), len(classes))
     return {
-        **figures,
+        **metrics,
         "loss": float(outcomes.loss.mean(dtype=np.float64)),
         "nodes": len(outcomes.label),
         "intervals": {name: estimate.interval for name, estimate in estimates.items()},
@@ -113,7 +114,7 @@ def evaluate(
 
 
 def confusions(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The confusion matrix's filled cells: label, prediction and count."""
+    """Return the label, prediction and count of each filled cell of the confusion matrix."""
     cells, counts = np.unique(
         outcomes.label.astype(np.int32) << 16 | outcomes.predicted, return_counts=True
     )
@@ -159,7 +160,7 @@ def _decisions(outcomes: Outcomes) -> dict[str, Estimate]:
 
 
 def _ranking(outcomes: Outcomes, positive: int | None) -> dict[str, Estimate]:
-    """Nothing, unless there are two classes and both are present."""
+    """These exist only where there are two classes and both are present."""
     if positive is None or (truth := outcomes.label == positive).all() or not truth.any():
         return {}
     ranks = Ranks.of(truth, outcomes.score)
@@ -167,7 +168,7 @@ def _ranking(outcomes: Outcomes, positive: int | None) -> dict[str, Estimate]:
 
 
 def roc_auc(ranks: Ranks) -> Estimate:
-    """The chance that a positive outranks a negative, with DeLong's variance."""
+    """Return the chance that a positive outranks a negative, with DeLong's variance."""
     _, positives, negatives = ranks
     sizes = positives.sum(), negatives.sum()
     beats = 1 - (negatives.cumsum() - negatives / 2) / sizes[1]
@@ -175,13 +176,13 @@ def roc_auc(ranks: Ranks) -> Estimate:
     value = float(positives @ beats / sizes[0])
     variance = positives @ ((beats - value) / sizes[0]) ** 2
     variance += negatives @ ((beaten - value) / sizes[1]) ** 2
-    return Estimate(value, variance, 2 * min(sizes))  # a stray node loses about half its pairs
+    return Estimate(value, variance, 2 * min(sizes))  # A stray node loses about half its pairs.
 
 
 def _average_precision(ranks: Ranks) -> Estimate:
     """A node bears on the precision at every positive that it is not ranked below."""
     _, positives, negatives = ranks
-    found, called = ranks.calling()
+    found, called = ranks.at_thresholds()
     precision, total = found / called, found[-1]
     value = float(positives @ precision / total)
     raises, lowers = (
@@ -191,10 +192,12 @@ def _average_precision(ranks: Ranks) -> Estimate:
     return Estimate(value, variance / total**2, total)
 
 
-def _ogb_accuracy(name: str, outcomes: Outcomes) -> float:
+def ogb_evaluator(module: str, name: str) -> Any:
     # On import, ogb asks the network for updates unless `outdated` cannot be imported.
     sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
-    from ogb.nodeproppred import Evaluator
+    return import_module(f"ogb.{module}").Evaluator(name)
 
+
+def _ogb_accuracy(name: str, outcomes: Outcomes) -> float:
     columns = {"y_true": outcomes.label[:, None], "y_pred": outcomes.predicted[:, None]}
-    return float(Evaluator(name).eval(columns)["acc"])
+    return float(ogb_evaluator("nodeproppred", name).eval(columns)["acc"])

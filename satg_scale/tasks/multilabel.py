@@ -1,14 +1,14 @@
-"""Several labels a node: a sigmoid and a threshold each. An unknown label is NaN."""
+"""Several labels for each node, each with a sigmoid and a threshold. An unknown label is NaN."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
 from satg_scale.settings import TrainSettings
-from satg_scale.tasks.base import chosen_metric
+from satg_scale.tasks.base import LabelTask, choose_metric
 from satg_scale.tasks.calibration import best_threshold
 from satg_scale.tasks.diagnostics import by_degree
 from satg_scale.tasks.jackknife import with_intervals
@@ -17,23 +17,22 @@ from satg_scale.tasks.metrics import Outcomes, Ranks, roc_auc
 if TYPE_CHECKING:
     from torch import Tensor
 
-_ENOUGH = 30  # positives in validation for a label's own threshold; rarer ones share one
-_BEST_POSSIBLE = 1e-7
+_ENOUGH_POSITIVES = 30  # A label with fewer in validation shares a threshold with the others.
+_LEAST_PROBABILITY = 1e-7
 
 
 @dataclass(frozen=True)
-class Multilabel:
-    name: ClassVar[str] = "multilabel"
+class Multilabel(LabelTask):
+    name = label_format = "multilabel"
 
-    classes: list[Any]
     metric: str = "micro_f1"
-    priors: tuple[float, ...] = ()  # each label's log odds in training, which the outputs add to
+    priors: tuple[float, ...] = ()  # The outputs add to these log odds from training.
     thresholds: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, classes: list[Any], targets: np.ndarray, settings: TrainSettings) -> Self:
-        """`targets` are those of the training nodes, or of a sample of them."""
-        metric = chosen_metric(cls.name, settings.metric, ("micro_f1", "macro_f1", "roc_auc"))
+        """Fit the priors to the training nodes' targets, or to a sample of them."""
+        metric = choose_metric(cls.name, settings.metric, ("micro_f1", "macro_f1", "roc_auc"))
         odds = ((targets == 1).sum(axis=0) + 0.5) / ((targets == 0).sum(axis=0) + 0.5)
         return cls(classes, metric, tuple(np.log(odds).tolist()))
 
@@ -44,10 +43,6 @@ class Multilabel:
     @property
     def target(self) -> np.dtype:
         return np.dtype((np.float16, (self.outputs,)))
-
-    @property
-    def label_columns(self) -> list[str]:
-        return list(map(repr, self.classes))
 
     @property
     def fitted(self) -> dict[str, Any]:
@@ -67,7 +62,8 @@ class Multilabel:
         return entropy(logits, targets.to(logits).nan_to_num(), known.to(logits), reduction="sum")
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return (chances := self.scores(outputs)) * (1 - chances) * ~np.isnan(targets)
+        chances = self.scores(outputs)
+        return chances * (1 - chances) * ~np.isnan(targets)
 
     def calibrated(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
         scores, known, positive = self.scores(outputs), ~np.isnan(targets), targets == 1
@@ -75,16 +71,13 @@ class Multilabel:
             return self
         shared = best_threshold(scores[known], positive[known])
         thresholds = [
-            best_threshold(score[seen], truth[seen]) if truth.sum() >= _ENOUGH else shared
+            best_threshold(score[seen], truth[seen]) if truth.sum() >= _ENOUGH_POSITIVES else shared
             for score, seen, truth in zip(scores.T, known.T, positive.T, strict=True)
         ]
         return replace(self, thresholds=tuple(thresholds))
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
         return expit(outputs + np.array(self.priors, np.float32))
-
-    def in_units(self, scores: np.ndarray) -> np.ndarray:
-        return scores
 
     def columns(self, scores: np.ndarray) -> dict[str, Any]:
         called = self._decide(scores)
@@ -93,22 +86,22 @@ class Multilabel:
         by_label = zip(self.classes, np.ascontiguousarray(scores.T), strict=True)
         return {"prediction": lists, **{f"p_{name}": column for name, column in by_label}}
 
-    def judge(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
+    def evaluate(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
         chances = np.where(targets == 1, scores, np.where(targets == 0, 1 - scores, 1))
-        loss = -np.log(np.maximum(chances, _BEST_POSSIBLE)).sum(axis=1)
+        loss = -np.log(np.maximum(chances, _LEAST_PROBABILITY)).sum(axis=1)
         return Outcomes(targets, self._decide(scores), scores, loss)
 
-    def merit(self, outcomes: Outcomes) -> float:
-        """Before there are thresholds, as if the best shared one had been chosen."""
+    def metric_value(self, outcomes: Outcomes) -> float:
+        """Before there are thresholds, the best shared one is assumed."""
         known, positive = ~np.isnan(outcomes.label), outcomes.label == 1
         if self.metric == "roc_auc" or not positive.any():
-            return _figures(outcomes).get(self.metric, 0.0)
+            return _metrics(outcomes).get(self.metric, 0.0)
         if not self.thresholds:
             cut = best_threshold(outcomes.score[known], positive[known])
             outcomes = outcomes._replace(predicted=outcomes.score >= cut)
         return _decisions(outcomes)[self.metric]
 
-    def figures(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:
+    def metrics(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:
         if not len(outcomes.loss):
             return {"nodes": 0}
         labels = [
@@ -124,7 +117,7 @@ class Multilabel:
                 self.classes, _counts(outcomes, 0).T.tolist(), strict=True
             )
         ]
-        return with_intervals(_figures, outcomes) | {"classes": labels}
+        return with_intervals(_metrics, outcomes) | {"classes": labels}
 
     def diagnose(self, outcomes: Outcomes, degree: np.ndarray) -> dict[str, Any]:
         right, has, called = _counts(outcomes, 1)
@@ -150,7 +143,7 @@ class Multilabel:
         }
 
     def emphasis(self, outputs: np.ndarray, typical: np.ndarray) -> np.ndarray:
-        """The predicted labels, and the likeliest."""
+        """Weigh the predicted labels, and the likeliest."""
         scores = self.scores(outputs)
         return 1.0 * (self._decide(scores) | (scores == scores.max(axis=1, keepdims=True)))
 
@@ -159,7 +152,7 @@ class Multilabel:
 
 
 def _counts(outcomes: Outcomes, axis: int) -> np.ndarray:
-    """Of the known labels: those rightly called, those that are true, and those called."""
+    """Count the known labels that are rightly predicted, that are true, and that are predicted."""
     true, called = outcomes.label == 1, outcomes.predicted & ~np.isnan(outcomes.label)
     return np.array([each.sum(axis=axis) for each in (true & called, true, called)])
 
@@ -175,7 +168,7 @@ def _decisions(outcomes: Outcomes) -> dict[str, float]:
     }
 
 
-def _figures(outcomes: Outcomes) -> dict[str, float]:
+def _metrics(outcomes: Outcomes) -> dict[str, float]:
     """ROC-AUC is the mean over the labels that some nodes have and some lack, as OGB takes it."""
     areas = [
         roc_auc(Ranks.of(truth[known] == 1, scores[known])).value

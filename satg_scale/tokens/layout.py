@@ -1,64 +1,94 @@
-"""A node's whole sequence as one row of bytes, so that a batch is shuffled and moved in one piece.
+"""The description of a model's tokens, and where each lies in an example's row of bytes.
 
-A row holds the node's class and its place in the training order (int32), then every token's count
-(float32), then every token's mean (float16). In training, a label that is not a class follows.
+A whole sequence is one row, so that a batch is shuffled and moved in one piece. The row holds the
+example's class and its position in the training order (int32), then every token's count (float32),
+then every token's mean (float16). In training, a target that is not a class follows.
 """
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
-LABEL, PLACE = slice(0, 4), slice(4, 8)
+import numpy as np
+
+from satg_scale.graph import Path
+
+LABEL, POSITION = slice(0, 4), slice(4, 8)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TokenGroup:
-    """One family's tokens. Their columns share a meaning, and so a projection."""
+    """The tokens that one operator makes of one signal. They share their columns' meaning.
 
-    name: str
-    tokens: tuple[str, ...]  # a name for each, such as "shell 2"
+    This is plain data. A saved model lists its groups, so it gets the same tokens on any graph
+    whatever a later release would choose.
+    """
+
+    name: str  # The stage that stores the tokens has this name too.
+    operator: str
+    signal: str
+    tokens: tuple[str, ...]  # Each token has a name, such as "shell 2".
     width: int
-    counted: bool
+    counted: bool = False  # Whether each token comes with the number of nodes that it covers.
+    paths: tuple[Path, ...] = ()  # A walk follows one path of relations for each token.
+    normalisation: str | None = None  # A walk's is "symmetric" or "mean".
+
+    @classmethod
+    def decode(cls, record: dict[str, Any]) -> "TokenGroup":
+        paths = tuple(map(tuple, record["paths"]))
+        return replace(cls(**record), tokens=tuple(record["tokens"]), paths=paths)
+
+    @property
+    def total_width(self) -> int:
+        """The number of values in the group's means."""
+        return len(self.tokens) * self.width
+
+    @property
+    def total_counts(self) -> int:
+        """The number of counts in the group."""
+        return len(self.tokens) if self.counted else 0
 
 
 @dataclass(frozen=True)
 class Layout:
     groups: tuple[TokenGroup, ...]
 
-    @classmethod
-    def decode(cls, record: dict[str, Any]) -> "Layout":
-        groups = record["families"]
-        return cls(tuple(TokenGroup(**s | {"tokens": tuple(s["tokens"])}) for s in groups))
-
-    def encode(self) -> dict[str, Any]:
-        return {"families": list(map(asdict, self.groups))}
-
     @property
     def tokens(self) -> list[str]:
-        return [token for section in self.groups for token in section.tokens]
+        return [token for group in self.groups for token in group.tokens]
 
     @cached_property
     def counts(self) -> list[slice]:
-        """The bytes of each family's counts."""
-        return _slices(PLACE.stop, [4 * len(each.tokens) * each.counted for each in self.groups])
+        """The bytes that hold each group's counts."""
+        return _consecutive(POSITION.stop, (4 * group.total_counts for group in self.groups))
 
     @cached_property
     def means(self) -> list[slice]:
-        """The bytes of each family's means."""
-        sizes = [2 * len(each.tokens) * each.width for each in self.groups]
-        return _slices(self.counts[-1].stop, sizes)
+        """The bytes that hold each group's means."""
+        return _consecutive(self.counts[-1].stop, (2 * group.total_width for group in self.groups))
 
     @property
     def row_bytes(self) -> int:
-        return -(-self.means[-1].stop // 4) * 4
+        return aligned(self.means[-1].stop)
+
+    def token(self, rows: np.ndarray, number: int) -> np.ndarray:
+        """Return a float16 view of one token's mean in each row."""
+        widths = [group.width for group in self.groups for _ in group.tokens]
+        start = self.means[0].start + 2 * sum(widths[:number])
+        return rows[:, start : start + 2 * widths[number]].view(np.float16)
 
 
-def value_bytes(size: int) -> int:
-    """That a label of this size takes at the end of a row."""
+def numbered(stem: str, count: int) -> tuple[str, ...]:
+    """Return token names such as "shell 1" and "shell 2"."""
+    return tuple(f"{stem} {number}" for number in range(1, count + 1))
+
+
+def aligned(size: int) -> int:
+    """Round a number of bytes up to a multiple of four."""
     return -(-size // 4) * 4
 
 
-def _slices(start: int, sizes: list[int]) -> list[slice]:
-    ends = list(accumulate(sizes, initial=start))
-    return list(map(slice, ends, ends[1:]))
+def _consecutive(start: int, sizes: Iterable[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=start))]

@@ -1,7 +1,6 @@
 """Reading stored tokens by id."""
 
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,37 +11,20 @@ from satg_scale.store import Manifest, read_index, stored
 from satg_scale.store.manifest import distrusting
 from satg_scale.store.output import store_settings
 from satg_scale.store.ownership import stage_kind
-from satg_scale.tokens.family import TokenArrays, TokenPart
-from satg_scale.tokens.parts import part_names
+from satg_scale.tokens.arrays import TokenArrays, TokenPart, part_names
 
 
 class StoredTokens:
     """The shell tokens of a precomputed folder."""
 
     def __init__(self, url: str) -> None:
-        store_settings(url)
+        store_settings(url)  # This refuses a folder without finished tokens.
         stages = read_index(url)["store"]["stages"]
         first = next((name for name in stages if stage_kind(name) == "shells"), None)
         self._url, self._dataset = url, Dataset.open(url)
-        self.methods: list[str] = []
+        self.methods: list[str] = stored(url, first)[1].facts["methods"] if first else []
         """For each hop from 1, "exact" or "sketch"."""
-        self._arrays = TokenArrays("shells", ())
-        if first is None:
-            return
-        folder, manifest = stored(url, first)
-        self.methods = manifest.facts["methods"]
-        folders = [folder]
-        for name in islice(part_names("shells"), 1, None):
-            further = Manifest.read(f"{url}/{name}.zarr")
-            if not (
-                further
-                and further.complete
-                and further.facts["recipe"] == manifest.facts.get("recipe")
-            ):
-                break
-            folders.append(stored(url, name)[0])
-        keys = self._dataset.graph.keys
-        self._arrays = TokenArrays("shells", tuple(TokenPart.open(each, keys) for each in folders))
+        self._arrays = TokenArrays("shells", self._open_parts(first) if first else ())
 
     @property
     def description(self) -> dict[str, Any]:
@@ -50,7 +32,7 @@ class StoredTokens:
         return {"graph": self._dataset.description, "methods": self.methods}
 
     def shells(self, ids: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """The means (ids, K + 2, width) and counts (ids, K + 2) of these nodes' tokens, as float32.
+        """Return these nodes' means (ids, K + 2, width) and counts (ids, K + 2), as float32.
 
         Token 0 is the node's own H, tokens 1 to K are its shells, and the last is the global one.
         """
@@ -62,13 +44,23 @@ class StoredTokens:
                 "groups shells.sN.zarr, or precompute with --as-of and no --label-time-column."
             )
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
-        rows = self._dataset.ids.find([ids] if isinstance(ids, str) else ids, self._url)
-        if len(absent := rows[~self._arrays.holds(rows)]):
+        nodes = self._dataset.ids.find([ids] if isinstance(ids, str) else ids, self._url)
+        if len(absent := nodes[~self._arrays.holds(nodes)]):
             raise InputError(
                 f"{self._url} has no tokens for {len(absent):,} of these nodes, such as "
                 f"{self._dataset.ids.take(absent[:1])[0]!r}. Run satg precompute into it again, "
                 "with --score all or a file of their ids: it computes only what is missing."
             )
-        with distrusting(part.mean.folder.url for part in self._arrays.parts):
-            *means, count = self._arrays.take(rows, [*range(len(self.methods) + 2), -1])
-        return np.stack(means, axis=1, dtype=np.float32), count
+        with distrusting(part.folder.url for part in self._arrays.parts):
+            *means, counts = self._arrays.take(nodes, [*range(len(self.methods) + 2), -1])
+        return np.stack(means, axis=1, dtype=np.float32), counts
+
+    def _open_parts(self, first: str) -> tuple[TokenPart, ...]:
+        """Open the first stage of shells, and those that the same recipe added to it."""
+        recipe, parts = stored(self._url, first)[1].facts.get("recipe"), []
+        for name in part_names(first):
+            manifest = Manifest.read(f"{self._url}/{name}.zarr")
+            if not (manifest and manifest.complete and manifest.facts.get("recipe") == recipe):
+                break
+            parts.append(TokenPart.open(*stored(self._url, name), self._dataset.graph.keys))
+        return tuple(parts)

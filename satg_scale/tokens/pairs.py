@@ -1,4 +1,7 @@
-"""A pair's sequence: what its ends share, each end's features, and their product."""
+"""A pair's sequence: what its ends share, each end's features, and their product.
+
+Pairs are too many to store, so their rows are made when needed from their ends' stored tokens.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,49 +10,88 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from satg_scale.graph import ProblemSize, View
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker
 from satg_scale.graph.links import Links
-from satg_scale.graph.views import View
 from satg_scale.kernels import overlap
 from satg_scale.kernels.contrastive import unit
 from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.kernels.overlap import Lists, shared
 from satg_scale.store import Table
-from satg_scale.tokens.layout import Layout, TokenGroup
+from satg_scale.tokens.arrays import TokenArrays
+from satg_scale.tokens.layout import Layout, TokenGroup, numbered
+from satg_scale.tokens.propagation import repeated_steps
+from satg_scale.tokens.signals.components import MOST_COMPONENTS
 
 BASELINES = ("common_neighbours", "adamic_adar", "popularity")
-_BATCH = 2048  # pairs whose tokens are compared at once: few enough to stay in cache
+_BATCH_PAIRS = 2048  # So many pairs' tokens are compared at once, and stay in cache.
+
+
+def plan_end_tokens(problem: ProblemSize) -> tuple[TokenGroup, ...]:
+    """Return the groups that every node gets, for the pairs that it is an end of."""
+    settings = problem.settings.tokens
+    walks = TokenGroup(
+        name="link-walks",
+        operator="walk",
+        signal="components",
+        tokens=numbered("walk", settings.walk_hops),
+        width=min(problem.features, MOST_COMPONENTS),
+        paths=repeated_steps(1, settings.walk_hops),
+        normalisation="symmetric",
+    )
+    signatures = TokenGroup(
+        name="link-balls",
+        operator="minhash",
+        signal="ids",
+        tokens=numbered("ball", settings.hops),
+        width=settings.sketch_size,
+        paths=repeated_steps(1, settings.hops),
+    )
+    return tuple(group for group in (walks, signatures) if group.total_width)
+
+
+def pair_layout(shared_width: int, components: int) -> Layout:
+    shapes = {
+        "shared": (("shared",), shared_width),
+        "ends": (("one end", "other end"), components),
+        "product": (("product",), components),
+    }
+    groups = (
+        TokenGroup(name=name, operator="pair", signal="ends", tokens=tokens, width=width)
+        for name, (tokens, width) in shapes.items()
+    )
+    return Layout(tuple(group for group in groups if group.width))
 
 
 class _Ends(NamedTuple):
-    """Some nodes' rows of all that is stored of them."""
+    """All that is stored of some nodes."""
 
     nodes: np.ndarray
     degree: np.ndarray
     profile: np.ndarray  # (nodes, columns)
-    tokens: np.ndarray  # (nodes, tokens, columns)
-    balls: np.ndarray  # (nodes, hops, slots)
+    features: np.ndarray  # (nodes, 1 + walks, columns)
+    signatures: np.ndarray  # (nodes, hops, slots)
 
     def take(self, places: np.ndarray) -> "_Ends":
         return _Ends(*(values[places] for values in self))
 
 
 @dataclass(frozen=True)
-class PairTokens:
+class PairSequences:
     """Makes the rows of any pairs, as one view shows them."""
 
     links: Links
     view: View
-    tokens: list[Table]
-    balls: list[Table]
+    components: Table | None
+    arrays: tuple[TokenArrays, ...]
 
     @property
     def digest(self) -> list[Any]:
-        return [self.view.digest, [table.digest for table in self.tokens + self.balls]]
+        return [self.view.digest, [table.digest for table in self._features + self._signatures]]
 
     @cached_property
     def topics(self) -> list[str]:
-        """What each value of a row is about."""
+        """Say what each value of a row is about."""
         nobody = np.empty(0, np.int32)
         ends, sums = self._ends(nobody, nobody), np.empty((0, 7), np.float32)
         parts = self._values(ends, ends, sums, sums)
@@ -57,25 +99,23 @@ class PairTokens:
 
     @cached_property
     def layout(self) -> Layout:
-        width = self.tokens[0].width if self.tokens else 0
-        groups = [
-            TokenGroup("shared", ("shared",), len(self.topics) - 3 * width, False),
-            TokenGroup("ends", ("one end", "other end"), width, False),
-            TokenGroup("product", ("product",), width, False),
-        ]
-        return Layout(tuple(each for each in groups if each.width))
+        width = self.components.width if self.components else 0
+        return pair_layout(len(self.topics) - 3 * width, width)
 
     @property
     def pair_bytes(self) -> int:
-        """That `rows` takes for a pair with a source of its own, if it has the mean degree."""
-        graph, stored = self.view.graph, sum(t.width for t in self.tokens + self.balls)
-        lists = 16 * sum(graph.entries) // graph.nodes + SOURCE_BYTES * (not self.links.symmetric)
+        """The memory that `rows` takes for a pair whose source has the mean degree."""
+        graph = self.view.graph
+        stored = sum(table.width for table in self._features + self._signatures)
+        lists = 16 * sum(graph.entries) // graph.nodes + (
+            0 if self.links.symmetric else SOURCE_BYTES
+        )
         return 2 * self.layout.row_bytes + 4 * stored + lists
 
     def rows(self, pairs: np.ndarray, walker: CandidateWalker) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of bytes, and each pair's score by the BASELINES.
+        """Return the pairs' rows of bytes, and their scores by the BASELINES.
 
-        It holds what is stored of the sources, and streams the targets' chunks past them.
+        What is stored of the sources stays in memory, while the targets' chunks stream past.
         """
         rows = np.zeros((len(pairs), self.layout.row_bytes), np.uint8)
         baselines = np.empty((len(pairs), len(BASELINES)), np.float32)
@@ -83,29 +123,40 @@ class PairTokens:
             return rows, baselines
         means = rows[:, self.layout.means[0].start : self.layout.means[-1].stop].view(np.float16)
         graph, degree = self.view.graph, walker.degree
-        sources, of_source = np.unique(pairs[:, 0], return_inverse=True)
-        own, held = walker.neighbours(sources), self._ends(sources, degree)
-        beam = None if self.links.symmetric else walker.second_step(sources, own)
-        order, done = np.argsort(pairs[:, 1], kind="stable"), 0
-        for chunk, within in graph.keys.by_chunk(pairs[order, 1]):
-            theirs = Lists(graph.read(chunk), graph.weights(chunk))
-            targets, of_target = np.unique(within, return_inverse=True)
-            passing = self._ends(targets + graph.keys.span(chunk).start, degree)
-            here = order[done : (done := done + len(within))]
-            for batch in (slice(at, at + _BATCH) for at in range(0, len(here), _BATCH)):
-                ones, others = of_source[here[batch]], within[batch]
-                one, other = held.take(ones), passing.take(of_target[batch])
-                near = shared(own, ones, theirs, others, degree)
-                far = shared(beam, ones, theirs, others, degree) if beam else near
-                popularity = (other.degree + 1.0) * (one.degree * self.links.symmetric + 1)
-                baselines[here[batch]] = np.c_[
-                    near[:, [overlap.COUNT, overlap.ADAMIC_ADAR]], popularity
-                ]
+        sources, source_places = np.unique(pairs[:, 0], return_inverse=True)
+        source_ends, one_step = self._ends(sources, degree), walker.neighbours(sources)
+        two_steps = None if self.links.symmetric else walker.second_step(sources, one_step)
+        by_target, done = np.argsort(pairs[:, 1], kind="stable"), 0
+        for chunk, within in graph.keys.by_chunk(pairs[by_target, 1]):
+            target_lists = Lists(graph.read(chunk), graph.weights(chunk))
+            targets, target_places = np.unique(within, return_inverse=True)
+            target_ends = self._ends(targets + graph.keys.span(chunk).start, degree)
+            for start in range(0, len(within), _BATCH_PAIRS):
+                batch = slice(start, min(start + _BATCH_PAIRS, len(within)))
+                here = by_target[done + batch.start : done + batch.stop]
+                compared = source_places[here], target_lists, within[batch], degree
+                near = shared(one_step, *compared)
+                far = shared(two_steps, *compared) if two_steps else near
+                one = source_ends.take(source_places[here])
+                other = target_ends.take(target_places[batch])
+                baselines[here] = self._baselines(one, other, near)
                 if self.links.symmetric:
                     _order_by_degree(one, other)
                 parts = [values for _, values in self._values(one, other, near, far)]
-                means[here[batch]] = to_float16(np.hstack(parts, dtype=np.float32))
+                means[here] = to_float16(np.hstack(parts, dtype=np.float32))
+            done += len(within)
         return rows, baselines
+
+    @property
+    def _features(self) -> list[Table]:
+        return [self.components, *self._tables("link-walks")] if self.components else []
+
+    @property
+    def _signatures(self) -> list[Table]:
+        return self._tables("link-balls")
+
+    def _tables(self, name: str) -> list[Table]:
+        return [table for each in self.arrays if each.name == name for table in each.parts[0].means]
 
     def _ends(self, nodes: np.ndarray, degree: np.ndarray) -> _Ends:
         def stacked(tables: list[Table]) -> np.ndarray:
@@ -113,49 +164,59 @@ class PairTokens:
             return np.stack(parts, axis=1) if parts else np.empty((len(nodes), 0, 0), np.float16)
 
         profile = self.view.profile.take(nodes) if self.view.profile else np.empty((len(nodes), 0))
-        return _Ends(nodes, degree[nodes], profile, stacked(self.tokens), stacked(self.balls))
+        features, signatures = stacked(self._features), stacked(self._signatures)
+        return _Ends(nodes, degree[nodes], profile, features, signatures)
+
+    def _baselines(self, one: _Ends, other: _Ends, near: np.ndarray) -> np.ndarray:
+        popularity = other.degree + 1.0
+        if self.links.symmetric:
+            popularity *= one.degree + 1
+        return np.c_[near[:, [overlap.COUNT, overlap.ADAMIC_ADAR]], popularity]
 
     def _values(
         self, one: _Ends, other: _Ends, near: np.ndarray, far: np.ndarray
     ) -> Iterator[tuple[str, np.ndarray]]:
-        """Each topic's columns. `near` are sums over common neighbours, `far` over three steps."""
+        """Yield each topic's columns, scaled to be about 1.
+
+        `near` holds sums over the common neighbours, and `far` over the paths of three steps.
+        """
         degrees, count = np.c_[one.degree, other.degree], near[:, overlap.COUNT]
         sums = near[:, [overlap.COUNT, overlap.ADAMIC_ADAR, overlap.RESOURCES]]
         shares = count[:, None] / np.maximum(np.c_[degrees, degrees.sum(axis=1) - count], 1)
         yield "common neighbours", np.c_[count > 0, np.log1p(sums * (1, 4, 32)), 2 * shares**0.5]
         if self.links.relations.directed:
-            ways = near[:, [overlap.A, overlap.B, overlap.A_TIMES_B]]
-            yield "directions of the common neighbours", np.arcsinh(ways)
+            directions = near[:, [overlap.A, overlap.B, overlap.A_TIMES_B]]
+            yield "directions of the common neighbours", np.arcsinh(directions)
         if not self.links.symmetric:
             paths = far[:, [overlap.COUNT, overlap.A, overlap.A_OVER_DEGREE]]
             yield "paths of three steps", np.log1p(paths * (1, 1e3, 1e5)) / 2
         yield "numbers of neighbours", np.c_[np.log1p(degrees) - 1, degrees == 0]
         yield "kinds, times and columns of the ends' edges", np.c_[one.profile, other.profile]
-        if self.balls:
-            agreeing = (one.balls[:, :, None] == other.balls[:, None]).mean(axis=3, dtype="f4")
-            yield "overlap of the neighbourhoods", 3 * np.sqrt(_flat(agreeing))
-        if self.tokens:
-            yield from _compared(to_float32(one.tokens), to_float32(other.tokens))
+        if self._signatures:
+            agreeing = one.signatures[:, :, None] == other.signatures[:, None]
+            overlaps = _flattened(agreeing.mean(axis=3, dtype=np.float32))
+            yield "overlap of the neighbourhoods", 3 * np.sqrt(overlaps)
+        if self.components:
+            yield from _compare_features(to_float32(one.features), to_float32(other.features))
 
 
-def _compared(one: np.ndarray, other: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _compare_features(one: np.ndarray, other: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     gaps = np.linalg.norm(one[:, 0] - other[:, 0], axis=1) / np.sqrt(one.shape[2])
-    mixed = [unit(each.sum(axis=1)) for each in (one, other)]
-    product = mixed[0] * mixed[1]
-    lengths = [np.sqrt(np.einsum("ntc,ntc->nt", each, each)) + 1e-6 for each in (one, other)]
+    product = unit(one.sum(axis=1)) * unit(other.sum(axis=1))
+    lengths = [np.sqrt(np.einsum("ntc,ntc->nt", end, end)) + 1e-6 for end in (one, other)]
     cosines = one @ other.swapaxes(1, 2) / lengths[0][:, :, None] / lengths[1][:, None]
-    alike = np.c_[4 * _flat(cosines), 4 * product.sum(axis=1), np.log(gaps + 0.01)]
-    yield "similarity of the features", alike
+    similarities = np.c_[4 * _flattened(cosines), 4 * product.sum(axis=1), np.log(gaps + 0.01)]
+    yield "similarity of the features", similarities
     yield "features of the ends", np.c_[one[:, 0], other[:, 0]] / 4
     yield "similarity of the features", product * np.float32(np.sqrt(one.shape[2]))
 
 
-def _flat(values: np.ndarray) -> np.ndarray:
+def _flattened(values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), values.shape[1] * values.shape[2])
 
 
 def _order_by_degree(one: _Ends, other: _Ends) -> None:
-    """So that a pair and its reverse have the same row."""
+    """Swap ends in place, so that a pair and its reverse get the same row."""
     tied = one.degree == other.degree
     swap = np.where(tied, one.nodes > other.nodes, one.degree > other.degree)
     for left, right in zip(one, other, strict=True):

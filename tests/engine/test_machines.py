@@ -75,7 +75,7 @@ def fail():
     raise RuntimeError("failed to get host cpu features.")
 
 llvmlite.binding.get_host_cpu_features = fail
-import satg_scale.pipeline.projection
+import satg_scale.pipeline.estimate
 from satg_scale.kernels import half
 print(half.__file__, half.to_float16(np.array([1.5]))[0])
 """

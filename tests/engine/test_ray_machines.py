@@ -10,11 +10,11 @@ import yaml
 from ray_nodes import ROOT, free_port, start_head
 
 from satg_scale.cli import main
-from satg_scale.engine import Budget
 from satg_scale.engine.gpu import share_gpu
+from satg_scale.models import PredictOptions
 from satg_scale.models.transformer.head import batch_rows
-from satg_scale.models.transformer.network import Architecture
-from satg_scale.models.transformer.panel import build
+from satg_scale.models.transformer.network import Network
+from satg_scale.models.transformer.satg import Architecture
 from satg_scale.tokens.layout import Layout, TokenGroup
 
 GIB = 2**30
@@ -181,11 +181,12 @@ def test_the_tasks_on_a_gpu_fit_it_with_a_cuda_context_each(memory, cpus):
 )
 def test_a_batch_fits_a_tasks_share_of_a_gpu(tokens, features, width, members):
     """In float32 a CPU runs the operations that a GPU does, so it makes the same tensors."""
-    layout = Layout((TokenGroup("shells", tuple(map(str, range(tokens))), features, True),))
+    shape = {"tokens": tuple(map(str, range(tokens))), "width": features, "counted": True}
+    layout = Layout((TokenGroup(name="shells", operator="shell", signal="features", **shape),))
     sizes = {"outputs": 47, "layers": 2, "heads": 8, "classifier_layers": 2, "plain_sums": False}
     architecture = Architecture(layout=layout, width=width, members=members, **sizes)
-    model, budget = build(architecture).eval(), Budget(0, gpu_bytes=2**26)
-    rows = batch_rows(architecture, "cuda", budget)
+    model, budget = Network(architecture).eval(), PredictOptions("cuda", gpu_bytes=2**26)
+    rows = batch_rows(architecture, budget)
     with torch.inference_mode(), torch.profiler.profile(profile_memory=True) as profile:
         model(torch.zeros(rows, layout.row_bytes, dtype=torch.uint8))
     held = peak = 0
@@ -193,7 +194,7 @@ def test_a_batch_fits_a_tasks_share_of_a_gpu(tokens, features, width, members):
         held += event.nbytes()
         peak = max(peak, held)
     assert budget.gpu_bytes / 8 < peak <= budget.gpu_bytes / 2
-    assert batch_rows(architecture, "cuda", Budget(0, gpu_bytes=70 * GIB)) == 16_384
+    assert batch_rows(architecture, PredictOptions("cuda", gpu_bytes=70 * GIB)) == 16_384
 
 
 def test_the_example_rayjob_has_what_kuberay_needs_to_hand_out_a_token():

@@ -5,11 +5,8 @@ import pandas as pd
 
 import satg_scale
 from satg_scale.datasets.choose import GraphArguments
-from satg_scale.graph.holdout import choose_holdout
 from satg_scale.graph.links import pairs_of
-from satg_scale.graph.views import cut_views
 from satg_scale.pipeline.command import command
-from satg_scale.pipeline.links.graphs import Graphs
 from satg_scale.report.terminal import Terminal
 from satg_scale.settings import Settings
 
@@ -52,7 +49,4 @@ def held_out(out, given, **chosen):
     settings = Settings.of(**BRIEF | chosen)
     with command(str(out), settings, Terminal(quiet=True)) as job:
         dataset = job.read(GraphArguments(**given).choose(settings))
-        graphs = Graphs.of(job.workspace, dataset, settings)
-        holdout = choose_holdout(job.workspace, dataset, graphs.links, settings)
-        views = cut_views(job.workspace, "scratch/link-views", dataset, graphs.links, holdout)
-        return graphs.held_out(job.workspace, views)
+        return job.kind.experiment(job.workspace, job.prepare(dataset, trains=True)).view_sequences

@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from satg_scale.models.transformer.attention import attend
-from satg_scale.models.transformer.network import dropout
+from satg_scale.models.transformer.satg import dropout
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -30,7 +30,7 @@ def test_training_follows_that_of_a_cpu(tmp_path):
 
 
 def test_batches_of_70_000_rows_train_and_score(tmp_path, monkeypatch):
-    monkeypatch.setattr("satg_scale.models.reader._DRIVER_BYTES", 0)
+    monkeypatch.setattr("satg_scale.pipeline.nodes.scoring._DRIVER_BYTES", 0)
     chosen = {"split": "0.9,0.05,0.05", "batch_size": 72_000, "epochs": 3, "hops": 1}
     _, table = run_on(tmp_path, *communities(80_000), device="cuda", **chosen)
     np.testing.assert_allclose(table[["p_0", "p_1", "p_2"]].sum(axis=1), 1, atol=1e-4)

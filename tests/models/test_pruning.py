@@ -4,15 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from graphs import random_graph
 
 import satg_scale
 from satg_scale import InputError
 from satg_scale.models.transformer.loop import Trainer
-from satg_scale.models.transformer.pruning import needless
-from satg_scale.models.values import places
-from satg_scale.pipeline.model_folder import open_model
+from satg_scale.models.transformer.pruning import needless_tokens
+from satg_scale.models.values import value_tokens
+from satg_scale.pipeline.model import open_model
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
@@ -39,8 +38,8 @@ def test_of_two_tokens_that_stand_in_for_each_other_one_stays():
     def loss(blanked):
         return 1 + ({1, 2} <= {*blanked}) + 2 * (3 in blanked) + 0.004 * len(blanked)
 
-    assert needless(5, loss) == [1, 4]
-    assert needless(4, lambda blanked: 1) == [1, 2]
+    assert needless_tokens(5, loss) == [1, 4]
+    assert needless_tokens(4, lambda blanked: 1) == [1, 2]
 
 
 def test_the_telling_token_stays_and_the_others_change_nothing(result, tmp_path):
@@ -48,9 +47,9 @@ def test_the_telling_token_stays_and_the_others_change_nothing(result, tmp_path)
     assert "shell 1" not in pruned and len(pruned) >= 3
     assert (result.predictions["prediction"] == TRUTH).mean() > 0.9
     assert [name for name, each in result.metrics["attention"].items() if not each] == pruned
-    values = head.usual.repeat(2, 1)
-    values[1, torch.from_numpy(np.isin(places(head.layout)[0], head.ignored))] += 5
-    np.testing.assert_array_equal(*head.answer(values).outputs)
+    values = np.tile(head.typical, (2, 1))
+    values[1, np.isin(value_tokens(head.layout), head.ignored)] += 5
+    np.testing.assert_array_equal(*head.outputs_of(values))
     assert ", ".join(pruned) in Path(result, "report.html").read_text()
 
 

@@ -9,7 +9,7 @@ from graphs import random_graph
 
 import satg_scale
 from satg_scale import InputError
-from satg_scale.pipeline.suited import candidates
+from satg_scale.pipeline.defaults import search_candidates
 from satg_scale.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
@@ -63,9 +63,13 @@ def test_it_runs_on_ray_and_a_later_graph_is_scored(ray, result, tmp_path):
 
 
 def test_what_was_chosen_is_not_searched():
-    assert candidates(Settings.of(panel=False, input_dropout=0.5, token_dropout=0.1), 5000) == [{}]
-    assert not any("epochs" in each for each in candidates(Settings.of(epochs=3), 5000))
-    assert not any("panel" in each for each in candidates(Settings.of(prune_tokens=True), 5000))
+    assert search_candidates(
+        Settings.of(panel=False, input_dropout=0.5, token_dropout=0.1), 5000
+    ) == [{}]
+    assert not any("epochs" in each for each in search_candidates(Settings.of(epochs=3), 5000))
+    assert not any(
+        "panel" in each for each in search_candidates(Settings.of(prune_tokens=True), 5000)
+    )
 
 
 def test_without_validation_nothing_is_tried(tmp_path):

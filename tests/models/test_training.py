@@ -49,7 +49,7 @@ def test_workers_read_their_own_chunks_and_take_each_batch_between_them(rows, si
 @pytest.mark.parametrize("batch_size", [8, pytest.param(1, marks=pytest.mark.cluster)])
 def test_two_workers_reach_the_weights_of_one(ray, tmp_path, monkeypatch, batch_size):
     """17 training rows and 7 validation rows. In a batch of one, the second worker has none."""
-    monkeypatch.setattr("satg_scale.models.reader._DRIVER_BYTES", 0)  # score in Ray tasks
+    monkeypatch.setattr("satg_scale.pipeline.nodes.scoring._DRIVER_BYTES", 0)  # score in Ray tasks
     if batch_size == 1:  # and each worker reads its own chunks, of one row
         monkeypatch.setattr("satg_scale.models.pack.CHUNK_BYTES", 1)
     matrix, features, labels = communities(30)
@@ -162,14 +162,14 @@ def test_the_kept_weights_are_a_weighted_mean_of_the_steps(tmp_path, monkeypatch
 
     def recorded(trainer, *arguments):
         loss = step(trainer, *arguments)
-        steps.append(trainer.model.readout.weight.detach().numpy().copy())
+        steps.append(trainer.network.transformers[0].readout.weight.detach().numpy().copy())
         return loss
 
     monkeypatch.setattr(Trainer, "step", recorded)
     np.savez(tmp_path / "split.npz", train=range(60), valid=np.arange(0), test=range(60, 90))
     chosen = {"split": tmp_path / "split.npz", "epochs": 4, "batch_size": 10, "panel": False}
     run_on(tmp_path, *communities(90), **chosen)
-    kept = load_file(tmp_path / "model/weights.safetensors")["readout.weight"]
+    kept = load_file(tmp_path / "model/weights.safetensors")["transformers.0.readout.weight"]
     expected = np.average(steps, axis=0, weights=[math.comb(t, 4) for t in range(len(steps))])
     np.testing.assert_allclose(kept, expected, atol=1e-6)
     assert not np.allclose(kept, steps[-1], atol=1e-5)
@@ -182,8 +182,8 @@ def test_an_ensemble_averages_members_that_each_learnt(tmp_path):
     metrics, table = run_on(tmp_path, matrix, features, labels, **chosen)
     weights = load_file(tmp_path / "model/weights.safetensors")
     votes = [
-        part @ weights[f"members.{m}.classifier.0.weight"].T
-        + weights[f"members.{m}.classifier.0.bias"]
+        part @ weights[f"transformers.{m}.classifier.0.weight"].T
+        + weights[f"transformers.{m}.classifier.0.bias"]
         for m, part in enumerate(np.hsplit(np.stack(table["embedding"]), 3))
     ]
     expected = softmax(np.mean(votes, axis=0) / metrics["selection"]["temperature"], axis=1)

@@ -6,16 +6,17 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from graphs import communities
 
 import satg_scale
 from satg_scale import InputError
 from satg_scale.cli import main
-from satg_scale.models import tree_bounds
-from satg_scale.models.values import places
-from satg_scale.pipeline import evaluation
-from satg_scale.pipeline.model_folder import open_model
+from satg_scale.models import PredictOptions, boosting
+from satg_scale.models.values import value_tokens
+from satg_scale.pipeline.model import open_model
+from satg_scale.pipeline.nodes import evaluation
+from satg_scale.pipeline.nodes.sequences import stored_sequences
+from satg_scale.pipeline.stored_run import StoredRun
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
@@ -66,7 +67,7 @@ def test_a_planted_column_among_many_is_read_and_is_the_first_reason(tmp_path):
         tmp_path, wide["x140"] > 0, wide.assign(id=range(NODES)), head="trees", reasons=1
     )
     head = open_model(str(tmp_path)).head
-    assert len(head.columns) == tree_bounds.MOST_COLUMNS < len(places(head.layout)[0])
+    assert len(head.columns) == boosting.MOST_COLUMNS < len(value_tokens(head.layout))
     assert result.metrics["test"]["accuracy"] > 0.9
     assert result.predictions["reasons"].str[0].str.startswith("`x140`: ").mean() > 0.9
 
@@ -74,13 +75,13 @@ def test_a_planted_column_among_many_is_read_and_is_the_first_reason(tmp_path):
 def test_shares_add_up_to_the_difference_between_two_rows(tmp_path):
     learn(tmp_path, GROUPS, head="trees")
     head, emphasis = open_model(str(tmp_path)).head, np.tile([1.0, -2, 0.5], (2, 1))
-    values = head.usual + torch.randn(2, len(head.usual), generator=torch.manual_seed(0))
-    expected = np.diff((head.answer(values).outputs * emphasis).sum(axis=1))
-    assert head.attribute(values, emphasis).sum(dim=1).diff() == pytest.approx(expected, abs=1e-4)
+    rows = stored_sequences(StoredRun.open(str(tmp_path))).read(0)[:2]
+    expected = np.diff((head.predict(rows, PredictOptions()).outputs * emphasis).sum(axis=1))
+    assert np.diff(head.attribute(rows, emphasis).sum(axis=1)) == pytest.approx(expected, abs=1e-4)
 
 
 def test_rows_that_outgrow_the_budget_are_sampled(tmp_path, monkeypatch):
-    monkeypatch.setattr(tree_bounds, "_row_bytes", lambda *_: 2**20)
+    monkeypatch.setattr(boosting, "row_bytes", lambda *_: 2**20)
     result = learn(tmp_path, GROUPS, head="trees", memory="200MiB")
     assert result.metrics["training"]["train_nodes"] == 200 < result.metrics["train"]["nodes"]
     assert len(result.predictions) == NODES and result.metrics["test"]["accuracy"] > 0.8
@@ -93,7 +94,7 @@ def test_the_baseline_is_the_head_and_large_splits_are_sampled(tmp_path, monkeyp
     head = learn(tmp_path / "b", GROUPS, head="trees", epochs=2).metrics  # as `quick_runs` has it
     assert baseline["test"]["loss"] == head["test"]["loss"]
     assert "Trees on the same tokens" in (tmp_path / "a/report.html").read_text()
-    monkeypatch.setattr(evaluation, "judged_rows", lambda outputs: 60)
+    monkeypatch.setattr(evaluation, "evaluated_rows", lambda outputs: 60)
     assert 40 < learn(tmp_path / "c", GROUPS).metrics["trees"]["test"]["nodes"] < 80
     assert "Evaluated on a sample" in (tmp_path / "c/report.html").read_text()
 

@@ -7,7 +7,7 @@ import satg_scale
 from satg_scale import InputError
 from satg_scale.engine import LocalEngine
 from satg_scale.graph import Hop, ProblemSize
-from satg_scale.pipeline.projection import CostEstimate
+from satg_scale.pipeline.estimate import CostEstimate
 from satg_scale.report.plan import describe_costs, describe_plan
 from satg_scale.settings import Settings
 from satg_scale.store import chunk_rows_for
@@ -66,7 +66,7 @@ def test_too_little_memory_is_refused_before_anything_is_stored(tmp_path):
 
 
 def test_exact_shells_that_would_take_long_say_how_long(monkeypatch):
-    monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
+    monkeypatch.setattr("satg_scale.tokens.operators.shell.sums._SEARCH_STEP_NS", 1e9)
     plan = satg_scale.plan(communities(300)[0], shells="exact")
     assert re.search(r"Exact shells will take about [\d.]+ h", "\n".join(describe_plan(plan)))
 
@@ -83,7 +83,7 @@ def test_the_projected_disk_is_never_under(tmp_path, chosen):
 def test_a_later_graph_is_warned_of_its_model_s_exact_shells(tmp_path, monkeypatch, capsys):
     matrix, features, labels = communities(100)
     run_on(tmp_path / "run", matrix, features, labels)
-    monkeypatch.setattr("satg_scale.tokens.shell_sums._SEARCH_STEP", 1e9)
+    monkeypatch.setattr("satg_scale.tokens.operators.shell.sums._SEARCH_STEP_NS", 1e9)
     capsys.readouterr()
     satg_scale.predict(tmp_path / "run", matrix, features=features)
     assert "Exact shells will take about" in capsys.readouterr().err

@@ -5,7 +5,7 @@ import pytest
 from graphs import communities, run_on
 
 from satg_scale.data.base import SPLITS, TRAIN, Metadata
-from satg_scale.pipeline.suited import suited
+from satg_scale.pipeline.defaults import Situation, apply_defaults
 from satg_scale.settings import Settings
 
 
@@ -13,7 +13,7 @@ def settings_for(features, rows, classes=2, name="a", **chosen):
     metadata = Metadata(name=name, nodes=2 * rows, edge_rows=rows, features=["x"] * features)
     counts = np.zeros((len(SPLITS), classes), int)
     counts[TRAIN] = rows // classes
-    return suited(Settings.of(**chosen), metadata, "classify", counts)
+    return apply_defaults(Situation(Settings.of(**chosen), metadata, "classify", counts[TRAIN]))
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,8 @@ def test_the_kind_and_size_decide(features, rows, classes, panel, rounds, input_
 def test_a_choice_stands_and_the_paper_s_preset_follows_no_rule():
     chosen = settings_for(10, 200_000, epochs=7, label_rounds=0, panel=False)
     assert (chosen.train.epochs, chosen.train.label_rounds, chosen.train.panel) == (7, 0, False)
-    assert not {"epochs", "label_rounds", "panel"} & set(chosen.suited())
-    assert settings_for(10, 200_000, preset="paper").suited() == {}
+    assert not {"epochs", "label_rounds", "panel"} & set(chosen.automatic())
+    assert settings_for(10, 200_000, preset="paper").automatic() == {}
 
 
 def test_the_report_says_what_was_chosen(tmp_path):
@@ -52,7 +52,7 @@ def test_the_report_says_what_was_chosen(tmp_path):
 )
 def test_the_recorded_settings_give_the_same_run(chosen):
     first = settings_for(10, 5_000, **chosen)
-    assert settings_for(10, 5_000, **first.everything()).train == first.train
+    assert settings_for(10, 5_000, **first.recorded()).train == first.train
 
 
 def test_tokens_are_pruned_only_where_accuracy_over_many_labels_is_the_aim():
@@ -61,5 +61,7 @@ def test_tokens_are_pruned_only_where_accuracy_over_many_labels_is_the_aim():
         assert not settings_for(100, 200_000, **chosen).train.prune_tokens
     assert not settings_for(100, 20_000).train.prune_tokens
     metadata = Metadata(name="a", nodes=10**6, edge_rows=0, features=["x"] * 100)
-    rare = np.tile([199_000, 1_000], (len(SPLITS), 1))
-    assert not suited(Settings.of(), metadata, "classify", rare).train.prune_tokens
+    rare = np.array([199_000, 1_000])
+    assert not apply_defaults(
+        Situation(Settings.of(), metadata, "classify", rare)
+    ).train.prune_tokens

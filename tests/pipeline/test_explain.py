@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
 
 import networkx as nx
 import numpy as np
@@ -15,7 +16,8 @@ import satg_scale
 from satg_scale import explain
 from satg_scale.cli import main
 from satg_scale.errors import StoreError
-from satg_scale.models.transformer.head import Transformer
+from satg_scale.pipeline.nodes.sequences import stored_sequences
+from satg_scale.pipeline.stored_run import StoredRun
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
@@ -37,23 +39,16 @@ def test_it_agrees_with_the_predictions(request, name):
         assert sum(each["weight"] for each in found["tokens"][1:]) == pytest.approx(1)
 
 
-def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile, monkeypatch):
+def test_a_change_is_that_of_a_model_whose_token_is_zeroed(hostile):
     """Blanking is done here by hooks, one token at a time, and measured from the stored score."""
-    found, seen, module = explain(hostile.out, "n700"), [], Transformer.module
-
-    def watched(trained):
-        model = module(trained)
-        model.register_forward_pre_hook(lambda _, inputs: seen.append((trained, inputs[0])))
-        return model
-
-    monkeypatch.setattr(Transformer, "module", watched)
-    explain(hostile.out, "n700")
-    trained, row = seen[-1]
+    found, run = explain(hostile.out, "n700"), StoredRun.open(str(hostile.out))
+    trained, node = run.model.head, run.dataset.ids.find(["n700"], "")
+    row = torch.from_numpy(stored_sequences(run).take(node))
     changes, predicted = [], sorted(HOSTILE).index(found["prediction"])
     for index, family in enumerate(trained.architecture.layout.groups):
         for token in torch.arange(len(family.tokens)):
-            model = module(trained)
-            model.projections[index].register_forward_hook(
+            model = deepcopy(trained.network())
+            model.transformers[0].projections[index].register_forward_hook(
                 lambda _, inputs, output, token=token: output.index_fill(1, token, 0)
             )
             chances = trained.task.scores(model(row).logits.numpy())

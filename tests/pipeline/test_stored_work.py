@@ -213,7 +213,7 @@ def test_a_refused_rerun_keeps_the_work_of_an_interrupted_predict(
 
     out = tmp_path / "scores.csv"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("satg_scale.models.transformer.head.Transformer.score", interrupt)
+        patch.setattr("satg_scale.models.transformer.head.Transformer.predict", interrupt)
         satg_scale.predict(original, graph, out)
     with pytest.raises(InputError, match="Raise --memory"):
         satg_scale.predict(original, graph, out, memory="1MiB")

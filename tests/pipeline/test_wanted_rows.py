@@ -113,7 +113,7 @@ def test_a_stop_while_more_nodes_are_scored_keeps_the_model(runs, tmp_path, monk
     out = shutil.copytree(runs[1], tmp_path / "run")
     monkeypatch.setattr("satg_scale.models.transformer.head.Transformer.fit", None)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("satg_scale.models.transformer.head.Transformer.score", stop)
+        patch.setattr("satg_scale.models.transformer.head.Transformer.predict", stop)
         satg_scale.train(out, score="all")
     assert satg_scale.train(out, score="all")["training"] == runs[1].metrics["training"]
     assert_scores(pd.read_parquet(out / "predictions.parquet"), runs[0].predictions, IDS)

@@ -17,7 +17,7 @@ from satg_scale.report import render
 from satg_scale.settings import Settings
 from satg_scale.store.verify import verify
 from satg_scale.tasks.diagnostics import diagnose
-from satg_scale.tasks.metrics import Outcomes, evaluate
+from satg_scale.tasks.metrics import Outcomes, class_metrics
 
 ALWAYS = {"headline", "loss", "shells", "stages", "attention", "chosen", "settings"}
 EVALUATED = ALWAYS | {"confusion", "degree", "calibration", "classes", "metrics"}
@@ -90,8 +90,8 @@ def test_two_classes_get_a_precision_recall_curve(rare):
 def test_the_settings_on_the_page_are_a_config_file(hostile, tmp_path):
     text = html.unescape(re.search("<pre>(.*)</pre>", hostile.page, re.S)[1])
     (tmp_path / "run.toml").write_text(text)
-    expected = hostile.settings.everything() | hostile.metrics["suited"]
-    assert Settings.of(config=tmp_path / "run.toml").everything() == expected
+    expected = hostile.settings.recorded() | hostile.metrics["suited"]
+    assert Settings.of(config=tmp_path / "run.toml").recorded() == expected
 
 
 def test_verify_covers_the_page(rare, tmp_path):
@@ -128,7 +128,7 @@ def test_no_features_no_edges_and_two_seeds(local, tmp_path):
 
 def test_the_page_is_small_at_a_million_nodes_and_a_thousand_classes(hostile):
     outcomes, degree = guesses(1_000_000, 1000)
-    figures = evaluate(outcomes, [f"{'a long name ' * 3}{i}" for i in range(1000)], None)
+    figures = class_metrics(outcomes, [f"{'a long name ' * 3}{i}" for i in range(1000)], None)
     diagnostics = {"split": "test"} | diagnose(outcomes, degree, None)
     page = render(hostile.metrics | {"test": figures}, diagnostics)
     assert len(page.encode()) < 200 * 1024 and "the 47 largest of 1,000" in page

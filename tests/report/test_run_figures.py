@@ -16,7 +16,7 @@ from source_helpers import random_graph, write_ogb
 from satg_scale.data.readers import ogb
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.models import linear
-from satg_scale.pipeline.model_folder import open_model
+from satg_scale.pipeline.model import open_model
 from satg_scale.settings import Settings
 
 FEATURES = [f"x{i}" for i in range(6)]
@@ -94,11 +94,12 @@ def test_an_ogb_data_set_is_scored_by_its_evaluator(local, tmp_path, monkeypatch
 
 
 def test_embeddings_are_what_the_classifier_reads(hostile, rare):
-    _, trained, recipe = open_model(str(hostile.out))
+    trained = open_model(str(hostile.out)).head
+    classes = trained.task.classes
     embeddings = np.stack(hostile.nodes.embedding)
     assert (embeddings.shape, embeddings.dtype) == ((900, 16), np.float32)
     logits = trained.module().classifier(torch.from_numpy(embeddings)).numpy()
-    expected = hostile.nodes[[f"p_{name}" for name in recipe.classes]]
+    expected = hostile.nodes[[f"p_{name}" for name in classes]]
     assert np.allclose(trained.task.scores(logits), expected, atol=1e-5)
     assert "embedding" not in rare.nodes
 

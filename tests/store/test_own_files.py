@@ -155,7 +155,7 @@ def test_predict_leaves_files_put_into_its_work_folder(graph, finished, tmp_path
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("satg_scale.models.transformer.head.Transformer.score", interrupt)
+        patch.setattr("satg_scale.models.transformer.head.Transformer.predict", interrupt)
         satg_scale.predict(finished, graph, tmp_path / "a.csv")
     own = put(tmp_path / "a.csv.work/notes.txt")
     satg_scale.predict(finished, graph, tmp_path / "a.csv")

@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 
 from satg_scale.tasks.calibration import Calibration, best_threshold, calibrate
-from satg_scale.tasks.metrics import Outcomes, evaluate, selection_score
+from satg_scale.tasks.metrics import Outcomes, class_metrics, selection_score
 
 scored = st.lists(st.tuples(st.booleans(), st.integers(0, 8)), min_size=2, max_size=40).filter(
     lambda rows: len({truth for truth, _ in rows}) == 2
@@ -37,7 +37,7 @@ def many_classes(rng, nodes, classes):
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 5)), min_size=1, max_size=40))
 def test_decisions_equal_scikit_learns(pairs):
     label, predicted = np.array(pairs).T
-    found = evaluate(outcomes(label, predicted), list("abcdefg"), None)
+    found = class_metrics(outcomes(label, predicted), list("abcdefg"), None)
     assert found["accuracy"] == pytest.approx(sk.accuracy_score(label, predicted))
     assert found["macro_f1"] == pytest.approx(sk.f1_score(label, predicted, average="macro"))
     expected = sk.precision_recall_fscore_support(
@@ -54,7 +54,7 @@ def test_decisions_equal_scikit_learns(pairs):
 def test_rankings_with_ties_equal_scikit_learns(rows, positive):
     truth, score = np.array(rows).T
     label = np.where(truth, positive, 1 - positive)
-    found = evaluate(outcomes(label, label, score / 8), ["a", "b"], positive)
+    found = class_metrics(outcomes(label, label, score / 8), ["a", "b"], positive)
     assert found["roc_auc"] == pytest.approx(sk.roc_auc_score(truth, score))
     assert found["average_precision"] == pytest.approx(sk.average_precision_score(truth, score))
     for name, (low, high) in found["intervals"].items():
@@ -63,14 +63,14 @@ def test_rankings_with_ties_equal_scikit_learns(rows, positive):
 
 def test_one_class_alone_has_no_ranking():
     alone = outcomes(np.zeros(5), np.zeros(5))
-    assert set(evaluate(alone, ["a", "b"], 1)["intervals"]) == {"accuracy", "macro_f1"}
+    assert set(class_metrics(alone, ["a", "b"], 1)["intervals"]) == {"accuracy", "macro_f1"}
     assert selection_score(alone, "roc_auc", 1) == 0
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1", "roc_auc", "average_precision"])
 def test_selection_is_on_the_figure_reported(metric):
     sample = two_classes(np.random.default_rng(0), 200, 0.3, 1)
-    assert selection_score(sample, metric, 1) == evaluate(sample, [0, 1], 1)[metric]
+    assert selection_score(sample, metric, 1) == class_metrics(sample, [0, 1], 1)[metric]
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_selection_is_on_the_figure_reported(metric):
 )
 def test_intervals_cover_the_truth_and_are_not_much_wider(draw, classes, shape):
     rng, about = np.random.default_rng(0), ([*range(classes)], 1 if classes == 2 else None)
-    truth = evaluate(draw(rng, 400_000, *shape), *about)
-    samples = [evaluate(draw(rng, 1000, *shape), *about) for _ in range(400)]
+    truth = class_metrics(draw(rng, 400_000, *shape), *about)
+    samples = [class_metrics(draw(rng, 1000, *shape), *about) for _ in range(400)]
     for name in truth["intervals"]:
         low, high = np.array([each["intervals"][name] for each in samples]).T
         assert np.mean((low <= truth[name]) & (truth[name] <= high)) > 0.9
@@ -90,8 +90,8 @@ def test_intervals_cover_the_truth_and_are_not_much_wider(draw, classes, shape):
 def test_a_narrow_interval_holds_its_own_figure():
     rng = np.random.default_rng(0)
     for found in (
-        evaluate(two_classes(rng, 500_000, 0.3, 5.5), [0, 1], 1),
-        evaluate(many_classes(rng, 5000, 1000), [*range(1000)], None),
+        class_metrics(two_classes(rng, 500_000, 0.3, 5.5), [0, 1], 1),
+        class_metrics(many_classes(rng, 5000, 1000), [*range(1000)], None),
     ):
         for name, (low, high) in found["intervals"].items():
             assert low < found[name] < high < low + 0.03

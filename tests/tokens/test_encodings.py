@@ -5,7 +5,7 @@ from graphs import adjacency, communities, tokens_of, undirected
 from torch.nn.functional import normalize
 
 from satg_scale.kernels.contrastive import contrastive_loss, unit
-from satg_scale.tokens import picks
+from satg_scale.tokens.signals import positives
 
 
 def dense_equation_3(z, others, gamma, counted, tau):
@@ -65,20 +65,20 @@ def test_training_lowers_the_whole_loss_well_below_its_start(tmp_path):
 def test_walks_end_where_their_picks_lead(tmp_path, monkeypatch, hops, few_nodes):
     def noted(self, *given):
         ends = walk(self, *given)
-        seen.extend(np.hstack([t.load() for t in each]) for each in (self.tables, ends.units))
+        seen.extend(np.hstack([t.load() for t in each]) for each in (self.tables, ends.tables))
         return ends
 
-    seen, walk, matrix = [], picks.Picks.walk, communities(600)[0]
-    monkeypatch.setattr(picks, "_FEW_NODES", few_nodes)
-    monkeypatch.setattr(picks.Picks, "walk", noted)
+    seen, walk, matrix = [], positives.SampledNeighbours.walk, communities(600)[0]
+    monkeypatch.setattr(positives, "_FEW_NODES", few_nodes)
+    monkeypatch.setattr(positives.SampledNeighbours, "walk", noted)
     tokens_of(tmp_path, matrix, hops=0, pe_rounds=1, pe_hops=hops)
     picked, ends = seen
     linked = undirected(matrix).toarray()
     assert np.take_along_axis(linked, picked, axis=1)[linked.any(axis=1)].all()
-    for column in range(picks.POSITIVES):
+    for column in range(positives.POSITIVES):
         reached = np.arange(600)
         for step in range(1 + column % hops):
-            reached = picked[reached, (column + step) % picks.POSITIVES]
+            reached = picked[reached, (column + step) % positives.POSITIVES]
         np.testing.assert_array_equal(ends[:, column], reached)
 
 

@@ -21,7 +21,7 @@ from stores import contents
 from satg_scale.data.tables import batches
 from satg_scale.engine import Demand, Slicing
 from satg_scale.kernels.hashing import draws
-from satg_scale.tokens import label_paths
+from satg_scale.tokens.operators.walk import mean_labels
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
@@ -166,7 +166,7 @@ def test_row_order_and_memory_change_no_byte(tmp_path, monkeypatch, timed):
     first = run(tmp_path / "whole", edges=edges, nodes=nodes, labels=labels, workers=1, **options)
 
     monkeypatch.setattr(Demand, "fit", lambda demand, *_: Slicing(demand.width, 8, 8, 2, 1))
-    monkeypatch.setattr(label_paths, "_slicing", lambda load: Slicing(load.classes, 1, 1, 2, 1))
+    monkeypatch.setattr(mean_labels, "_slicing", lambda size, _: Slicing(size.classes, 1, 1, 2, 1))
     monkeypatch.setattr(batches, "STREAM_ROWS", 2000)
     tables = {"edges": edges, "nodes": nodes, "labels": labels}
     shuffled = {name: table.sample(frac=1, random_state=0) for name, table in tables.items()}

@@ -19,7 +19,9 @@ from satg_scale.engine import Demand, LocalEngine, Slicing, Stage, slices
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Resources
 from satg_scale.store import Folder, stored
-from satg_scale.tokens import label_walks, picks, samples, whole_rows
+from satg_scale.tokens.operators.shell import samples
+from satg_scale.tokens.operators.walk import symmetric_labels
+from satg_scale.tokens.signals import positives, whole_rows
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
@@ -40,7 +42,9 @@ def narrow(monkeypatch, columns):
     monkeypatch.setattr(
         Demand, "fit", lambda d, *_: Slicing(d.width, min(columns, d.width), columns, 3, 1)
     )
-    monkeypatch.setattr(label_walks, "_slicing", lambda _, reach: Slicing(len(reach), 2, 1, 3, 1))
+    monkeypatch.setattr(
+        symmetric_labels, "_slicing", lambda _, reach, hops: Slicing(len(reach), 2, 1, 3, 1)
+    )
     monkeypatch.setattr(slices._Pieces, "write", noted)
     return done
 
@@ -124,7 +128,7 @@ def test_a_budget_too_small_to_hold_a_table_gives_the_same_bytes(tmp_path, monke
     monkeypatch.setattr(
         slices._Pieces, "write", lambda p, *given: sliced.add(p.folder.url) or write(p, *given)
     )
-    monkeypatch.setattr("satg_scale.pipeline.projection.CostEstimate.check", lambda *_: None)
+    monkeypatch.setattr("satg_scale.pipeline.estimate.CostEstimate.check", lambda *_: None)
     tokens_of(tmp_path / "blocks", *GRAPH[:2], **chosen, workers=3, memory="150KiB")
     assert str(tmp_path / "blocks/shells.zarr") in sliced
     assert contents(tmp_path / "blocks") == contents(tmp_path / "whole")
@@ -144,14 +148,14 @@ def encode(out, graph=GRAPH, **chosen):
 def test_encodings_in_slices_have_the_bytes_of_whole_rows(tmp_path, monkeypatch, columns, chosen):
     expected, least = encode(tmp_path / "whole", **chosen)
     narrow(monkeypatch, columns)
-    monkeypatch.setattr(picks, "_FEW_NODES", 0)
+    monkeypatch.setattr(positives, "_FEW_NODES", 0)
     found, read = encode(tmp_path / "sliced", **chosen)
     assert found == expected and read > least
 
 
 def test_the_reads_of_sliced_encodings_grow_with_the_graph_as_projected(tmp_path, monkeypatch):
     narrow(monkeypatch, 8)
-    monkeypatch.setattr(picks, "_FEW_NODES", 0)
+    monkeypatch.setattr(positives, "_FEW_NODES", 0)
     graphs = [communities(nodes) for nodes in (1024, 8192)]
     small, large = (encode(tmp_path / str(i), each)[1] for i, each in enumerate(graphs))
     assert large < 8.5 * small

@@ -12,7 +12,7 @@ _BITS = {torch.bfloat16: torch.uint16, torch.float32: torch.uint32}
 
 
 def attend(qkv: Tensor, heads: int) -> Tensor:
-    """From queries, keys and values side by side, (nodes, tokens, 3 x width), to the width."""
+    """Attend, given the queries, keys and values side by side as (nodes, tokens, 3 x width)."""
     if qkv.is_cpu and qkv.dtype in _BITS:
         return _Fused.apply(qkv.contiguous(), heads)
     # On so few tokens plain products beat the library's fused attention, and take any batch size.
@@ -25,8 +25,9 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, qkv: Tensor, heads: int) -> Tensor:
         nodes, tokens, width = len(qkv), qkv.shape[1], qkv.shape[2] // 3
-        context.head = (0,) * (width // heads)
-        scores, out = torch.empty(nodes, tokens, tokens, heads), qkv.new_empty(nodes, tokens, width)
+        context.head = (0,) * (width // heads)  # Numba compiles for the length of a tuple.
+        scores = torch.empty(nodes, tokens, tokens, heads)
+        out = qkv.new_empty(nodes, tokens, width)
         kernels.score(_bits(qkv), context.head, scores.numpy())
         weights = scores.softmax(dim=1)
         kernels.mix(_bits(qkv), context.head, weights.numpy(), _bits(out))

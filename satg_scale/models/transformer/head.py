@@ -1,99 +1,99 @@
-"""The transformer as a head: fitting it, and what it answers."""
+"""The transformer as a head."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load
-from torch import Tensor
 
-from satg_scale.data.base import TRAIN
-from satg_scale.engine import Budget, Workspace
-from satg_scale.graph import Split
-from satg_scale.models.base import Rows
-from satg_scale.models.pack import pack
-from satg_scale.models.reader import Answer, Answers, Reader
-from satg_scale.models.transformer.job import WEIGHTS, train_model
-from satg_scale.models.transformer.network import Architecture, Ensemble, Satg, autocast
-from satg_scale.models.transformer.panel import Panel, build, by_member
-from satg_scale.models.transformer.schedule import panel_sizes, sized
-from satg_scale.models.values import as_parts, numeric_values, typical_of
-from satg_scale.settings import TrainSettings
-from satg_scale.tasks import Task
-from satg_scale.tokens.layout import Layout
+from satg_scale.engine import Workspace
+from satg_scale.models.head import Head, Prediction, PredictOptions, TrainingSet
+from satg_scale.models.transformer import bin_count
+from satg_scale.models.transformer.inputs import split_values
+from satg_scale.models.transformer.job import WEIGHTS, train_network
+from satg_scale.models.transformer.network import Network
+from satg_scale.models.transformer.satg import Architecture, autocast
+from satg_scale.models.transformer.simple import member_names
+from satg_scale.models.values import as_values
+from satg_scale.settings import Settings
 
 _BATCH_ROWS = {"cpu": 512, "cuda": 16_384}
-_STEPS = 6  # of integrated gradients
+_INTEGRATION_STEPS = 6
 
 
-def batch_rows(architecture: Architecture, device: str, budget: Budget) -> int:
-    """Rows to score at once. Layers and members run in turn, so only one's values count."""
-    if device == "cpu":
-        return _BATCH_ROWS[device]
-    tokens, width = len(architecture.layout.tokens), architecture.width
-    floats = tokens * (12 * width + 3 * tokens * architecture.heads)
-    floats += 2 * architecture.members * (width + tokens + architecture.outputs)
-    if architecture.numeric is not None:
-        ramps, hidden = panel_sizes(architecture.panel_width)
-        floats += 4 * ramps * len(architecture.numeric) + 2 * (
-            tokens * architecture.outputs + hidden
-        )
-        floats += 4 * architecture.layout.row_bytes
-    row = 5 * architecture.layout.row_bytes + 4 * floats
-    # Half is left for the weights, a chunk's results and the gaps between blocks.
-    return min(max(budget.gpu_bytes // 2 // row, 64), _BATCH_ROWS[device])
+@dataclass(frozen=True, kw_only=True)
+class Transformer(Head):
+    kind = "transformer"
 
-
-def architecture_for(rows: Rows, task: Task, train: TrainSettings) -> Architecture:
-    architecture = Architecture.of(layout := rows.sequences.layout, task.outputs, train)
-    if not train.panel:
-        return architecture
-    numeric = numeric_values(layout, rows.dataset, rows.settings.tokens.pe_dim)
-    return replace(architecture, numeric=numeric, panel_width=train.panel_width)
-
-
-@dataclass(frozen=True)
-class Transformer(Reader):
     architecture: Architecture
-    weights: bytes  # safetensors
-    task: Task
-    typical: bytes | None = None
+    weights: bytes  # They are in the safetensors format.
+    _networks: dict[str, Network] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def fit(
-        cls, workspace: Workspace, rows: Rows, split: Split, task: Task
-    ) -> tuple["Transformer", dict[str, Any]]:
-        layout = rows.sequences.layout
-        train = sized(rows.settings.train, int(split.counts[TRAIN].sum()))
-        architecture = architecture_for(rows, task, train)
-        packed = pack(workspace, rows.dataset, rows.sequences, split, train.seed)
-        weights, record = train_model(
-            workspace, architecture, task, replace(rows.settings, train=train), packed
-        )
-        task, typical = (
-            task.restored(record.pop("calibration")),
-            typical_of(packed[0].read(0), layout),
-        )
-        if ignored := record.pop("ignored", None):
+        cls, workspace: Workspace, data: TrainingSet, settings: Settings
+    ) -> tuple[Head, dict[str, Any]]:
+        architecture = Architecture.of(data, settings.train)
+        weights, record = train_network(workspace, architecture, data, settings)
+        if ignored := record.pop("ignored"):
             architecture = replace(architecture, ignored=ignored)
-            record["pruned"] = [layout.tokens[token] for token in ignored]
-        if train.panel:
-            record["blend"] = by_member(load(weights)["blend"].tolist(), architecture)
-        return cls(architecture, weights, task, typical), record
+            record["pruned"] = [data.layout.tokens[token] for token in ignored]
+        if settings.train.panel:
+            shares, count = load(weights)["member_weights"].tolist(), architecture.members
+            simple = dict(zip(member_names(data.layout), shares[count:], strict=True))
+            record["blend"] = {"transformer": sum(shares[:count]), **simple}
+        head = cls(
+            layout=data.layout,
+            task=data.task.restored(record.pop("calibration")),
+            typical=data.typical,
+            architecture=architecture,
+            weights=weights,
+        )
+        return head, record
 
-    @property
-    def layout(self) -> Layout:
-        return self.architecture.layout
+    def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:
+        network, device = self.network(options.device), torch.device(options.device)
+        logits, embeddings, attention = [], [], torch.zeros((), device=device)
+        with torch.inference_mode(), autocast(device, options.precision):
+            for batch in torch.from_numpy(rows).split(batch_rows(self.architecture, options)):
+                output = network(batch.to(device))
+                logits.append(output.logits)
+                attention = attention + output.attention.sum(dim=0)
+                if options.embeddings:
+                    embeddings.append(output.embedding)
+        embedded = torch.cat(embeddings).float().cpu().numpy() if embeddings else None
+        return Prediction(torch.cat(logits).cpu().numpy(), attention.cpu().numpy(), embedded)
 
-    @property
-    def record(self) -> dict[str, Any]:
-        return {"architecture": self.architecture.encode()}
+    def save(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        return {"kind": self.kind, "architecture": self.architecture.record}, {
+            WEIGHTS: self.weights
+        }
 
-    @property
-    def held(self) -> dict[str, bytes]:
-        return {WEIGHTS: self.weights}
+    @classmethod
+    def load(cls, record: dict[str, Any], saved: Mapping[str, bytes], **common: Any) -> Head:
+        architecture = Architecture(layout=common["layout"], **record["architecture"])
+        return cls(architecture=architecture, weights=saved[WEIGHTS], **common)
+
+    def attribute(self, rows: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+        """Use integrated gradients, from the typical row."""
+        typical, weights = torch.tensor(self.typical), torch.tensor(emphasis, dtype=torch.float32)
+        change = torch.from_numpy(as_values(rows, self.layout)) - typical
+        total = torch.zeros_like(change)
+        for step in range(_INTEGRATION_STEPS):
+            between = (typical + (step + 0.5) / _INTEGRATION_STEPS * change).requires_grad_()
+            logits = self.network()(split_values(between, self.layout)).logits
+            total += torch.autograd.grad(logits, between, weights)[0]
+        return (total * change / _INTEGRATION_STEPS).numpy()
+
+    def ablate(self, row: np.ndarray) -> np.ndarray:
+        """Blank each token as token dropout does in training."""
+        keep = ~torch.eye(len(self.layout.tokens), dtype=torch.bool)
+        return self.network()(torch.from_numpy(row.repeat(len(keep), axis=0)), keep).logits.numpy()
+
+    def outputs_of(self, values: np.ndarray) -> np.ndarray:
+        return self.network()(split_values(torch.tensor(values), self.layout)).logits.numpy()
 
     @property
     def ignored(self) -> list[int]:
@@ -103,41 +103,31 @@ class Transformer(Reader):
     def embedding_width(self) -> int:
         return self.architecture.members * self.architecture.width
 
-    def module(self, device: str = "cpu") -> Satg | Ensemble | Panel:
-        with torch.random.fork_rng([]):
-            model = build(self.architecture)
-        model.load_state_dict(load(self.weights))
-        return model.to(device).eval().requires_grad_(False)
+    def network(self, device: str = "cpu") -> Network:
+        if device not in self._networks:
+            with torch.random.fork_rng([]):  # Building it draws weights, which are then replaced.
+                network = Network(self.architecture)
+            network.load_state_dict(load(self.weights))
+            self._networks[device] = network.to(device).eval().requires_grad_(False)
+        return self._networks[device]
 
-    @cached_property
-    def _model(self) -> Satg | Ensemble | Panel:
-        return self.module()
+    def __getstate__(self) -> dict[str, Any]:
+        """Send tasks the weights alone, since each builds the network on its own device."""
+        return vars(self) | {"_networks": {}}
 
-    def answering(self, settings: TrainSettings, device: str, budget: Budget) -> Answer:
-        model, batch = self.module(device), batch_rows(self.architecture, device, budget)
 
-        def answer(rows: np.ndarray) -> Answers:
-            logits, embeddings, attention = [], [], torch.zeros((), device=device)
-            with torch.inference_mode(), autocast(torch.device(device), settings.precision):
-                for part in torch.from_numpy(rows).split(batch):
-                    output = model(part.to(device))
-                    logits.append(output.logits)
-                    attention = attention + output.attention.sum(dim=0)
-                    embeddings += [output.embedding] * settings.embeddings
-            embedded = torch.cat(embeddings).float().cpu().numpy() if embeddings else None
-            return Answers(torch.cat(logits).cpu().numpy(), attention.cpu().numpy(), embedded)
-
-        return answer
-
-    def answer(self, values: Tensor, keep: Tensor | None = None) -> Answers:
-        output = self._model(as_parts(values, self.layout), keep)
-        return Answers(output.logits.numpy(), output.attention.sum(dim=0).numpy())
-
-    def attribute(self, values: Tensor, emphasis: np.ndarray) -> Tensor:
-        """Integrated gradients, from the typical row."""
-        total, change = torch.zeros_like(values), values - (usual := self.usual)
-        for step in range(_STEPS):
-            between = (usual + (step + 0.5) / _STEPS * change).requires_grad_()
-            outputs = self._model(as_parts(between, self.layout)).logits
-            total += torch.autograd.grad(outputs, between, torch.from_numpy(emphasis).float())[0]
-        return total * change / _STEPS
+def batch_rows(architecture: Architecture, options: PredictOptions) -> int:
+    """Choose how many rows to score at once. Layers and members run in turn, so one counts."""
+    if options.device == "cpu":
+        return _BATCH_ROWS["cpu"]
+    layout, width = architecture.layout, architecture.width
+    tokens = len(layout.tokens)
+    floats = tokens * (12 * width + 3 * tokens * architecture.heads)
+    floats += 2 * architecture.members * (width + tokens + architecture.outputs)
+    if architecture.numeric is not None:
+        floats += 4 * bin_count(architecture.panel_width) * len(architecture.numeric)
+        floats += 2 * (tokens * architecture.outputs + architecture.panel_width)
+        floats += 4 * layout.row_bytes
+    row_bytes = 5 * layout.row_bytes + 4 * floats
+    # Half of the memory is left for the weights, a chunk's results and the gaps between blocks.
+    return min(max(options.gpu_bytes // 2 // row_bytes, 64), _BATCH_ROWS["cuda"])

@@ -13,39 +13,36 @@ from satg_scale.engine import SCRATCH, Bar, Workspace
 from satg_scale.engine.measure import peak_memory
 from satg_scale.engine.session import Session
 from satg_scale.errors import StoreError
-from satg_scale.models.transformer.loop import Fit, Trainer
-from satg_scale.models.transformer.network import Architecture
-from satg_scale.settings import Settings, TrainSettings
-from satg_scale.store import Folder, Table, files
-from satg_scale.tasks import Task
+from satg_scale.models.head import TrainingSet
+from satg_scale.models.transformer.loop import Trainer, TrainingState
+from satg_scale.models.transformer.satg import Architecture
+from satg_scale.settings import Settings
+from satg_scale.store import Folder, files
 
 WEIGHTS = "weights.safetensors"
 _PROGRESS, _RESULT = f"{SCRATCH}progress.json", f"{SCRATCH}result.json"
 _PROGRESS_SECONDS = 0.5
 
 
-def train_model(
-    workspace: Workspace,
-    architecture: Architecture,
-    task: Task,
-    settings: Settings,
-    rows: tuple[Table, Table],
+def train_network(
+    workspace: Workspace, architecture: Architecture, data: TrainingSet, settings: Settings
 ) -> tuple[bytes, dict[str, Any]]:
-    """The weights, and a record: calibration, history, best epoch, workers and device."""
-    recipe = [architecture.encode(), repr(task), asdict(settings.train)]
-    digests = [table.digest for table in rows]
-    with workspace.stage("scratch/fit", "training", recipe=recipe, rows=digests) as stage:
+    """Return the weights, and a record of the calibration, history, best epoch and workers."""
+    recipe = [architecture.record, asdict(settings.train), data.digest]
+    with workspace.stage("scratch/fit", "training", recipe=recipe) as stage:
         if not stage.has(WEIGHTS):
-            bar, seconds = stage.begin(), settings.resources.checkpoint_seconds
-            stage.record(stage.folder.write(f"{SCRATCH}begun", b""))  # so a rerun keeps checkpoints
-            job = _Job(stage.folder, architecture, task, settings.train, rows, seconds)
-            over = threading.Event()
-            follower = threading.Thread(target=_follow, args=(stage.url, bar, over), daemon=True)
+            bar, finished = stage.begin(), threading.Event()
+            # A stage that records no file is cleared by a rerun, along with its checkpoints.
+            stage.record(stage.folder.write(f"{SCRATCH}begun", b""))
+            job = _Job(stage.folder, architecture, data, settings)
+            follower = threading.Thread(
+                target=_follow, args=(stage.url, bar, finished), daemon=True
+            )
             follower.start()
             try:
                 workspace.engine.train(job.run, f"{stage.url}/{SCRATCH}checkpoints")
             finally:
-                over.set()
+                finished.set()
                 follower.join()
             stage.facts.update(json.loads(files.read(f"{stage.url}/{_RESULT}")))
             stage.manifest.cost["memory"] = stage.facts.pop("memory")
@@ -57,42 +54,41 @@ def train_model(
 class _Job:
     folder: Folder
     architecture: Architecture
-    task: Task
-    settings: TrainSettings
-    rows: tuple[Table, Table]
-    checkpoint_seconds: float
-    _told: float = 0.0
+    data: TrainingSet
+    settings: Settings
+    _last_report: float = 0.0
 
     def run(self, session: Session) -> None:
-        trainer = Trainer(self.architecture, self.settings, self.task, *self.rows, session)
-        watch = self._tell if session.rank == 0 else lambda share, fit: None
-        task = trainer.run(watch, self.checkpoint_seconds)
+        trainer = Trainer(self.architecture, self.settings.train, self.data, session)
+        report = self._report if session.rank == 0 else None
+        task = trainer.run(report, self.settings.resources.checkpoint_seconds)
         if session.rank == 0:
-            weights = save({name: each.cpu() for name, each in trainer.fit.weights.items()})
+            state = trainer.state
+            weights = save({name: tensor.cpu() for name, tensor in state.best_weights.items()})
             result = {
                 "written": self.folder.write(WEIGHTS, weights),
                 "calibration": task.fitted,
-                "history": trainer.fit.history,
-                "best_epoch": trainer.fit.best_epoch,
-                **({"ignored": trainer.fit.ignored} if trainer.fit.ignored else {}),
+                "history": state.history,
+                "best_epoch": state.best_epoch,
+                "ignored": state.best_ignored,
                 "workers": session.workers,
                 "device": session.device.type,
                 "memory": peak_memory(),
             }
             files.write_json(f"{self.folder.url}/{_RESULT}", result)
 
-    def _tell(self, share: float, fit: Fit) -> None:
-        if time.monotonic() - self._told < _PROGRESS_SECONDS:
+    def _report(self, progress: float, state: TrainingState) -> None:
+        if time.monotonic() - self._last_report < _PROGRESS_SECONDS:
             return
-        note = f"epoch {len(fit.history) + 1}"
-        if fit.history and (score := fit.history[fit.best_epoch - 1].get("valid_score")):
-            note += f", best valid {self.task.metric} {score:.4f}"
+        note = f"epoch {len(state.history) + 1}"
+        if score := state.best.get("valid_score"):
+            note += f", best valid {self.data.task.metric} {score:.4f}"
         with suppress(StoreError):
-            files.write_json(f"{self.folder.url}/{_PROGRESS}", [share, note])
-        self._told = time.monotonic()
+            files.write_json(f"{self.folder.url}/{_PROGRESS}", [progress, note])
+        self._last_report = time.monotonic()
 
 
-def _follow(url: str, bar: Bar, over: threading.Event) -> None:
-    while not over.wait(_PROGRESS_SECONDS):
+def _follow(url: str, bar: Bar, finished: threading.Event) -> None:
+    while not finished.wait(_PROGRESS_SECONDS):
         with suppress(FileNotFoundError, StoreError, ValueError):
             bar.show(*json.loads(files.read(f"{url}/{_PROGRESS}")))

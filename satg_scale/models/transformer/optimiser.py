@@ -10,7 +10,7 @@ from torch.optim.adamw import adamw
 class AdamW:
     def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
         self.parameters, self.weight_decay = list(parameters), weight_decay
-        self.state = [  # the two moments, and the steps taken
+        self.state = [  # Each parameter has two moments and a count of steps.
             (torch.zeros_like(each), torch.zeros_like(each), each.new_zeros(()))
             for each in self.parameters
         ]

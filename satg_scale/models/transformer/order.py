@@ -10,15 +10,16 @@ BUFFER_CHUNKS = 16
 
 class Buffer(NamedTuple):
     chunks: list[int]
-    batches: list[np.ndarray]  # rows of those chunks, laid end to end
+    batches: list[np.ndarray]  # They index the rows of those chunks, laid end to end.
 
 
 def epoch_order(
     rows: int, chunk_rows: int, batch: int, shuffle: tuple[int, int] | None
 ) -> Iterator[Buffer]:
-    """`shuffle` is a seed and an epoch. The short chunk joins the last buffer.
+    """Yield an epoch's buffers, shuffled by a seed and the epoch's number.
 
-    So the number of steps never varies, and no batch is left with only a few rows.
+    The short chunk joins the last buffer. So the number of steps never varies, and no batch is
+    left with only a few rows.
     """
     random = np.random.default_rng(shuffle or 0)
     order = random.permutation if shuffle else np.arange
@@ -33,14 +34,13 @@ def epoch_order(
 
 
 def worker_share(buffer: Buffer, chunk_rows: int, rank: int, workers: int) -> Buffer:
-    """The chunks that one worker reads, and its rows of each batch among them."""
+    """Return the chunks that one worker reads, and its rows of each batch among them."""
     lanes = min(workers, len(buffer.chunks))
     lane, sharers = rank % lanes, len(range(rank % lanes, workers, lanes))
 
     def mine(batch: np.ndarray) -> np.ndarray:
         place, within = np.divmod(batch, chunk_rows)
-        return (place // lanes * chunk_rows + within)[place % lanes == lane][
-            rank // lanes :: sharers
-        ]
+        in_lane = (place // lanes * chunk_rows + within)[place % lanes == lane]
+        return in_lane[rank // lanes :: sharers]
 
     return Buffer(buffer.chunks[lane::lanes], list(map(mine, buffer.batches)))

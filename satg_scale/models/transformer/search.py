@@ -7,64 +7,54 @@ from typing import Any
 
 from satg_scale.engine import Workspace
 from satg_scale.engine.session import Session, one_thread
-from satg_scale.graph import Split
-from satg_scale.models.base import Rows
-from satg_scale.models.pack import pack
-from satg_scale.models.transformer.head import architecture_for
-from satg_scale.models.transformer.loop import Trainer, merit
-from satg_scale.models.transformer.network import Architecture
-from satg_scale.models.transformer.schedule import TRIAL_ROWS, for_trial, sized
+from satg_scale.models.head import TrainingSet
+from satg_scale.models.transformer import TRIAL_ROWS_SEEN
+from satg_scale.models.transformer.loop import Trainer
+from satg_scale.models.transformer.satg import Architecture
 from satg_scale.settings import TrainSettings
-from satg_scale.store import Checksums, Folder, Table
-from satg_scale.tasks import Task
+from satg_scale.store import Checksums, Folder
+
+_TRIAL_ROWS = 4096  # A trial trains on at most so many rows, and validates on as many.
+_TRIAL_BATCH = 128
 
 
-def search(
-    workspace: Workspace, rows: Rows, split: Split, task: Task, candidates: list[dict[str, Any]]
+def run_trials(
+    workspace: Workspace, data: TrainingSet, candidates: list[TrainSettings]
 ) -> list[dict[str, Any]]:
-    """Each candidate's changes to the settings and its figures on validation, the best first.
-
-    There are none if there is nothing to choose, or nothing to choose on.
-    """
-    train, valid = pack(workspace, rows.dataset, rows.sequences, split, rows.settings.train.seed)
-    if len(candidates) < 2 or not valid.rows:
-        return []
-    # Packed rows are in random order, so the first are a sample.
-    sample, trials = [replace(t, rows=min(t.rows, TRIAL_ROWS)) for t in (train, valid)], {}
-    for number, changes in enumerate(candidates):
-        settings = sized(replace(rows.settings.train, **changes), train.rows)
-        settings = for_trial(settings, sample[0].rows)
-        trials[f"trial-{number}.json"] = architecture_for(rows, task, settings), settings
-    recipe = [[architecture.encode(), asdict(each)] for architecture, each in trials.values()]
-    digests = [train.digest, valid.digest]
-    with workspace.stage("scratch/search", "search", recipe=[recipe, repr(task), digests]) as stage:
-        run = partial(_trial, stage.folder, task, sample)
-        # One to a process at a time, since torch's random state is the process's.
-        workspace.engine.run(
-            [
-                stage.shard(partial(run, name, *trial), 1 / len(trials), threads=1)
-                for name, trial in trials.items()
-                if not stage.has(name)
-            ]
-        )
-    tried = [
-        {"changes": changes, **json.loads(stage.folder.read(name))}
-        for changes, name in zip(candidates, trials, strict=True)
-    ]
-    return sorted(tried, key=partial(merit, task), reverse=True)
+    """Return the validation score and loss that each candidate reaches in a short trial."""
+    train, valid = (replace(t, rows=min(t.rows, _TRIAL_ROWS)) for t in (data.train, data.valid))
+    sample = replace(data, train=train, valid=valid)
+    trials = {
+        f"trial-{number}.json": _shortened(settings, train.rows)
+        for number, settings in enumerate(candidates)
+    }
+    recipe = [list(map(asdict, trials.values())), data.digest]
+    with workspace.stage("scratch/search", "search", recipe=recipe) as stage:
+        run = partial(_run_trial, stage.folder, sample)
+        # A process runs one trial at a time, since torch's random state is the process's.
+        shards = [
+            stage.shard(partial(run, name, settings), 1 / len(trials), threads=1)
+            for name, settings in trials.items()
+            if not stage.has(name)
+        ]
+        workspace.engine.run(shards)
+    return [json.loads(stage.folder.read(name)) for name in trials]
 
 
-def _trial(
-    folder: Folder,
-    task: Task,
-    sample: list[Table],
-    name: str,
-    architecture: Architecture,
-    settings: TrainSettings,
-) -> Checksums:
+def _shortened(settings: TrainSettings, rows: int) -> TrainSettings:
+    assert settings.epochs and settings.batch_size
+    return replace(
+        settings,
+        epochs=min(settings.epochs, max(TRIAL_ROWS_SEEN // rows, 1)),
+        batch_size=min(settings.batch_size, _TRIAL_BATCH),
+        members=1,
+        prune_tokens=False,
+    )
+
+
+def _run_trial(folder: Folder, data: TrainingSet, name: str, settings: TrainSettings) -> Checksums:
     with one_thread():
-        trainer = Trainer(architecture, settings, task, sample[0], sample[1], Session("cpu"))
-        trainer.run(lambda share, fit: None, float("inf"))
-    best = trainer.fit.history[trainer.fit.best_epoch - 1]
-    figures = {name: best[name] for name in ("valid_score", "valid_loss")}
-    return folder.write(name, json.dumps(figures).encode())
+        trainer = Trainer(Architecture.of(data, settings), settings, data, Session("cpu"))
+        trainer.run()
+    result = {key: trainer.state.best[key] for key in ("valid_score", "valid_loss")}
+    return folder.write(name, json.dumps(result).encode())

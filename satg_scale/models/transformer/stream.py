@@ -30,11 +30,11 @@ class Stream:
         self.rows, self._source, self._batch, self._session = source.rows, source, batch, session
         self.steps = sum(len(buffer.batches) for buffer in self._order(None))
         self._held: torch.Tensor | None = None
-        # One thread for all epochs: glibc would keep a freed buffer in each new thread's arena.
+        # All epochs share a thread, since glibc would keep a freed buffer in each new one's arena.
         self._reader = ThreadPoolExecutor(1)
 
     def batches(self, shuffle: tuple[int, int] | None = None) -> Iterator[tuple[torch.Tensor, int]]:
-        """This worker's slice of each batch, which may be empty, and the whole batch's size."""
+        """Yield this worker's slice of each batch, which may be empty, and the batch's size."""
         session, buffers = self._session, self._order(shuffle)
         coming = self._reader.submit(self._next, buffers)
         while loaded := coming.result():
@@ -51,14 +51,11 @@ class Stream:
     def _next(
         self, buffers: Iterator[Buffer]
     ) -> tuple[Buffer, list[np.ndarray], torch.Tensor] | None:
-        """Rows that fit in one buffer are read only once, and dealt evenly."""
+        """Rows that fit in one buffer are read only once, and shared out evenly."""
         if (buffer := next(buffers, None)) is None:
             return None
-        rank, workers, chunk_rows = (
-            self._session.rank,
-            self._session.workers,
-            self._source.chunk_rows,
-        )
+        rank, workers = self._session.rank, self._session.workers
+        chunk_rows = self._source.chunk_rows
         if len(buffer.chunks) * chunk_rows < self.rows:
             chunks, mine = worker_share(buffer, chunk_rows, rank, workers)
             return buffer, mine, self._read(chunks)

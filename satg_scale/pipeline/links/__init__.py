@@ -1,3 +1,118 @@
-"""Predicting links."""
+"""Examples that are pairs of nodes, some of which a link joins."""
 
-STAGES = ("link-axes", "link-features", "link-graph", "link-walks", "link-balls")
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from satg_scale.engine import Cost, Workspace
+from satg_scale.errors import InputError
+from satg_scale.graph import Dataset, ProblemSize
+from satg_scale.graph.holdout import WHOLE, Holdout, choose_holdout
+from satg_scale.graph.links import Links
+from satg_scale.graph.views import cut_views
+from satg_scale.pipeline.examples import Batches, ExampleKind, Experiment, Inference
+from satg_scale.pipeline.links import explanation
+from satg_scale.pipeline.links.costs import link_costs
+from satg_scale.pipeline.links.experiment import LinkExperiment
+from satg_scale.pipeline.links.question import Question
+from satg_scale.pipeline.links.scoring import PairScorer
+from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.prepared import Prepared
+from satg_scale.pipeline.saved_nodes import SavedNodes
+from satg_scale.pipeline.stored_run import StoredRun
+from satg_scale.settings import Settings
+from satg_scale.settings.chosen import NEED_LABELS
+from satg_scale.store import Table
+from satg_scale.tasks import Link
+from satg_scale.tokens import TokenGroup, TokenInputs
+from satg_scale.tokens.compute import compute_tokens
+from satg_scale.tokens.pairs import plan_end_tokens
+from satg_scale.tokens.signals.components import Projection
+
+
+class Pairs(ExampleKind):
+    refused_settings = (*NEED_LABELS, "embeddings", "class_weights", "panel")
+    store_stages = ("link-axes", "link-features", "link-graph")
+    uses_node_sequences = False
+
+    def check_settings(self, settings: Settings) -> None:
+        train = settings.train
+        if train.pairs and train.top:
+            raise InputError("Give either --pairs, to score those, or --top, to recommend others.")
+        if train.reasons:
+            raise InputError(
+                "--reasons does not serve --task link. satg explain says why a node's pairs score "
+                "as they do."
+            )
+        Link.of(train.metric)
+
+    def check_problem(self, problem: ProblemSize) -> None:
+        if problem.timed:
+            raise InputError("--task link reads no labels. Leave out --label-time-column.")
+        if not (problem.edge_rows or problem.later):
+            raise InputError("The graph has no edges, so there are no links to learn from.")
+
+    def check_training(
+        self, workspace: Workspace, dataset: Dataset, settings: Settings
+    ) -> tuple[Dataset, None]:
+        links = Links.of(dataset.metadata, settings)
+        Question.of(dataset, links, settings)
+        choose_holdout(workspace, dataset, links, settings)
+        return dataset, None
+
+    def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
+        """Any node may be the end of a pair."""
+        return np.ones(dataset.keys.rows, bool)
+
+    def plan_tokens(self, problem: ProblemSize) -> tuple[TokenGroup, ...]:
+        return plan_end_tokens(problem)
+
+    def costs(self, problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cost]:
+        return link_costs(problem, groups)
+
+    def compute_views(
+        self,
+        workspace: Workspace,
+        inputs: TokenInputs,
+        groups: list[TokenGroup],
+        model: Model | None,
+        saved: SavedNodes | None,
+    ) -> dict[int, TokenInputs]:
+        """Predictions see every edge. The views that hold some out belong to an experiment."""
+        dataset = inputs.dataset
+        links = Links.of(dataset.metadata, inputs.settings)
+        if model:
+            projection = Projection(inputs.scaler, model.recipe.statistics, model.table("axes"))
+        else:
+            projection = Projection.fit(workspace, dataset, inputs.scaler)
+        components = projection.store(workspace, dataset.features)
+        inputs = replace(inputs, components=components, axes=projection.axes)
+        if not links.relations.plain:
+            (view,) = cut_views(
+                workspace, "link-graph", dataset, links, Holdout("random", (WHOLE,))
+            )
+            inputs = replace(inputs, view=view)
+        return {0: compute_tokens(workspace, groups, inputs)}
+
+    def experiment(self, workspace: Workspace, prepared: Prepared) -> Experiment:
+        return LinkExperiment(workspace, prepared)
+
+    def predict(self, inference: Inference) -> tuple[Batches, dict[str, Any]]:
+        prepared = inference.prepared
+        scorer = PairScorer.of(inference.model.head, prepared)
+        question = Question.of(prepared.dataset, scorer.sequences.links, prepared.settings)
+        nodes = np.unique(question.rows)
+        return question.answer(inference.workspace, scorer, prepared.dataset.ids), {
+            "task": Link.name,
+            "nodes": len(nodes),
+            "new_nodes": int(inference.saved.new.take(nodes).sum()),
+            **({"top": question.top} if question.top else {"pairs": len(question.rows)}),
+            "warnings": question.warnings,
+        }
+
+    def explain_run(self, run: StoredRun, node: str, as_of: str | None) -> dict[str, Any]:
+        return explanation.explain_run(run, node)
+
+    def explain_inference(self, inference: Inference, node: str) -> dict[str, Any]:
+        return explanation.explain_inference(inference, node)

@@ -1,4 +1,4 @@
-"""Draw pairs from each fold's view, and pack their rows into shuffled arrays to stream."""
+"""Drawing pairs from each fold's view, and packing their rows into shuffled arrays to stream."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -11,78 +11,85 @@ from satg_scale.errors import InputError
 from satg_scale.graph.candidates import CandidateWalker
 from satg_scale.graph.holdout import TRAINING_LINKS
 from satg_scale.graph.link_samples import LinkTrainingSet, draw_training_set
-from satg_scale.models.pack import CHUNK_BYTES
+from satg_scale.models.pack import packed_array
 from satg_scale.store import Table
-from satg_scale.tasks.link import Link
-from satg_scale.tokens.pairs import PairTokens
+from satg_scale.tasks import Link
+from satg_scale.tokens.pairs import PairSequences
 
-SHARE = 3  # a task's rows take one such part of its memory, and the lists that it follows another
-_VALIDATING_LINKS = 10_000  # at most, in choosing the epoch
+MEMORY_PARTS = (
+    3  # A task's rows take one part of its memory, and the lists that it follows another.
+)
+_VALIDATION_LINKS = 10_000  # The epoch is chosen on at most so many.
 
 
-def in_groups(chunks: Sequence[int], each: int, budget: Budget) -> Iterator[Sequence[int]]:
-    """As many chunks of `each` bytes as may share one pass over the graph."""
-    size = max(budget.memory // SHARE // each, 1)
+def in_groups(chunks: Sequence[int], chunk_bytes: int, budget: Budget) -> Iterator[Sequence[int]]:
+    """Yield as many chunks at a time as can share one pass over the graph."""
+    size = max(budget.memory // MEMORY_PARTS // chunk_bytes, 1)
     return (chunks[start : start + size] for start in range(0, len(chunks), size))
 
 
-def pack(
-    workspace: Workspace, folds: list[PairTokens], valid: PairTokens, seed: int
-) -> tuple[tuple[Table, Table], dict[str, Any]]:
-    """The training and the validation rows; and the number of links drawn, and their prior."""
+def pack_pairs(
+    workspace: Workspace, folds: list[PairSequences], valid: PairSequences, seed: int
+) -> tuple[Table, Table, dict[str, Any]]:
+    """Return the training and validation rows, with the number of `links` and their `prior`."""
     views = [*folds, valid]
-    recipe = [[each.digest for each in views], repr(valid.links), seed, CHUNK_BYTES]
+    recipe = [[sequences.digest for sequences in views], repr(valid.links), seed]
     with workspace.stage("scratch/rows", "training rows", recipe=recipe) as stage:
         if not stage.complete:
             stage.begin()
-            stage.steps, memory = 2, workspace.engine.budget.memory // SHARE
-            counts = [TRAINING_LINKS // len(folds)] * len(folds) + [_VALIDATING_LINKS]
-            lessons = workspace.engine.map(
-                [
-                    partial(draw_training_set, each.view, each.links, count, [seed, number], memory)
-                    for number, (each, count) in enumerate(zip(views, counts, strict=True))
-                ]
-            )
-            stage.facts.update(_tally(lessons[:-1]))
-            row_bytes = valid.layout.row_bytes + Link.target.itemsize
-            for name, part in (("train", slice(-1)), ("valid", slice(-1, None))):
-                shuffled = _Shuffled(views[part], lessons[part], seed)
-                chunk_rows = max(min(CHUNK_BYTES // row_bytes, len(shuffled.pairs)), 1)
-                table = stage.array(name, len(shuffled.pairs), chunk_rows, np.uint8, row_bytes)
+            stage.steps = 2
+            *drawn, drawn_valid = _draw(workspace, views, seed)
+            stage.facts.update(_count_links(drawn))
+            splits = {"train": (folds, drawn), "valid": ([valid], [drawn_valid])}
+            for name, (sequences, pairs) in splits.items():
+                shuffled = _ShuffledPairs(sequences, pairs, seed)
+                row_bytes = valid.layout.row_bytes + Link.target.itemsize
+                table = packed_array(stage, name, len(shuffled.pairs), row_bytes)
                 if table.rows:
                     stage.fill([table], partial(shuffled.rows, table), per_worker=1)
-    return (Table.open(stage.folder, "train"), Table.open(stage.folder, "valid")), stage.facts
+    return Table.open(stage.folder, "train"), Table.open(stage.folder, "valid"), stage.facts
 
 
-def _tally(lessons: list[LinkTrainingSet]) -> dict[str, Any]:
-    links = [int(each.targets[:, 0].sum()) for each in lessons]
-    if not 0 < sum(links) < sum(len(each.pairs) for each in lessons):
+def _draw(workspace: Workspace, views: list[PairSequences], seed: int) -> list[LinkTrainingSet]:
+    folds, memory = len(views) - 1, workspace.engine.budget.memory // MEMORY_PARTS
+    counts = [TRAINING_LINKS // folds] * folds + [_VALIDATION_LINKS]
+    calls = [
+        partial(draw_training_set, sequences.view, sequences.links, count, [seed, number], memory)
+        for number, (sequences, count) in enumerate(zip(views, counts, strict=True))
+    ]
+    return workspace.engine.map(calls)
+
+
+def _count_links(drawn: list[LinkTrainingSet]) -> dict[str, Any]:
+    links = [int(fold.targets[:, 0].sum()) for fold in drawn]
+    if not 0 < sum(links) < sum(len(fold.pairs) for fold in drawn):
         raise InputError(
             "There is nothing to learn from: training needs some links, and some pairs that no "
             "edge joins. Give more edges, or more of them to training with --split."
         )
-    prior = np.average([each.prior for each in lessons], weights=links)
+    prior = np.average([fold.prior for fold in drawn], weights=links)
     return {"links": sum(links), "prior": float(prior)}
 
 
-class _Shuffled:
+class _ShuffledPairs:
     """The pairs of several views, in one random order."""
 
-    def __init__(self, views: list[PairTokens], lessons: list[LinkTrainingSet], seed: int) -> None:
-        origins = np.repeat(np.arange(len(lessons)), [len(each.pairs) for each in lessons])
-        order = np.random.default_rng(seed).permutation(len(origins))
-        self.views, self.origins = views, origins[order].astype(np.int8)
-        self.pairs = np.vstack([each.pairs for each in lessons])[order]
-        self.targets = np.vstack([each.targets for each in lessons])[order]
+    def __init__(self, views: list[PairSequences], drawn: list[LinkTrainingSet], seed: int) -> None:
+        view_numbers = np.repeat(np.arange(len(drawn)), [len(fold.pairs) for fold in drawn])
+        order = np.random.default_rng(seed).permutation(len(view_numbers))
+        self.views, self.view_numbers = views, view_numbers[order].astype(np.int8)
+        self.pairs = np.vstack([fold.pairs for fold in drawn])[order]
+        self.targets = np.vstack([fold.targets for fold in drawn])[order]
 
     def rows(self, table: Table, chunks: Sequence[int], budget: Budget) -> Iterator[list[Any]]:
+        target_bytes = Link.target.itemsize
         for group in in_groups(chunks, table.chunk_rows * self.views[0].pair_bytes, budget):
             places = np.concatenate([np.r_[table.span(chunk)] for chunk in group])
-            rows, size = np.empty((len(places), table.width), np.uint8), Link.target.itemsize
-            rows[:, -size:] = self.targets[places].view(np.uint8)
-            for number, tokens in enumerate(self.views):
-                here = self.origins[places] == number
-                walker = CandidateWalker(tokens.view.graph, budget.memory // SHARE)
-                rows[here, :-size] = tokens.rows(self.pairs[places[here]], walker)[0]
+            rows = np.empty((len(places), table.width), np.uint8)
+            rows[:, -target_bytes:] = self.targets[places].view(np.uint8)
+            for number, sequences in enumerate(self.views):
+                here = self.view_numbers[places] == number
+                walker = CandidateWalker(sequences.view.graph, budget.memory // MEMORY_PARTS)
+                rows[here, :-target_bytes] = sequences.rows(self.pairs[places[here]], walker)[0]
             for start in range(0, len(rows), table.chunk_rows):
                 yield [rows[start : start + table.chunk_rows]]

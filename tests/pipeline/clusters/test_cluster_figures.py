@@ -5,9 +5,10 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, confusion_matrix, normalized_mutual_info_score
 
 from satg_scale.kernels.kmeans import kmeans, nearest, principal_axes, refine
-from satg_scale.models.centroids import Centroids
-from satg_scale.tasks.clustering import figures
-from satg_scale.tokens.smoothed import Nodes
+from satg_scale.models import PredictOptions
+from satg_scale.pipeline.nodes.sequences import stored_sequences
+from satg_scale.pipeline.stored_run import StoredRun
+from satg_scale.tasks.clustering import cluster_metrics
 
 
 def test_a_run_agrees_with_networkx_and_scikit_learn(found, tables):
@@ -32,7 +33,7 @@ def test_a_run_agrees_with_networkx_and_scikit_learn(found, tables):
     [([0, 0], [0, 0]), ([0, 1], [0, 1]), ([0, 0, 1], [0, 0, 0]), ([0, 0, 1, 1], [0, 1, 0, 1])],
 )
 def test_degenerate_agreements_are_those_of_scikit_learn(pair):
-    found = figures(np.zeros((2, 2), int), confusion_matrix(*pair, labels=[0, 1]))
+    found = cluster_metrics(np.zeros((2, 2), int), confusion_matrix(*pair, labels=[0, 1]))
     assert found["modularity"] is None
     assert found["nmi"] == pytest.approx(normalized_mutual_info_score(*pair))
     assert found["ari"] == pytest.approx(adjusted_rand_score(*pair))
@@ -41,7 +42,7 @@ def test_degenerate_agreements_are_those_of_scikit_learn(pair):
 def test_intervals_are_as_wide_as_fresh_samples_spread():
     random, shares = np.random.default_rng(0), np.triu(1 + 6 * np.eye(4)).ravel()
     tables = random.multinomial(2000, shares / shares.sum(), 100).reshape(-1, 4, 4)
-    found = [figures(table, table) for table in tables]
+    found = [cluster_metrics(table, table) for table in tables]
     for name in ("modularity", "nmi", "ari"):
         half = np.mean([np.ptp(each["intervals"][name]) / 2 for each in found])
         assert half == pytest.approx(1.96 * np.std([each[name] for each in found]), rel=0.2)
@@ -67,11 +68,10 @@ def test_refining_parts_long_clusters():
     assert adjusted_rand_score(truth, nearest(points @ rounding, centroids)[0]) > 0.99
 
 
-def test_the_columns_shares_add_up():
-    values = np.random.default_rng(0).normal(size=(1500, 10)).astype("f4")
-    nodes, blocks = Nodes(values, np.arange(1500) % 2), np.eye(2, dtype="f4").repeat(5, axis=1)
-    head = Centroids.fit(nodes._replace(values=values.copy()), 2, blocks, 4, 0)
-    head = Centroids.restored(head.weights)
-    clusters = head.assign(points := head.embed(nodes))
-    totals = [shares.sum() for _, shares in head.attribute(nodes, clusters)]
-    np.testing.assert_allclose(totals, (points * head.centroids[clusters]).sum(axis=1), atol=1e-4)
+def test_the_columns_shares_add_up(found):
+    run = StoredRun.open(found.folder)
+    head, rows = run.model.head, stored_sequences(run).read(0)
+    clusters, _, points = head.predict(rows, PredictOptions(embeddings=True))
+    centroids = head.geometry.centroids[clusters[:, 0].astype(int)]
+    totals = head.evidence(rows).sum(axis=1)
+    np.testing.assert_allclose(totals, (points * centroids).sum(axis=1), atol=1e-4)

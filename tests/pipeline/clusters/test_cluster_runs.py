@@ -11,8 +11,9 @@ import satg_scale
 from satg_scale import InputError
 from satg_scale.cli import main
 from satg_scale.models import centroids
-from satg_scale.pipeline.clusters import commands, cost, run
+from satg_scale.pipeline import train
 from satg_scale.store.verify import verify
+from satg_scale.tokens import Layout
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
@@ -74,7 +75,7 @@ def test_a_clustered_store_can_classify(found, tmp_path):
 
 def test_a_stopped_run_resumes_and_a_finished_one_rests(found, tmp_path, monkeypatch, capsys):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(run, "render", lambda _: 1 / 0)
+        patch.setattr("satg_scale.report.render", lambda *_: 1 / 0)
         satg_scale.train(found, tmp_path, **HERE)
     capsys.readouterr()
     assert satg_scale.train(found, tmp_path, **HERE)["clusters"] == found.metrics["clusters"]
@@ -159,15 +160,18 @@ def test_memory_is_as_projected(tmp_path, monkeypatch):
     }
     satg_scale.precompute(**graph, out=tmp_path, hops=1, pe_dim=0, **HERE)
 
-    def watched(workspace, inputs, others):
-        peaks["projected"] = max(each.most for each in cost.planned(inputs.problem).costs[-2:])
+    train_seed = train._train_seed
+
+    def watched(kind, workspace, prepared, others):
+        costs = kind.head_costs(prepared.problem, Layout(prepared.groups))
+        peaks["projected"] = max(cost.most for cost in costs)
         tracemalloc.start()
-        metrics = run.run(workspace, inputs, others)
+        metrics = train_seed(kind, workspace, prepared, others)
         peaks["measured"] = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return metrics
 
-    monkeypatch.setattr(commands, "run", watched)
+    monkeypatch.setattr(train, "_train_seed", watched)
     monkeypatch.setattr(centroids, "_STARTS", 1)
     satg_scale.train(tmp_path, task="cluster", clusters=3, **HERE)
     assert peaks["projected"] / 2 < peaks["measured"] < peaks["projected"]

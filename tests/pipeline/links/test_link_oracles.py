@@ -10,7 +10,7 @@ from satg_scale.graph.candidates import BEAM, FAN, CandidateWalker, candidate_co
 from satg_scale.graph.link_samples import draw_test_set, draw_training_set
 from satg_scale.kernels import overlap
 from satg_scale.kernels.csr import CSR
-from satg_scale.tasks.link import ogb_figures, ranking_figures
+from satg_scale.tasks.link import ogb_metrics, ranking_metrics
 
 NODES = 600
 
@@ -123,7 +123,7 @@ def test_negatives_are_no_edges_and_their_chances_are_known(tokens):
 def test_figures_agree_with_scikit_learn_and_ogb():
     random = np.random.default_rng(0)
     true, false = (random.normal(size=400) + 1).round(1), random.normal(size=(400, 150)).round(1)
-    figures = ranking_figures(true, shared := false[:, 0])
+    figures = ranking_metrics(true, shared := false[:, 0])
     assert figures["roc_auc"] == pytest.approx(
         roc_auc_score(np.arange(800) < 400, [*true, *shared])
     )
@@ -132,7 +132,7 @@ def test_figures_agree_with_scikit_learn_and_ogb():
         ("hits_at_100", "ogbl-ppa", shared),
         ("mrr", "ogbl-citation2", np.tile(shared, (400, 1))),
     ):
-        assert figures[figure] == pytest.approx(ogb_figures(name, true, negatives)["ogb"]["value"])
+        assert figures[figure] == pytest.approx(ogb_metrics(name, true, negatives)["ogb"]["value"])
         assert figures["intervals"][figure][0] < figures[figure] < figures["intervals"][figure][1]
-    official = ogb_figures("ogbl-citation2", true, false)["ogb"]["value"]
-    assert ranking_figures(true, false)["mrr"] == pytest.approx(official)
+    official = ogb_metrics("ogbl-citation2", true, false)["ogb"]["value"]
+    assert ranking_metrics(true, false)["mrr"] == pytest.approx(official)

@@ -116,7 +116,7 @@ def test_a_stopped_run_resumes_to_the_same_result_whatever_the_memory(
     monkeypatch.setattr(Trainer, "train_epoch", stopping)
     monkeypatch.setattr(Demand, "fits", lambda self, columns, threads, budget: columns <= 32)
     for module in (packing, scoring):
-        monkeypatch.setattr(module, "SHARE", 10**5)
+        monkeypatch.setattr(module, "MEMORY_PARTS", 10**5)
     shuffled = EDGES.sample(frac=1, random_state=0)
     satg_scale.precompute(edges=shuffled, nodes=NODES, out=tmp_path / "store", top=3, **BRIEF)
     train = partial(satg_scale.train, tmp_path / "store", tmp_path / "run", **HERE)

@@ -1,0 +1,252 @@
+"""The automatic defaults: one table of the settings that follow from the data, with the reasons.
+
+Later rows override earlier ones. Whatever the user or a preset chose stands.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from satg_scale.data.base import Metadata
+from satg_scale.errors import InputError
+from satg_scale.settings import Settings, TrainSettings
+from satg_scale.settings.groups import FEW_COLUMNS, NARROW
+from satg_scale.settings.presets import PRESETS
+from satg_scale.tasks.classification import RARE
+
+DEFAULT_TOP = 10
+FEW_LABELS, MANY_LABELS = 3_000, 50_000  # These are numbers of training nodes.
+_BAG_OF_WORDS = 256  # More feature columns than this are taken for one.
+_FEW_CLASSES = 10
+_ROWS_SEEN_WITH_MANY_LABELS, _ROWS_SEEN_BY_LIGHT_PANEL = 800_000, 30_000
+_LIGHT_DROPOUT = {"input_dropout": 0.0, "token_dropout": 0.05}
+_FOR_ANY_HEAD = ("label_rounds", "length_token", "pe_dim", "global_token")
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the rules may look at."""
+
+    settings: Settings
+    metadata: Metadata
+    label_format: str
+    class_sizes: np.ndarray | None = None  # Once there is a split, these count training nodes.
+    inference: bool = False
+
+    @property
+    def features(self) -> int:
+        return len(self.metadata.features)
+
+    @property
+    def rows(self) -> int:
+        return 0 if self.class_sizes is None else int(self.class_sizes.sum())
+
+    @property
+    def best(self) -> bool:
+        return self.settings.chosen.get("preset") == "best"
+
+    @property
+    def tunable(self) -> bool:
+        """Whether nodes' labels are learned by our own recipe, and not by the paper's."""
+        return self.label_format not in ("link", "cluster") and not self.settings.train.plain_sums
+
+    @property
+    def plain(self) -> bool:
+        """Whether the labels are classes on an undirected graph whose edges carry nothing."""
+        bare_edges = self.metadata.edge_schema is None and not self.settings.tokens.directed
+        return bare_edges and self.label_format == "classify"
+
+    @property
+    def plain_with_split(self) -> bool:
+        return self.tunable and self.plain and self.rows > 0
+
+    @property
+    def few_labels(self) -> bool:
+        return self.plain_with_split and self.rows <= FEW_LABELS
+
+    @property
+    def many_labels(self) -> bool:
+        """The rates for many labels suit our own shape of network, so that must be left open."""
+        reshaped = {"width", "layers"} & set(self.settings.chosen)
+        return self.plain_with_split and self.rows >= MANY_LABELS and not reshaped
+
+    @property
+    def few_features(self) -> bool:
+        return self.plain_with_split and 0 < self.features <= FEW_COLUMNS
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.class_sizes is None else len(self.class_sizes)
+
+    @property
+    def selects_by_accuracy(self) -> bool:
+        assert self.class_sizes is not None
+        train = self.settings.train
+        rare = self.classes == 2 and self.class_sizes.min() < RARE * self.rows
+        return train.metric in ("auto", "accuracy") and not (rare or train.class_weights)
+
+    @property
+    def mixed_columns(self) -> bool:
+        types = {encoder["type"] for encoder in self.metadata.encoders or ()}
+        return self.features > FEW_COLUMNS and bool(types & {"number", "date"})
+
+
+@dataclass(frozen=True)
+class Rule:
+    reason: str
+    applies: Callable[[Situation], bool]
+    values: dict[str, Any] | Callable[[Situation], dict[str, Any]]
+
+
+RULES = (
+    Rule(
+        "Counts, amounts and degrees act through thresholds, which a transformer is slow to find.",
+        lambda s: s.tunable and not s.plain,
+        {"panel": True},
+    ),
+    Rule(
+        "With few labels or few features, a simpler member is often the best there is.",
+        lambda s: s.few_labels or s.few_features,
+        lambda s: _light_panel(s.rows),
+    ),
+    Rule(
+        "With many labels, a narrow network at a high rate is as accurate in a few epochs.",
+        lambda s: s.many_labels,
+        lambda s: {
+            "width": NARROW,
+            "learning_rate": 6e-3,
+            "batch_size": 1024,
+            "epochs": max(_ROWS_SEEN_WITH_MANY_LABELS // s.rows, 3) * (3 if s.best else 1),
+        },
+    ),
+    Rule(
+        "Needless tokens cost time, and a sample's loss finds them unless rare classes matter.",
+        lambda s: (
+            s.many_labels
+            and s.selects_by_accuracy
+            and not (s.best or s.few_features or s.settings.train.panel)
+        ),
+        {"prune_tokens": True},
+    ),
+    Rule(
+        "Many labels leave little to overfit, except in a bag of words.",
+        lambda s: s.many_labels and s.features <= _BAG_OF_WORDS,
+        {"input_dropout": 0.1, "token_dropout": 0.1, "dropout": 0.0},
+    ),
+    Rule(
+        "Among many columns, a few labels cannot teach a model that a token's length matters.",
+        lambda s: s.few_labels and s.features > FEW_COLUMNS,
+        {"length_token": True},
+    ),
+    Rule(
+        "Where columns are few, none stands in for another that dropout removes.",
+        lambda s: s.few_features or (s.tunable and not s.plain and s.features <= FEW_COLUMNS),
+        _LIGHT_DROPOUT,
+    ),
+    Rule(
+        "Few features leave the labels to carry the signal. A round's cost grows with the classes.",
+        lambda s: (
+            s.few_features and s.classes <= _FEW_CLASSES and s.settings.train.label_walk_hops > 0
+        ),
+        lambda s: {"label_rounds": 4 if s.best else 1},
+    ),
+    Rule(
+        "Where quantities stand among many other columns, no rule can say which kind matters.",
+        lambda s: s.tunable and s.class_sizes is not None and s.mixed_columns,
+        {"search": True},
+    ),
+    Rule(
+        "Encodings and the global token are of the whole graph, which a dated label may not see.",
+        lambda s: s.metadata.timed,
+        {"pe_dim": 0, "global_token": False},
+    ),
+    Rule(
+        "A pair's row is short and its values are exact, and there are many pairs to learn from.",
+        lambda s: s.label_format == "link",
+        {
+            "hops": 2,
+            "global_token": False,
+            "label_walk_hops": 0,
+            "label_smoothing": 0.0,
+            "input_dropout": 0.0,
+            "width": 32,
+            "heads": 2,
+            "classifier_layers": 2,
+            "learning_rate": 4e-3,
+            "batch_size": 512,
+            "epochs": 5,
+        },
+    ),
+    Rule(
+        "An inference graph has no held-out links to score, so a model of links recommends.",
+        lambda s: s.label_format == "link" and s.inference and not s.settings.train.pairs,
+        {"top": DEFAULT_TOP},
+    ),
+)
+
+
+def apply_defaults(situation: Situation) -> Settings:
+    settings, defaults = situation.settings, dict[str, Any]()
+    if settings.chosen.get("label_rounds") and not situation.plain:
+        raise InputError(
+            "--label-rounds is for classes on an undirected graph without edge columns, types or "
+            "times. Give --label-rounds 0."
+        )
+    for rule in RULES:
+        if rule.applies(situation):
+            defaults |= rule.values(situation) if callable(rule.values) else rule.values
+    if settings.train.head == "trees":
+        defaults = {name: value for name, value in defaults.items() if name in _FOR_ANY_HEAD}
+    settings = settings.with_defaults(**defaults)
+    if settings.train.prune_tokens and settings.train.panel:
+        raise InputError("A panel reads every token. With prune_tokens, give panel = false.")
+    return settings
+
+
+def with_training_sizes(settings: Settings, rows: int) -> Settings:
+    """Fill in the transformer's sizes that are still open once its training rows are counted."""
+    train = settings.train
+    rows_seen = min(max(25 * rows, 100_000), 1_000_000 if train.panel else 5_000_000)
+    sizes = {
+        "epochs": min(max(rows_seen // max(rows, 1), 10), 60),
+        # With few labels or a panel, a narrow network is as accurate as a wide one, and quicker.
+        "width": NARROW if rows < MANY_LABELS or train.panel else 2 * NARROW,
+        # An epoch has 32 to 64 steps, where that gives 256 (for a panel, 64) to 2,048 rows.
+        "batch_size": 2 ** min(max(rows.bit_length() - 6, 6 if train.panel else 8), 11),
+    }
+    unset: dict[str, Any] = {name: size for name, size in sizes.items() if not getattr(train, name)}
+    if train.head == "trees":  # To them, no number of epochs means as many as help.
+        unset.pop("epochs", None)
+    return replace(settings, train=replace(train, **unset))
+
+
+def search_candidates(settings: Settings, rows: int) -> list[dict[str, Any]]:
+    """Return the changes that a search tries, starting with none. What was chosen stands."""
+    train, panel = settings.train, dict[str, Any]()
+    if train.panel is None and not settings.chosen.get("prune_tokens"):
+        panel = _light_panel(rows) if rows < MANY_LABELS else {"panel": True, "panel_width": NARROW}
+        panel["prune_tokens"] = False
+    usual_dropout = {name: getattr(TrainSettings, name) for name in _LIGHT_DROPOUT}
+    fixed = PRESETS[settings.chosen.get("preset", "default")] | settings.chosen
+    candidates: list[dict[str, Any]] = [{}]
+    for tried in (panel, panel | _LIGHT_DROPOUT, usual_dropout):
+        changes = {
+            name: value
+            for name, value in tried.items()
+            if name not in fixed and value != getattr(train, name)
+        }
+        if changes not in candidates:
+            candidates.append(changes)
+    return candidates
+
+
+def _light_panel(rows: int) -> dict[str, Any]:
+    return {
+        "panel": True,
+        "panel_width": NARROW,
+        "learning_rate": 5e-3,
+        "epochs": min(max(_ROWS_SEEN_BY_LIGHT_PANEL // rows, 12), 60),
+        "batch_size": 2 ** max(rows.bit_length() - 6, 7),
+    }

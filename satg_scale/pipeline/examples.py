@@ -1,0 +1,139 @@
+"""What a kind of example supplies to the commands, which are otherwise the same for every task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from satg_scale.engine import Cost, Workspace
+from satg_scale.graph import Dataset, LabelHistory, ProblemSize, Relation, VisibleLabels
+from satg_scale.models import Head, TrainingSet
+from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.prepared import Prepared
+from satg_scale.pipeline.saved_nodes import SavedNodes
+from satg_scale.pipeline.stored_run import StoredRun
+from satg_scale.settings import Settings
+from satg_scale.store import Table
+from satg_scale.tokens import TokenGroup, TokenInputs
+
+Batches = Callable[[], Iterator[pa.Table]]
+"""Yields the file of predictions in parts. It runs in a task, so the driver holds none of them."""
+
+
+class Evaluation(NamedTuple):
+    predictions: Batches
+    metrics: dict[str, Any]
+    diagnostics: dict[str, Any] | None = None  # The report's charts are drawn from these.
+
+
+class Experiment(ABC):
+    """One seed's split of the examples: what a head is fitted on, and what it is evaluated on."""
+
+    task: Any
+    sequences: Any  # These are the tokens of the whole graph, which the predictions are made from.
+    head_kind: str
+    split_digest: Any  # It changes whenever the head must be fitted again.
+    question_digest: Any = None  # It changes when other predictions are asked of the same head.
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse a split that cannot be trained on, before an earlier run's results are removed."""
+
+    @abstractmethod
+    def training_set(self) -> TrainingSet: ...
+
+    @abstractmethod
+    def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
+        """Return what inference needs beside the head. The tables in a dict have the same rows."""
+
+    @abstractmethod
+    def evaluate(self, model: Model) -> Evaluation: ...
+
+
+@dataclass(frozen=True)
+class Inference:
+    """An inference graph, which is any graph that a saved model scores, with its tokens."""
+
+    workspace: Workspace
+    model: Model
+    prepared: Prepared
+    saved: SavedNodes
+    labels: VisibleLabels | LabelHistory | None
+
+
+class ExampleKind(ABC):
+    reads_labels: ClassVar[bool] = False
+    refused_settings: ClassVar[tuple[str, ...]] = ()
+    store_stages: ClassVar[tuple[str, ...]] = ()  # It adds these to those of the operators.
+    uses_node_sequences: ClassVar[bool] = True
+
+    # These come before any long stage.
+
+    def check_settings(self, settings: Settings) -> None:  # noqa: B027
+        """Refuse settings that contradict each other."""
+
+    def check_problem(self, problem: ProblemSize) -> None:  # noqa: B027
+        """Refuse a problem that these examples do not suit, whatever the machine."""
+
+    def check_training(
+        self, workspace: Workspace, dataset: Dataset, settings: Settings
+    ) -> tuple[Dataset, np.ndarray | None]:
+        """Refuse what training would. Return the dataset for it, and any labels' split counts."""
+        return dataset, None
+
+    def visible_labels(
+        self,
+        workspace: Workspace,
+        model: Model,
+        dataset: Dataset,
+        saved: SavedNodes,
+        new_labels: Any,
+        settings: Settings,
+    ) -> tuple[VisibleLabels | LabelHistory | None, list[str]]:
+        """Return the labels that an inference graph's tokens see, and any warnings."""
+        return None, []
+
+    @abstractmethod
+    def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
+        """Return a mask of those that need tokens. An inference graph has `visible` labels."""
+
+    def surveyed_graph(
+        self, workspace: Workspace, dataset: Dataset, settings: Settings
+    ) -> Relation:
+        """Return the graph whose shells decide which hops are exact."""
+        return dataset.graph
+
+    @abstractmethod
+    def plan_tokens(self, problem: ProblemSize) -> tuple[TokenGroup, ...]: ...
+
+    @abstractmethod
+    def costs(self, problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cost]:
+        """Estimate every stage that follows reading."""
+
+    # These do the work.
+
+    @abstractmethod
+    def compute_views(
+        self,
+        workspace: Workspace,
+        inputs: TokenInputs,
+        groups: list[TokenGroup],
+        model: Model | None,
+        saved: SavedNodes | None,
+    ) -> dict[int, TokenInputs]:
+        """Compute these groups in each view that predictions are made from."""
+
+    @abstractmethod
+    def experiment(self, workspace: Workspace, prepared: Prepared) -> Experiment: ...
+
+    @abstractmethod
+    def predict(self, inference: Inference) -> tuple[Batches, dict[str, Any]]:
+        """Return the predictions, and what the command reports of them."""
+
+    @abstractmethod
+    def explain_run(self, run: StoredRun, node: str, as_of: str | None) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def explain_inference(self, inference: Inference, node: str) -> dict[str, Any]: ...

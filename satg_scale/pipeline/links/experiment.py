@@ -1,0 +1,179 @@
+"""One seed's split of the links: the views that hide them, and the pairs that train and test."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from satg_scale.data.readers.ogbl import LinkTestSet, read_link_split
+from satg_scale.data.times import show_time
+from satg_scale.engine import Workspace
+from satg_scale.errors import InputError
+from satg_scale.graph import View
+from satg_scale.graph.holdout import choose_holdout
+from satg_scale.graph.links import Links
+from satg_scale.graph.plausibility import warnings
+from satg_scale.graph.views import cut_views
+from satg_scale.models import Head, TrainingSet
+from satg_scale.models.trees import Trees
+from satg_scale.models.values import mean_values, row_targets
+from satg_scale.pipeline.examples import Evaluation, Experiment
+from satg_scale.pipeline.links.evaluation import evaluate_split
+from satg_scale.pipeline.links.packing import pack_pairs
+from satg_scale.pipeline.links.question import Question, pair_predictions
+from satg_scale.pipeline.links.scoring import PairScorer, pair_sequences
+from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.prepared import Prepared, each_view
+from satg_scale.store import Table, files
+from satg_scale.tasks import Link
+from satg_scale.tokens.compute import compute_tokens
+from satg_scale.tokens.pairs import BASELINES, PairSequences
+
+_FEW_NEGATIVES = 500
+
+
+class LinkExperiment(Experiment):
+    """Its views are some folds of the training links, then validation, then test."""
+
+    head_kind = "transformer"
+
+    def __init__(self, workspace: Workspace, prepared: Prepared) -> None:
+        self.workspace, self.prepared = workspace, prepared
+        dataset, settings = prepared.dataset, prepared.settings
+        self.task = Link.of(settings.train.metric)
+        self.links = Links.of(dataset.metadata, settings)
+        self.sequences = pair_sequences(prepared.first_view)
+        self.question = Question.of(dataset, self.links, settings)
+        self.question_digest = self.question.digest
+        self.holdout = choose_holdout(workspace, dataset, self.links, settings)
+        self.test_sets: Sequence[LinkTestSet | None] = [None, None]  # Unless given, they are drawn.
+        if self.holdout.folder:
+            self.test_sets = read_link_split(self.holdout.folder, dataset.graph.nodes)
+        given = [pairs for each in self.test_sets if each for pairs in (each.links, each.negatives)]
+        records = dataset.records and dataset.records.digest
+        self.split_digest = [records, [files.checksum(pairs.tobytes()) for pairs in given]]
+
+    def check(self) -> None:
+        metadata, views = self.prepared.dataset.metadata, self._views
+        schema, period = metadata.edge_schema, metadata.period
+        if self.holdout.kind != "time" or not (schema and period):
+            return
+        periods = {"training": views[:-2], "validation": views[-2:-1], "test": views[-1:]}
+        for name, of_period in periods.items():
+            if not any(sum(view.targets.entries) for view in of_period):
+                clock = str(schema["clock"])
+                first, last = show_time(period["first"], clock), show_time(period["now"], clock)
+                raise InputError(
+                    f"The {name} period of --split has no link between nodes that were not joined "
+                    f"before. The edges run from {first} to {last}: choose times between those, "
+                    "and check that the predicted edges have a time column."
+                )
+
+    def training_set(self) -> TrainingSet:
+        return self._packed[0]
+
+    def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
+        inputs = self.prepared.first_view
+        return [{"keys": inputs.keys}, {"axes": inputs.axes}]
+
+    def evaluate(self, model: Model) -> Evaluation:
+        workspace, dataset, settings = self.workspace, self.prepared.dataset, self.prepared.settings
+        data, sizes = self._packed
+        trees, grown = Trees.fit(workspace, data, settings)
+        scorer = PairScorer.of(model.head, self.prepared)
+        is_official = self.holdout.folder == dataset.metadata.link_split
+        results = {
+            split: evaluate_split(
+                workspace,
+                split,
+                replace(scorer, sequences=sequences, trees=trees),
+                test_set,
+                settings.train,
+                dataset.metadata.ogb_name if is_official else None,
+            )
+            for split, sequences, test_set in zip(
+                ("valid", "test"), self.view_sequences[-2:], self.test_sets, strict=True
+            )
+        }
+        if len(self.question.rows):
+            predictions = self.question.answer(workspace, scorer, dataset.ids)
+        else:
+            test = results["test"]
+            predictions = pair_predictions(dataset.ids, model.head.task, test.pairs, test.lifts)
+        of_model, of_trees, *baselines = (
+            {split: result.metrics[ranking] for split, result in results.items()}
+            for ranking in range(2 + len(BASELINES))
+        )
+        links = self.links
+        metrics = {
+            **of_model,
+            "trees": {
+                "train_pairs": grown["train_nodes"],
+                "values": len(trees.columns),
+                **of_trees,
+            },
+            "baselines": dict(zip(BASELINES, baselines, strict=True)),
+            "links": {"name": links.name, "types": links.types, "symmetric": links.symmetric},
+            "held_out": self.holdout.kind,
+            "point_in_time": self.holdout.kind == "time",
+            "scored": len(self.question.rows),
+            "warnings": self._warnings(of_model) + self.question.warnings,
+            "selection": {"metric": self.task.metric},
+            "training": sizes,
+        }
+        return Evaluation(predictions, metrics)
+
+    @cached_property
+    def _views(self) -> list[View]:
+        dataset = self.prepared.dataset
+        return cut_views(self.workspace, "scratch/link-views", dataset, self.links, self.holdout)
+
+    @cached_property
+    def view_sequences(self) -> list[PairSequences]:
+        """Views that show the same edges share their stages of tokens."""
+        shown, groups = [view.graph.digest for view in self._views], list(self.prepared.groups)
+        sequences = []
+        for _, view, quiet in each_view(self.workspace, dict(enumerate(self._views)), "views"):
+            tagged = replace(view, tag=f".s{shown.index(view.graph.digest)}")
+            inputs = replace(self.prepared.first_view, view=tagged, arrays=())
+            sequences.append(pair_sequences(compute_tokens(quiet, groups, inputs, "scratch/")))
+        return sequences
+
+    @cached_property
+    def _packed(self) -> tuple[TrainingSet, dict[str, int]]:
+        """The training set, and its sizes for metrics.json."""
+        *folds, valid, _ = self.view_sequences
+        layout, seed = valid.layout, self.prepared.settings.train.seed
+        train_rows, valid_rows, drawn = pack_pairs(self.workspace, folds, valid, seed)
+        rows = train_rows.read(0)
+        is_random = ~row_targets(rows, self.task).any(axis=1)
+        data = TrainingSet(
+            layout=layout,
+            task=replace(self.task, prior=drawn["prior"]),
+            train=train_rows,
+            valid=valid_rows,
+            typical=mean_values(rows[is_random] if is_random.any() else rows, layout),
+            numeric=list(range(layout.groups[0].width)),  # These are what a pair's ends share.
+        )
+        return data, {"links": drawn["links"], "pairs": train_rows.rows, "folds": len(folds)}
+
+    def _warnings(self, metrics: dict[str, Any]) -> list[str]:
+        dataset = self.prepared.dataset
+        lines = warnings(replace(dataset, classes=[]), None)
+        if dataset.metadata.period and self.holdout.kind == "random":
+            lines.append(
+                "The edges have times, and were held out at random: a link is predicted from later "
+                "ones too, which flatters the results. Use --split time:T1,T2."
+            )
+        if not metrics["valid"]["links"]:
+            lines.append(
+                "Validation has no link, or no pair without one, so the last epoch is kept."
+            )
+        if not metrics["test"]["links"]:
+            lines.append(
+                "Test has no link, or no pair without one, so it has no figures. Unless --top or "
+                "--pairs is given, the predictions are then empty."
+            )
+        if (count := metrics["test"].get("negatives", _FEW_NEGATIVES)) < _FEW_NEGATIVES:
+            lines.append(f"Test has only {count:,} negatives, so Hits@100 says little.")
+        return lines

@@ -1,0 +1,134 @@
+"""What --pairs and --top ask for, and the rows of predictions that answer it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from satg_scale.data.pair_list import read_pairs
+from satg_scale.engine import Workspace
+from satg_scale.errors import InputError
+from satg_scale.graph import Dataset, Ids
+from satg_scale.graph.examples import listed_ids
+from satg_scale.graph.links import Links, joined
+from satg_scale.pipeline.examples import Batches
+from satg_scale.pipeline.links.scoring import PairScorer, Recommendations, ranks_within
+from satg_scale.settings import Settings, TableOptions
+from satg_scale.store import files
+from satg_scale.tasks import Task
+
+_BATCH_PAIRS = 2**20
+_ScoredPairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # pairs, lifts, and ranks from 0
+
+
+@dataclass(frozen=True)
+class Question:
+    """Pairs to score, or sources to recommend `top` targets for, or neither."""
+
+    rows: np.ndarray
+    top: int | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, dataset: Dataset, links: Links, settings: Settings) -> "Question":
+        train = settings.train
+        if train.score != "all" and not train.top:
+            raise InputError("--score names the nodes to recommend for, so it goes with --top.")
+        if train.score == "labelled":
+            raise InputError("--task link reads no labels. Give --score a file of ids.")
+        if train.pairs:
+            return cls._of_pairs(dataset, links, train.pairs, settings.tables)
+        if train.score != "all":
+            listed = find_rows(dataset.ids, train.score, listed_ids(settings), links.types[0])
+            return cls(np.unique(listed), train.top)
+        sources = links.sources if train.top else range(0)
+        return cls(np.arange(sources.start, sources.stop, dtype=np.int32), train.top)
+
+    @classmethod
+    def _of_pairs(
+        cls, dataset: Dataset, links: Links, url: str, options: TableOptions
+    ) -> "Question":
+        ids, warnings = dataset.ids, list[str]()
+        batches = read_pairs(
+            url, options, links.types, partial(_is_node, ids, links), warnings.append
+        )
+        rows_of = partial(find_rows, ids, url)
+        pairs = np.vstack([np.column_stack([*map(rows_of, ends, links.types)]) for ends in batches])
+        if existing := int(joined(pairs, dataset.graph).sum()):
+            warnings.append(
+                f"{existing:,} of the pairs are joined by an edge already, or name one node twice. "
+                "The model has learned from no such pair, so their scores mean little."
+            )
+        return cls(pairs, None, warnings)
+
+    @property
+    def digest(self) -> list[Any]:
+        return [files.checksum(self.rows.tobytes()), self.top]
+
+    def answer(self, workspace: Workspace, scorer: PairScorer, ids: Ids) -> Batches:
+        if not self.top:
+            lifts = scorer.score_pairs(workspace, "scores", self.rows)[:, 0]
+            return pair_predictions(ids, scorer.head.task, self.rows, lifts)
+        best = scorer.recommend(workspace, "recommendations", self.rows, self.top)
+        return partial(_tables, ids, scorer.head.task, partial(_recommended_pairs, best))
+
+
+def pair_predictions(ids: Ids, task: Task, pairs: np.ndarray, lifts: np.ndarray) -> Batches:
+    return partial(_tables, ids, task, partial(_listed_pairs, pairs, lifts))
+
+
+def find_rows(ids: Ids, where: str, names: pa.Array, node_type: str | None) -> np.ndarray:
+    """Return the rows of some ids of one type, each given with or without that type."""
+    rows = _search(ids, names, node_type)
+    if len(unknown := np.flatnonzero(rows < 0)):
+        examples = ", ".join(map(repr, names.take(unknown[:3]).to_pylist()))
+        among = f"among the nodes of the type {node_type!r}" if node_type else "in the graph"
+        raise InputError(f"{where}: {len(unknown):,} id(s) not {among}: {examples}.")
+    return rows.astype(np.int32)
+
+
+def _search(ids: Ids, names: pa.Array, node_type: str | None) -> np.ndarray:
+    names = names.cast(pa.string())
+    if not (ids.types and node_type):
+        return ids.search(names)
+    exact = replace(ids, usual=None)
+    rows = exact.search(pc.binary_join_element_wise(node_type, names, ":"))
+    typed = (rows < 0) & np.asarray(pc.starts_with(names, f"{node_type}:"))
+    return np.where(typed, exact.search(names), rows) if typed.any() else rows
+
+
+def _is_node(ids: Ids, links: Links, name: str) -> bool:
+    return any(_search(ids, pa.array([name]), node_type)[0] >= 0 for node_type in links.types)
+
+
+def _listed_pairs(pairs: np.ndarray, lifts: np.ndarray) -> Iterator[_ScoredPairs]:
+    ranks = ranks_within(pairs[:, 0], lifts)
+    for start in range(0, max(len(pairs), 1), _BATCH_PAIRS):
+        batch = slice(start, start + _BATCH_PAIRS)
+        yield pairs[batch], lifts[batch], ranks[batch]
+
+
+def _recommended_pairs(best: Recommendations) -> Iterator[_ScoredPairs]:
+    size = max(_BATCH_PAIRS // (best.lifts.chunk_rows * best.lifts.width), 1)
+    for start in best.sources.chunks[::size]:
+        chunks = best.sources.chunks[start : start + size]
+        sources, targets, lifts = (table.read_many(chunks) for table in best)
+        rows, ranks = np.nonzero(targets >= 0)
+        yield np.column_stack([sources[rows], targets[rows, ranks]]), lifts[rows, ranks], ranks
+
+
+def _tables(
+    ids: Ids, task: Task, batches: Callable[[], Iterator[_ScoredPairs]]
+) -> Iterator[pa.Table]:
+    for pairs, lifts, ranks in batches():
+        # Node 0 is added so that even an empty batch has ids of the right type.
+        nodes, places = np.unique(np.append(pairs, 0), return_inverse=True)
+        names, ends = ids.ascending(nodes), places[:-1].reshape(-1, 2)
+        columns = {"source": names.take(ends[:, 0]), "target": names.take(ends[:, 1])}
+        if ids.types:
+            columns["source_type"], columns["target_type"] = map(ids.types_of, pairs.T)
+        yield pa.table(columns | task.columns(lifts) | {"rank": np.int32(ranks + 1)})

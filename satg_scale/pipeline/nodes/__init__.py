@@ -1,0 +1,89 @@
+"""Examples that are labelled nodes, or nodes at the times of their labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from satg_scale.engine import Cost, Workspace
+from satg_scale.graph import Dataset, LabelHistory, ProblemSize, VisibleLabels
+from satg_scale.graph.examples import wanted_cases
+from satg_scale.graph.split import choose_split, count_split
+from satg_scale.graph.targets import for_task
+from satg_scale.models.boosting import MOST_OUTPUTS
+from satg_scale.models.costs import packing_cost, scoring_cost, transformer_cost, trees_cost
+from satg_scale.pipeline.defaults import with_training_sizes
+from satg_scale.pipeline.examples import Batches, Experiment, Inference
+from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.nodes import explanation
+from satg_scale.pipeline.nodes.base import NodeExamples
+from satg_scale.pipeline.nodes.experiment import LabelExperiment, fit_task
+from satg_scale.pipeline.nodes.reasons import Reasoner
+from satg_scale.pipeline.nodes.scoring import count_new_nodes, node_predictions
+from satg_scale.pipeline.nodes.sequences import inference_sequences
+from satg_scale.pipeline.nodes.visible_labels import inference_labels
+from satg_scale.pipeline.prepared import Prepared, label_format
+from satg_scale.pipeline.saved_nodes import SavedNodes
+from satg_scale.pipeline.stored_run import StoredRun
+from satg_scale.settings import Settings
+from satg_scale.store import Table
+from satg_scale.tokens import Layout
+
+
+class LabelledNodes(NodeExamples):
+    reads_labels = True
+
+    def check_training(
+        self, workspace: Workspace, dataset: Dataset, settings: Settings
+    ) -> tuple[Dataset, np.ndarray]:
+        dataset = for_task(workspace, dataset, label_format(settings))
+        codes = choose_split(dataset, settings)
+        counts = count_split(dataset, codes)
+        fit_task(dataset, codes, counts, settings)
+        return dataset, counts
+
+    def visible_labels(
+        self,
+        workspace: Workspace,
+        model: Model,
+        dataset: Dataset,
+        saved: SavedNodes,
+        new_labels: Any,
+        settings: Settings,
+    ) -> tuple[VisibleLabels | LabelHistory, list[str]]:
+        return inference_labels(workspace, model, dataset, saved, new_labels, settings)
+
+    def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
+        return wanted_cases(dataset, settings, visible)
+
+    def head_costs(self, problem: ProblemSize, layout: Layout) -> list[Cost]:
+        if not (problem.train or problem.later):
+            return []
+        sized = replace(problem, settings=with_training_sizes(problem.settings, problem.train))
+        if problem.later:
+            return [scoring_cost(sized, layout)]
+        if problem.settings.train.head == "trees":
+            return [cost(sized, layout) for cost in (packing_cost, scoring_cost, trees_cost)]
+        baseline = [trees_cost(sized, layout)] if problem.classes <= MOST_OUTPUTS else []
+        return [transformer_cost(sized, layout), scoring_cost(sized, layout), *baseline]
+
+    def experiment(self, workspace: Workspace, prepared: Prepared) -> Experiment:
+        return LabelExperiment(workspace, prepared)
+
+    def predict(self, inference: Inference) -> tuple[Batches, dict[str, Any]]:
+        sequences, saved = inference_sequences(inference), inference.saved
+        predictions, _ = node_predictions(
+            inference.workspace,
+            Reasoner(inference.model),
+            sequences,
+            inference.prepared.settings,
+            split=saved.split,
+            new=saved.new,
+        )
+        return predictions, count_new_nodes(sequences.examples, saved)
+
+    def explain_run(self, run: StoredRun, node: str, as_of: str | None) -> dict[str, Any]:
+        return explanation.explain_run(run, node, as_of)
+
+    def explain_inference(self, inference: Inference, node: str) -> dict[str, Any]:
+        return explanation.explain_inference(inference)

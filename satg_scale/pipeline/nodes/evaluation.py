@@ -1,0 +1,185 @@
+"""Evaluating the model and its two baselines on the validation and test examples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from satg_scale.data.base import NONE, SPLITS, TEST, VALID
+from satg_scale.data.times import show_length, show_time
+from satg_scale.engine import Workspace
+from satg_scale.engine.stage import balanced
+from satg_scale.graph import Split
+from satg_scale.graph.timeline import cut_offs, snapshot_of
+from satg_scale.kernels.hashing import draws
+from satg_scale.models import Head, PredictOptions, TrainingSet
+from satg_scale.models.boosting import MOST_OUTPUTS, evaluated_rows
+from satg_scale.models.linear import Linear
+from satg_scale.models.trees import Trees
+from satg_scale.pipeline.nodes.scoring import Scores
+from satg_scale.settings import Settings
+from satg_scale.store import Table
+from satg_scale.tasks.metrics import Outcomes
+from satg_scale.tokens.sequences import NodeSequences
+
+_MOST_PERIODS = 12  # Validation and test are each cut into at most so many.
+
+_ScoresOf = Callable[[int, np.ndarray], np.ndarray]
+"""Returns the scores of some examples of a chunk."""
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    workspace: Workspace
+    sequences: NodeSequences
+    split: Split
+    settings: Settings
+
+    def with_baselines(
+        self, task: Any, scores: Scores, training_set: Callable[[], TrainingSet]
+    ) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """Return the entries for metrics.json, and diagnostics of test or else of validation."""
+        dataset = self.sequences.dataset
+        if not self.split.counts[[VALID, TEST]].any():
+            return {"valid": {"nodes": 0}, "test": {"nodes": 0}, **self._timing()}, None
+        data, trees = training_set(), None
+        if self.settings.train.head != "trees" and task.outputs <= MOST_OUTPUTS:
+            trees = Trees.fit(self.workspace, data, self.settings)
+        bar, finished = self.workspace.progress.bar("evaluation"), False
+        try:
+            stored = partial(_stored_scores, scores.values)
+            metrics, diagnostics = self._evaluate(task, stored, dataset.metadata.ogb_name)
+            if dataset.features is not None or dataset.values is not None:
+                head, record = Linear.fit(self.workspace, data, self.settings)
+                entry, diagnostics["baseline"] = self._evaluate(head.task, self._scores_of(head))
+                metrics["baseline"] = record | entry | _brief_splits(entry)
+            if trees:
+                metrics["trees"] = self._evaluate_trees(*trees)
+            finished = True
+        finally:
+            bar.close(finished)
+        return metrics | self._timing(), diagnostics
+
+    def _evaluate(
+        self, task: Any, scores_of: _ScoresOf, ogb_name: str | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        dataset, outcomes = self.sequences.dataset, self._outcomes(task, scores_of)
+        metrics: dict[str, Any] = {
+            SPLITS[code]: task.metrics(each, ogb_name) for code, each in outcomes.items()
+        }
+        if dataset.timeline and dataset.metadata.edge_schema:
+            clock, metrics["periods"] = str(dataset.metadata.edge_schema["clock"]), []
+            for code, each in outcomes.items():
+                periods = _by_period(
+                    task, each, self._of_split(dataset.timeline.times, code), clock
+                )
+                metrics["periods"] += [{"split": SPLITS[code], **period} for period in periods]
+        shown = TEST if self.split.counts[TEST].any() else VALID
+        degree = self._of_split(dataset.graph.degree, shown, by_node=True)
+        return metrics, {"split": SPLITS[shown], **task.diagnose(outcomes[shown], degree)}
+
+    def _evaluate_trees(self, trees: Trees, record: dict[str, Any]) -> dict[str, Any]:
+        """Trees are slow to score, so a large split is sampled."""
+        task: Any = trees.task
+        shares = evaluated_rows(task.outputs) / np.maximum(self.split.counts.sum(axis=1), 1)
+        outcomes = self._outcomes(task, self._scores_of(trees), shares)
+        splits = {SPLITS[code]: task.metrics(each, None) for code, each in outcomes.items()}
+        sizes = {"train_nodes": record["train_nodes"], "values": len(trees.columns)}
+        return sizes | _brief_splits(splits)
+
+    def _scores_of(self, head: Head) -> _ScoresOf:
+        return partial(_fresh_scores, head, self.sequences)
+
+    def _outcomes(
+        self, task: Any, scores_of: _ScoresOf, shares: np.ndarray | None = None
+    ) -> dict[int, Outcomes]:
+        """Evaluate validation and test: these `shares` of each split, or all of it."""
+        chunks, engine = self.sequences.examples.like.chunks, self.workspace.engine
+        evaluate = partial(_chunk_outcomes, self.sequences, self.split, task, scores_of, shares)
+        runs = balanced(chunks, [1] * len(chunks), engine.workers)
+        parts = engine.map([partial(evaluate, run) for run in runs])
+        return {code: Outcomes.join([part[code] for part in parts]) for code in (VALID, TEST)}
+
+    def _of_split(self, table: Table, code: int, by_node: bool = False) -> np.ndarray:
+        """Return a table's rows for one split's examples, or for their nodes."""
+        examples, parts = self.sequences.examples, []
+        for chunk in examples.like.chunks:
+            rows = examples.rows(chunk)[examples.take(self.split.codes, chunk) == code]
+            parts.append(table.take(self.sequences.dataset.nodes_of(rows) if by_node else rows))
+        return np.concatenate(parts)
+
+    def _timing(self) -> dict[str, Any]:
+        """Say whether no example saw anything from its own time on, and how times were handled."""
+        dataset, snapshots = self.sequences.dataset, self.sequences.snapshot_times
+        schema, period = dataset.metadata.edge_schema, dataset.metadata.period
+        if not (schema and period):
+            return {"point_in_time": False}
+        clock = str(schema["clock"])
+        dated = [table["uses"]["time_column"] for table in schema["tables"].values()]
+        time: dict[str, Any] = {
+            "edges_before": show_time(period["now"], clock),
+            "undated_tables": dated.count(False),
+        }
+        if snapshots is not None:
+            time["snapshots"] = len(snapshots)
+            time["label_delay"] = show_length(schema["delay"], clock) if schema["delay"] else None
+            time["left_out"] = int(self.split.counts[NONE].sum())
+        holds = snapshots is not None and any(dated) and not self.settings.train.global_token
+        return {"point_in_time": holds, "time": time}
+
+
+def _stored_scores(scores: Table, chunk: int, wanted: np.ndarray) -> np.ndarray:
+    return scores.read(chunk)[wanted]
+
+
+def _fresh_scores(
+    head: Head, sequences: NodeSequences, chunk: int, wanted: np.ndarray
+) -> np.ndarray:
+    rows = sequences.read(chunk, wanted, head.ignored)
+    return head.task.scores(head.predict(rows, PredictOptions()).outputs)
+
+
+def _chunk_outcomes(
+    sequences: NodeSequences,
+    split: Split,
+    task: Any,
+    scores_of: _ScoresOf,
+    shares: np.ndarray | None,
+    chunks: list[int],
+) -> dict[int, Outcomes]:
+    """Return some chunks' outcomes by split, holding one chunk's scores at a time."""
+    dataset, take = sequences.dataset, sequences.examples.take
+    nothing = task.evaluate(np.empty((0, task.outputs), np.float32), task.no_targets)
+    parts = {VALID: [nothing], TEST: [nothing]}
+    for chunk in chunks:
+        codes = take(split.codes, chunk)
+        held_out = (codes == VALID) | (codes == TEST)
+        if shares is not None:
+            held_out &= draws(take(dataset.keys, chunk), "judged", 0) / 2.0**64 <= shares[codes]
+        if len(wanted := np.flatnonzero(held_out)):
+            outcomes = task.evaluate(scores_of(chunk, wanted), take(dataset.targets, chunk)[wanted])
+            for code, earlier in parts.items():
+                earlier.append(outcomes.where(codes[wanted] == code))
+    return {code: Outcomes.join(parts.pop(code)) for code in (VALID, TEST)}
+
+
+def _by_period(
+    task: Any, outcomes: Outcomes, times: np.ndarray, clock: str
+) -> list[dict[str, Any]]:
+    starts = cut_offs(times, _MOST_PERIODS)
+    numbers = snapshot_of(times, starts)
+    return [
+        {"start": show_time(start, clock)}
+        | _without_classes(task.metrics(outcomes.where(numbers == number), None))
+        for number, start in enumerate(starts.tolist())
+    ]
+
+
+def _brief_splits(metrics: dict[str, Any]) -> dict[str, Any]:
+    return {split: _without_classes(metrics[split]) for split in ("valid", "test")}
+
+
+def _without_classes(entry: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in entry.items() if name != "classes"}

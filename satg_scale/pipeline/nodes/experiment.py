@@ -1,0 +1,128 @@
+"""One seed's split of the labelled nodes."""
+
+from functools import cached_property
+
+import numpy as np
+
+from satg_scale.data.base import TRAIN
+from satg_scale.engine import Workspace
+from satg_scale.graph import Dataset, LabelHistory
+from satg_scale.graph.plausibility import warnings
+from satg_scale.graph.split import check_trainable, choose_split, store_split
+from satg_scale.graph.visible_labels import store_visible_labels
+from satg_scale.models import Head, TrainingSet
+from satg_scale.models.boosting import MOST_OUTPUTS
+from satg_scale.models.pack import pack_split
+from satg_scale.models.values import mean_values, numeric_values
+from satg_scale.pipeline.examples import Evaluation, Experiment
+from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.nodes.evaluation import Evaluator
+from satg_scale.pipeline.nodes.reasons import Reasoner
+from satg_scale.pipeline.nodes.scoring import node_predictions
+from satg_scale.pipeline.nodes.sequences import VISIBLE_LABELS, complete_sequences
+from satg_scale.pipeline.nodes.visible_labels import HISTORY_TABLES
+from satg_scale.pipeline.prepared import Prepared, task_class
+from satg_scale.settings import Settings
+from satg_scale.store import Table
+from satg_scale.tasks import LabelTask
+from satg_scale.tasks.classification import RARE, RARE_IN_TIME
+from satg_scale.tokens import OPERATORS
+
+_FITTED_VALUES = 2**24  # A task is fitted on at most so many values of the training labels.
+
+
+def fit_task(
+    dataset: Dataset, codes: np.ndarray, counts: np.ndarray, settings: Settings
+) -> LabelTask:
+    """Fit the task to the training labels, given each example's split and the split's counts."""
+    check_trainable(dataset.metadata.name, counts, classes=dataset.values is None)
+    task = task_class(settings, dataset.task)
+    if dataset.values is None:
+        rare = RARE_IN_TIME if dataset.timeline else RARE
+        return task.of(dataset.classes, counts[TRAIN], settings.train, rare)
+    training = np.flatnonzero(codes == TRAIN)
+    sample = training[:: -(-len(training) * dataset.values.width // _FITTED_VALUES)]
+    return task.of(dataset.classes, dataset.values.take(sample), settings.train)
+
+
+class LabelExperiment(Experiment):
+    def __init__(self, workspace: Workspace, prepared: Prepared) -> None:
+        self.workspace, self.prepared = workspace, prepared
+        dataset, settings = prepared.dataset, prepared.settings
+        codes = choose_split(dataset, settings)
+        self.split = store_split(workspace, dataset, codes)
+        self.split_digest = self.split.codes.digest
+        self.task = fit_task(dataset, codes, self.split.counts, settings)
+        del codes  # The label tokens need the memory.
+        visible = _history(dataset) if dataset.timeline else self.split.training
+        self.sequences = complete_sequences(workspace, prepared, self.task, visible)
+        self.head_kind = settings.train.head
+        blends = settings.train.blend_trees and self.task.outputs <= MOST_OUTPUTS
+        if self.head_kind == "transformer" and blends:
+            self.head_kind = "ensemble"
+
+    def training_set(self) -> TrainingSet:
+        return self._training_set
+
+    @cached_property
+    def _training_set(self) -> TrainingSet:
+        dataset, settings, layout = (
+            self.prepared.dataset,
+            self.prepared.settings,
+            self.sequences.layout,
+        )
+        train, valid = pack_split(self.workspace, self.sequences, self.split, settings.train.seed)
+        return TrainingSet(
+            layout=layout,
+            task=self.task,
+            train=train,
+            valid=valid,
+            typical=mean_values(train.read(0), layout),
+            numeric=numeric_values(layout, dataset, settings.tokens.pe_dim),
+            statistics=dataset.statistics,
+        )
+
+    def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
+        dataset, visible = self.prepared.dataset, self.split.training
+        keys, values, history = dataset.graph.keys, visible.values, {}
+        if timeline := dataset.timeline:
+            latest = _history(dataset).latest()
+            visible, values = (
+                store_visible_labels(self.workspace, VISIBLE_LABELS, keys, latest),
+                None,
+            )
+            tables = timeline.nodes, timeline.times, dataset.labels, dataset.values
+            history = dict(zip(HISTORY_TABLES, tables, strict=True))
+        encodings = self.prepared.first_view.encodings
+        nodes = {"keys": keys, "labels": visible.codes, "values": values, "encodings": encodings}
+        first_snapshot = next(iter(self.sequences.snapshots.values()))
+        learned: list[dict[str, Table | None]] = [
+            {**OPERATORS[group.operator].learned(arrays.parts[0])}
+            for group, arrays in zip(self.prepared.groups, first_snapshot, strict=True)
+        ]
+        return [nodes, history, *learned]
+
+    def evaluate(self, model: Model) -> Evaluation:
+        workspace, settings, sequences = self.workspace, self.prepared.settings, self.sequences
+        predictions, scores = node_predictions(
+            workspace, Reasoner(model), sequences, settings, split=self.split.codes
+        )
+        evaluator = Evaluator(workspace, sequences, self.split, settings)
+        metrics, diagnostics = evaluator.with_baselines(model.head.task, scores, self.training_set)
+        examples = sequences.examples.like.rows
+        attention = (scores.token_weights.load().sum(axis=0) / examples).tolist()
+        metrics |= {
+            "train": {"nodes": int(self.split.counts[TRAIN].sum())},
+            "scored": examples,
+            "warnings": warnings(self.prepared.dataset, self.split.counts),
+            "selection": self.task.restored(model.head.task.fitted).selection(),
+            "attention": dict(zip(sequences.layout.tokens[1:], attention[1:], strict=True)),
+        }
+        return Evaluation(predictions, metrics, diagnostics)
+
+
+def _history(dataset: Dataset) -> LabelHistory:
+    """Return every dated label, whatever its split."""
+    assert dataset.timeline is not None
+    timeline = dataset.timeline
+    return LabelHistory.stored(timeline.nodes, timeline.times, dataset.labels, dataset.values)

@@ -1,0 +1,141 @@
+"""Scoring every example, and the rows that the scores become under the user's own ids."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from satg_scale.data.base import SPLITS
+from satg_scale.engine import Budget, LocalEngine, Workspace
+from satg_scale.graph import Dataset, Examples
+from satg_scale.models import Head, PredictOptions
+from satg_scale.pipeline.examples import Batches
+from satg_scale.pipeline.nodes.reasons import Reasoner, StoredReasons
+from satg_scale.pipeline.saved_nodes import SavedNodes
+from satg_scale.settings import Resources, Settings
+from satg_scale.store import Table
+from satg_scale.tokens.sequences import NodeSequences
+
+_DRIVER_BYTES = 64 * 2**20  # So few tokens are scored before a new worker could import torch.
+
+
+class Scores(NamedTuple):
+    values: Table
+    token_weights: Table  # It has a row for each chunk, summed over the chunk's examples.
+    embeddings: Table | None = None
+
+
+def score_examples(
+    workspace: Workspace,
+    head: Head,
+    sequences: NodeSequences,
+    settings: Settings,
+    name: str = "scores",
+) -> Scores:
+    train, like = settings.train, sequences.examples.like
+    recipe = [sequences.digest, head.digest, train.precision, train.embeddings]
+    with workspace.stage(f"scratch/{name}", name, recipe=recipe) as stage:
+        tables = [
+            stage.table("values", like, np.float32, head.task.outputs),
+            stage.array("token-weights", len(like.chunks), 1, np.float64, len(head.layout.tokens)),
+        ]
+        if train.embeddings:
+            tables.append(stage.table("embeddings", like, np.float32, head.embedding_width))
+        if like.rows * sequences.layout.row_bytes < _DRIVER_BYTES:
+            stage.engine = LocalEngine(Resources(workers=1, device="cpu"))
+        options = PredictOptions(stage.engine.device, train.precision, train.embeddings)
+        stage.fill(tables, partial(_score, head, sequences, options), per_worker=4, uses_model=True)
+    return Scores(*tables)
+
+
+def node_predictions(
+    workspace: Workspace,
+    reasoner: Reasoner,
+    sequences: NodeSequences,
+    settings: Settings,
+    split: Table | None = None,
+    new: Table | None = None,
+) -> tuple[Batches, Scores]:
+    """Score the examples with the reasoner's model, and find any reasons that were asked for."""
+    head = reasoner.model.head
+    scores = score_examples(workspace, head, sequences, settings)
+    reasons = StoredReasons.find(workspace, reasoner, sequences, settings.train.reasons)
+    rows = _PredictionRows(
+        head.task, sequences.dataset, sequences.examples, scores, split, new, reasons
+    )
+    return rows.batches, scores
+
+
+def count_new_nodes(examples: Examples, saved: SavedNodes) -> dict[str, int]:
+    new = sum(int(examples.take(saved.new, chunk).sum()) for chunk in examples.like.chunks)
+    return {"nodes": examples.like.rows, "new_nodes": new}
+
+
+def identifying_columns(dataset: Dataset, examples: np.ndarray) -> dict[str, pa.Array]:
+    """Return the `id` of some ascending examples, and their `type` and `time` if they have any."""
+    nodes, schema = dataset.nodes_of(examples), dataset.metadata.edge_schema
+    columns = {"id": dataset.ids.ascending(nodes)}
+    if dataset.ids.types:
+        columns["type"] = dataset.ids.types_of(nodes)
+    if dataset.timeline and schema:
+        times = dataset.timeline.times.take(examples)
+        if schema["clock"] == "number":
+            columns["time"] = pa.array(times)
+        else:
+            zone = "UTC" if schema["clock"] == "zoned" else None
+            columns["time"] = pa.array(times.astype(np.int64), pa.timestamp("us", zone))
+    return columns
+
+
+def _score(
+    head: Head,
+    sequences: NodeSequences,
+    options: PredictOptions,
+    chunks: Sequence[int],
+    budget: Budget,
+) -> Iterator[list[Any]]:
+    options = options._replace(gpu_bytes=budget.gpu_bytes)
+    for chunk in chunks:
+        prediction = head.predict(sequences.read(chunk, skipped=head.ignored), options)
+        values = [head.task.scores(prediction.outputs), prediction.token_weights[None]]
+        yield [*values, prediction.embeddings] if options.embeddings else values
+
+
+@dataclass(frozen=True)
+class _PredictionRows:
+    task: Any
+    dataset: Dataset
+    examples: Examples
+    scores: Scores
+    split: Table | None
+    new: Table | None
+    reasons: StoredReasons | None
+
+    def batches(self) -> Iterator[pa.Table]:
+        return map(self._batch, self.examples.like.chunks)
+
+    def _batch(self, chunk: int) -> pa.Table:
+        """The probabilities may be many, so they follow the columns that a reader looks for."""
+        predicted = self.task.columns(self.scores.values.read(chunk))
+        columns = identifying_columns(self.dataset, self.examples.rows(chunk))
+        columns |= {name: values for name, values in predicted.items() if not name.startswith("p_")}
+        if self.split:
+            columns["split"] = split_names(self.dataset, self.examples.take(self.split, chunk))
+        if self.new:
+            columns["new"] = self.examples.take(self.new, chunk)
+        columns |= predicted
+        if self.reasons:
+            columns["reasons"] = self.reasons.read(chunk)
+        if embeddings := self.scores.embeddings:
+            values = embeddings.read(chunk).ravel()
+            columns["embedding"] = pa.FixedSizeListArray.from_arrays(values, embeddings.width)
+        return pa.table(columns)
+
+
+def split_names(dataset: Dataset, codes: np.ndarray) -> pa.Array:
+    """Where training labels had times, an inference graph's undated rows are in no split."""
+    undated = dataset.metadata.timed and not dataset.timeline
+    return pa.array(SPLITS).take(np.zeros_like(codes) if undated else codes)

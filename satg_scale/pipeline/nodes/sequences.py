@@ -1,0 +1,86 @@
+"""Completing the nodes' sequences with the tokens of the visible labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from satg_scale.engine import Workspace
+from satg_scale.graph import Dataset, Examples, LabelHistory, VisibleLabels
+from satg_scale.graph.timeline import cut_offs
+from satg_scale.graph.visible_labels import store_visible_labels
+from satg_scale.pipeline.examples import Inference
+from satg_scale.pipeline.prepared import Prepared, each_view
+from satg_scale.pipeline.stored_run import StoredRun
+from satg_scale.settings import Settings
+from satg_scale.store import Folder, files
+from satg_scale.tokens import Layout
+from satg_scale.tokens.compute import belongs_to_run, compute_tokens
+from satg_scale.tokens.sequences import NodeSequences
+
+VISIBLE_LABELS = "known-labels"  # This names their stage.
+
+
+def complete_sequences(
+    workspace: Workspace,
+    prepared: Prepared,
+    task: Any,
+    labels: VisibleLabels | LabelHistory | None,
+    learned: Folder | None = None,
+) -> NodeSequences:
+    """Add the tokens that depend on the split. A snapshot sees the history up to its own time."""
+    dataset, examples = prepared.dataset, _store_examples(workspace, prepared)
+    groups = [group for group in prepared.groups if belongs_to_run(group)]
+    snapshots = {}
+    for number, inputs, quiet in each_view(workspace, prepared.views, "label snapshots"):
+        visible = labels
+        if isinstance(visible, LabelHistory):
+            assert dataset.metadata.edge_schema is not None
+            latest = visible.latest(dataset.metadata.edge_schema["delay"] or 0.0, inputs.view.now)
+            name = VISIBLE_LABELS + inputs.view.tag
+            visible = store_visible_labels(quiet, name, dataset.graph.keys, latest)
+        if visible is not None:
+            vectors = None if task.label_format == "classify" else task.label_vectors
+            inputs = replace(inputs, labels=visible, label_vectors=vectors, learned=learned)
+        snapshots[number] = compute_tokens(quiet, groups, inputs).arrays
+    times = snapshot_times(dataset, prepared.settings)
+    return NodeSequences(dataset, examples, Layout(prepared.groups), snapshots, times)
+
+
+def inference_sequences(inference: Inference) -> NodeSequences:
+    model = inference.model
+    return complete_sequences(
+        inference.workspace, inference.prepared, model.head.task, inference.labels, model.tables
+    )
+
+
+def stored_sequences(run: StoredRun) -> NodeSequences:
+    """Open a finished run's sequences, provided that they are those that it was trained on."""
+    dataset, examples = run.dataset, Examples(run.dataset.keys)
+    if "examples" in run.record["stages"]:
+        examples = Examples.open(run.stage("examples")[0], dataset.keys)
+    if (times := snapshot_times(dataset, run.model.settings)) is None:
+        snapshots = {0: run.arrays()}
+    else:
+        used = [
+            number for number in range(len(times)) if f"shells.s{number}" in run.record["tokens"]
+        ]
+        snapshots = {number: run.arrays(f".s{number}") for number in used}
+    sequences = NodeSequences(dataset, examples, run.model.head.layout, snapshots, times)
+    run.check_unchanged(sequences)
+    return sequences
+
+
+def snapshot_times(dataset: Dataset, settings: Settings) -> np.ndarray | None:
+    if dataset.timeline is None:
+        return None
+    return cut_offs(dataset.timeline.times.load(), settings.tokens.snapshots)
+
+
+def _store_examples(workspace: Workspace, prepared: Prepared) -> Examples:
+    keys, wanted, features = prepared.dataset.keys, prepared.wanted, prepared.problem.features
+    if wanted.all():
+        return Examples(keys)
+    checksum = files.checksum(np.packbits(wanted).data)
+    with workspace.stage("examples", "examples", nodes=checksum, features=features) as stage:
+        return Examples.store(stage, keys, features, wanted)

@@ -1,0 +1,80 @@
+"""What a saved model holds of an inference graph's nodes: their encodings and training labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from satg_scale.data.base import NONE, TRAIN, UNLABELLED
+from satg_scale.engine import Budget, Demand, Put, Stage, Workspace, fill_by_slices, run_task
+from satg_scale.pipeline.model import Model
+from satg_scale.store import Table, stored
+from satg_scale.tokens.columns import ColumnRange
+
+
+@dataclass(frozen=True)
+class SavedNodes:
+    """Each table has the inference graph's rows. A new node is unlabelled, with encoding 0."""
+
+    model_rows: Table  # It gives each node's row in the model's tables, or -1.
+    new: Table
+    labels: Table
+    split: Table
+    encodings: Table | None = None
+
+    @classmethod
+    def match(cls, workspace: Workspace, keys: Table, model: Model) -> "SavedNodes":
+        """Find each node in the model by its id."""
+        fingerprint = stored(model.url, "known")[1].fingerprint
+        with workspace.stage("known", "known nodes", model=fingerprint, keys=keys.digest) as stage:
+            tables = [
+                stage.table("model-rows", keys, np.int32),
+                stage.table("new", keys, bool),
+                stage.table("labels", keys, np.int32),
+                stage.table("split", keys, np.int8),
+            ]
+            task = partial(_match, keys, Table.open(model.tables, "keys"), model.table("labels"))
+            stage.fill(tables, task, per_worker=1, threads=1)
+            if encodings := model.table("encodings"):
+                tables.append(_reorder_encodings(stage, encodings, tables[0]))
+        return cls(*tables)
+
+
+def _match(
+    keys: Table, model_keys: Table, labels: Table | None, chunks: Sequence[int], _: Budget
+) -> Iterator[list[np.ndarray]]:
+    ascending = model_keys.load()
+    order = np.argsort(ascending)
+    ascending.sort()
+    codes = labels.load() if labels else np.broadcast_to(UNLABELLED, len(order))
+    for wanted in map(keys.read, chunks):
+        places = np.minimum(np.searchsorted(ascending, wanted), len(order) - 1)
+        rows = np.where(ascending[places] == wanted, order[places], -1)
+        found = np.where(rows < 0, UNLABELLED, codes[rows])
+        yield [rows, rows < 0, found, np.where(found == UNLABELLED, NONE, TRAIN)]
+
+
+def _reorder_encodings(stage: Stage, saved: Table, model_rows: Table) -> Table:
+    encodings = stage.table("encodings", model_rows, saved.dtype, saved.width)
+    demand = Demand(
+        width=saved.width,
+        itemsize=2,
+        resident=saved.rows,
+        nodes=model_rows.rows,
+        each=6 * max(model_rows.chunk_rows, saved.chunk_rows) * saved.width,
+    )
+    slicing = demand.fit(stage.engine, "numba")._replace(machines=1)
+    fill_by_slices(stage, "pieces", [encodings], partial(_gather, saved, model_rows), slicing, 1)
+    return encodings
+
+
+def _gather(saved: Table, model_rows: Table, columns: slice, put: Put, budget: Budget) -> None:
+    def gather(chunks: Sequence[int], budget: Budget) -> Iterator[list[np.ndarray]]:
+        block = ColumnRange.of(saved).select(columns).load(budget)
+        for rows in map(model_rows.read, chunks):
+            values = block.gather(np.maximum(rows, 0))
+            values[rows < 0] = 0
+            yield [values]
+
+    run_task(gather, model_rows.chunks, put, replace(budget, backend="numba"))

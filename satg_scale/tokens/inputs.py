@@ -1,0 +1,35 @@
+"""Everything that the tokens of one view of a graph are computed from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from satg_scale.graph import Dataset, ProblemSize, View, VisibleLabels
+from satg_scale.settings import Settings
+from satg_scale.store import Folder, Table
+from satg_scale.tokens.arrays import TokenArrays
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenInputs:
+    dataset: Dataset
+    view: View
+    problem: ProblemSize
+    wanted: np.ndarray  # This is a mask of the nodes that need tokens.
+    scaler: dict[str, list[float]]
+    encodings: Table | None = None
+    components: Table | None = None  # Links use the features' principal components.
+    axes: Table | None = None  # These took the features to those components.
+    labels: VisibleLabels | None = None  # They are set once there is a split.
+    label_vectors: Callable[[np.ndarray], np.ndarray] | None = None  # Classes need none.
+    learned: Folder | None = None  # A saved model keeps here what its operators fitted.
+    arrays: tuple[TokenArrays, ...] = ()  # These groups have been computed so far.
+
+    @property
+    def settings(self) -> Settings:
+        return self.problem.settings
+
+    @property
+    def keys(self) -> Table:
+        return self.dataset.graph.keys

@@ -1,0 +1,20 @@
+"""The operators that make tokens. A model's sequence has them in the order of this table."""
+
+from satg_scale.tokens.operators.base import Operator
+from satg_scale.tokens.operators.length import Length
+from satg_scale.tokens.operators.minhash import MinHash
+from satg_scale.tokens.operators.rounds import Rounds
+from satg_scale.tokens.operators.shell import Shell
+from satg_scale.tokens.operators.summary import Summary
+from satg_scale.tokens.operators.walk import Walk
+
+__all__ = ["OPERATORS", "Operator"]
+
+OPERATORS: dict[str, Operator] = {
+    "shell": Shell(),
+    "summary": Summary(),
+    "walk": Walk(),
+    "rounds": Rounds(),
+    "length": Length(),
+    "minhash": MinHash(),
+}

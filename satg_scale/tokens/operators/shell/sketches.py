@@ -1,0 +1,115 @@
+"""Sketches of each example's balls, which are the nodes within k hops, as a stage's scratch.
+
+A hash partition puts every node into one slot. A ball's sketch holds the first of its nodes in
+each slot, so it follows from its neighbours' sketches by taking minima.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from satg_scale.engine import SCRATCH, Cost, Demand, Stage, fill_by_slices
+from satg_scale.engine.slices import DRIVER_NODE_BYTES
+from satg_scale.graph import Examples, Path, ProblemSize, Relation
+from satg_scale.kernels.hashing import draws
+from satg_scale.kernels.sketch import Deal, deal, first_sketches, place_dtype
+from satg_scale.store import Checksums, Table
+from satg_scale.tokens.costs import propagation_cost, propagation_demand
+from satg_scale.tokens.inputs import TokenInputs
+from satg_scale.tokens.propagation import MinimumStepper, Propagation, repeated_steps
+
+_PARTITION_NODE_BYTES, _PARTITION_NODE_NS = 36, 200
+
+
+@dataclass(frozen=True)
+class Sketches:
+    starts: Table
+    rows: Table
+    ranks: Table
+    positions: Table  # It gives each node's place in the partition.
+    balls: list[Table]  # They run from the last exact hop to the last hop.
+
+    def load_partition(self) -> Deal:
+        return Deal(self.starts.load(), self.rows.load(), self.ranks.load())
+
+    def write_partition(self, keys: Table, seed: int, labels: Table | None) -> Checksums:
+        included = None if labels is None else labels.load() >= 0
+        starts, rows, ranks = deal(
+            draws(keys.load(), "sketch", seed), self.starts.rows - 1, included
+        )
+        positions = np.empty_like(rows)
+        positions[rows] = np.arange(keys.rows, dtype=np.int32)
+        written = self.starts.write(0, starts) | self.rows.write(0, rows)
+        written |= self.ranks.write(0, ranks)
+        for chunk in keys.chunks:
+            written |= self.positions.write(chunk, positions[keys.span(chunk)])
+        return written
+
+    def read_singletons(self, slots: slice, chunk: int) -> np.ndarray:
+        """Return some slots of the sketches of the balls that hold only their own node."""
+        starts = self.starts.load()[slots.start : slots.stop + 1]
+        return first_sketches(self.positions.read(chunk), starts, self.balls[0].dtype)
+
+
+def sketch_balls(
+    stage: Stage, inputs: TokenInputs, examples: Examples, lists: Relation, labels: Table | None
+) -> Sketches:
+    """With `labels`, only labelled nodes enter the sketches, though every node passes them on."""
+    graph, settings, paths = inputs.view.graph, inputs.settings.tokens, _paths(inputs.problem)
+    nodes, slots = graph.nodes, settings.sketch_size
+    dtype = np.dtype(place_dtype(nodes, slots))
+    sketches = Sketches(
+        stage.array(f"{SCRATCH}starts", slots + 1, slots + 1, np.int64),
+        stage.array(f"{SCRATCH}rows", nodes, nodes, np.int32),
+        stage.array(f"{SCRATCH}ranks", nodes, nodes, np.float32),
+        stage.table(f"{SCRATCH}positions", graph.keys, np.int32),
+        [stage.table(f"{SCRATCH}ball-{len(path)}", examples.like, dtype, slots) for path in paths],
+    )
+    if stage.lacks(sketches.positions):
+        call = partial(sketches.write_partition, graph.keys, settings.token_seed, labels)
+        stage.engine.run([stage.shard(call, 1, threads=1)])
+    propagation = Propagation((graph,), paths, examples, lists)
+    task = partial(propagation.run_dense, MinimumStepper, dtype, sketches.read_singletons)
+    slicing = _demand(inputs.problem).fit(stage.engine)
+    fill_by_slices(stage, "slots", sketches.balls, task, slicing, settings.hops)
+    return sketches
+
+
+def progress_steps(problem: ProblemSize) -> int:
+    hops = problem.settings.tokens.hops
+    return hops + 1 if problem.exact < hops else 0
+
+
+def ball_bytes(problem: ProblemSize) -> int:
+    """Return the size of one example's stored sketches."""
+    demand = _demand(problem)
+    return demand.width * demand.itemsize * len(_paths(problem))
+
+
+def cost(problem: ProblemSize) -> Cost:
+    if not (paths := _paths(problem)):
+        return Cost(seconds=0, least=0, most=0)
+    memory = (_PARTITION_NODE_BYTES + DRIVER_NODE_BYTES) * problem.nodes
+    partitioning = Cost(
+        seconds=problem.nodes * _PARTITION_NODE_NS / 1e9,
+        least=memory,
+        most=memory,
+        scratch=12 * problem.rows + problem.padded * ball_bytes(problem),
+        read=8 * problem.rows,
+    )
+    minima = propagation_cost(problem, _demand(problem), paths, sum(problem.entries))
+    return partitioning.then(replace(minima, scratch=0))
+
+
+def _paths(problem: ProblemSize) -> tuple[Path, ...]:
+    hops = problem.settings.tokens.hops
+    return repeated_steps(problem.exact, hops) if problem.exact < hops else ()
+
+
+def _demand(problem: ProblemSize) -> Demand:
+    slots = problem.settings.tokens.sketch_size
+    itemsize = np.dtype(place_dtype(problem.nodes, slots)).itemsize
+    return propagation_demand(
+        problem, _paths(problem), width=slots, itemsize=itemsize, source_bytes=32
+    )
