@@ -11,7 +11,7 @@ import pandas as pd
 from hosts import two_hosts
 from ray_nodes import Head, start_head
 
-from satg_scale.store import stored
+from satg_scale.store import open_stage
 
 STAGES = ("survey", "encodings", "shells", "walks")
 EDGE_BYTES = 4
@@ -36,8 +36,8 @@ def measure(head: Head, options: Namespace) -> dict[str, float]:
         result = head.call("satg", "precompute", options.source, *flags)
         if result.returncode:
             raise SystemExit(result.stdout)
-        costs = {name: stored(out, name)[1].cost for name in STAGES}
-        graph_bytes = EDGE_BYTES * sum(stored(out, "graph")[1].facts["entries"])
+        costs = {name: open_stage(out, name)[1].cost for name in STAGES}
+        graph_bytes = EDGE_BYTES * sum(open_stage(out, "graph")[1].facts["entries"])
     hosts = [host for cost in costs.values() for host in cost["hosts"].values()]
     read = sum(host["read"] for host in hosts)
     edges = sum(host["edges"] for host in hosts)

@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import xxhash
 
 from satg_scale.errors import InputError
-from satg_scale.store.files import is_failure, is_local, locate
+from satg_scale.store.files import is_local, is_storage_error, locate
 
 if TYPE_CHECKING:
     from satg_scale.engine import Progress
@@ -120,7 +120,7 @@ def file_system(url: str) -> Iterator[tuple[Any, str]]:
     except FileNotFoundError as error:
         raise InputError(f"{url} does not exist. Check the path.") from error
     except Exception as error:
-        if not is_failure(error):
+        if not is_storage_error(error):
             raise
         raise InputError(
             f"{url} cannot be used ({error}). Check the path, its permissions and the free space."

@@ -85,7 +85,7 @@ class Engine(ABC):
     name: str
     machines: int
     workers: int
-    together: int
+    workers_per_machine: int
     memory: int
     gpu_bytes = 0
     threads: int
@@ -100,17 +100,17 @@ class Engine(ABC):
         self.memory = resources.memory_bytes or machine_memory // 2
         if resources.workers:
             self.workers = resources.workers
-            self.together = min(self.workers, max(cpus))
+            self.workers_per_machine = min(self.workers, max(cpus))
         else:
-            self.together = min(max(cpus), max(self.memory // _MIN_SHARD_MEMORY, 1))
-            self.workers = sum(min(count, self.together) for count in cpus)
+            self.workers_per_machine = min(max(cpus), max(self.memory // _MIN_SHARD_MEMORY, 1))
+            self.workers = sum(min(count, self.workers_per_machine) for count in cpus)
         self.machines = min(len(cpus), self.workers)
         self.threads = min(cpus)
         if resources.workers:
             self.threads = min(self.threads, self.workers // self.machines)
-        self.budget = Budget(self.memory // self.together, resources.backend)
+        self.budget = Budget(self.memory // self.workers_per_machine, resources.backend)
 
-    def whole(self, threads: int) -> Budget:
+    def machine_budget(self, threads: int) -> Budget:
         """Return the budget of a shard that has a machine to itself."""
         gpu = self.gpu_bytes if self.budget.backend == "cuda" else 0
         return replace(self.budget, memory=self.memory, threads=threads, gpu_bytes=gpu)
@@ -134,7 +134,7 @@ class Engine(ABC):
     def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
         """Run `job` on every training worker, resuming from the folder `checkpoints`."""
 
-    def check_sees(self, url: str) -> None:  # noqa: B027
+    def check_visible(self, url: str) -> None:  # noqa: B027
         """Raise an InputError unless every machine can see this file."""
 
     def clear_cache(self) -> None:  # noqa: B027

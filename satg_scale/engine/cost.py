@@ -8,28 +8,28 @@ class Cost:
     """A cost estimate, in which all sizes are bytes.
 
     Attributes:
-        least: The working memory of a machine below which the stage cannot run.
-        most: The working memory that it takes on a machine, under the given budget.
-        held: The memory that the training processes take on one machine.
+        min_memory: The working memory of a machine below which the stage cannot run.
+        memory: The working memory that it takes on a machine, under the given budget.
+        training_memory: The memory that the training processes take on one machine.
         kept: The disk space that stays in use once the stage is complete.
         scratch: The further disk space that it needs until then.
         read: The bytes that it reads.
         edges: The part of `read` that a machine can take from its own copy of the edges.
         files: The number of files that it writes.
-        fix: Advice on the option that lowers its minimum of memory.
+        advice: Advice on the option that lowers its minimum of memory.
     """
 
     stage: str = ""
     seconds: float
-    least: int
-    most: int
-    held: int = 0
+    min_memory: int
+    memory: int
+    training_memory: int = 0
     kept: int = 0
     scratch: int = 0
     read: int = 0
     edges: int = 0
     files: int = 0
-    fix: str = ""
+    advice: str = ""
 
     def times(self, runs: int) -> "Cost":
         """Return the cost of several runs of this stage, one after another."""
@@ -41,7 +41,10 @@ class Cost:
         summed = ("seconds", "kept", "scratch", "read", "edges", "files")
         sums = {name: getattr(self, name) + getattr(other, name) for name in summed}
         return replace(
-            self, least=max(self.least, other.least), most=max(self.most, other.most), **sums
+            self,
+            min_memory=max(self.min_memory, other.min_memory),
+            memory=max(self.memory, other.memory),
+            **sums,
         )
 
     def after(self, other: "Cost") -> "Cost":

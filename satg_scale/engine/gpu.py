@@ -13,7 +13,7 @@ _CONTEXT_BYTES = 768 * 2**20  # CUDA and its libraries take this much in each pr
 
 
 @contextmanager
-def gpu_memory() -> Iterator[None]:
+def gpu_memory_guard() -> Iterator[None]:
     """Explain an out-of-memory error, and free the GPU, since a worker outlives its shard."""
     try:
         yield

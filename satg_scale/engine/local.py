@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import psutil
 
 from satg_scale.engine.base import Engine, Shard
-from satg_scale.engine.gpu import gpu_bytes, gpu_memory, share_gpu
+from satg_scale.engine.gpu import gpu_bytes, gpu_memory_guard, share_gpu
 from satg_scale.engine.measure import run_and_measure
 from satg_scale.engine.threads import one_blas_thread
 from satg_scale.settings import Resources
@@ -41,7 +41,7 @@ class LocalEngine(Engine):
     def run(self, shards: Sequence[Shard]) -> None:
         if not shards:
             return
-        with gpu_memory(), one_blas_thread(), ThreadPoolExecutor(self.workers) as pool:
+        with gpu_memory_guard(), one_blas_thread(), ThreadPoolExecutor(self.workers) as pool:
             # Shards with threads of their own take the whole machine, and so run in turn.
             mapper = map if shards[0].threads else pool.map
             results = mapper(lambda shard: run_and_measure(shard.call, "driver"), shards)
@@ -51,5 +51,5 @@ class LocalEngine(Engine):
     def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
         from satg_scale.engine.session import Session, one_thread
 
-        with gpu_memory(), one_thread():
+        with gpu_memory_guard(), one_thread():
             job(Session(self.device, checkpoints))

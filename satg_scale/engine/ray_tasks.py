@@ -10,7 +10,7 @@ import ray
 from ray import exceptions
 
 from satg_scale.engine.base import MAX_CPU_TRAINERS, Engine, Shard, ShardResult
-from satg_scale.engine.gpu import gpu_memory, share_gpu
+from satg_scale.engine.gpu import gpu_memory_guard, share_gpu
 from satg_scale.engine.measure import cache_path, run_and_measure
 from satg_scale.engine.ray_growth import available, grow, require
 from satg_scale.engine.ray_nodes import KILLED, gpu_sizes, nodes, nodes_that_cannot_see, on_node
@@ -31,7 +31,7 @@ _RETRIES = 5
 @ray.remote(max_retries=0)
 def _run_shard(call: Callable[[], Checksums], cache: str) -> ShardResult:
     restore_home()
-    with gpu_memory():
+    with gpu_memory_guard():
         return run_and_measure(call, ray.util.get_node_ip_address(), cache)
 
 
@@ -60,8 +60,10 @@ class RayEngine(Engine):
         self._say = say
         self._machine_memory = machine_memory
         # Where CPUs alone would let too many tasks onto a machine, each reserves memory as well.
-        limited_by_memory = self.together < min(self.workers, max(cpus))
-        self._reserved_memory = machine_memory // self.together if limited_by_memory else 0
+        limited_by_memory = self.workers_per_machine < min(self.workers, max(cpus))
+        self._reserved_memory = (
+            machine_memory // self.workers_per_machine if limited_by_memory else 0
+        )
         self._gpus = self._tasks_per_gpu = 0
         if gpu := self._usable_gpu_bytes():
             self._gpus = int(sum(machine.get("GPU", 0) for machine in machines))
@@ -114,7 +116,7 @@ class RayEngine(Engine):
             )
         train(job, checkpoints, workers, self.device)
 
-    def check_sees(self, url: str) -> None:
+    def check_visible(self, url: str) -> None:
         if addresses := nodes_that_cannot_see(url):
             raise InputError(
                 f"The node {addresses[0]} cannot see {url.rpartition('/')[0]}. "

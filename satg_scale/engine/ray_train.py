@@ -19,7 +19,7 @@ from ray.train.v2._internal.exceptions import (
 )
 from ray.train.v2.api.config import FailureConfig
 
-from satg_scale.engine.gpu import gpu_memory
+from satg_scale.engine.gpu import gpu_memory_guard
 from satg_scale.engine.ray_session import environment, restore_home
 from satg_scale.engine.session import STATE_FILE, Session, one_thread, with_checksum
 from satg_scale.errors import SatgError
@@ -62,7 +62,7 @@ class _Storage(FSSpecHandler):
 def train(job: Callable[[Session], None], checkpoints: str, workers: int, device: str) -> None:
     def work() -> None:
         restore_home()
-        with gpu_memory(), one_thread():
+        with gpu_memory_guard(), one_thread():
             job(RaySession(checkpoints))
 
     filesystem, path = files.locate(checkpoints)
@@ -112,7 +112,7 @@ def _explain(error: Exception, checkpoints: str, workers: int) -> SatgError | No
         if isinstance(cause, SatgError):
             return cause
     for cause in causes:
-        if files.is_failure(cause):
+        if files.is_storage_error(cause):
             return files.storage_error(checkpoints, cause)
         if isinstance(cause, WorkerGroupStartupTimeoutError):
             return SatgError(

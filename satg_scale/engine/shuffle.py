@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 
 from satg_scale.store import Checksums, Folder, files
-from satg_scale.store.folder import count_traffic, damage
+from satg_scale.store.folder import count_traffic, damage_error
 
 
 class _Segment(NamedTuple):
@@ -91,8 +91,8 @@ class Shuffle:
             with files.accessing(url) as (filesystem, path):
                 data = filesystem.cat_file(path, start=segment.start, end=segment.stop)
         except FileNotFoundError:
-            raise damage(url, "missing") from None
+            raise damage_error(url, "missing") from None
         count_traffic("read", len(data))
         if xxhash.xxh3_64_intdigest(data) != segment.checksum:
-            raise damage(url, "damaged")
+            raise damage_error(url, "damaged")
         return data

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satg_scale.engine.base import Budget, Engine
-from satg_scale.engine.stage import SCRATCH, Put, Stage
+from satg_scale.engine.stage import SCRATCH, ChunkWriter, Stage
 from satg_scale.store import Checksums, Folder, Table
 
 # A processor fetches a whole cache line for each edge, so a narrower slice is no quicker.
@@ -23,11 +23,11 @@ _CACHE_LINE_BYTES = 64
 DRIVER_NODE_BYTES = 4
 _JOIN_SHARE = 0.1  # This part of the progress bar stands for joining the slices.
 
-SliceTask = Callable[[slice, Put, Budget], None]
+SliceTask = Callable[[slice, ChunkWriter, Budget], None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Demand:
+class MemoryModel:
     """The memory that a shard needs, as a function of its numbers of columns and threads.
 
     Attributes:
@@ -35,31 +35,31 @@ class Demand:
         itemsize: The bytes of one value.
         resident: The values of each column that the shard holds.
         nodes: The nodes of the graph, for each of which the driver holds a few bytes meanwhile.
-        shared: The bytes that it needs whatever its slice and its threads.
-        each: The bytes for each thread.
-        each_column: The further bytes for each thread and each column.
+        fixed: The bytes that it needs whatever its slice and its threads.
+        per_thread: The bytes for each thread.
+        per_thread_column: The further bytes for each thread and each column.
     """
 
     width: int
     itemsize: int
     resident: int
     nodes: int = 0
-    shared: int = 0
-    each: int = 0
-    each_column: int = 0
+    fixed: int = 0
+    per_thread: int = 0
+    per_thread_column: int = 0
 
     @property
-    def narrowest(self) -> int:
+    def min_columns(self) -> int:
         return min(_CACHE_LINE_BYTES // 4 // self.itemsize, self.width)
 
     def memory(self, columns: int, threads: int, budget: Budget) -> int:
         """Return the bytes that are needed in the host's memory."""
-        table = self.resident * self.itemsize * max(columns, self.narrowest)
+        table = self.resident * self.itemsize * max(columns, self.min_columns)
         if budget.backend != "numba":
             # PyTorch holds values at twice their stored size, on the GPU if there is one.
             table = 0 if budget.gpu_bytes else 2 * table
-        thread_bytes = self.each + columns * self.each_column
-        return DRIVER_NODE_BYTES * self.nodes + self.shared + table + threads * thread_bytes
+        thread_bytes = self.per_thread + columns * self.per_thread_column
+        return DRIVER_NODE_BYTES * self.nodes + self.fixed + table + threads * thread_bytes
 
     def fits(self, columns: int, threads: int, budget: Budget) -> bool:
         on_gpu = 2.5 * self.resident * self.itemsize * columns
@@ -71,7 +71,7 @@ class Demand:
 
         Name a `backend` for work that stays on the host, whichever one the engine has.
         """
-        budget = engine.whole(1)
+        budget = engine.machine_budget(1)
         if backend:
             budget = replace(budget, backend=backend, gpu_bytes=0)
         line = _CACHE_LINE_BYTES // self.itemsize
@@ -85,11 +85,11 @@ class Demand:
 
     def threads(self, engine: Engine) -> int:
         """Return how many threads fit in a shard that holds every column."""
-        return self._max_threads(self.width, engine.threads, engine.whole(1))
+        return self._max_threads(self.width, engine.threads, engine.machine_budget(1))
 
     def _widest(self, widths: list[int], threads: int, budget: Budget) -> int:
         fitting = (width for width in widths if self.fits(width, threads, budget))
-        return next(fitting, self.narrowest)
+        return next(fitting, self.min_columns)
 
     def _max_threads(self, columns: int, available: int, budget: Budget) -> int:
         fitting = (count for count in range(available, 1, -1) if self.fits(columns, count, budget))
@@ -100,22 +100,22 @@ class Slicing(NamedTuple):
     """A plan for splitting `width` columns into slices."""
 
     width: int
-    most: int
+    max_columns: int
     unit: int  # Every slice but the last is a multiple of this many columns.
     threads: int
     machines: int
 
-    def cut(self, start: int, stop: int) -> list[slice]:
+    def split(self, start: int, stop: int) -> list[slice]:
         """Split a range of columns into as few slices as fit and keep every machine busy."""
         units = math.ceil((stop - start) / self.unit)
-        needed = math.ceil(units / math.ceil(self.most / self.unit))
+        needed = math.ceil(units / math.ceil(self.max_columns / self.unit))
         count = min(math.ceil(needed / self.machines) * self.machines, units)
         ends = [min(start + self.unit * (units * i // count), stop) for i in range(count + 1)]
         return list(map(slice, ends, ends[1:]))
 
     @property
     def slices(self) -> list[slice]:
-        return self.cut(0, self.width)
+        return self.split(0, self.width)
 
 
 def fill_by_slices(
@@ -133,12 +133,12 @@ def fill_by_slices(
     `finish` is given, the task makes float32 values, and `finish` maps whole rows of them to the
     outputs.
     """
-    missing = set(stage.lacks(*outputs))
+    missing = set(stage.missing_chunks(*outputs))
     if not missing:
-        stage.count(steps)
+        stage.count_done(steps)
         return
     threads = slicing.threads
-    budget = stage.engine.whole(threads)
+    budget = stage.engine.machine_budget(threads)
     pieces = _Pieces(stage.folder, f"{SCRATCH}{name}", outputs, finish)
     done = pieces.finished()
     slices = _remaining_slices(slicing, done)
@@ -147,7 +147,7 @@ def fill_by_slices(
         stage.engine.run([stage.shard(call, steps, threads=threads)])
         return
     share = (1 - _JOIN_SHARE) * steps / (len(slices) + len(done))
-    stage.count(share * len(done))
+    stage.count_done(share * len(done))
     calls = [partial(pieces.write, task, columns, missing, budget) for columns in slices]
     stage.engine.run([stage.shard(call, share, threads=threads) for call in calls])
     stage.fill(outputs, pieces.join, steps=_JOIN_SHARE * steps)
@@ -161,7 +161,7 @@ def _remaining_slices(slicing: Slicing, done: list[slice]) -> list[slice]:
     slices = []
     for start, stop in zip(starts, stops, strict=True):
         if start < stop:
-            slices += slicing.cut(start, stop)
+            slices += slicing.split(start, stop)
     return slices
 
 

@@ -27,7 +27,7 @@ _MANIFEST_BACKOFF = 50
 ChunkTask = Callable[[Sequence[int], Budget], Iterable[Iterable[Any]]]
 """A function that takes chunk numbers and yields, for each chunk, one value for each output."""
 
-Put = Callable[[int, int, Any], None]
+ChunkWriter = Callable[[int, int, Any], None]
 """A function that takes an output's number, a chunk's number and values, and stores them."""
 
 
@@ -92,7 +92,7 @@ class Stage:
     def has(self, name: str) -> bool:
         return name in self.manifest.checksums
 
-    def lacks(self, *outputs: Output) -> list[int]:
+    def missing_chunks(self, *outputs: Output) -> list[int]:
         """Return the chunks that are missing from any of these outputs."""
         return [
             chunk
@@ -128,11 +128,11 @@ class Stage:
         """
         total = len(outputs[0].chunks)
         only = outputs[0].chunks if only is None else only
-        chunks = [chunk for chunk in self.lacks(*outputs) if chunk in only]
-        self.count(steps * (len(only) - len(chunks)) / total)
+        chunks = [chunk for chunk in self.missing_chunks(*outputs) if chunk in only]
+        self.count_done(steps * (len(only) - len(chunks)) / total)
         if threads:
             count = per_worker * self.engine.machines
-            budget = self.engine.whole(threads)
+            budget = self.engine.machine_budget(threads)
         else:
             count = max(per_worker * max(self.engine.workers, len(chunks) // _MAX_SHARD_CHUNKS), 1)
             budget = self.engine.budget
@@ -145,7 +145,7 @@ class Stage:
                 uses_model=uses_model,
                 threads=threads,
             )
-            for run in balanced(chunks, weights, count)
+            for run in balanced_runs(chunks, weights, count)
         ]
 
     def shard(self, call: Callable[[], Checksums], share: float, **options: Any) -> Shard:
@@ -156,7 +156,7 @@ class Stage:
     def put(self, table: Table, values: np.ndarray | Callable[[int], np.ndarray]) -> None:
         """Store an array that the driver holds, or makes a chunk at a time."""
         self.begin()
-        for chunk in self.lacks(table):
+        for chunk in self.missing_chunks(table):
             part = values(chunk) if callable(values) else values[table.span(chunk)]
             self.manifest.checksums.update(table.write(chunk, part))
 
@@ -199,7 +199,7 @@ class Stage:
             time.monotonic() - self._last_write
         )
 
-    def count(self, steps: float) -> None:
+    def count_done(self, steps: float) -> None:
         """Advance the progress bar by steps that an earlier run has done."""
         self._steps_done += steps
 
@@ -247,7 +247,7 @@ def forget_scratch(manifest: Manifest) -> None:
         del manifest.checksums[name]
 
 
-def balanced(chunks: Sequence[int], work: Sequence[int], count: int) -> list[list[int]]:
+def balanced_runs(chunks: Sequence[int], work: Sequence[int], count: int) -> list[list[int]]:
     """Split the chunks into at most `count` consecutive runs of about equal work."""
     weights = np.asarray(work, float) + 1e-9
     runs = ((np.cumsum(weights) - weights / 2) / weights.sum() * count).astype(int)
@@ -266,11 +266,11 @@ def _fill(
     def put(index: int, chunk: int, values: Any) -> None:
         written.update(outputs[index].write(chunk, values))
 
-    run_task(task, chunks, put, budget)
+    run_chunks(task, chunks, put, budget)
     return written
 
 
-def run_task(task: ChunkTask, chunks: Sequence[int], put: Put, budget: Budget) -> None:
+def run_chunks(task: ChunkTask, chunks: Sequence[int], put: ChunkWriter, budget: Budget) -> None:
     """Run a task on the budget's threads, and pass each value that it yields to `put`."""
 
     def run(assigned: Sequence[int]) -> None:

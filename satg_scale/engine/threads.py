@@ -44,7 +44,7 @@ def split_among_threads(
         _shard_cache.reset(token)
 
 
-def once(name: str, load: Callable[[], T]) -> T:
+def load_once(name: str, load: Callable[[], T]) -> T:
     """Load a value once for all the threads of the current shard."""
     lock, cache = _shard_cache.get()
     with lock:
@@ -53,7 +53,7 @@ def once(name: str, load: Callable[[], T]) -> T:
         return cache[name]
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
+def prefetched(items: Iterator[T]) -> Iterator[T]:
     """Yield the same items, making each on another thread while the one before is in use."""
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(next, items, None)

@@ -9,7 +9,7 @@ from typing import Any
 from satg_scale.engine.base import Engine, Progress
 from satg_scale.engine.stage import Stage, forget_scratch
 from satg_scale.errors import DamageError
-from satg_scale.store import Folder, Manifest, files, read_index, stored
+from satg_scale.store import Folder, Manifest, files, open_stage, read_index
 from satg_scale.store.lease import Lease
 from satg_scale.store.ownership import INDEX, RESULT_FILES, stage_kind
 from satg_scale.store.sealed import write_sealed
@@ -31,20 +31,20 @@ class Workspace:
     store: str | None = None
     used: dict[str, Stage] = field(default_factory=dict)
 
-    def below(self, name: str) -> "Workspace":
+    def subfolder(self, name: str) -> "Workspace":
         """Return a workspace in a subfolder, under the same lease."""
         workspace = replace(self, url=f"{self.url}/{name}", store=None, used=dict(self.used))
         if not files.exists(f"{workspace.url}/{INDEX}"):
             write_sealed(f"{workspace.url}/{INDEX}", {})
         return workspace
 
-    def relative(self, url: str) -> str:
+    def relative_url(self, url: str) -> str:
         """Make a URL inside this folder start from ".", so that the folder can be moved."""
         return f".{url[len(self.url) :]}" if url.startswith(f"{self.url}/") else url
 
-    def withdraw_results(self) -> None:
+    def remove_results(self) -> None:
         """Remove results that no longer describe this folder. The model is kept."""
-        self.note(run=None)
+        self.update_index(run=None)
         for name in RESULT_FILES:
             files.remove(f"{self.url}/{name}")
 
@@ -64,35 +64,35 @@ class Workspace:
         if not files.names_under(f"{self.url}/scratch"):
             files.remove(f"{self.url}/scratch")
 
-    def urls(self) -> Iterator[str]:
+    def stage_urls(self) -> Iterator[str]:
         """Lazily yield the URL of each stage that has been opened by the time of iteration."""
         yield from (stage.url for stage in self.used.values())
 
-    def holds(self, name: str) -> bool:
+    def owns(self, name: str) -> bool:
         """Return whether a stage has been opened, and lies in this folder and not in `store`."""
         return name in self.used and self.used[name].url == f"{self.url}/{name}.zarr"
 
-    def is_sound(self, name: str) -> bool:
+    def is_intact(self, name: str) -> bool:
         """Return whether a stage is complete and none of its files is missing or damaged."""
         try:
-            folder, manifest = stored(self.url, name)
+            folder, manifest = open_stage(self.url, name)
             faults, _ = _check_files(folder.url, manifest, self.engine)
             return not faults
         except DamageError:
             return False
 
-    def note(self, **changes: Any) -> None:
+    def update_index(self, **changes: Any) -> None:
         """Set keys of the folder's index."""
         self.lease.check()
         write_sealed(f"{self.url}/{INDEX}", read_index(self.url) | changes)
 
-    def finished(self, name: str, url: str | None = None) -> Manifest | None:
+    def complete_manifest(self, name: str, url: str | None = None) -> Manifest | None:
         """Return a complete stage's manifest, whatever state its files are in."""
         with suppress(DamageError):
-            return stored(url or self.url, name)[1]
+            return open_stage(url or self.url, name)[1]
         return None
 
-    def lends(self, name: str) -> bool:
+    def store_has(self, name: str) -> bool:
         """Return whether the store has a stage of this name, whatever it was made from."""
         return self.store is not None and name in read_index(self.store)["store"]["stages"]
 
@@ -102,10 +102,10 @@ class Workspace:
         Intact files are kept from an earlier run with the same recipe, and all else is made anew.
         """
         fingerprint = files.fingerprint(recipe)
-        if self.lends(name):
+        if self.store_has(name):
             manifest = Manifest.read(f"{self.store}/{name}.zarr")
             if manifest and manifest.complete and manifest.fingerprint == fingerprint:
-                return self.borrow(name, title)
+                return self.open_from_store(name, title)
 
         url = f"{self.url}/{name}.zarr"
         try:
@@ -128,10 +128,10 @@ class Workspace:
             manifest.write(url)
         return self._use(name, url, title, manifest)
 
-    def borrow(self, name: str, title: str) -> Stage:
+    def open_from_store(self, name: str, title: str) -> Stage:
         """Open a complete stage of the store. Raise a DamageError if any file of it has changed."""
         assert self.store is not None
-        folder, manifest = stored(self.store, name)
+        folder, manifest = open_stage(self.store, name)
         faults, _ = _check_files(folder.url, manifest, self.engine)
         if faults:
             raise DamageError(

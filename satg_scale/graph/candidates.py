@@ -12,7 +12,7 @@ import numpy as np
 from satg_scale.graph.links import as_pairs
 from satg_scale.graph.relation import Relation
 from satg_scale.kernels.csr import CSR
-from satg_scale.kernels.overlap import Lists, step_from, thinned
+from satg_scale.kernels.overlap import WeightedLists, subsample_rows, walk_step
 
 BEAM = 64  # Each step goes on from at most this many nodes.
 FAN = 128  # It follows at most this many edges from each.
@@ -37,10 +37,10 @@ class CandidateWalker:
     def degree(self) -> np.ndarray:
         return self.graph.degree.load()
 
-    def neighbours(self, sources: np.ndarray) -> Lists:
-        return Lists(*self.graph.take(sources))
+    def neighbours(self, sources: np.ndarray) -> WeightedLists:
+        return WeightedLists(*self.graph.take(sources))
 
-    def second_step(self, sources: np.ndarray, neighbours: Lists) -> Lists:
+    def second_step(self, sources: np.ndarray, neighbours: WeightedLists) -> WeightedLists:
         """Return the likeliest ends of two steps from each source, with their probabilities."""
         no_nodes = np.empty(0, np.int32)
         return self._step(
@@ -61,9 +61,9 @@ class CandidateWalker:
         neighbours = self.neighbours(sources)
         total = candidate_count(top)
         frontier = _concatenate_rows(_first_step(neighbours), self.second_step(sources, neighbours))
-        popular = self._popular(targets, total + int(neighbours.bags.sizes.max()) + 1)
-        ends = self._step(frontier, sources, neighbours.bags, targets, popular, total - top, total)
-        return as_pairs(sources, ends.bags)
+        popular = self._popular(targets, total + int(neighbours.nodes.sizes.max()) + 1)
+        ends = self._step(frontier, sources, neighbours.nodes, targets, popular, total - top, total)
+        return as_pairs(sources, ends.nodes)
 
     def _popular(self, targets: range, count: int) -> np.ndarray:
         """Return the `count` targets of highest degree and any that tie, the highest first."""
@@ -74,22 +74,22 @@ class CandidateWalker:
 
     def _step(
         self,
-        frontier: Lists,
+        frontier: WeightedLists,
         sources: np.ndarray,
         excluded: CSR,
         allowed: range,
         popular: np.ndarray,
         walked: int,
         total: int,
-    ) -> Lists:
+    ) -> WeightedLists:
         """Keep each source's `walked` likeliest next nodes, and fill up to `total` with popular."""
         batch_size = self._batch_size(frontier)
         results = []
         for start in range(0, len(sources), batch_size):
             stop = min(start + batch_size, len(sources))
             batch = frontier.between(start, stop)
-            nodes, positions = np.unique(batch.bags.members, return_inverse=True)
-            result = step_from(
+            nodes, positions = np.unique(batch.nodes.indices, return_inverse=True)
+            result = walk_step(
                 batch,
                 positions,
                 self._thinned_lists(nodes),
@@ -103,12 +103,12 @@ class CandidateWalker:
             )
             results.append(result)
         sizes, ends, probabilities = map(np.concatenate, zip(*results, strict=True))
-        return Lists(CSR.of(sizes, ends), probabilities)
+        return WeightedLists(CSR.of(sizes, ends), probabilities)
 
-    def _batch_size(self, frontier: Lists) -> int:
+    def _batch_size(self, frontier: WeightedLists) -> int:
         """Return how many sources at a time leave room for the lists of their frontiers."""
-        sources = len(frontier.bags.sizes)
-        nodes = frontier.bags.members
+        sources = len(frontier.nodes.sizes)
+        nodes = frontier.nodes.indices
         if 8 * np.minimum(self.degree[np.unique(nodes)], FAN).sum() <= self.memory:
             return sources
         unshared_bytes = 8 * np.minimum(self.degree[nodes], FAN).sum()
@@ -116,21 +116,21 @@ class CandidateWalker:
 
     def _thinned_lists(self, nodes: np.ndarray) -> CSR:
         chunks = self.graph.keys.by_chunk(nodes)
-        lists = [thinned(self.graph.read(chunk), within, FAN) for chunk, within in chunks]
+        lists = [subsample_rows(self.graph.read(chunk), within, FAN) for chunk, within in chunks]
         return CSR.join([CSR.of(nodes[:0], nodes[:0]), *lists])
 
 
-def _first_step(neighbours: Lists) -> Lists:
+def _first_step(neighbours: WeightedLists) -> WeightedLists:
     """Return up to BEAM neighbours of each source, with equal probabilities."""
-    kept = thinned(neighbours.bags, np.arange(len(neighbours.bags.sizes)), BEAM)
-    return Lists(kept, 1 / np.repeat(kept.sizes, kept.sizes).astype(np.float32))
+    kept = subsample_rows(neighbours.nodes, np.arange(len(neighbours.nodes.sizes)), BEAM)
+    return WeightedLists(kept, 1 / np.repeat(kept.sizes, kept.sizes).astype(np.float32))
 
 
-def _concatenate_rows(*parts: Lists) -> Lists:
+def _concatenate_rows(*parts: WeightedLists) -> WeightedLists:
     """Return, for each source, its entries in all the parts."""
-    rows = [np.repeat(np.arange(len(part.bags.sizes)), part.bags.sizes) for part in parts]
+    rows = [np.repeat(np.arange(len(part.nodes.sizes)), part.nodes.sizes) for part in parts]
     order = np.argsort(np.concatenate(rows), kind="stable")
-    nodes = np.concatenate([part.bags.members for part in parts])[order]
+    nodes = np.concatenate([part.nodes.indices for part in parts])[order]
     weights = np.concatenate([part.weights for part in parts])[order]
-    sizes = np.sum([part.bags.sizes for part in parts], axis=0)
-    return Lists(CSR.of(sizes, nodes), weights)
+    sizes = np.sum([part.nodes.sizes for part in parts], axis=0)
+    return WeightedLists(CSR.of(sizes, nodes), weights)

@@ -13,11 +13,11 @@ from satg_scale.graph.ids import Ids
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.statistics import column_statistics, type_indicators
-from satg_scale.kernels.scaling import UNLIMITED, groups
-from satg_scale.store import Folder, Manifest, Table, files, stored
+from satg_scale.kernels.scaling import UNLIMITED, column_groups
+from satg_scale.store import Folder, Manifest, Table, files, open_stage
 
 # Every dataset has these stages. Each name maps to the title that progress bars show.
-PARTS = {"nodes": "nodes", "graph": "edges", "features": "features", "labels": "labels"}
+STAGE_TITLES = {"nodes": "nodes", "graph": "edges", "features": "features", "labels": "labels"}
 RECORDS = "records"  # This stage exists only where edges have a direction, a type or values.
 
 
@@ -89,10 +89,10 @@ class Dataset:
 
     @classmethod
     def open(cls, url: str) -> "Dataset":
-        names = list(PARTS)
+        names = list(STAGE_TITLES)
         if files.exists(f"{url}/{RECORDS}.zarr/zarr.json"):
             names.append(RECORDS)
-        return cls.of({name: stored(url, name) for name in names})
+        return cls.of({name: open_stage(url, name) for name in names})
 
     @property
     def keys(self) -> Table:
@@ -139,7 +139,7 @@ class Dataset:
         origin = {"origin": self.origin} if self.origin else {}
         texts = [(each["first"], each["width"]) for each in self.metadata.texts or ()]
         statistics = column_statistics(self.features, self.moments, type_indicators(self.metadata))
-        return statistics | origin | groups(self.features.width, texts)
+        return statistics | origin | column_groups(self.features.width, texts)
 
     @property
     def outlier_warnings(self) -> list[str]:

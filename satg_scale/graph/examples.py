@@ -82,7 +82,7 @@ class Examples:
             positions[here[found]] = self.listed.span(chunk).start + within[found]
         return positions
 
-    def lists(self, stage: Stage, graph: Relation) -> Relation:
+    def adjacency(self, stage: Stage, graph: Relation) -> Relation:
         """Copy the examples' neighbour lists to scratch, so that a last hop reads no others."""
         if self.listed is None:
             return graph
@@ -96,7 +96,7 @@ class Examples:
     ) -> Iterator[list[np.ndarray]]:
         for chunk in chunks:
             neighbours, _weights = graph.take(self.rows(chunk))
-            yield [neighbours.sizes, neighbours.members]
+            yield [neighbours.sizes, neighbours.indices]
 
 
 def labelled_in(labels: Table) -> np.ndarray:
@@ -104,7 +104,7 @@ def labelled_in(labels: Table) -> np.ndarray:
     return np.concatenate([labels.read(chunk) != UNLABELLED for chunk in labels.chunks])
 
 
-def wanted_cases(dataset: Dataset, settings: Settings, known: Table | None = None) -> np.ndarray:
+def wanted_examples(dataset: Dataset, settings: Settings, known: Table | None = None) -> np.ndarray:
     """Return a mask of the examples that --score names, and of those that training needs.
 
     An inference graph needs none for training. `known` are the labels that its model brings.

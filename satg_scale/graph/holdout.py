@@ -12,7 +12,7 @@ from satg_scale.data.readers.ogbl import read_link_split
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
-from satg_scale.graph.links import Links, among, pair_codes, uniform
+from satg_scale.graph.links import Links, isin_sorted, pair_codes, uniform
 from satg_scale.graph.records import Records
 from satg_scale.graph.split import fractions_of
 from satg_scale.graph.view import EdgeFilter
@@ -21,7 +21,7 @@ from satg_scale.store import files
 
 FRACTIONS = "0.7,0.1,0.2"
 TRAINING_LINKS = 40_000  # No more are used. An undirected link counts from both of its ends.
-WHOLE = EdgeFilter(before=np.inf)
+ALL_EDGES = EdgeFilter(before=np.inf)
 _FOLDS = 8  # A fold holds out one in this many training links. Only the needed folds are made.
 _SAMPLED_TIMES = 2**16
 
@@ -53,7 +53,7 @@ class Holdout:
         pair_keys = sources + targets + np.minimum(sources, targets)
         positions = uniform(pair_keys, "link split", self.seed)
         for position, codes in enumerate(self.given_pairs, 1):
-            positions[among(pair_codes(pairs), codes)] = position
+            positions[isin_sorted(pair_codes(pairs), codes)] = position
         return positions
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from satg_scale.data.base import Metadata
 from satg_scale.errors import InputError
-from satg_scale.kernels.hashing import keys_of
+from satg_scale.kernels.hashing import hash_strings
 from satg_scale.store import Checksums, Table
 
 
@@ -27,7 +27,7 @@ class Ids:
     keys: Table  # A hash of each node's name.
     numbered: bool
     types: dict[str, int] | None = None  # The number of nodes of each type.
-    usual: str | None = None  # An id that is given without a type has this one.
+    default_type: str | None = None  # An id that is given without a type has this one.
     _first_ids: dict[int, tuple[int, bytes]] = field(
         default_factory=dict, compare=False, repr=False
     )
@@ -66,7 +66,7 @@ class Ids:
         names = {chunk: self.named(chunk, self.read(chunk)) for chunk in set(chunks.tolist())}
         return [names[chunk][row].as_py() for chunk, row in zip(chunks, within, strict=True)]
 
-    def ascending(self, rows: np.ndarray) -> pa.Array:
+    def take_sorted(self, rows: np.ndarray) -> pa.Array:
         """Return the ids of any number of rows, which must be in ascending order."""
         parts = [self.read(chunk).take(within) for chunk, within in self.keys.by_chunk(rows)]
         return pa.concat_arrays(parts)
@@ -89,7 +89,7 @@ class Ids:
         if len(unknown):
             examples = ", ".join(map(repr, text.take(unknown[:3]).to_pylist()))
             message = f"{where}: {len(unknown):,} id(s) not in the graph: {examples}."
-            if self.types and not self.usual:
+            if self.types and not self.default_type:
                 message += " Write an id after its type, as in type:id."
             raise InputError(message)
         return rows
@@ -97,9 +97,9 @@ class Ids:
     def search(self, ids: pa.Array) -> np.ndarray:
         """Return the row of each id, or -1 if the graph does not have it."""
         text = ids.cast(pa.string())
-        if not (self.types and self.usual):
+        if not (self.types and self.default_type):
             return self._search_names(text)
-        rows = self._search_names(pc.binary_join_element_wise(self.usual, text, ":"))
+        rows = self._search_names(pc.binary_join_element_wise(self.default_type, text, ":"))
         return np.where(rows < 0, self._search_names(text), rows) if (rows < 0).any() else rows
 
     @property
@@ -144,4 +144,4 @@ def id_keys(ids: pa.Array) -> np.ndarray:
     text = ids.cast(pa.large_string())
     _, offsets, data = text.buffers()
     offsets = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
-    return keys_of(offsets.copy(), np.frombuffer(bytes(data or b""), np.uint8))
+    return hash_strings(offsets.copy(), np.frombuffer(bytes(data or b""), np.uint8))

@@ -17,7 +17,7 @@ from satg_scale.data.base import GraphStreams, Metadata, Source
 from satg_scale.data.inputs import hashing
 from satg_scale.data.records import Packing
 from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
-from satg_scale.graph.dataset import PARTS, RECORDS, Dataset
+from satg_scale.graph.dataset import RECORDS, STAGE_TITLES, Dataset
 from satg_scale.graph.edges import merge_edges, scatter_edges
 from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
@@ -62,7 +62,7 @@ def read_source(
 
         def stage(name: str, **recipe: Any) -> Stage:
             return stack.enter_context(
-                workspace.stage(name, PARTS.get(name, "edge records"), **recipe)
+                workspace.stage(name, STAGE_TITLES.get(name, "edge records"), **recipe)
             )
 
         metadata = _stored_metadata(workspace, of) or opened().metadata
@@ -70,14 +70,16 @@ def read_source(
         nodes = stage("nodes", **of, texts=metadata.texts)
         engine = workspace.engine
         if source.in_memory:
-            engine = LocalEngine(Resources(workers=engine.together))
+            engine = LocalEngine(Resources(workers=engine.workers_per_machine))
         if not nodes.complete:
-            workspace.note(store=None)
+            workspace.update_index(store=None)
         nodes.facts.update(asdict(metadata))
         shape = metadata.nodes, chunk_rows_for(metadata.nodes, len(metadata.features))
         keys = nodes.array("keys", *shape, np.uint64)
 
-        with workspace.stage("labels", PARTS["labels"], source=of["labels"], shape=shape) as labels:
+        with workspace.stage(
+            "labels", STAGE_TITLES["labels"], source=of["labels"], shape=shape
+        ) as labels:
             if not labels.complete:
                 engine.run(_label_shards(labels, opened(), keys))
                 labels.facts.update(json.loads(labels.folder.read(_CLASSES)))
@@ -110,19 +112,22 @@ def read_source(
             merge_edges(graph, Ids.of(keys, metadata))
         if records and not records.complete:
             sort_records(records, keys, Packing.of(metadata.edge_schema))
-    used = {name: workspace.used[name] for name in ([*PARTS, RECORDS] if records else PARTS)}
+    used = {
+        name: workspace.used[name]
+        for name in ([*STAGE_TITLES, RECORDS] if records else STAGE_TITLES)
+    }
     return Dataset.of({name: (each.folder, each.manifest) for name, each in used.items()})
 
 
 def _stored_metadata(workspace: Workspace, of: dict[str, str]) -> Metadata | None:
     """Return an unchanged source's metadata, unless its encoders will be fitted anew."""
-    if not (known := workspace.finished("nodes")):
+    if not (known := workspace.complete_manifest("nodes")):
         return None
     metadata = Metadata(**known.facts)
     # A text model's name may have come to stand for other weights.
     if known.fingerprint != files.fingerprint(of | {"texts": metadata.texts}):
         return None
-    return None if metadata.encoders and not workspace.is_sound("features") else metadata
+    return None if metadata.encoders and not workspace.is_intact("features") else metadata
 
 
 def reading_cost(problem: ProblemSize) -> Cost:
@@ -147,8 +152,8 @@ def reading_cost(problem: ProblemSize) -> Cost:
         stage="reading",
         seconds=streams
         + problem.seconds(problem.edge_rows * _MERGE_EDGE + problem.nodes * _NODE + sorting),
-        least=least * engine.together,
-        most=(least + spill) * engine.together,
+        min_memory=least * engine.workers_per_machine,
+        memory=(least + spill) * engine.workers_per_machine,
         kept=records
         + 4 * (values + sum(problem.entries))
         + (20 if problem.binary else 64) * problem.rows,

@@ -6,11 +6,19 @@ import numpy as np
 
 from satg_scale.data.readers.ogbl import LinkTestSet
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker, candidate_count
-from satg_scale.graph.links import Links, among, as_pairs, joined, pair_codes, pairs_of, uniform
+from satg_scale.graph.links import (
+    Links,
+    as_pairs,
+    is_edge,
+    isin_sorted,
+    pair_codes,
+    pairs_of,
+    uniform,
+)
 from satg_scale.graph.view import View
 
-JUDGED_LINKS = 100_000  # Validation and test each evaluate at most about this many links.
-JUDGED_SOURCES = 4096  # The recommendations of at most this many sources are evaluated.
+EVALUATED_LINKS = 100_000  # Validation and test each evaluate at most about this many links.
+EVALUATED_SOURCES = 4096  # The recommendations of at most this many sources are evaluated.
 NEGATIVES = 2  # A training link gets this many random negatives, and as many hard ones.
 _FEWEST_SOURCES = 2**13
 _MOST_SOURCES = 2**18
@@ -46,7 +54,7 @@ def draw_training_set(
     random_chance = negative_count / len(sources) / len(links.targets)
     hard_chance = min(negative_count / len(sources) / candidate_count(_TOP), 1)
     negatives = _random_pairs(random, sources, links.targets, negative_count)
-    pairs = np.vstack([positives, negatives[~joined(negatives, view.graph, view.targets)]])
+    pairs = np.vstack([positives, negatives[~is_edge(negatives, view.graph, view.targets)]])
 
     walker = CandidateWalker(view.graph, memory)
     is_candidate = np.zeros(len(pairs), bool)
@@ -54,10 +62,10 @@ def draw_training_set(
     for batch in np.array_split(sources, len(sources) * SOURCE_BYTES // memory + 1):
         candidates = walker.candidates(batch, links.targets, _TOP)
         codes = pair_codes(candidates)
-        is_candidate |= among(pair_codes(pairs), codes)
+        is_candidate |= isin_sorted(pair_codes(pairs), codes)
         drawn_candidates.append(candidates[uniform(codes, "near", *seed) < hard_chance])
     hard = np.vstack(drawn_candidates)
-    hard = hard[~joined(hard, view.targets)]
+    hard = hard[~is_edge(hard, view.targets)]
 
     pairs = np.vstack([pairs, hard])
     is_candidate = np.r_[is_candidate, np.ones(len(hard), bool)]
@@ -71,7 +79,7 @@ def draw_training_set(
 def draw_test_set(view: View, links: Links, seed: list[int]) -> LinkTestSet:
     """Draw the view's targets, or a sample of them, and as many random pairs that no edge joins."""
     entries_per_link = 2 if links.symmetric else 1
-    share = JUDGED_LINKS * entries_per_link / max(sum(view.targets.entries), 1)
+    share = EVALUATED_LINKS * entries_per_link / max(sum(view.targets.entries), 1)
     parts = []
     for chunk in view.targets.keys.chunks:
         pairs = pairs_of(view.targets, chunk)
@@ -89,7 +97,7 @@ def draw_test_set(view: View, links: Links, seed: list[int]) -> LinkTestSet:
         drawn = _random_pairs(random, sources, links.targets, 2 * len(positives))
         if links.symmetric:
             drawn = np.sort(drawn, axis=1)
-        negatives = np.vstack([negatives, drawn[~joined(drawn, view.graph, view.targets)]])
+        negatives = np.vstack([negatives, drawn[~is_edge(drawn, view.graph, view.targets)]])
         _codes, first_rows = np.unique(pair_codes(negatives), return_index=True)
         negatives = negatives[np.sort(first_rows)]
     return LinkTestSet(positives, negatives[: len(positives)])
@@ -98,7 +106,7 @@ def draw_test_set(view: View, links: Links, seed: list[int]) -> LinkTestSet:
 def sample_sources(target_counts: np.ndarray, seed: int) -> np.ndarray:
     """Return the nodes that have any target, or a sample of them."""
     sources = np.flatnonzero(target_counts)
-    return sources[_sample(np.random.default_rng(seed), len(sources), JUDGED_SOURCES)]
+    return sources[_sample(np.random.default_rng(seed), len(sources), EVALUATED_SOURCES)]
 
 
 def links_from(view: View, sources: np.ndarray) -> np.ndarray:

@@ -82,22 +82,24 @@ def pairs_of(relation: Relation, chunk: int) -> np.ndarray:
 
 def as_pairs(sources: np.ndarray, targets: CSR) -> np.ndarray:
     """Return a row of (source, target) for each entry of a matrix with a row for each source."""
-    return np.column_stack([np.repeat(sources.astype(np.int32), targets.sizes), targets.members])
+    return np.column_stack([np.repeat(sources.astype(np.int32), targets.sizes), targets.indices])
 
 
-def among(codes: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+def isin_sorted(codes: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     """Return a mask of the codes that a sorted array holds. np.isin would sort it again."""
     if not len(ascending):
         return np.zeros(len(codes), bool)
     return ascending[np.minimum(np.searchsorted(ascending, codes), len(ascending) - 1)] == codes
 
 
-def joined(pairs: np.ndarray, *relations: Relation) -> np.ndarray:
+def is_edge(pairs: np.ndarray, *relations: Relation) -> np.ndarray:
     """Return a mask of the pairs that any of the relations lists, and of the self-loops."""
     found = pairs[:, 0] == pairs[:, 1]
     chunks = pairs[:, 0] // relations[0].keys.chunk_rows
     for chunk in np.unique(chunks).tolist():
         here = np.flatnonzero(chunks == chunk)
         for relation in relations:
-            found[here] |= among(pair_codes(pairs[here]), pair_codes(pairs_of(relation, chunk)))
+            found[here] |= isin_sorted(
+                pair_codes(pairs[here]), pair_codes(pairs_of(relation, chunk))
+            )
     return found

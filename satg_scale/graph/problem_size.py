@@ -11,7 +11,7 @@ from satg_scale.data.encoders.text_model import TextColumn
 from satg_scale.engine import Engine
 from satg_scale.graph.relations import Relations
 from satg_scale.graph.summaries import profile_width
-from satg_scale.graph.survey import Hop, exact_hops
+from satg_scale.graph.survey import Hop, count_exact_hops
 from satg_scale.settings import Settings
 from satg_scale.store import chunk_rows_for
 
@@ -33,7 +33,7 @@ class ProblemSize:
     valid: int = 0
     hops: list[Hop] = field(default_factory=list)
     binary: bool = False  # Whether the source needs no parsing.
-    later: bool = False  # Whether a saved model scores the graph, and so fixes the settings.
+    inference: bool = False  # Whether a saved model scores the graph, and so fixes the settings.
     texts: tuple[tuple[TextColumn, int], ...] = ()  # Each text column, and its number of nodes.
 
     @classmethod
@@ -76,7 +76,7 @@ class ProblemSize:
         return -(-self.examples // self.example_rows)
 
     @property
-    def padded(self) -> int:
+    def padded_examples(self) -> int:
         """The rows that a table of examples stores, with the padding of its last chunk."""
         return self.example_chunks * self.example_rows
 
@@ -91,9 +91,9 @@ class ProblemSize:
         return self.features + self.settings.tokens.pe_dim + profile_width(self.relations)
 
     @property
-    def exact(self) -> int:
+    def exact_hops(self) -> int:
         """The number of hops whose shells are exact."""
-        return exact_hops(self.hops) if self.hops else min(self.settings.tokens.hops, 1)
+        return count_exact_hops(self.hops) if self.hops else min(self.settings.tokens.hops, 1)
 
     @property
     def timed(self) -> bool:

@@ -11,7 +11,7 @@ from satg_scale.data.records import Edges, Packing
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.relation import Ragged
 from satg_scale.graph.scatter import scatter, spills, tallies
-from satg_scale.kernels.records import at_both_ends, in_order
+from satg_scale.kernels.records import order_by_node, records_by_chunk
 from satg_scale.store import Folder, Table, files
 
 
@@ -63,7 +63,7 @@ def sort_records(stage: Stage, keys: Table, packing: Packing) -> None:
 
 
 def _spread(words: np.ndarray, keys: Table) -> tuple[np.ndarray, np.ndarray, int]:
-    records, starts = at_both_ends(words, keys.chunk_rows, len(keys.chunks))
+    records, starts = records_by_chunk(words, keys.chunk_rows, len(keys.chunks))
     return records, starts, len(words)
 
 
@@ -72,4 +72,4 @@ def _sort(
 ) -> Iterator[list[np.ndarray]]:
     for chunk, gathered in zip(chunks, shuffle.gather(chunks), strict=True):
         records = gathered.view(np.int32).reshape(-1, words)
-        yield [in_order(records, keys.span(chunk).start).ravel()]
+        yield [order_by_node(records, keys.span(chunk).start).ravel()]

@@ -104,7 +104,7 @@ class Relation:
             weights = self.weights(chunk)
             if len(within) < self.keys.size(chunk):
                 if self.weighted:
-                    weights = CSR(neighbours.offsets, weights).take(within).members
+                    weights = CSR(neighbours.offsets, weights).take(within).indices
                 neighbours = neighbours.take(within)
             all_neighbours.append(neighbours)
             all_weights.append(weights)

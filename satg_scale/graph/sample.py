@@ -8,7 +8,7 @@ import numpy as np
 from satg_scale.data.base import UNLABELLED, GraphStreams, Labels, Metadata
 from satg_scale.graph.split import FRACTIONS, count_labels, fractions_of, stratified
 from satg_scale.graph.survey import Hop, choose_hops
-from satg_scale.graph.timeline import cut_offs, snapshot_sizes, split_by_time
+from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_sizes, split_by_time
 from satg_scale.settings import Settings
 from satg_scale.store import chunk_rows_for
 
@@ -27,7 +27,7 @@ class Sample:
 
     def at(self, metadata: Metadata, moments: np.ndarray, settings: Settings) -> "Sample":
         """Return the sample with the snapshots that examples of these times need."""
-        cuts = cut_offs(moments, settings.tokens.snapshots)
+        cuts = snapshot_cutoffs(moments, settings.tokens.snapshots)
         return replace(self, snapshots=snapshot_sizes(metadata, moments, cuts))
 
     @classmethod

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Shard, Shuffle, Stage, ahead
+from satg_scale.engine import SCRATCH, Budget, Shard, Shuffle, Stage, prefetched
 from satg_scale.store import Checksums, Table
 
 SPILL_BYTES = 2**28
@@ -50,7 +50,7 @@ def _scatter(
     tally = np.zeros(len(keys.chunks) + 1, np.int64)
 
     def pieces() -> Iterator[tuple[int, np.ndarray]]:
-        for batch in ahead(stream()):
+        for batch in prefetched(stream()):
             records, starts, edges = spread(batch, keys)
             self_loops = edges - len(records) // 2
             tally[:] += [*np.diff(starts), self_loops]

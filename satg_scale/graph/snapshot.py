@@ -96,14 +96,14 @@ def snapshot_cost(problem: ProblemSize, share: float = 1) -> Cost:
     relations = len(problem.relations.names)
     records = 2 * problem.edge_rows
     nanoseconds = records * (packing.words * RECORD_WORD + 2 * relations * RECORD_PASS)
-    memory = records_memory(problem) * problem.engine.together
+    memory = records_memory(problem) * problem.engine.workers_per_machine
     bytes_per_record = 4 * (1 + packing.weighted + bool(problem.snapshots))
     bytes_per_node = 4 * relations + 4 + 2 * profile_width(problem.relations)
     return Cost(
         stage="relations",
         seconds=problem.seconds(nanoseconds),
-        least=memory,
-        most=memory,
+        min_memory=memory,
+        memory=memory,
         kept=int(records * share * bytes_per_record) + problem.rows * bytes_per_node,
         read=4 * records * packing.words,
         files=problem.chunks * (5 * relations + 4),

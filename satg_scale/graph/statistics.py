@@ -3,15 +3,15 @@
 import numpy as np
 
 from satg_scale.data.base import Metadata
-from satg_scale.kernels.outliers import refit, sample_rows
+from satg_scale.kernels.outliers import robust_statistics, stratified_sample
 from satg_scale.kernels.scaling import (
     MOMENTS,
     UNLIMITED,
     ByColumn,
     apply_scaler,
+    column_scales,
     fit_scaler,
     is_sparse,
-    spread,
     summarise,
 )
 from satg_scale.store import Table
@@ -117,8 +117,12 @@ def _refit_without_outliers(
     sparse = is_sparse(statistics)
     is_indicator = np.equal(statistics.get("owner", -1), range(features.width))
     sample = np.concatenate(
-        [sample_rows(features.read(c), share, sparse & ~is_indicator, c) for c in chunks]
+        [stratified_sample(features.read(c), share, sparse & ~is_indicator, c) for c in chunks]
     )
     if "owner" in statistics:
         sample[~(sparse | _applies_to_node(sample, statistics["owner"]))] = np.nan
-    return dict(refit(sample, sparse, np.array(statistics["density"]), spread(statistics)))
+    return dict(
+        robust_statistics(
+            sample, sparse, np.array(statistics["density"]), column_scales(statistics)
+        )
+    )

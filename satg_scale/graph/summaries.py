@@ -10,7 +10,7 @@ import numpy as np
 
 from satg_scale.data.records import Edges
 from satg_scale.graph.relations import Relations
-from satg_scale.kernels.records import extremes, tally
+from satg_scale.kernels.records import edge_statistics, time_ranges
 
 _STATISTICS = ("sum", "mean", "spread", "least", "most")
 _MEAN = _STATISTICS.index("mean")
@@ -19,7 +19,7 @@ _AGE_UNITS_PER_WINDOW = 8  # The shortest window is this many units of age.
 
 
 class Column(NamedTuple):
-    figure: str  # One of _STATISTICS, or "count", "distinct", "latest" or "earliest".
+    statistic: str  # One of _STATISTICS, or "count", "distinct", "latest" or "earliest".
     of: str = ""  # The encoded edge column that it summarises, if any.
     window: float = 0  # If this is not 0, only the edges of so recent a period count.
 
@@ -73,7 +73,7 @@ def summary(
     counts, statistics = _aggregate(edges, centres, mask, nodes)
     parts = [counts, statistics.reshape(nodes, -1)]
     if relations.windows:
-        ages = now - extremes(edges.row, edges.time, mask, 0, nodes)
+        ages = now - time_ranges(edges.row, edges.time, mask, 0, nodes)
         parts.append((1 + ages * _AGE_UNITS_PER_WINDOW / relations.windows[0]) ** -0.25)
     for window in relations.windows:
         recent = mask & (edges.time >= now - window)
@@ -94,7 +94,7 @@ def _aggregate(
     edges: Edges, centres: list[float], mask: np.ndarray, nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each node's counts of edges and of neighbours, and each column's _STATISTICS."""
-    counts, totals = tally(edges.row, edges.other, edges.values, mask, 0, nodes)
+    counts, totals = edge_statistics(edges.row, edges.other, edges.values, mask, 0, nodes)
     total, spread, least, most = np.moveaxis(totals, 2, 0)
     degree = counts[:, :1]
     mean = total / np.maximum(degree, 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from satg_scale.engine import Budget, Workspace
 from satg_scale.graph.relation import Relation
-from satg_scale.kernels.search import spread, tally
+from satg_scale.kernels.search import expand_frontiers, frontier_sizes
 from satg_scale.kernels.sketch import expected_error
 from satg_scale.settings import TokenSettings
 
@@ -73,7 +73,7 @@ def choose_hops(
     return hops
 
 
-def exact_hops(hops: list[Hop]) -> int:
+def count_exact_hops(hops: list[Hop]) -> int:
     return sum(hop.method == "exact" for hop in hops)
 
 
@@ -91,15 +91,15 @@ def _search(
         frontier = np.zeros(graph.nodes, np.uint64)
         frontier[sources] = np.uint64(1) << np.arange(len(sources), dtype=np.uint64)
         unseen = ~frontier
-        totals = [tally(frontier, degree)]
+        totals = [frontier_sizes(frontier, degree)]
         for _hop in range(hops):
             reached = np.zeros_like(frontier)
             for part in graph.keys.chunks:
                 active = frontier[graph.keys.span(part)]
                 if active.any():
-                    spread(*graph.read(part), active, reached)
+                    expand_frontiers(*graph.read(part), active, reached)
             frontier = np.bitwise_and(reached, unseen, out=reached)
             unseen ^= frontier
-            totals.append(tally(frontier, degree))
+            totals.append(frontier_sizes(frontier, degree))
         nodes, edges = np.stack(totals, axis=-1)
         yield [np.hstack([nodes[:, 1:], edges[:, :-1]])]

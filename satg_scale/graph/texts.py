@@ -109,13 +109,16 @@ def embedding_costs(problem: ProblemSize) -> list[Cost]:
                 Cost(
                     stage=f"embedding {text['column']}",
                     seconds=_IMPORT_SECONDS + seconds / min(engine.workers, chunks),
-                    least=task * engine.together,
-                    most=task * engine.together,
-                    held=(task + _LIBRARY_BYTES) * engine.together + _LIBRARY_BYTES,
+                    min_memory=task * engine.workers_per_machine,
+                    memory=task * engine.workers_per_machine,
+                    training_memory=(task + _LIBRARY_BYTES) * engine.workers_per_machine
+                    + _LIBRARY_BYTES,
                     kept=vectors + cells,
                     read=vectors + cells,
                     files=2 * chunks,
-                    fix="lower --workers" if engine.together > 1 else "use a smaller --text-model",
+                    advice="lower --workers"
+                    if engine.workers_per_machine > 1
+                    else "use a smaller --text-model",
                 )
             )
     return costs

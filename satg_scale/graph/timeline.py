@@ -8,7 +8,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 
 
-def cut_offs(label_times: np.ndarray, most: int) -> np.ndarray:
+def snapshot_cutoffs(label_times: np.ndarray, most: int) -> np.ndarray:
     """Return the snapshots' times: the labels' distinct times, or `most` quantiles of them."""
     distinct = np.unique(label_times)
     if len(distinct) <= most:
@@ -28,7 +28,7 @@ def snapshot_nodes(
     if dataset.timeline is None:
         return None, {0: wanted}
     label_times = dataset.timeline.times.load()
-    snapshot_times = cut_offs(label_times, most)
+    snapshot_times = snapshot_cutoffs(label_times, most)
     snapshots = snapshot_of(label_times[wanted], snapshot_times)
     nodes = dataset.timeline.nodes.load()[wanted]
     return snapshot_times, {

@@ -20,7 +20,7 @@ from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.relations import Relations
-from satg_scale.kernels.records import select
+from satg_scale.kernels.records import select_neighbours
 from satg_scale.store import Table
 
 
@@ -82,7 +82,7 @@ class EdgeChunk:
             return cls(edges._replace(row=edges.row - first), first, nodes)
         adjacency = graph.read(chunk)
         rows = np.repeat(np.arange(nodes, dtype=np.int32), adjacency.sizes)
-        return cls(Edges.of(rows, adjacency.members), first, nodes)
+        return cls(Edges.of(rows, adjacency.indices), first, nodes)
 
     def times(self) -> np.ndarray:
         """Return each edge's time. An edge without one has always been there."""
@@ -96,7 +96,7 @@ class EdgeChunk:
 
     def adjacency(self, mask: np.ndarray, merge: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the degrees and neighbours by the edges in `mask`. `merge` drops repeats."""
-        return select(self.edges.row, self.edges.other, mask, 0, self.nodes, merge)
+        return select_neighbours(self.edges.row, self.edges.other, mask, 0, self.nodes, merge)
 
     @cached_property
     def opens_pair(self) -> np.ndarray:

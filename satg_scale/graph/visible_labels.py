@@ -52,7 +52,7 @@ class LabelHistory(NamedTuple):
     def where(self, index: np.ndarray) -> "LabelHistory":
         return LabelHistory(*(column[index] for column in self))
 
-    def then(self, other: "LabelHistory") -> "LabelHistory":
+    def concatenate(self, other: "LabelHistory") -> "LabelHistory":
         return LabelHistory(*map(np.concatenate, zip(self, other, strict=True)))
 
     def latest(self, delay: float = 0.0, now: float = np.inf) -> "LabelHistory":

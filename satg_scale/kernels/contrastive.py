@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def normalise_rows(vectors: np.ndarray) -> np.ndarray:
     """Scale each row to length 1, so that a dot product is a cosine similarity."""
     lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
     return vectors / np.maximum(lengths, 1e-12)[..., None]

@@ -26,7 +26,7 @@ class CSR(NamedTuple):
     """
 
     offsets: np.ndarray  # int64
-    members: np.ndarray  # int32
+    indices: np.ndarray  # int32
 
     @classmethod
     def of(cls, sizes: np.ndarray, indices: np.ndarray) -> "CSR":
@@ -41,7 +41,7 @@ class CSR(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         sizes = np.concatenate([part.sizes for part in parts])
-        return cls.of(sizes, np.concatenate([part.members for part in parts]))
+        return cls.of(sizes, np.concatenate([part.indices for part in parts]))
 
     @property
     def sizes(self) -> np.ndarray:
@@ -50,15 +50,15 @@ class CSR(NamedTuple):
     def between(self, start: int, stop: int) -> "CSR":
         """Return the rows from `start` up to `stop`."""
         offsets = self.offsets[start : stop + 1]
-        return CSR(offsets - offsets[0], self.members[offsets[0] : offsets[-1]])
+        return CSR(offsets - offsets[0], self.indices[offsets[0] : offsets[-1]])
 
     def take(self, rows: np.ndarray) -> "CSR":
         sizes = self.sizes[rows]
-        taken = CSR.of(sizes, self.members)
+        taken = CSR.of(sizes, self.indices)
         shifts = np.repeat(self.offsets[rows] - taken.offsets[:-1], sizes)
-        return CSR(taken.offsets, self.members[shifts + np.arange(len(shifts))])
+        return CSR(taken.offsets, self.indices[shifts + np.arange(len(shifts))])
 
-    def cut(self, size: int) -> tuple["CSR", np.ndarray]:
+    def split_rows(self, size: int) -> tuple["CSR", np.ndarray]:
         """Split each row into one or more pieces of at most `size` indices.
 
         Return a matrix with a row for each piece, and the number of each old row's first piece.
@@ -67,7 +67,7 @@ class CSR(NamedTuple):
         firsts = np.cumsum(pieces) - pieces
         starts = np.repeat(self.offsets[:-1] - firsts * size, pieces)
         starts += np.arange(len(starts)) * size
-        return CSR(np.append(starts, self.offsets[-1]), self.members), firsts
+        return CSR(np.append(starts, self.offsets[-1]), self.indices), firsts
 
 
 class NumbaBlock:
@@ -92,7 +92,7 @@ class NumbaBlock:
         """Pool the table rows that each row of `matrix` lists into that row of `results`."""
         missing = len(self._lanes) - self._width
         padded = np.pad(results, ((0, 0), (0, missing))) if missing > 0 else results
-        _pool(matrix.offsets, matrix.members, self._bits, padded, self._lanes)
+        _pool(matrix.offsets, matrix.indices, self._bits, padded, self._lanes)
         if padded is not results:
             results[:] = padded[:, : self._width]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 
-def keys_of(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
+def hash_strings(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
     """Hash each run of UTF-8 bytes with 64-bit FNV-1a, and then with SplitMix64's finaliser."""
     return _splitmix64(_fnv1a(offsets, text))
 
@@ -15,10 +15,10 @@ def keys_of(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
 def draws(keys: np.ndarray, purpose: str, *numbers: int) -> np.ndarray:
     """Return 64 random bits for each key, independent across purposes, seeds and rounds."""
     text = np.frombuffer(" ".join(map(str, (purpose, *numbers))).encode(), np.uint8)
-    return _splitmix64(keys ^ keys_of(np.array([0, len(text)]), text))
+    return _splitmix64(keys ^ hash_strings(np.array([0, len(text)]), text))
 
 
-def more_draws(first: np.ndarray, count: int) -> np.ndarray:
+def further_draws(first: np.ndarray, count: int) -> np.ndarray:
     """Return the next `count` values of the SplitMix64 stream from each draw, as columns."""
     steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return _splitmix64((first[:, None] + steps).reshape(-1)).reshape(len(first), count)

@@ -12,7 +12,9 @@ _MIN_VALUES = 5  # A column with fewer sampled values is left as it is.
 _UNCLIPPED_SCALES = 8  # Nothing within this many scales of the centre is clipped.
 
 
-def sample_rows(values: np.ndarray, share: float, sparse: np.ndarray, seed: int) -> np.ndarray:
+def stratified_sample(
+    values: np.ndarray, share: float, sparse: np.ndarray, seed: int
+) -> np.ndarray:
     """Return a stratified sample, with one row from each run of about 1 / `share` rows.
 
     A `sparse` column contributes its first non-zero value in each run.
@@ -28,7 +30,7 @@ def sample_rows(values: np.ndarray, share: float, sparse: np.ndarray, seed: int)
     return sample
 
 
-def refit(
+def robust_statistics(
     sample: np.ndarray, sparse: np.ndarray, density: np.ndarray, scale: np.ndarray
 ) -> Iterator[tuple[int, dict[str, float]]]:
     """Yield each column that outliers inflate, with its inliers' statistics and clipping limits."""

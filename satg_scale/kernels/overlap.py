@@ -9,23 +9,25 @@ from satg_scale.kernels.csr import CSR
 
 # These are the columns of the sums over the nodes that two lists have in common. RESOURCES is the
 # resource allocation index. A and B are a common node's weights in the first and the second list.
-COUNT, ADAMIC_ADAR, RESOURCES, A, B, A_TIMES_B, A_OVER_DEGREE = range(7)
+COUNT, ADAMIC_ADAR, RESOURCE_ALLOCATION, A, B, A_TIMES_B, A_OVER_DEGREE = range(7)
 
 
-class Lists(NamedTuple):
+class WeightedLists(NamedTuple):
     """Lists of nodes in ascending order, with a float32 weight for each entry or for none."""
 
-    bags: CSR
+    nodes: CSR
     weights: np.ndarray
 
-    def between(self, start: int, stop: int) -> "Lists":
-        offsets = self.bags.offsets
-        return Lists(self.bags.between(start, stop), self.weights[offsets[start] : offsets[stop]])
+    def between(self, start: int, stop: int) -> "WeightedLists":
+        offsets = self.nodes.offsets
+        return WeightedLists(
+            self.nodes.between(start, stop), self.weights[offsets[start] : offsets[stop]]
+        )
 
 
-def thinned(matrix: CSR, rows: np.ndarray, max_size: int) -> CSR:
+def subsample_rows(matrix: CSR, rows: np.ndarray, max_size: int) -> CSR:
     """Return some rows of a matrix, each cut down to at most `max_size` evenly spaced indices."""
-    offsets = CSR.of(np.minimum(matrix.sizes[rows], max_size), matrix.members).offsets
+    offsets = CSR.of(np.minimum(matrix.sizes[rows], max_size), matrix.indices).offsets
     return CSR(offsets, _subsample(matrix, rows, offsets))
 
 
@@ -33,7 +35,7 @@ def thinned(matrix: CSR, rows: np.ndarray, max_size: int) -> CSR:
 def _subsample(matrix: CSR, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     indices = np.empty(offsets[-1], np.int32)
     for i, row in enumerate(rows):
-        whole = matrix.members[matrix.offsets[row] : matrix.offsets[row + 1]]
+        whole = matrix.indices[matrix.offsets[row] : matrix.offsets[row + 1]]
         count = offsets[i + 1] - offsets[i]
         for at in range(count):
             indices[offsets[i] + at] = whole[at * len(whole) // count]
@@ -41,20 +43,24 @@ def _subsample(matrix: CSR, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray
 
 
 @njit(cache=True, nogil=True)
-def shared(
-    first: Lists, first_rows: np.ndarray, second: Lists, second_rows: np.ndarray, degree: np.ndarray
+def common_neighbour_sums(
+    first: WeightedLists,
+    first_rows: np.ndarray,
+    second: WeightedLists,
+    second_rows: np.ndarray,
+    degree: np.ndarray,
 ) -> np.ndarray:
     """Return the sums over the nodes common to each pair of a first list and a second list.
 
     A pair costs about as much as the length of its shorter list.
     """
     sums = np.zeros((len(first_rows), 7), np.float32)
-    left, right = first.bags.members, second.bags.members
+    left, right = first.nodes.indices, second.nodes.indices
     for pair in range(len(first_rows)):
-        i, i_stop = first.bags.offsets[first_rows[pair]], first.bags.offsets[first_rows[pair] + 1]
+        i, i_stop = first.nodes.offsets[first_rows[pair]], first.nodes.offsets[first_rows[pair] + 1]
         j, j_stop = (
-            second.bags.offsets[second_rows[pair]],
-            second.bags.offsets[second_rows[pair] + 1],
+            second.nodes.offsets[second_rows[pair]],
+            second.nodes.offsets[second_rows[pair] + 1],
         )
         while i < i_stop and j < j_stop:
             if left[i] < right[j]:
@@ -84,8 +90,8 @@ def _gallop(indices: np.ndarray, low: int, stop: int, value: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def step_from(
-    frontier: Lists,
+def walk_step(
+    frontier: WeightedLists,
     positions: np.ndarray,
     adjacency: CSR,
     degree: np.ndarray,
@@ -109,13 +115,13 @@ def step_from(
     touched = np.empty(len(degree), np.int32)
     used = 0
     for source in range(len(sources)):
-        blocked = excluded.members[excluded.offsets[source] : excluded.offsets[source + 1]]
+        blocked = excluded.indices[excluded.offsets[source] : excluded.offsets[source + 1]]
         totals[blocked] = totals[sources[source]] = -np.inf
         count = 0
-        for at in range(frontier.bags.offsets[source], frontier.bags.offsets[source + 1]):
-            share = frontier.weights[at] / degree[frontier.bags.members[at]]
+        for at in range(frontier.nodes.offsets[source], frontier.nodes.offsets[source + 1]):
+            share = frontier.weights[at] / degree[frontier.nodes.indices[at]]
             row = positions[at]
-            for node in adjacency.members[adjacency.offsets[row] : adjacency.offsets[row + 1]]:
+            for node in adjacency.indices[adjacency.offsets[row] : adjacency.offsets[row + 1]]:
                 if allowed[0] <= node < allowed[1]:
                     if totals[node] == 0:
                         touched[count] = node

@@ -11,7 +11,7 @@ _WEIGHT_DECAY = 0.3
 _MIN_DEVIATION = 0.02
 
 
-def size_of(inputs: int, outputs: int) -> int:
+def parameter_count(inputs: int, outputs: int) -> int:
     return (inputs + 1) * _HIDDEN + (_HIDDEN + 1) * outputs
 
 
@@ -20,7 +20,7 @@ def forward(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     return np.maximum(inputs @ first[:-1] + first[-1], 0) @ second[:-1] + second[-1]
 
 
-def gradient_of(
+def loss_gradient(
     weights: np.ndarray,
     inputs: np.ndarray,
     targets: np.ndarray,
@@ -44,7 +44,7 @@ def fit(
     """Return weights fitted by AdamW. If there are no rows, every output will be 0."""
     random = np.random.default_rng(seed)
     rows, width = inputs.shape
-    weights = np.zeros(size_of(width, targets.shape[1]), np.float32)
+    weights = np.zeros(parameter_count(width, targets.shape[1]), np.float32)
     if not rows:
         return weights
     centre = inputs.mean(axis=0)
@@ -57,7 +57,7 @@ def fit(
     moment1, moment2 = np.zeros_like(weights), np.zeros_like(weights)
     for step in range(1, _STEPS + 1):
         batch = random.integers(rows, size=_BATCH_SIZE) if rows > _BATCH_SIZE else slice(None)
-        gradient = gradient_of(weights, inputs[batch], targets[batch], row_weights[batch], logits)
+        gradient = loss_gradient(weights, inputs[batch], targets[batch], row_weights[batch], logits)
         moment1 += (gradient - moment1) * (0.1 / (1 - 0.9**step))
         moment2 += (gradient**2 - moment2) * (0.001 / (1 - 0.999**step))
         update = moment1 / (np.sqrt(moment2) + 1e-6) + _WEIGHT_DECAY * weights

@@ -14,7 +14,9 @@ _PREFETCH_DISTANCE = 8
 
 
 @njit(cache=True, nogil=True)
-def at_both_ends(edges: np.ndarray, chunk_rows: int, chunks: int) -> tuple[np.ndarray, np.ndarray]:
+def records_by_chunk(
+    edges: np.ndarray, chunk_rows: int, chunks: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a record for each end of every edge, grouped by chunk, and where each chunk starts.
 
     This is a counting sort. It drops self-loops. A kind's lowest bit tells the edge's direction.
@@ -39,7 +41,7 @@ def at_both_ends(edges: np.ndarray, chunk_rows: int, chunks: int) -> tuple[np.nd
     return records, starts[:-1]
 
 
-def in_order(records: np.ndarray, first: int) -> np.ndarray:
+def order_by_node(records: np.ndarray, first: int) -> np.ndarray:
     """Sort by node, neighbour, kind and payload, so that the input's order leaves no trace."""
     keys = (records[:, 0] - first).astype(np.int64) << _NODE_BITS | records[:, 1]
     keys = keys << _KIND_BITS | records[:, 2]
@@ -55,7 +57,7 @@ def in_order(records: np.ndarray, first: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def select(
+def select_neighbours(
     rows: np.ndarray, neighbours: np.ndarray, mask: np.ndarray, first: int, count: int, merge: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the degrees and neighbours of the records in `mask`. `merge` drops duplicates."""
@@ -74,7 +76,7 @@ def select(
 
 
 @njit(cache=True, nogil=True)
-def tally(
+def edge_statistics(
     rows: np.ndarray,
     neighbours: np.ndarray,
     values: np.ndarray,
@@ -113,7 +115,7 @@ def tally(
 
 
 @njit(cache=True, nogil=True)
-def extremes(
+def time_ranges(
     rows: np.ndarray, times: np.ndarray, mask: np.ndarray, first: int, count: int
 ) -> np.ndarray:
     """Return each node's latest and earliest time among the records in `mask`, or else -inf."""

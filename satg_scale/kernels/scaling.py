@@ -50,7 +50,7 @@ def is_sparse(statistics: ByColumn) -> np.ndarray:
     return np.array(statistics["density"]) <= 0.5
 
 
-def spread(statistics: ByColumn) -> np.ndarray:
+def column_scales(statistics: ByColumn) -> np.ndarray:
     """Return a dense column's deviation, or the root mean square of a sparse one's non-zeros."""
     mean, deviation, density = (statistics[name] for name in ("mean", "deviation", "density"))
     non_zero_rms = np.hypot(mean, deviation) / np.sqrt(np.maximum(density, 1e-300))
@@ -68,7 +68,7 @@ def fit_scaler(statistics: ByColumn, standardise: bool) -> ByColumn:
     mean, largest = np.array(statistics["mean"]), np.array(statistics["largest"])
     if standardise:
         centre = np.where(is_sparse(statistics), 0, mean)
-        scale = _share_within_groups(spread(statistics), statistics).astype(np.float32)
+        scale = _share_within_groups(column_scales(statistics), statistics).astype(np.float32)
         scale[scale < np.finfo(np.float32).tiny] = np.finfo(np.float32).max
     else:
         centre = np.zeros_like(mean)
@@ -77,7 +77,7 @@ def fit_scaler(statistics: ByColumn, standardise: bool) -> ByColumn:
     return {"centre": centre.astype(np.float32).tolist(), "scale": scale.tolist(), **limits}
 
 
-def groups(width: int, spans: list[tuple[int, int]]) -> ByColumn:
+def column_groups(width: int, spans: list[tuple[int, int]]) -> ByColumn:
     """Return the statistic `group`, which numbers the (first, width) spans from 1. 0 is no span."""
     group = np.zeros(width)
     for number, (first, columns) in enumerate(spans, 1):
@@ -102,7 +102,7 @@ def origin_shift(training: ByColumn, inference: ByColumn) -> np.ndarray:
     return np.subtract(inference.get("origin", zeros), training.get("origin", zeros))
 
 
-def carry_scaler(scaler: ByColumn, training: ByColumn, inference: ByColumn) -> ByColumn:
+def adapt_scaler(scaler: ByColumn, training: ByColumn, inference: ByColumn) -> ByColumn:
     """Adapt a model's scaler to an inference graph, given the statistics of the two graphs.
 
     The inference graph's outliers are clipped too, but never to less than the model has seen.

@@ -82,7 +82,7 @@ def _sort(nodes: np.ndarray, bitmap: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True)
-def spread(
+def expand_frontiers(
     offsets: np.ndarray, neighbours: np.ndarray, frontier: np.ndarray, reached: np.ndarray
 ) -> None:
     """Advance 64 searches, one for each bit, by passing each row's bits to its neighbours."""
@@ -93,7 +93,7 @@ def spread(
 
 
 @njit(cache=True, nogil=True)
-def tally(frontier: np.ndarray, degree: np.ndarray) -> np.ndarray:
+def frontier_sizes(frontier: np.ndarray, degree: np.ndarray) -> np.ndarray:
     """Count the nodes in the frontier of each of 64 searches, and the edges that leave them."""
     totals = np.zeros((2, 64), np.int64)
     for row in range(len(frontier)):

@@ -16,7 +16,7 @@ from satg_scale.kernels.csr import CSR
 _NO_SAMPLE = np.iinfo(np.int32).max
 
 
-class Deal(NamedTuple):
+class HashPartition(NamedTuple):
     """The nodes in order of slot and rank. Place p of slot j is at position starts[j] + p."""
 
     starts: np.ndarray
@@ -29,7 +29,9 @@ def place_dtype(nodes: int, slots: int) -> type[np.unsignedinteger]:
     return np.uint16 if nodes <= 60_000 * slots else np.uint32
 
 
-def deal(hashes: np.ndarray, slots: int, included: np.ndarray | None = None) -> Deal:
+def hash_partition(
+    hashes: np.ndarray, slots: int, included: np.ndarray | None = None
+) -> HashPartition:
     """Partition the nodes into slots by hash. Those not `included` follow the last slot."""
     keys = (hashes >> np.uint64(32)) % np.uint64(slots)
     if included is not None:
@@ -41,10 +43,10 @@ def deal(hashes: np.ndarray, slots: int, included: np.ndarray | None = None) -> 
     keys = keys[rows]
     starts = np.searchsorted(keys, np.arange(slots + 1, dtype=np.uint64) << np.uint64(32))
     ranks = (keys.astype(np.uint32) + np.float32(0.5)) * np.float32(2.0**-32)
-    return Deal(starts, rows, ranks)
+    return HashPartition(starts, rows, ranks)
 
 
-def first_sketches(positions: np.ndarray, starts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def initial_sketches(positions: np.ndarray, starts: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Return the sketches of hop 0, which hold only a node's own place, for these positions.
 
     `starts` are those of the slots wanted, and of the one after them.
@@ -57,7 +59,9 @@ def first_sketches(positions: np.ndarray, starts: np.ndarray, dtype: np.dtype) -
     return sketches
 
 
-def sample_shells(before: np.ndarray, after: np.ndarray, partition: Deal) -> tuple[CSR, np.ndarray]:
+def sample_shells(
+    before: np.ndarray, after: np.ndarray, partition: HashPartition
+) -> tuple[CSR, np.ndarray]:
     """Return each shell's sample and estimated size, from the sketches of two successive hops."""
     samples, changed, rank_sums = _changes(before, after, *partition, np.iinfo(after.dtype).max)
     samples.sort(axis=1)
@@ -65,7 +69,7 @@ def sample_shells(before: np.ndarray, after: np.ndarray, partition: Deal) -> tup
     return CSR.of(changed, samples[samples != _NO_SAMPLE]), sizes.astype(np.float32)
 
 
-def share_unreached(sketches: np.ndarray, partition: Deal) -> np.ndarray:
+def share_unreached(sketches: np.ndarray, partition: HashPartition) -> np.ndarray:
     """Estimate the share of the graph outside each ball, from the first node of every slot."""
     occupied = np.diff(partition.starts) > 0
     return np.count_nonzero((sketches != 0) & occupied, axis=1) / occupied.sum()

@@ -9,7 +9,7 @@ from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.half import LARGEST
 from satg_scale.kernels.simd import narrow, prefetch, widen
 
-MOST_COLUMNS = 2**16
+MAX_SPARSE_COLUMNS = 2**16
 _SIZE_BITS = 17
 _SIZE_MASK = 2**_SIZE_BITS - 1
 _PREFETCH_DISTANCE = 16
@@ -47,7 +47,7 @@ class SparseRows:
         """Return the sizes and entries of these rows after a hop, weighted for the next hop."""
         return _step(self._extents, self._entries, *adjacency, rows, weights, width)
 
-    def seen(
+    def step_out_of_fold(
         self,
         adjacency: CSR,
         rows: np.ndarray,

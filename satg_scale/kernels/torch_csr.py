@@ -27,10 +27,10 @@ class TorchBlock:
 
     def pool(self, matrix: CSR, results: np.ndarray) -> None:
         """Pool the table rows that each row of `matrix` lists into that row of `results`."""
-        if not len(matrix.members):
+        if not len(matrix.indices):
             return
         offsets = self._tensor(matrix.offsets)
-        indices = self._tensor(matrix.members).long()
+        indices = self._tensor(matrix.indices).long()
         before = self._tensor(results)
         if results.dtype == np.float32:
             after = before + self._reduce(offsets, indices, "sum")

@@ -38,25 +38,27 @@ def transformer_cost(problem: ProblemSize, layout: Layout) -> Cost:
     buffers = min(4 * BUFFER_CHUNKS * CHUNK_BYTES, 2 * packed)
     row_activations = 10 * _width(layout) + 24 * _bins(problem, layout)
     row_activations += 60 * len(layout.tokens) * train.layers * train.width
-    trainer_bytes = min(trainers, engine.together) * (TASK_LIBRARY_BYTES + buffers)
+    trainer_bytes = min(trainers, engine.workers_per_machine) * (TASK_LIBRARY_BYTES + buffers)
     return replace(
         packing,
         stage="training",
         seconds=_START_SECONDS[engine.name] + rows_seen * flops * _FLOP_NS / 1e9,
-        least=max(buffers * engine.together, packing.least),
-        held=_RAY_TRAIN_BYTES + trainer_bytes + train.members * train.batch_size * row_activations,
+        min_memory=max(buffers * engine.workers_per_machine, packing.min_memory),
+        training_memory=_RAY_TRAIN_BYTES
+        + trainer_bytes
+        + train.members * train.batch_size * row_activations,
         read=packing.read + packed * (train.epochs if packed > buffers // 4 else trainers),
     )
 
 
 def packing_cost(problem: ProblemSize, layout: Layout) -> Cost:
     engine, packed = problem.engine, _packed_bytes(problem, layout)
-    chunk, stored = _chunk_bytes(problem, layout), problem.padded * layout.row_bytes
+    chunk, stored = _chunk_bytes(problem, layout), problem.padded_examples * layout.row_bytes
     return Cost(
         stage="training rows",
         seconds=problem.seconds(3 * stored * _READ_BYTE_NS),
-        least=chunk * engine.together,
-        most=(chunk + min(packed // 8, engine.budget.memory // 4)) * engine.together,
+        min_memory=chunk * engine.workers_per_machine,
+        memory=(chunk + min(packed // 8, engine.budget.memory // 4)) * engine.workers_per_machine,
         scratch=2 * (packed + min(packed, CHUNK_BYTES)),
         read=stored + packed,
     )
@@ -65,20 +67,26 @@ def packing_cost(problem: ProblemSize, layout: Layout) -> Cost:
 def scoring_cost(problem: ProblemSize, layout: Layout) -> Cost:
     """Estimate scoring every example, with the results and the model that are written."""
     flops, outputs = _flops(problem, layout), _output_bytes(problem)
-    chunk, stored = _chunk_bytes(problem, layout), problem.padded * layout.row_bytes
+    chunk, stored = _chunk_bytes(problem, layout), problem.padded_examples * layout.row_bytes
     encodings = 2 * problem.settings.tokens.pe_dim * problem.rows
-    baseline = 0 if problem.later else 2 * problem.padded * problem.width
+    baseline = 0 if problem.inference else 2 * problem.padded_examples * problem.width
     work = problem.examples * flops * _FLOP_NS + baseline * _READ_BYTE_NS
     if problem.settings.train.head == "trees":  # The trees' estimate has their own time.
         work = 3 * stored * _READ_BYTE_NS
     return Cost(
         stage="scores",
         seconds=problem.seconds(work) + 10,
-        least=chunk * problem.engine.together,
-        most=2 * chunk * problem.engine.together,
-        kept=problem.padded * (outputs + 32) + encodings + 17 * problem.rows + 4 * flops,
-        scratch=problem.padded * outputs + packing_cost(problem, layout).scratch // 2 + 16 * flops,
-        read=stored + 2 * problem.padded * outputs + baseline + encodings + 48 * problem.rows,
+        min_memory=chunk * problem.engine.workers_per_machine,
+        memory=2 * chunk * problem.engine.workers_per_machine,
+        kept=problem.padded_examples * (outputs + 32) + encodings + 17 * problem.rows + 4 * flops,
+        scratch=problem.padded_examples * outputs
+        + packing_cost(problem, layout).scratch // 2
+        + 16 * flops,
+        read=stored
+        + 2 * problem.padded_examples * outputs
+        + baseline
+        + encodings
+        + 48 * problem.rows,
         files=5 * problem.chunks + 12,
     )
 
@@ -97,10 +105,10 @@ def trees_cost(problem: ProblemSize, layout: Layout) -> Cost:
     return Cost(
         stage="trees",
         seconds=growing + problem.seconds(scored * trees * _TREE_ROW_NS),
-        least=0,
-        most=(train_rows + valid_rows) * boosting.row_bytes(outputs, columns) // 2,
+        min_memory=0,
+        memory=(train_rows + valid_rows) * boosting.row_bytes(outputs, columns) // 2,
         kept=1500 * trees if saved else 0,
-        read=2 * _width(layout) * (2 * (train_rows + valid_rows) + problem.padded),
+        read=2 * _width(layout) * (2 * (train_rows + valid_rows) + problem.padded_examples),
     )
 
 
@@ -112,15 +120,15 @@ def kmeans_cost(problem: ProblemSize, layout: Layout) -> Cost:
     memory = sample * (12 * width + 24 * axes) + 16 * width * (axes + clusters) + batch
     memory += 2 * problem.example_rows * width
     products = sample * axes * (16 * width + _USUAL_KMEANS_STEPS * starts * (clusters + 32))
-    read = 2 * (1 + len(centroids.smoothing_tokens(layout))) * problem.padded * width
+    read = 2 * (1 + len(centroids.smoothing_tokens(layout))) * problem.padded_examples * width
     return Cost(
         stage="k-means",
         seconds=(read * _READ_BYTE_NS + products * _KMEANS_PRODUCT_NS) / 1e9,
-        least=memory,
-        most=memory,
+        min_memory=memory,
+        memory=memory,
         scratch=sample * layout.row_bytes + CHUNK_BYTES,
         read=read + 2 * sample * layout.row_bytes,
-        fix="lower --clusters",
+        advice="lower --clusters",
     )
 
 

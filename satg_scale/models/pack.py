@@ -8,7 +8,7 @@ import numpy as np
 
 from satg_scale.data.base import SPLITS, TRAIN, VALID
 from satg_scale.engine import SCRATCH, Budget, Shuffle, Stage, Workspace
-from satg_scale.engine.stage import balanced
+from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Examples, Split
 from satg_scale.kernels.hashing import draws
 from satg_scale.store import Checksums, Table
@@ -40,7 +40,7 @@ def pack_split(
             stage.array(SPLITS[code], sizes[code], chunk_rows, np.uint8, row_bytes)
             for code in (TRAIN, VALID)
         )
-        if stage.lacks(train) or stage.lacks(valid):
+        if stage.missing_chunks(train) or stage.missing_chunks(valid):
             shuffle = Shuffle(stage.folder, f"{SCRATCH}spills")
             positions = stage.table(f"{SCRATCH}positions", sequences.examples.like, np.int32)
             valid_start = len(train.chunks) * chunk_rows
@@ -80,7 +80,7 @@ class _Scatter:
         """The tasks follow from the data alone, so that a rerun finds the finished ones."""
         chunks = self.positions.chunks
         count = max(_FEWEST_TASKS, len(chunks) // _MOST_CHUNKS_PER_TASK)
-        parts = balanced(chunks, [1] * len(chunks), count)
+        parts = balanced_runs(chunks, [1] * len(chunks), count)
         shards = [
             stage.shard(partial(self._scatter, part, stage.engine.budget), 1 / len(parts))
             for part in parts

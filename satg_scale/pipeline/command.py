@@ -16,8 +16,8 @@ from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.statistics import scaler_for
 from satg_scale.graph.survey import plan_hops
-from satg_scale.graph.timeline import cut_offs, snapshot_sizes
-from satg_scale.kernels.scaling import carry_scaler
+from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_sizes
+from satg_scale.kernels.scaling import adapt_scaler
 from satg_scale.pipeline.defaults import Situation, apply_defaults
 from satg_scale.pipeline.estimate import CostEstimate
 from satg_scale.pipeline.examples import ExampleKind
@@ -27,8 +27,8 @@ from satg_scale.pipeline.prepared import Prepared, label_format, task_class
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.settings import Settings
 from satg_scale.store import files
-from satg_scale.store.manifest import distrusting
-from satg_scale.store.output import claim
+from satg_scale.store.manifest import recheck_on_damage
+from satg_scale.store.output import claim_folder
 from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenInputs
 from satg_scale.tokens.compute import belongs_to_run
@@ -59,9 +59,9 @@ class Command:
         if engine.machines > 1 or not files.is_local(files.locate(workspace.url)[0]):
             engine.cache = files.fingerprint(workspace.url)
             self._stack.callback(engine.clear_cache)
-        engine.check_sees(workspace.lease.url)
+        engine.check_visible(workspace.lease.url)
         if workspace.store is not None:
-            engine.check_sees(f"{workspace.store}/{INDEX}")
+            engine.check_visible(f"{workspace.store}/{INDEX}")
 
     def read(self, source: Source, check: Callable[[Metadata], None] | None = None) -> Dataset:
         """Store a source, unless its metadata already shows that the command must fail."""
@@ -132,7 +132,7 @@ class Command:
         self.settings = apply_defaults(situation)
 
     def _estimate(self, problem: ProblemSize) -> CostEstimate:
-        shells = self.workspace.finished("shells")
+        shells = self.workspace.complete_manifest("shells")
         partial_tokens = bool(shells and "rows/zarr.json" in shells.checksums)
         groups = self.model.groups if self.model else None
         return CostEstimate.of(self.kind, problem, groups, partial_tokens)
@@ -150,7 +150,7 @@ class Command:
             engine=self.workspace.engine,
             examples=examples,
             classes=len(self.model.head.task.label_columns) if self.model else 0,
-            later=self.model is not None,
+            inference=self.model is not None,
         )
 
     def _problem(
@@ -161,7 +161,7 @@ class Command:
         snapshots: tuple[tuple[float, int], ...] = ()
         if dataset.timeline:
             times = dataset.timeline.times.load()
-            cuts = cut_offs(times, settings.tokens.snapshots)
+            cuts = snapshot_cutoffs(times, settings.tokens.snapshots)
             snapshots = snapshot_sizes(dataset.metadata, times[wanted], cuts)
         exact = model.recipe.exact_hops if model else None
         if not self.kind.uses_node_sequences:
@@ -179,14 +179,14 @@ class Command:
             snapshots=snapshots,
             train=0 if counts is None else int(counts[TRAIN].sum()),
             valid=0 if counts is None else int(counts[VALID].sum()),
-            later=model is not None,
+            inference=model is not None,
         )
 
     def _scaler(self, dataset: Dataset) -> dict[str, list[float]]:
         if self.model is None:
             return scaler_for(dataset.statistics, self.settings.tokens.scale_features)
         recipe = self.model.recipe
-        return carry_scaler(recipe.scaler, recipe.statistics, dataset.statistics)
+        return adapt_scaler(recipe.scaler, recipe.statistics, dataset.statistics)
 
 
 @contextmanager
@@ -199,9 +199,12 @@ def command(
 ) -> Iterator[Command]:
     check_task(settings)
     check_score(settings, store is not None)
-    with claim(url, store_stages() + run_stages(), progress.say) as lease, ExitStack() as stack:
+    with (
+        claim_folder(url, store_stages() + run_stages(), progress.say) as lease,
+        ExitStack() as stack,
+    ):
         workspace = Workspace(url, lease, LocalEngine(settings.resources), progress, store)
         opened = Command(workspace, settings, model, stack)
         opened.start_engine()
-        with distrusting(workspace.urls()):
+        with recheck_on_damage(workspace.stage_urls()):
             yield opened

@@ -58,8 +58,11 @@ class CostEstimate:
     def memory(self) -> int:
         """The peak on one machine, Ray included."""
         engine = self.problem.engine
-        working = min(max(cost.most for cost in self.costs), engine.memory)
-        peak = max(working + engine.together * _TASK_BYTES, *(cost.held for cost in self.costs))
+        working = min(max(cost.memory for cost in self.costs), engine.memory)
+        peak = max(
+            working + engine.workers_per_machine * _TASK_BYTES,
+            *(cost.training_memory for cost in self.costs),
+        )
         return _RAY_BYTES + _LABEL_BYTES * self.problem.train + peak
 
     @property
@@ -89,7 +92,7 @@ class CostEstimate:
             if hop.count_error > _POOR_COUNTS or hop.no_sample > _POOR_SAMPLES
         ]
         seconds = token_cost(self.groups[0], problem).seconds
-        if problem.exact > 1 and seconds >= _LONG_SECONDS:
+        if problem.exact_hops > 1 and seconds >= _LONG_SECONDS:
             lines.append(
                 f"Exact shells will take about {duration(seconds)}. Train with --shells sketch."
             )
@@ -116,16 +119,16 @@ class CostEstimate:
         }
 
     def _check_memory(self) -> None:
-        engine, worst = self.problem.engine, max(self.costs, key=lambda cost: cost.least)
-        if worst.least <= engine.memory:
+        engine, worst = self.problem.engine, max(self.costs, key=lambda cost: cost.min_memory)
+        if worst.min_memory <= engine.memory:
             return
-        fixes = [f"Raise --memory to {-(-worst.least // 2**20)}MiB"]
-        if engine.together > 1 and worst.stage in _DIVIDED_AMONG_WORKERS:
+        fixes = [f"Raise --memory to {-(-worst.min_memory // 2**20)}MiB"]
+        if engine.workers_per_machine > 1 and worst.stage in _DIVIDED_AMONG_WORKERS:
             fixes.append("lower --workers")
-        if worst.fix and not self.problem.later:
-            fixes.append(worst.fix)
+        if worst.advice and not self.problem.inference:
+            fixes.append(worst.advice)
         raise InputError(
-            f"The stage '{worst.stage}' needs {size(worst.least)} on a machine, and has "
+            f"The stage '{worst.stage}' needs {size(worst.min_memory)} on a machine, and has "
             f"{size(engine.memory)}. {', or '.join(fixes)}."
         )
 
@@ -136,7 +139,7 @@ class CostEstimate:
         if self.disk <= room:
             return
         fixes = ["Make room", "choose another --out"]
-        if not self.problem.later:
+        if not self.problem.inference:
             if self.problem.share == 1 and self.kind.reads_labels:
                 fixes.append("use --score labelled")
             fixes.append("lower --hops, --walk-hops or --label-walk-hops")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from satg_scale.data.base import Schema, Source
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.errors import InputError
-from satg_scale.graph.dataset import PARTS, RECORDS
+from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
 from satg_scale.graph.targets import TARGETS
 from satg_scale.graph.texts import TEXT_STAGES
 from satg_scale.pipeline.clusters import UnlabelledNodes
@@ -67,7 +67,7 @@ def token_stages() -> tuple[str, ...]:
 
 
 def store_stages() -> tuple[str, ...]:
-    return (*PARTS, *TEXT_STAGES, RECORDS, "survey", *token_stages())
+    return (*STAGE_TITLES, *TEXT_STAGES, RECORDS, "survey", *token_stages())
 
 
 def run_stages() -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from satg_scale.graph import Relations
 from satg_scale.models import Head, head_class
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.settings import Settings
-from satg_scale.store import Checksums, Folder, Table, files, stored
+from satg_scale.store import Checksums, Folder, Table, files, open_stage
 from satg_scale.store.migrations import upgrade_model_files
 from satg_scale.store.sealed import read_sealed, write_sealed
 from satg_scale.tasks import TASKS
@@ -55,7 +55,7 @@ class Recipe:
             statistics=dataset.statistics,
             scaler=prepared.first_view.scaler,
             tokens=list(map(asdict, prepared.groups)),
-            exact_hops=prepared.problem.exact,
+            exact_hops=prepared.problem.exact_hops,
             settings=prepared.settings.of_model(),
             numbered=metadata.numbered,
             graph=files.fingerprint(dataset.graph.digest),
@@ -96,7 +96,7 @@ class Model:
     @property
     def tables(self) -> Folder:
         """The stage that holds what the model keeps of its training graph."""
-        return stored(self.url, "known")[0]
+        return open_stage(self.url, "known")[0]
 
     def table(self, name: str) -> Table | None:
         folder = self.tables

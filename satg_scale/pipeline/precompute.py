@@ -32,7 +32,7 @@ def store_tokens(job: Command, dataset: Dataset, trains: bool) -> Prepared:
         earlier = (read_index(workspace.url).get("store") or {}).get("stages", [])
         tokens = [name for name in earlier if stage_kind(name) in token_stages()]
         stages += [name for name in tokens if not name.startswith("link-")]
-    workspace.note(store={"settings": job.settings.lasting(), "stages": stages})
+    workspace.update_index(store={"settings": job.settings.lasting(), "stages": stages})
     workspace.remove_unlisted(store_stages())
     return prepared
 
@@ -44,5 +44,5 @@ def _withdraw_if_stale(workspace: Workspace, inputs: list[Any]) -> None:
         workspace.progress.say("Removing the metrics, predictions and reports of the earlier input")
         for name in files.names_under(f"{workspace.url}/repeats"):
             if name.endswith(f"/{INDEX}"):
-                workspace.below(f"repeats/{name.partition('/')[0]}").withdraw_results()
-        workspace.withdraw_results()
+                workspace.subfolder(f"repeats/{name.partition('/')[0]}").remove_results()
+        workspace.remove_results()

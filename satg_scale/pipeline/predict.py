@@ -21,7 +21,7 @@ from satg_scale.pipeline.predictions import check_replaceable, write_predictions
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.settings import Settings
 from satg_scale.store import files
-from satg_scale.store.output import output_url, temporary
+from satg_scale.store.output import output_url, temporary_folder
 
 _LEAST_SHIFT = 0.5  # A column's mean must move by so many of the training graph's deviations.
 
@@ -65,11 +65,11 @@ def inference_graph(
     """
     recipe, settings = model.recipe, settings.for_scoring(model.recipe.settings)
     source = choose_source(graph, settings, recipe.schema)
-    with temporary(folder), command(folder, settings, progress, model=model) as job:
+    with temporary_folder(folder), command(folder, settings, progress, model=model) as job:
         workspace, kind = job.workspace, job.kind
 
         def check(metadata: Metadata) -> None:
-            workspace.engine.check_sees(f"{model.url}/{RECORD}")
+            workspace.engine.check_visible(f"{model.url}/{RECORD}")
             _check_alike(metadata, recipe)
 
         dataset = job.read(source, check)

@@ -27,7 +27,7 @@ def finished(workspace: Workspace, key: str, fingerprints: dict[str, str]) -> Ch
     if not record or record["fingerprint"] != fingerprints[key]:
         return None
     intact = not Folder(workspace.url, record["checksums"]).faults()
-    return record["checksums"] if intact and workspace.is_sound("model/known") else None
+    return record["checksums"] if intact and workspace.is_intact("model/known") else None
 
 
 def write_report(workspace: Workspace, metrics: dict[str, Any], page: str) -> Checksums:
@@ -50,10 +50,10 @@ def record_run(
     run = {
         "fingerprint": fingerprints["run"],
         "checksums": written,
-        "store": workspace.relative(prepared.dataset.graph.keys.folder.url).rpartition("/")[0],
-        "stages": [name for name in used if workspace.holds(name)],
+        "store": workspace.relative_url(prepared.dataset.graph.keys.folder.url).rpartition("/")[0],
+        "stages": [name for name in used if workspace.owns(name)],
         "inputs": prepared.digest,
-        "tokens": {name: workspace.relative(workspace.used[name].url) for name in tokens},
+        "tokens": {name: workspace.relative_url(workspace.used[name].url) for name in tokens},
         "sequences": files.fingerprint(experiment.sequences.digest),
     }
     # The model has an entry of its own, which stays while more nodes are scored.
@@ -62,7 +62,7 @@ def record_run(
         "checksums": {name: value for name, value in written.items() if name.startswith("model/")},
         "fit": metrics["training"],
     }
-    workspace.note(run=run, model=model)
+    workspace.update_index(run=run, model=model)
     workspace.remove_unlisted(lasting + _scratch_stages(workspace.url))
     return metrics
 

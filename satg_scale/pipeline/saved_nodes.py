@@ -7,9 +7,17 @@ from functools import partial
 import numpy as np
 
 from satg_scale.data.base import NONE, TRAIN, UNLABELLED
-from satg_scale.engine import Budget, Demand, Put, Stage, Workspace, fill_by_slices, run_task
+from satg_scale.engine import (
+    Budget,
+    ChunkWriter,
+    MemoryModel,
+    Stage,
+    Workspace,
+    fill_by_slices,
+    run_chunks,
+)
 from satg_scale.pipeline.model import Model
-from satg_scale.store import Table, stored
+from satg_scale.store import Table, open_stage
 from satg_scale.tokens.columns import ColumnRange
 
 
@@ -26,7 +34,7 @@ class SavedNodes:
     @classmethod
     def match(cls, workspace: Workspace, keys: Table, model: Model) -> "SavedNodes":
         """Find each node in the model by its id."""
-        fingerprint = stored(model.url, "known")[1].fingerprint
+        fingerprint = open_stage(model.url, "known")[1].fingerprint
         with workspace.stage("known", "known nodes", model=fingerprint, keys=keys.digest) as stage:
             tables = [
                 stage.table("model-rows", keys, np.int32),
@@ -57,19 +65,21 @@ def _match(
 
 def _reorder_encodings(stage: Stage, saved: Table, model_rows: Table) -> Table:
     encodings = stage.table("encodings", model_rows, saved.dtype, saved.width)
-    demand = Demand(
+    demand = MemoryModel(
         width=saved.width,
         itemsize=2,
         resident=saved.rows,
         nodes=model_rows.rows,
-        each=6 * max(model_rows.chunk_rows, saved.chunk_rows) * saved.width,
+        per_thread=6 * max(model_rows.chunk_rows, saved.chunk_rows) * saved.width,
     )
     slicing = demand.fit(stage.engine, "numba")._replace(machines=1)
     fill_by_slices(stage, "pieces", [encodings], partial(_gather, saved, model_rows), slicing, 1)
     return encodings
 
 
-def _gather(saved: Table, model_rows: Table, columns: slice, put: Put, budget: Budget) -> None:
+def _gather(
+    saved: Table, model_rows: Table, columns: slice, put: ChunkWriter, budget: Budget
+) -> None:
     def gather(chunks: Sequence[int], budget: Budget) -> Iterator[list[np.ndarray]]:
         block = ColumnRange.of(saved).select(columns).load(budget)
         for rows in map(model_rows.read, chunks):
@@ -77,4 +87,4 @@ def _gather(saved: Table, model_rows: Table, columns: slice, put: Put, budget: B
             values[rows < 0] = 0
             yield [values]
 
-    run_task(gather, model_rows.chunks, put, replace(budget, backend="numba"))
+    run_chunks(gather, model_rows.chunks, put, replace(budget, backend="numba"))

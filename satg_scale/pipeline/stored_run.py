@@ -8,8 +8,8 @@ from satg_scale.errors import InputError, StoreError
 from satg_scale.graph import Dataset
 from satg_scale.graph.targets import TARGETS
 from satg_scale.pipeline.model import RECORD, Model, open_model
-from satg_scale.store import Folder, Manifest, Table, files, read_index, stored
-from satg_scale.store.output import resolved
+from satg_scale.store import Folder, Manifest, Table, files, open_stage, read_index
+from satg_scale.store.output import resolve_url
 from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenArrays, TokenPart
 from satg_scale.tokens.arrays import part_names
@@ -32,7 +32,7 @@ class StoredRun:
                 f"{url} holds no finished run. Give the --out of satg run or satg train."
             )
         Folder(url, record["checksums"]).read(f"model/{RECORD}")  # This refuses another's model.
-        if not files.exists(store := resolved(url, record["store"])):
+        if not files.exists(store := resolve_url(url, record["store"])):
             raise StoreError(
                 f"{url} was trained on {store}, which is gone. If it has moved, run the same satg "
                 "train command with its new place; nothing is trained again."
@@ -42,7 +42,7 @@ class StoredRun:
             raise run._changed()
         if TARGETS not in record["stages"]:
             return run
-        folder, manifest = stored(url, TARGETS)
+        folder, manifest = open_stage(url, TARGETS)
         codes, values = Table.open(folder, "codes"), Table.open(folder, "values")
         return replace(
             run, dataset=replace(run.dataset, labels=codes, values=values, **manifest.facts)
@@ -51,8 +51,10 @@ class StoredRun:
     def stage(self, name: str) -> tuple[Folder, Manifest]:
         """Open a stage that the run used, whether it lies with the run or in its store."""
         if name in self.record["tokens"]:
-            return stored(resolved(self.url, self.record["tokens"][name]).rpartition("/")[0], name)
-        return stored(self.url if name in self.record["stages"] else self.store, name)
+            return open_stage(
+                resolve_url(self.url, self.record["tokens"][name]).rpartition("/")[0], name
+            )
+        return open_stage(self.url if name in self.record["stages"] else self.store, name)
 
     def arrays(self, tag: str = "") -> tuple[TokenArrays, ...]:
         """Open the model's groups of tokens in one view."""

@@ -8,7 +8,7 @@ from satg_scale.data.base import Metadata, Source
 from satg_scale.engine import Progress, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
-from satg_scale.graph.dataset import PARTS, RECORDS
+from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
 from satg_scale.graph.split import fractions_of
 from satg_scale.pipeline import results
 from satg_scale.pipeline.command import Command, command
@@ -20,7 +20,7 @@ from satg_scale.pipeline.precompute import store_tokens
 from satg_scale.pipeline.predictions import write_predictions
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.settings import Settings
-from satg_scale.store import files, read_index, stored
+from satg_scale.store import files, open_stage, read_index
 from satg_scale.store.output import output_url, store_settings
 from satg_scale.store.ownership import PREDICTIONS
 
@@ -42,11 +42,11 @@ def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[
         workspace = job.workspace
         if workspace.url != store and read_index(workspace.url).get("store"):
             raise InputError(f"{workspace.url} holds tokens of its own. Choose another --out.")
-        job.start_engine(Metadata(**stored(store, "nodes")[1].facts))
-        for name, title in PARTS.items():
-            workspace.borrow(name, title)
-        if workspace.lends(RECORDS):
-            workspace.borrow(RECORDS, "edge records")
+        job.start_engine(Metadata(**open_stage(store, "nodes")[1].facts))
+        for name, title in STAGE_TITLES.items():
+            workspace.open_from_store(name, title)
+        if workspace.store_has(RECORDS):
+            workspace.open_from_store(RECORDS, "edge records")
         return _train_seeds(job, Dataset.open(store))
 
 
@@ -56,7 +56,7 @@ def _train_seeds(job: Command, dataset: Dataset) -> dict[str, Any]:
     first, others = prepared.settings.train.seed, []
     for seed in range(first + 1, first + prepared.settings.train.repeats):
         workspace.progress.say(f"Seed {seed}")
-        below = workspace.below(f"repeats/{seed}")
+        below = workspace.subfolder(f"repeats/{seed}")
         others.append(_train_seed(job.kind, below, prepared.for_seed(seed), []))
     if others:
         workspace.progress.say(f"Seed {first}")
@@ -85,7 +85,7 @@ def _train_seed(
         return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
     experiment.check()
-    workspace.withdraw_results()
+    workspace.remove_results()
     if results.finished(workspace, "model", fingerprints):
         head, training = open_model(workspace.url).head, read_index(workspace.url)["model"]["fit"]
         head = replace(head, task=experiment.task.restored(head.task.fitted))

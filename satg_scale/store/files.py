@@ -58,7 +58,7 @@ def is_local(filesystem: fsspec.AbstractFileSystem) -> bool:
     return isinstance(filesystem, LocalFileSystem)
 
 
-def is_failure(error: BaseException) -> bool:
+def is_storage_error(error: BaseException) -> bool:
     """Return whether storage raised this error. Not all of an object store's are OSErrors."""
     return isinstance(error, OSError) or f"{type(error).__module__}.".startswith(_CLIENT_PACKAGES)
 
@@ -81,7 +81,7 @@ def accessing(
     try:
         yield locate(url)
     except Exception as error:
-        if isinstance(error, expected) or not is_failure(error):
+        if isinstance(error, expected) or not is_storage_error(error):
             raise
         raise storage_error(url, error) from error
 

@@ -28,7 +28,7 @@ def count_traffic(kind: str, size: int) -> None:
     traffic.get(Counter())[kind] += size
 
 
-def damage(url: str, state: str) -> DamageError:
+def damage_error(url: str, state: str) -> DamageError:
     return DamageError(f"{url} is {state}. Run the command that made it again, to rebuild it.")
 
 
@@ -48,7 +48,7 @@ class Folder:
         try:
             data = files.read(f"{self.url}/{name}")
         except FileNotFoundError:
-            raise damage(f"{self.url}/{name}", "missing") from None
+            raise damage_error(f"{self.url}/{name}", "missing") from None
         self._check(name, data)
         return data
 
@@ -58,7 +58,7 @@ class Folder:
         try:
             size = files.read_into(f"{self.url}/{name}", buffer)
         except FileNotFoundError:
-            raise damage(f"{self.url}/{name}", "missing") from None
+            raise damage_error(f"{self.url}/{name}", "missing") from None
         self._check(name, buffer[:size])
 
     def read_edges(self, name: str, target: np.ndarray) -> None:
@@ -104,4 +104,4 @@ class Folder:
     def _check(self, name: str, data: files.Bytes) -> None:
         count_traffic("read", len(data))
         if files.checksum(data) != self.checksums.get(name):
-            raise damage(f"{self.url}/{name}", "damaged")
+            raise damage_error(f"{self.url}/{name}", "damaged")

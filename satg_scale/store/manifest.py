@@ -42,7 +42,7 @@ class Manifest:
         files.write_json(f"{url}/{MANIFEST}", group)
 
 
-def stored(url: str, name: str) -> tuple[Folder, Manifest]:
+def open_stage(url: str, name: str) -> tuple[Folder, Manifest]:
     """Open a complete stage for reading, or raise a DamageError."""
     url = f"{url}/{name}.zarr"
     manifest = Manifest.read(url)
@@ -63,7 +63,7 @@ def mark_for_recheck(url: str) -> None:
 
 
 @contextmanager
-def distrusting(stages: Iterable[str]) -> Iterator[None]:
+def recheck_on_damage(stages: Iterable[str]) -> Iterator[None]:
     """Have the next run check every file of these stages, if the block finds damage."""
     try:
         yield

@@ -57,13 +57,13 @@ def store_settings(url: str) -> dict[str, Any]:
     return store["settings"]
 
 
-def resolved(folder: str, recorded: str) -> str:
+def resolve_url(folder: str, recorded: str) -> str:
     """Return the absolute form of a URL in a folder's index, which may start from "."."""
     return folder + recorded[1:] if recorded.startswith(".") else recorded
 
 
 @contextmanager
-def claim(url: str, stages: Iterable[str], say: Callable[[str], None]) -> Iterator[Lease]:
+def claim_folder(url: str, stages: Iterable[str], say: Callable[[str], None]) -> Iterator[Lease]:
     """Hold a folder for one run, unless the run could replace something that satg did not write."""
     filesystem, path = files.locate(url)
     if files.is_local(filesystem) and filesystem.isfile(path):
@@ -126,7 +126,7 @@ def _undo_ingest(url: str, stages: list[str]) -> None:
 
 
 @contextmanager
-def temporary(url: str) -> Iterator[str]:
+def temporary_folder(url: str) -> Iterator[str]:
     """Yield a folder to work in, and then remove it. After an interruption it is kept."""
     resumed = (read_if_intact(f"{url}/{INDEX}") or {}).get("temporary")
     if not resumed:

@@ -5,7 +5,7 @@ from typing import Any
 
 from satg_scale.errors import InputError
 from satg_scale.store import files
-from satg_scale.store.folder import damage
+from satg_scale.store.folder import damage_error
 from satg_scale.store.migrations import FORMAT, upgrade
 
 
@@ -32,13 +32,13 @@ def read_sealed(url: str, within: str | None = None) -> dict[str, Any] | None:
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError):
-        raise damage(url, "damaged") from None
+        raise damage_error(url, "damaged") from None
     if newer:
         raise InputError(
             f"{url} has format {version}, and this satg-scale reads up to format {FORMAT}. "
             "Upgrade satg-scale."
         )
     if checksum != files.fingerprint(record):
-        raise damage(url, "damaged")
+        raise damage_error(url, "damaged")
     del record["format"]
     return upgrade(url, record, version)

@@ -5,7 +5,7 @@ import re
 from satg_scale.errors import DamageError
 from satg_scale.store import files
 from satg_scale.store.folder import Folder
-from satg_scale.store.manifest import mark_for_recheck, stored
+from satg_scale.store.manifest import mark_for_recheck, open_stage
 from satg_scale.store.output import read_index
 from satg_scale.store.ownership import INDEX, read_if_intact
 from satg_scale.store.sealed import read_sealed
@@ -19,7 +19,7 @@ def verify(url: str) -> tuple[int, list[str]]:
         folders, stages, problems = [], [], [str(error)]
     for name in dict.fromkeys(stages):
         try:
-            folder, _ = stored(url, name)
+            folder, _ = open_stage(url, name)
             folders.append(folder)
         except DamageError as error:
             problems.append(str(error))

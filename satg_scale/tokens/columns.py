@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, in_threads, once
+from satg_scale.engine import Budget, in_threads, load_once
 from satg_scale.kernels.csr import NumbaBlock
 from satg_scale.store import Table
 
@@ -46,7 +46,7 @@ class ColumnRange:
     def load(self, budget: Budget) -> Any:
         """Return these columns of every row as a block, which all of a task's threads share."""
         like = self.tables[0]
-        return once(like.name, partial(load_block, like, self.width, self.read, budget))
+        return load_once(like.name, partial(load_block, like, self.width, self.read, budget))
 
 
 def load_block(like: Table, width: int, read: Callable[[int], np.ndarray], budget: Budget) -> Any:

@@ -44,7 +44,7 @@ def token_cost(group: TokenGroup, problem: ProblemSize) -> Cost:
     return replace(
         operator.cost(group, problem),
         stage=operator.title(group),
-        kept=problem.padded * (tokens * token_bytes + 4),
+        kept=problem.padded_examples * (tokens * token_bytes + 4),
         files=problem.example_chunks * (tokens + 2),
     )
 
@@ -94,9 +94,9 @@ def _finished_nodes(
     workspace: Workspace, name: str, recipe: dict[str, Any], keys: Table
 ) -> np.ndarray | None:
     """Return a mask of the nodes in a finished part, if this recipe made it."""
-    urls = [workspace.store, workspace.url] if workspace.lends(name) else [workspace.url]
+    urls = [workspace.store, workspace.url] if workspace.store_has(name) else [workspace.url]
     for url in urls:
-        if manifest := workspace.finished(name, url):
+        if manifest := workspace.complete_manifest(name, url):
             with suppress(DamageError):
                 nodes = Examples.open(Folder(f"{url}/{name}.zarr", manifest.checksums), keys).mask()
                 if manifest.fingerprint == files.fingerprint(_with_nodes(recipe, nodes)):

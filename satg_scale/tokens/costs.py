@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from satg_scale.engine import Cost, Demand
+from satg_scale.engine import Cost, MemoryModel
 from satg_scale.graph import Path, ProblemSize
 from satg_scale.tokens.propagation import tails
 
@@ -21,7 +21,7 @@ def pooling_nanoseconds(rows: int, row_bytes: int, pooled: float) -> float:
 
 def sliced_cost(
     problem: ProblemSize,
-    demand: Demand,
+    demand: MemoryModel,
     *,
     pooled_rows: float,
     moved_rows: float,
@@ -29,7 +29,7 @@ def sliced_cost(
     output_bytes: int,
 ) -> Cost:
     """Estimate a job whose every slice pools and moves so many rows, and reads so many edges."""
-    slicing, budget = demand.fit(problem.engine), problem.engine.whole(1)
+    slicing, budget = demand.fit(problem.engine), problem.engine.machine_budget(1)
     widths = [columns.stop - columns.start for columns in slicing.slices]
     times = [
         pooling_nanoseconds(problem.nodes, width * demand.itemsize, pooled_rows)
@@ -41,8 +41,8 @@ def sliced_cost(
     joined = output_bytes if len(widths) > 1 else 0
     return Cost(
         seconds=busiest / 1e9 / slicing.threads + problem.seconds(3 * joined * READ_BYTE_NS),
-        least=demand.memory(demand.narrowest, 1, budget),
-        most=demand.memory(max(widths), slicing.threads, budget),
+        min_memory=demand.memory(demand.min_columns, 1, budget),
+        memory=demand.memory(max(widths), slicing.threads, budget),
         scratch=joined,
         read=len(widths) * edge_bytes + joined,
         edges=len(widths) * edge_bytes,
@@ -64,15 +64,15 @@ def propagation_demand(
     itemsize: int,
     source_bytes: int,
     entry_bytes: int = 4,
-) -> Demand:
+) -> MemoryModel:
     """A row of the signal takes `source_bytes` as it is read, and an edge takes `entry_bytes`."""
-    return Demand(
+    return MemoryModel(
         width=width,
         itemsize=itemsize,
         resident=problem.nodes * tables_held(paths),
         nodes=problem.nodes,
-        each=entry_bytes * max(problem.entries) + problem.chunk_rows * (source_bytes + 32),
-        each_column=10 * problem.chunk_rows,
+        per_thread=entry_bytes * max(problem.entries) + problem.chunk_rows * (source_bytes + 32),
+        per_thread_column=10 * problem.chunk_rows,
     )
 
 
@@ -84,7 +84,7 @@ def edge_passes(problem: ProblemSize, paths: Sequence[Path]) -> float:
 
 
 def propagation_cost(
-    problem: ProblemSize, demand: Demand, paths: Sequence[Path], entries: float
+    problem: ProblemSize, demand: MemoryModel, paths: Sequence[Path], entries: float
 ) -> Cost:
     """Estimate a dense propagation along relations that have so many entries each."""
     passes = edge_passes(problem, paths)
@@ -94,5 +94,5 @@ def propagation_cost(
         pooled_rows=passes * entries,
         moved_rows=(passes + 1) * problem.nodes,
         edge_bytes=int(4 * passes * entries),
-        output_bytes=len(paths) * problem.padded * demand.width * demand.itemsize,
+        output_bytes=len(paths) * problem.padded_examples * demand.width * demand.itemsize,
     )

@@ -7,8 +7,8 @@ import numpy as np
 
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
-from satg_scale.store import Manifest, read_index, stored
-from satg_scale.store.manifest import distrusting
+from satg_scale.store import Manifest, open_stage, read_index
+from satg_scale.store.manifest import recheck_on_damage
 from satg_scale.store.output import store_settings
 from satg_scale.store.ownership import stage_kind
 from satg_scale.tokens.arrays import TokenArrays, TokenPart, part_names
@@ -22,7 +22,7 @@ class StoredTokens:
         stages = read_index(url)["store"]["stages"]
         first = next((name for name in stages if stage_kind(name) == "shells"), None)
         self._url, self._dataset = url, Dataset.open(url)
-        self.methods: list[str] = stored(url, first)[1].facts["methods"] if first else []
+        self.methods: list[str] = open_stage(url, first)[1].facts["methods"] if first else []
         """For each hop from 1, "exact" or "sketch"."""
         self._arrays = TokenArrays("shells", self._open_parts(first) if first else ())
 
@@ -51,16 +51,16 @@ class StoredTokens:
                 f"{self._dataset.ids.take(absent[:1])[0]!r}. Run satg precompute into it again, "
                 "with --score all or a file of their ids: it computes only what is missing."
             )
-        with distrusting(part.folder.url for part in self._arrays.parts):
+        with recheck_on_damage(part.folder.url for part in self._arrays.parts):
             *means, counts = self._arrays.take(nodes, [*range(len(self.methods) + 2), -1])
         return np.stack(means, axis=1, dtype=np.float32), counts
 
     def _open_parts(self, first: str) -> tuple[TokenPart, ...]:
         """Open the first stage of shells, and those that the same recipe added to it."""
-        recipe, parts = stored(self._url, first)[1].facts.get("recipe"), []
+        recipe, parts = open_stage(self._url, first)[1].facts.get("recipe"), []
         for name in part_names(first):
             manifest = Manifest.read(f"{self._url}/{name}.zarr")
             if not (manifest and manifest.complete and manifest.facts.get("recipe") == recipe):
                 break
-            parts.append(TokenPart.open(*stored(self._url, name), self._dataset.graph.keys))
+            parts.append(TokenPart.open(*open_stage(self._url, name), self._dataset.graph.keys))
         return tuple(parts)

@@ -14,9 +14,9 @@ from satg_scale.graph import ProblemSize, View
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker
 from satg_scale.graph.links import Links
 from satg_scale.kernels import overlap
-from satg_scale.kernels.contrastive import unit
+from satg_scale.kernels.contrastive import normalise_rows
 from satg_scale.kernels.half import to_float16, to_float32
-from satg_scale.kernels.overlap import Lists, shared
+from satg_scale.kernels.overlap import WeightedLists, common_neighbour_sums
 from satg_scale.store import Table
 from satg_scale.tokens.arrays import TokenArrays
 from satg_scale.tokens.layout import Layout, TokenGroup, numbered
@@ -128,15 +128,15 @@ class PairSequences:
         two_steps = None if self.links.symmetric else walker.second_step(sources, one_step)
         by_target, done = np.argsort(pairs[:, 1], kind="stable"), 0
         for chunk, within in graph.keys.by_chunk(pairs[by_target, 1]):
-            target_lists = Lists(graph.read(chunk), graph.weights(chunk))
+            target_lists = WeightedLists(graph.read(chunk), graph.weights(chunk))
             targets, target_places = np.unique(within, return_inverse=True)
             target_ends = self._ends(targets + graph.keys.span(chunk).start, degree)
             for start in range(0, len(within), _BATCH_PAIRS):
                 batch = slice(start, min(start + _BATCH_PAIRS, len(within)))
                 here = by_target[done + batch.start : done + batch.stop]
                 compared = source_places[here], target_lists, within[batch], degree
-                near = shared(one_step, *compared)
-                far = shared(two_steps, *compared) if two_steps else near
+                near = common_neighbour_sums(one_step, *compared)
+                far = common_neighbour_sums(two_steps, *compared) if two_steps else near
                 one = source_ends.take(source_places[here])
                 other = target_ends.take(target_places[batch])
                 baselines[here] = self._baselines(one, other, near)
@@ -181,7 +181,7 @@ class PairSequences:
         `near` holds sums over the common neighbours, and `far` over the paths of three steps.
         """
         degrees, count = np.c_[one.degree, other.degree], near[:, overlap.COUNT]
-        sums = near[:, [overlap.COUNT, overlap.ADAMIC_ADAR, overlap.RESOURCES]]
+        sums = near[:, [overlap.COUNT, overlap.ADAMIC_ADAR, overlap.RESOURCE_ALLOCATION]]
         shares = count[:, None] / np.maximum(np.c_[degrees, degrees.sum(axis=1) - count], 1)
         yield "common neighbours", np.c_[count > 0, np.log1p(sums * (1, 4, 32)), 2 * shares**0.5]
         if self.links.relations.directed:
@@ -202,7 +202,7 @@ class PairSequences:
 
 def _compare_features(one: np.ndarray, other: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     gaps = np.linalg.norm(one[:, 0] - other[:, 0], axis=1) / np.sqrt(one.shape[2])
-    product = unit(one.sum(axis=1)) * unit(other.sum(axis=1))
+    product = normalise_rows(one.sum(axis=1)) * normalise_rows(other.sum(axis=1))
     lengths = [np.sqrt(np.einsum("ntc,ntc->nt", end, end)) + 1e-6 for end in (one, other)]
     cosines = one @ other.swapaxes(1, 2) / lengths[0][:, :, None] / lengths[1][:, None]
     similarities = np.c_[4 * _flattened(cosines), 4 * product.sum(axis=1), np.log(gaps + 0.01)]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from satg_scale.engine import Budget, Put, Stage, in_threads
+from satg_scale.engine import Budget, ChunkWriter, Stage, in_threads
 from satg_scale.graph import Examples, Path, Relation
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.half import scale_rows, to_float16, to_float32
@@ -66,7 +66,7 @@ class Propagation:
         examples: Examples,
     ) -> "Propagation":
         if len(relations) == 1 and not relations[0].weighted:
-            return cls(relations, paths, examples, examples.lists(stage, relations[0]))
+            return cls(relations, paths, examples, examples.adjacency(stage, relations[0]))
         return cls(relations, paths, examples)
 
     def run(self, stepper: Stepper, threads: int) -> None:
@@ -85,7 +85,7 @@ class Propagation:
         dtype: Any,
         read: Callable[[slice, int], np.ndarray],
         columns: slice,
-        put: Put,
+        put: ChunkWriter,
         budget: Budget,
     ) -> None:
         """Propagate one slice of a dense signal. `read` gives some columns of a chunk of it."""
@@ -156,7 +156,7 @@ class DenseStepper(Stepper):
     graph: Relation
     like: Table  # It gives the slice's rows, chunks, width and type.
     read: Callable[[int], np.ndarray]
-    put: Put
+    put: ChunkWriter
     budget: Budget
 
     def start(self) -> Any:

@@ -11,7 +11,7 @@ from stores import contents
 
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.graph import Dataset, statistics
-from satg_scale.kernels.scaling import MOMENTS, apply_scaler, carry_scaler, summarise
+from satg_scale.kernels.scaling import MOMENTS, adapt_scaler, apply_scaler, summarise
 from satg_scale.settings import Settings
 
 NODES = 3000
@@ -126,7 +126,7 @@ def test_a_model_fitted_on_plain_moments_keeps_its_scaling(local, tmp_path):
     dataset, cast = Dataset.open(str(tmp_path)), features.astype(np.float32)
     before = {"mean": cast.mean(axis=0).tolist(), "largest": abs(cast).max(axis=0).tolist()}
     saved = {"centre": before["mean"], "scale": cast.std(axis=0).tolist()}
-    carried = json.loads(json.dumps(carry_scaler(saved, before, dataset.statistics)))
+    carried = json.loads(json.dumps(adapt_scaler(saved, before, dataset.statistics)))
     assert {"shift", "low"} <= carried.keys()
     found = apply_scaler(dataset.features.load(), carried)
     np.testing.assert_array_equal(found, apply_scaler(cast, saved))

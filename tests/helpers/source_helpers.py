@@ -12,7 +12,7 @@ from scipy import sparse
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.settings import Settings
 
-PARTS = ("edges", "features", "labels")
+STAGE_TITLES = ("edges", "features", "labels")
 
 
 def chosen(source, features=None, labels=None, saved=None, **settings):
@@ -52,11 +52,11 @@ def pairs(edges):
 
 def fingerprints(source, **given):
     located = chosen(source, **given)
-    return {part: located.fingerprint(part) for part in PARTS}
+    return {part: located.fingerprint(part) for part in STAGE_TITLES}
 
 
 def changed(before, after):
-    return {part for part in PARTS if before[part] != after[part]}
+    return {part for part in STAGE_TITLES if before[part] != after[part]}
 
 
 def random_graph(nodes=60, edges=300):

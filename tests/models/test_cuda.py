@@ -7,7 +7,7 @@ from graphs import communities, run_on, tokens_of
 
 from satg_scale import SatgError
 from satg_scale.data.encoders import text_model
-from satg_scale.engine.gpu import gpu_bytes, gpu_memory
+from satg_scale.engine.gpu import gpu_bytes, gpu_memory_guard
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -37,10 +37,10 @@ def test_batches_of_70_000_rows_train_and_score(tmp_path, monkeypatch):
 
 
 def test_running_out_of_memory_is_put_into_words_and_the_memory_given_back():
-    with gpu_memory():
+    with gpu_memory_guard():
         pass
     before = torch.cuda.memory_reserved()
-    with pytest.raises(SatgError, match="GPU ran out of memory"), gpu_memory():
+    with pytest.raises(SatgError, match="GPU ran out of memory"), gpu_memory_guard():
         torch.empty(2**30, device="cuda")
         torch.empty(2**40, device="cuda")
     assert torch.cuda.memory_reserved() == before

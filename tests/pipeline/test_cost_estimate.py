@@ -8,6 +8,7 @@ from satg_scale import InputError
 from satg_scale.engine import LocalEngine
 from satg_scale.graph import Hop, ProblemSize
 from satg_scale.pipeline.estimate import CostEstimate
+from satg_scale.pipeline.kinds import kind_of
 from satg_scale.report.plan import describe_costs, describe_plan
 from satg_scale.settings import Settings
 from satg_scale.store import chunk_rows_for
@@ -30,7 +31,7 @@ def huge(method="sketch", **chosen):
         train=10**6,
         hops=hops,
     )
-    return CostEstimate(problem)
+    return CostEstimate.of(kind_of("classify"), problem)
 
 
 def test_a_plan_for_100_million_nodes_has_files_of_tens_of_megabytes():

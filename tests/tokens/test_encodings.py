@@ -4,7 +4,7 @@ import torch
 from graphs import adjacency, communities, tokens_of, undirected
 from torch.nn.functional import normalize
 
-from satg_scale.kernels.contrastive import contrastive_loss, unit
+from satg_scale.kernels.contrastive import contrastive_loss, normalise_rows
 from satg_scale.tokens.signals import positives
 
 
@@ -18,7 +18,8 @@ def dense_equation_3(z, others, gamma, counted, tau):
 def test_loss_and_gradient_equal_autograd_on_the_dense_equation():
     random = np.random.default_rng(0)
     own, positives, negatives = (
-        unit(random.normal(size=shape)).astype("f4") for shape in ((6, 5), (6, 4, 5), (9, 5))
+        normalise_rows(random.normal(size=shape)).astype("f4")
+        for shape in ((6, 5), (6, 4, 5), (9, 5))
     )
     valid = random.random((6, 4)) < 0.7
     valid[:, 0] = True
@@ -36,7 +37,7 @@ def test_loss_and_gradient_equal_autograd_on_the_dense_equation():
 
 
 def test_a_row_without_positives_stays_where_it_is():
-    vectors = unit(np.random.default_rng(0).normal(size=(3, 4))).astype("f4")
+    vectors = normalise_rows(np.random.default_rng(0).normal(size=(3, 4))).astype("f4")
     loss, gradient = contrastive_loss(
         vectors, vectors[:, None], np.zeros((3, 1), bool), vectors, 0.2
     )

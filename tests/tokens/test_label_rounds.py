@@ -18,7 +18,10 @@ pytestmark = pytest.mark.usefixtures("quick_runs")
 
 def test_the_gradient_is_autograd_s():
     random = np.random.default_rng(0)
-    weights, inputs = random.normal(size=perceptron.size_of(5, 3)), random.normal(size=(20, 5))
+    weights, inputs = (
+        random.normal(size=perceptron.parameter_count(5, 3)),
+        random.normal(size=(20, 5)),
+    )
     targets, pull = np.eye(3)[random.integers(3, size=20)], random.random(20)
     for logits in (False, True):
         leaf = torch.tensor(weights, requires_grad=True)
@@ -27,7 +30,7 @@ def test_the_gradient_is_autograd_s():
         truth = torch.tensor(targets)
         losses = -truth * out.log_softmax(dim=1) if logits else (out - truth) ** 2 / 2
         (losses.sum(dim=1) @ torch.tensor(pull)).backward()
-        found = perceptron.gradient_of(weights, inputs, targets, pull, logits)
+        found = perceptron.loss_gradient(weights, inputs, targets, pull, logits)
         np.testing.assert_allclose(found, leaf.grad, atol=1e-9)
 
 

@@ -19,7 +19,7 @@ from histories import (
 from stores import contents
 
 from satg_scale.data.tables import batches
-from satg_scale.engine import Demand, Slicing
+from satg_scale.engine import MemoryModel, Slicing
 from satg_scale.kernels.hashing import draws
 from satg_scale.tokens.operators.walk import mean_labels
 
@@ -165,7 +165,7 @@ def test_row_order_and_memory_change_no_byte(tmp_path, monkeypatch, timed):
     options |= {"label_time_column": "time" if timed else None, "shells": "sketch", **TOKENS_ONLY}
     first = run(tmp_path / "whole", edges=edges, nodes=nodes, labels=labels, workers=1, **options)
 
-    monkeypatch.setattr(Demand, "fit", lambda demand, *_: Slicing(demand.width, 8, 8, 2, 1))
+    monkeypatch.setattr(MemoryModel, "fit", lambda demand, *_: Slicing(demand.width, 8, 8, 2, 1))
     monkeypatch.setattr(mean_labels, "_slicing", lambda size, _: Slicing(size.classes, 1, 1, 2, 1))
     monkeypatch.setattr(batches, "STREAM_ROWS", 2000)
     tables = {"edges": edges, "nodes": nodes, "labels": labels}

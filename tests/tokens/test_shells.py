@@ -86,7 +86,7 @@ def test_walk_tokens_are_powers_of_the_normalised_adjacency(tmp_path):
 @given(st.lists(st.integers(0, 40), max_size=8), st.integers(1, 9))
 def test_cut_bags_keep_their_members(sizes, piece):
     bags = CSR.of(np.array(sizes, int), np.zeros(sum(sizes), np.int32))
-    pieces, firsts = bags.cut(piece)
+    pieces, firsts = bags.split_rows(piece)
     assert (pieces.sizes <= piece).all()
     results = np.zeros((len(pieces.sizes), 1), np.float32)
     block_of(np.ones((1, 1), np.float16)).pool(pieces, results)

@@ -6,8 +6,13 @@ from graphs import adjacency, block_of, random_graph, searched, tokens_of, undir
 
 import satg_scale
 from satg_scale.kernels.csr import CSR
-from satg_scale.kernels.hashing import draws, keys_of
-from satg_scale.kernels.sketch import deal, expected_error, first_sketches, sample_shells
+from satg_scale.kernels.hashing import draws, hash_strings
+from satg_scale.kernels.sketch import (
+    expected_error,
+    hash_partition,
+    initial_sketches,
+    sample_shells,
+)
 from satg_scale.report.plan import describe_plan
 
 
@@ -16,7 +21,7 @@ def test_keys_are_fnv1a_then_splitmix64():
     value = 0xAF63DC4C8601EC8C
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         value = (value ^ value >> shift) * factor % 2**64
-    assert keys_of(np.array([0, 1]), np.frombuffer(b"a", np.uint8)).tolist() == [value]
+    assert hash_strings(np.array([0, 1]), np.frombuffer(b"a", np.uint8)).tolist() == [value]
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +39,8 @@ def arxiv(data):
 def sketched(matrix, sample, slots, seed):
     """The sampled nodes' shell samples and sizes at hops 2 and 3."""
     nodes, graph = matrix.shape[0], CSR(matrix.indptr.astype("i8"), matrix.indices.astype("i4"))
-    dealt = deal(draws(np.arange(nodes, dtype=np.uint64), "sketch", seed), slots)
-    sketches = [first_sketches(np.argsort(dealt.rows), dealt.starts, np.uint16)]
+    dealt = hash_partition(draws(np.arange(nodes, dtype=np.uint64), "sketch", seed), slots)
+    sketches = [initial_sketches(np.argsort(dealt.rows), dealt.starts, np.uint16)]
     for _ in range(3):
         sketches.append(sketches[-1].copy())
         block_of(sketches[-2]).pool(graph, sketches[-1])
@@ -61,7 +66,7 @@ def test_samples_on_arxiv_lie_in_their_shells_and_their_means_converge(arxiv):
     for slots in (16, 64, 256):
         bags, _ = sketched(matrix, sample, slots, 0)[1]
         drawn = sp.csr_array(
-            (np.ones(len(bags.members)), bags.members, bags.offsets), shells[1].shape
+            (np.ones(len(bags.indices)), bags.indices, bags.offsets), shells[1].shape
         )
         assert (drawn * shells[1]).sum() == drawn.sum()
         means = [rows @ values / np.maximum(rows.sum(1), 1)[:, None] for rows in (drawn, shells[1])]

@@ -15,10 +15,10 @@ from stores import contents, flip_a_bit
 
 import satg_scale
 from satg_scale import StoreError, open_tokens
-from satg_scale.engine import Demand, LocalEngine, Slicing, Stage, slices
+from satg_scale.engine import LocalEngine, MemoryModel, Slicing, Stage, slices
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Resources
-from satg_scale.store import Folder, stored
+from satg_scale.store import Folder, open_stage
 from satg_scale.tokens.operators.shell import samples
 from satg_scale.tokens.operators.walk import symmetric_labels
 from satg_scale.tokens.signals import positives, whole_rows
@@ -40,7 +40,7 @@ def narrow(monkeypatch, columns):
         return written
 
     monkeypatch.setattr(
-        Demand, "fit", lambda d, *_: Slicing(d.width, min(columns, d.width), columns, 3, 1)
+        MemoryModel, "fit", lambda d, *_: Slicing(d.width, min(columns, d.width), columns, 3, 1)
     )
     monkeypatch.setattr(
         symmetric_labels, "_slicing", lambda _, reach, hops: Slicing(len(reach), 2, 1, 3, 1)
@@ -137,7 +137,7 @@ def test_a_budget_too_small_to_hold_a_table_gives_the_same_bytes(tmp_path, monke
 def encode(out, graph=GRAPH, **chosen):
     """The encodings' stored bytes, and how many were read to make them."""
     satg_scale.precompute(graph[0], out, **{"hops": 0, "walk_hops": 0, "pe_rounds": 2} | chosen)
-    hosts = stored(str(out), "encodings")[1].cost["hosts"]
+    hosts = open_stage(str(out), "encodings")[1].cost["hosts"]
     return zarr.open(out / "encodings.zarr/values")[:].tobytes(), hosts["driver"]["read"]
 
 
@@ -203,29 +203,34 @@ def test_a_model_s_encodings_reach_a_later_graph_in_slices(tmp_path, monkeypatch
 
 def test_the_drivers_bytes_count_against_the_budget():
     engine = LocalEngine(Resources(memory="65MiB", workers=1))
-    demand = Demand(width=32, itemsize=2, resident=2**20)
-    assert demand.fit(engine).most == 32
-    assert replace(demand, nodes=2**20).fit(engine).most == 16
+    demand = MemoryModel(width=32, itemsize=2, resident=2**20)
+    assert demand.fit(engine).max_columns == 32
+    assert replace(demand, nodes=2**20).fit(engine).max_columns == 16
 
 
 @given(st.integers(1, 400), st.sampled_from([2, 4]), st.integers(17, 2000), st.integers(1, 9))
 def test_slices_cover_the_columns_within_the_budget(width, itemsize, megabytes, machines):
     engine = LocalEngine(Resources(memory=f"{megabytes}MiB", workers=4))
     engine.machines = machines
-    demand = Demand(width=width, itemsize=itemsize, resident=2**20, each=2**19, each_column=2**12)
+    demand = MemoryModel(
+        width=width, itemsize=itemsize, resident=2**20, per_thread=2**19, per_thread_column=2**12
+    )
     slicing = demand.fit(engine)
     assert [column for cut in slicing.slices for column in range(width)[cut]] == [*range(width)]
     for cut in slicing.slices:
-        needs = demand.memory(cut.stop - cut.start, slicing.threads, engine.whole(1))
+        needs = demand.memory(cut.stop - cut.start, slicing.threads, engine.machine_budget(1))
         assert 0 < needs <= engine.memory and cut.stop > cut.start
 
 
 def test_on_a_gpu_its_memory_sizes_the_slice_and_the_hosts_does_not():
-    demand, widths = Demand(width=160, itemsize=2, resident=2 * 111_000_000, each=2**27), {}
+    demand, widths = (
+        MemoryModel(width=160, itemsize=2, resident=2 * 111_000_000, per_thread=2**27),
+        {},
+    )
     for host, gpu in (("1GiB", 80), ("512GiB", 80), ("512GiB", 24)):
         engine = LocalEngine(Resources(memory=host, backend="cuda"))
         engine.gpu_bytes = gpu * 2**30
-        widths[host, gpu] = demand.fit(engine).most
+        widths[host, gpu] = demand.fit(engine).max_columns
     assert list(widths.values()) == [64, 64, 16]
 
 

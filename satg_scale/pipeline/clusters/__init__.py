@@ -8,7 +8,7 @@ from satg_scale.data.base import UNLABELLED
 from satg_scale.engine import Cost, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize
-from satg_scale.graph.examples import wanted_cases
+from satg_scale.graph.examples import wanted_examples
 from satg_scale.models.centroids import axis_count
 from satg_scale.models.costs import TASK_LIBRARY_BYTES, kmeans_cost
 from satg_scale.pipeline.clusters import explanation
@@ -43,7 +43,7 @@ class UnlabelledNodes(NodeExamples):
             )
         if (count := problem.settings.train.clusters) is None:
             raise InputError("--task cluster needs --clusters K, the number of clusters to find.")
-        if count > problem.examples and not problem.later:
+        if count > problem.examples and not problem.inference:
             alternative = ", or use --score all" if problem.share < 1 else ""
             raise InputError(
                 f"--clusters {count} is more than the {problem.examples:,} node(s) to cluster. "
@@ -65,13 +65,13 @@ class UnlabelledNodes(NodeExamples):
 
     def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
         """No label trains, so a file of ids does not bring the labelled nodes with it."""
-        return wanted_cases(dataset, settings, visible or dataset.labels)
+        return wanted_examples(dataset, settings, visible or dataset.labels)
 
     def plan_tokens(self, problem: ProblemSize) -> tuple[TokenGroup, ...]:
         return tuple(group for group in super().plan_tokens(problem) if not belongs_to_run(group))
 
     def head_costs(self, problem: ProblemSize, layout: Layout) -> list[Cost]:
-        if problem.later:
+        if problem.inference:
             return [_assigning_cost(problem, layout)]
         fits = 2 if problem.features else 1  # The second is the baseline.
         return [cost(problem, layout).times(fits) for cost in (kmeans_cost, _assigning_cost)]
@@ -101,7 +101,11 @@ class UnlabelledNodes(NodeExamples):
 
 def _assigning_cost(problem: ProblemSize, layout: Layout) -> Cost:
     """Estimate assigning every example, and counting the edges between the clusters."""
-    settings, together, entries = problem.settings, problem.engine.together, sum(problem.entries)
+    settings, together, entries = (
+        problem.settings,
+        problem.engine.workers_per_machine,
+        sum(problem.entries),
+    )
     clusters, width = settings.train.clusters or 2, problem.width
     axes = axis_count(clusters)
     assigning = problem.example_rows * (layout.row_bytes + 20 * width + 8 * axes + 16 * clusters)
@@ -109,15 +113,15 @@ def _assigning_cost(problem: ProblemSize, layout: Layout) -> Cost:
         2 * problem.rows + 8 * max(problem.entries) + 24 * clusters * (clusters + problem.classes)
     )
     memory = max(assigning, counting) * together
-    read = problem.padded * layout.row_bytes // 2
+    read = problem.padded_examples * layout.row_bytes // 2
     work = read * READ_BYTE_NS + 4 * problem.examples * width * MOVE_VALUE_NS
     embeddings = 4 * axes * problem.examples if settings.train.embeddings else 0
     return Cost(
         stage="clusters",
         seconds=problem.seconds(work + entries * _COUNT_ENTRY_NS),
-        least=memory,
-        most=memory,
-        held=memory + together * TASK_LIBRARY_BYTES,
+        min_memory=memory,
+        memory=memory,
+        training_memory=memory + together * TASK_LIBRARY_BYTES,
         kept=problem.rows * (12 + settings.tokens.pe_dim) + embeddings,
         scratch=6 * problem.rows + embeddings,
         read=read + 4 * entries,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from satg_scale.engine import Workspace
-from satg_scale.engine.stage import balanced
+from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Dataset
 from satg_scale.store import Table
 
@@ -24,7 +24,7 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, workspace: Workspace, dataset: Dataset, clusters: Table, count: int) -> "Tally":
         """Count by each node's cluster. Nodes that are in none are left out."""
-        runs = balanced(clusters.chunks, dataset.graph.work, workspace.engine.workers)
+        runs = balanced_runs(clusters.chunks, dataset.graph.work, workspace.engine.workers)
         parts = workspace.engine.map(
             [partial(_count, dataset, clusters, count, run) for run in runs]
         )

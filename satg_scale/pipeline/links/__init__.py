@@ -8,9 +8,9 @@ import numpy as np
 from satg_scale.engine import Cost, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize
-from satg_scale.graph.holdout import WHOLE, Holdout, choose_holdout
+from satg_scale.graph.holdout import ALL_EDGES, Holdout, choose_holdout
+from satg_scale.graph.link_views import cut_views
 from satg_scale.graph.links import Links
-from satg_scale.graph.views import cut_views
 from satg_scale.pipeline.examples import Batches, ExampleKind, Experiment, Inference
 from satg_scale.pipeline.links import explanation
 from satg_scale.pipeline.links.costs import link_costs
@@ -50,7 +50,7 @@ class Pairs(ExampleKind):
     def check_problem(self, problem: ProblemSize) -> None:
         if problem.timed:
             raise InputError("--task link reads no labels. Leave out --label-time-column.")
-        if not (problem.edge_rows or problem.later):
+        if not (problem.edge_rows or problem.inference):
             raise InputError("The graph has no edges, so there are no links to learn from.")
 
     def check_training(
@@ -90,7 +90,7 @@ class Pairs(ExampleKind):
         inputs = replace(inputs, components=components, axes=projection.axes)
         if not links.relations.plain:
             (view,) = cut_views(
-                workspace, "link-graph", dataset, links, Holdout("random", (WHOLE,))
+                workspace, "link-graph", dataset, links, Holdout("random", (ALL_EDGES,))
             )
             inputs = replace(inputs, view=view)
         return {0: compute_tokens(workspace, groups, inputs)}

@@ -7,9 +7,9 @@ from satg_scale.engine import Cost
 from satg_scale.graph import ProblemSize
 from satg_scale.graph.candidates import candidate_count
 from satg_scale.graph.holdout import TRAINING_LINKS, fold_count
-from satg_scale.graph.link_samples import JUDGED_LINKS, JUDGED_SOURCES, NEGATIVES
+from satg_scale.graph.link_samples import EVALUATED_LINKS, EVALUATED_SOURCES, NEGATIVES
+from satg_scale.graph.link_views import edge_profile_width
 from satg_scale.graph.snapshot import records_memory
-from satg_scale.graph.views import edge_profile_width
 from satg_scale.models.costs import transformer_cost, trees_cost
 from satg_scale.pipeline.defaults import DEFAULT_TOP, with_training_sizes
 from satg_scale.pipeline.links.scoring import CHUNK_PAIRS
@@ -40,18 +40,18 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
         return Cost(
             stage=stage,
             seconds=problem.seconds(work),
-            least=task * engine.together,
-            most=min(task + row_bytes, engine.budget.memory) * engine.together,
+            min_memory=task * engine.workers_per_machine,
+            memory=min(task + row_bytes, engine.budget.memory) * engine.workers_per_machine,
             read=read,
         )
 
     sources = problem.examples if train.top else 0
     scores = replace(scoring("scores", 0, sources), kept=24 * sources * (train.top or 0))
-    if problem.later:
+    if problem.inference:
         return [whole, scores]
     training_links = int(_USUAL_TRAINING_SHARE * entries)
     rows = (1 + 2 * NEGATIVES) * min(training_links, TRAINING_LINKS)
-    held_out = min(entries // 3, 4 * JUDGED_LINKS)
+    held_out = min(entries // 3, 4 * EVALUATED_LINKS)
     settings = with_training_sizes(problem.settings, rows)
     pairs = replace(
         problem, settings=settings, train=rows, valid=rows // 4, classes=1, features=components
@@ -63,7 +63,7 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
         scoring("training rows", rows, 0),
         replace(training, read=(train.epochs or 1) * packed, scratch=views.kept + 2 * packed),
         trees_cost(replace(pairs, examples=held_out), layout),
-        scoring("evaluation", held_out, 2 * min(sources, JUDGED_SOURCES)),
+        scoring("evaluation", held_out, 2 * min(sources, EVALUATED_SOURCES)),
         scores,
     ]
     return [whole, *(cost.times(train.repeats) for cost in of_seed)]
@@ -78,8 +78,8 @@ def _view_cost(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> Cost:
     entry_bytes = 8 if problem.relations.directed else 4
     cutting = Cost(
         seconds=problem.seconds(entries * _CUT_ENTRY_NS),
-        least=task * problem.engine.together,
-        most=task * problem.engine.together,
+        min_memory=task * problem.engine.workers_per_machine,
+        memory=task * problem.engine.workers_per_machine,
         kept=entry_bytes * entries + problem.rows * (8 + 2 * edge_profile_width(problem.relations)),
         read=4 * entries,
         files=8 * problem.chunks,

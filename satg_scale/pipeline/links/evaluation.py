@@ -8,7 +8,7 @@ import numpy as np
 from satg_scale.data.readers.ogbl import LinkTestSet
 from satg_scale.engine import Workspace
 from satg_scale.graph.link_samples import draw_test_set, links_from, sample_sources
-from satg_scale.graph.links import among, pair_codes
+from satg_scale.graph.links import isin_sorted, pair_codes
 from satg_scale.pipeline.links.scoring import PairScorer
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks.link import mean_metrics, ogb_metrics, ranking_metrics
@@ -61,5 +61,7 @@ def _recalls(
     ranked = scorer.recommend(workspace, f"{split}-rankings", sources, top, scorer.rankings)
     best, true = ranked.targets.load(), links_from(scorer.sequences.view, sources)
     codes = pair_codes(np.column_stack([sources.repeat(best.shape[1]), best.ravel()]))
-    found = among(codes, pair_codes(true)).reshape(len(sources), scorer.rankings, top).sum(axis=2)
+    found = (
+        isin_sorted(codes, pair_codes(true)).reshape(len(sources), scorer.rankings, top).sum(axis=2)
+    )
     return found.T / np.unique(true[:, 0], return_counts=True)[1]

@@ -11,9 +11,9 @@ from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import View
 from satg_scale.graph.holdout import choose_holdout
+from satg_scale.graph.link_views import cut_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.plausibility import warnings
-from satg_scale.graph.views import cut_views
 from satg_scale.models import Head, TrainingSet
 from satg_scale.models.trees import Trees
 from satg_scale.models.values import mean_values, row_targets

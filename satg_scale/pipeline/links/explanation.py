@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from satg_scale.graph import Dataset, View
 from satg_scale.graph.candidates import CandidateWalker
+from satg_scale.graph.link_views import stored_views
 from satg_scale.graph.links import Links
-from satg_scale.graph.views import stored_views
 from satg_scale.pipeline.defaults import DEFAULT_TOP
 from satg_scale.pipeline.examples import Inference
 from satg_scale.pipeline.links.question import find_rows
@@ -99,7 +99,7 @@ def _find_source(dataset: Dataset, links: Links, node: str) -> int:
 def _given_targets(run: StoredRun, links: Links, source: int) -> np.ndarray | None:
     """Return the nodes that a run's predictions pair the source with, if there are any."""
     ids = run.dataset.ids
-    of_source = [("source", "=", ids.ascending(np.array([source]))[0])]
+    of_source = [("source", "=", ids.take_sorted(np.array([source]))[0])]
     with files.reading(f"{run.url}/{PREDICTIONS}") as file:
         names = pq.read_table(file, columns=["target"], filters=of_source)[0].unique()
     return find_rows(ids, run.url, names, links.types[1]) if len(names) else None

@@ -14,7 +14,7 @@ from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, Ids
 from satg_scale.graph.examples import listed_ids
-from satg_scale.graph.links import Links, joined
+from satg_scale.graph.links import Links, is_edge
 from satg_scale.pipeline.examples import Batches
 from satg_scale.pipeline.links.scoring import PairScorer, Recommendations, ranks_within
 from satg_scale.settings import Settings, TableOptions
@@ -58,7 +58,7 @@ class Question:
         )
         rows_of = partial(find_rows, ids, url)
         pairs = np.vstack([np.column_stack([*map(rows_of, ends, links.types)]) for ends in batches])
-        if existing := int(joined(pairs, dataset.graph).sum()):
+        if existing := int(is_edge(pairs, dataset.graph).sum()):
             warnings.append(
                 f"{existing:,} of the pairs are joined by an edge already, or name one node twice. "
                 "The model has learned from no such pair, so their scores mean little."
@@ -95,7 +95,7 @@ def _search(ids: Ids, names: pa.Array, node_type: str | None) -> np.ndarray:
     names = names.cast(pa.string())
     if not (ids.types and node_type):
         return ids.search(names)
-    exact = replace(ids, usual=None)
+    exact = replace(ids, default_type=None)
     rows = exact.search(pc.binary_join_element_wise(node_type, names, ":"))
     typed = (rows < 0) & np.asarray(pc.starts_with(names, f"{node_type}:"))
     return np.where(typed, exact.search(names), rows) if typed.any() else rows
@@ -127,7 +127,7 @@ def _tables(
     for pairs, lifts, ranks in batches():
         # Node 0 is added so that even an empty batch has ids of the right type.
         nodes, places = np.unique(np.append(pairs, 0), return_inverse=True)
-        names, ends = ids.ascending(nodes), places[:-1].reshape(-1, 2)
+        names, ends = ids.take_sorted(nodes), places[:-1].reshape(-1, 2)
         columns = {"source": names.take(ends[:, 0]), "target": names.take(ends[:, 1])}
         if ids.types:
             columns["source_type"], columns["target_type"] = map(ids.types_of, pairs.T)

@@ -7,7 +7,7 @@ import numpy as np
 
 from satg_scale.engine import Cost, Workspace
 from satg_scale.graph import Dataset, LabelHistory, ProblemSize, VisibleLabels
-from satg_scale.graph.examples import wanted_cases
+from satg_scale.graph.examples import wanted_examples
 from satg_scale.graph.split import choose_split, count_split
 from satg_scale.graph.targets import for_task
 from satg_scale.models.boosting import MOST_OUTPUTS
@@ -54,13 +54,13 @@ class LabelledNodes(NodeExamples):
         return inference_labels(workspace, model, dataset, saved, new_labels, settings)
 
     def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
-        return wanted_cases(dataset, settings, visible)
+        return wanted_examples(dataset, settings, visible)
 
     def head_costs(self, problem: ProblemSize, layout: Layout) -> list[Cost]:
-        if not (problem.train or problem.later):
+        if not (problem.train or problem.inference):
             return []
         sized = replace(problem, settings=with_training_sizes(problem.settings, problem.train))
-        if problem.later:
+        if problem.inference:
             return [scoring_cost(sized, layout)]
         if problem.settings.train.head == "trees":
             return [cost(sized, layout) for cost in (packing_cost, scoring_cost, trees_cost)]

@@ -51,7 +51,7 @@ class NodeExamples(ExampleKind):
         costs += [over_snapshots(group) for group in groups if not belongs_to_run(group)]
         if of_head := self.head_costs(problem, Layout(groups)):
             of_run = [over_snapshots(group) for group in groups if belongs_to_run(group)]
-            runs = 1 if problem.later else problem.settings.train.repeats
+            runs = 1 if problem.inference else problem.settings.train.repeats
             costs += [cost.times(runs) for cost in of_run + of_head]
         return costs
 

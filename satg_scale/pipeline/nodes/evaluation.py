@@ -10,9 +10,9 @@ import numpy as np
 from satg_scale.data.base import NONE, SPLITS, TEST, VALID
 from satg_scale.data.times import show_length, show_time
 from satg_scale.engine import Workspace
-from satg_scale.engine.stage import balanced
+from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Split
-from satg_scale.graph.timeline import cut_offs, snapshot_of
+from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_of
 from satg_scale.kernels.hashing import draws
 from satg_scale.models import Head, PredictOptions, TrainingSet
 from satg_scale.models.boosting import MOST_OUTPUTS, evaluated_rows
@@ -98,7 +98,7 @@ class Evaluator:
         """Evaluate validation and test: these `shares` of each split, or all of it."""
         chunks, engine = self.sequences.examples.like.chunks, self.workspace.engine
         evaluate = partial(_chunk_outcomes, self.sequences, self.split, task, scores_of, shares)
-        runs = balanced(chunks, [1] * len(chunks), engine.workers)
+        runs = balanced_runs(chunks, [1] * len(chunks), engine.workers)
         parts = engine.map([partial(evaluate, run) for run in runs])
         return {code: Outcomes.join([part[code] for part in parts]) for code in (VALID, TEST)}
 
@@ -168,7 +168,7 @@ def _chunk_outcomes(
 def _by_period(
     task: Any, outcomes: Outcomes, times: np.ndarray, clock: str
 ) -> list[dict[str, Any]]:
-    starts = cut_offs(times, _MOST_PERIODS)
+    starts = snapshot_cutoffs(times, _MOST_PERIODS)
     numbers = snapshot_of(times, starts)
     return [
         {"start": show_time(start, clock)}

@@ -23,8 +23,8 @@ from satg_scale.pipeline.nodes.sequences import (
 )
 from satg_scale.pipeline.stored_run import StoredRun
 from satg_scale.store import Table, files
-from satg_scale.store.folder import damage
-from satg_scale.store.manifest import distrusting
+from satg_scale.store.folder import damage_error
+from satg_scale.store.manifest import recheck_on_damage
 from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tokens.sequences import NodeSequences
 
@@ -80,7 +80,7 @@ def find_node(run: StoredRun, node: str, hint: str = "") -> np.ndarray:
 
 
 def read_row(sequences: NodeSequences, example: np.ndarray) -> np.ndarray:
-    with distrusting(part.folder.url for arrays in sequences.arrays for part in arrays.parts):
+    with recheck_on_damage(part.folder.url for arrays in sequences.arrays for part in arrays.parts):
         return sequences.take(example)
 
 
@@ -176,11 +176,11 @@ def _stored_prediction(run: StoredRun, example: np.ndarray, chunk: int, row: int
         with files.reading(url) as file:
             predicted = pq.ParquetFile(file).read_row_group(chunk).slice(row, 1).to_pylist()[0]
     except FileNotFoundError:
-        raise damage(url, "missing") from None
+        raise damage_error(url, "missing") from None
     except (pa.ArrowException, IndexError):
-        raise damage(url, "damaged") from None
+        raise damage_error(url, "damaged") from None
     if predicted.get("id") != identifying_columns(run.dataset, example)["id"][0].as_py():
-        raise damage(url, "damaged")
+        raise damage_error(url, "damaged")
     return predicted
 
 

@@ -77,7 +77,7 @@ def count_new_nodes(examples: Examples, saved: SavedNodes) -> dict[str, int]:
 def identifying_columns(dataset: Dataset, examples: np.ndarray) -> dict[str, pa.Array]:
     """Return the `id` of some ascending examples, and their `type` and `time` if they have any."""
     nodes, schema = dataset.nodes_of(examples), dataset.metadata.edge_schema
-    columns = {"id": dataset.ids.ascending(nodes)}
+    columns = {"id": dataset.ids.take_sorted(nodes)}
     if dataset.ids.types:
         columns["type"] = dataset.ids.types_of(nodes)
     if dataset.timeline and schema:

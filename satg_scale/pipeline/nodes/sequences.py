@@ -7,7 +7,7 @@ import numpy as np
 
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, Examples, LabelHistory, VisibleLabels
-from satg_scale.graph.timeline import cut_offs
+from satg_scale.graph.timeline import snapshot_cutoffs
 from satg_scale.graph.visible_labels import store_visible_labels
 from satg_scale.pipeline.examples import Inference
 from satg_scale.pipeline.prepared import Prepared, each_view
@@ -74,7 +74,7 @@ def stored_sequences(run: StoredRun) -> NodeSequences:
 def snapshot_times(dataset: Dataset, settings: Settings) -> np.ndarray | None:
     if dataset.timeline is None:
         return None
-    return cut_offs(dataset.timeline.times.load(), settings.tokens.snapshots)
+    return snapshot_cutoffs(dataset.timeline.times.load(), settings.tokens.snapshots)
 
 
 def _store_examples(workspace: Workspace, prepared: Prepared) -> Examples:

@@ -34,7 +34,7 @@ def inference_labels(
     new, warnings = (None, []) if table is None else _read_new(model, dataset, table, settings)
     if dataset.metadata.timed:
         history = _saved_history(model, saved)
-        return history.then(new) if new else history, warnings
+        return history.concatenate(new) if new else history, warnings
     keys, labels = dataset.graph.keys, VisibleLabels(saved.labels)
     if values := model.table("values"):
         recipe = [values.digest, saved.model_rows.digest]

@@ -46,10 +46,10 @@ class Length(Operator):
         stage.fill(part.means, partial(_lengths, _sources(inputs), encoding, part.examples))
 
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:
-        values = problem.padded * problem.width * group.width // len(_MEASURES)
-        memory = 12 * problem.example_rows * problem.width * problem.engine.together
+        values = problem.padded_examples * problem.width * group.width // len(_MEASURES)
+        memory = 12 * problem.example_rows * problem.width * problem.engine.workers_per_machine
         seconds = problem.seconds(values * (2 * READ_BYTE_NS + MOVE_VALUE_NS))
-        return Cost(seconds=seconds, least=memory, most=memory, read=2 * values)
+        return Cost(seconds=seconds, min_memory=memory, memory=memory, read=2 * values)
 
     def meanings(self, group: TokenGroup, vocabulary: Vocabulary) -> list[Meaning]:
         counts = _measured(vocabulary.settings, vocabulary.relations)

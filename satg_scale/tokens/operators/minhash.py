@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from satg_scale.engine import Cost, Demand, Stage, fill_by_slices
+from satg_scale.engine import Cost, MemoryModel, Stage, fill_by_slices
 from satg_scale.graph import ProblemSize
-from satg_scale.kernels.hashing import draws, more_draws
+from satg_scale.kernels.hashing import draws, further_draws
 from satg_scale.store import Table
 from satg_scale.tokens.arrays import TokenPart
 from satg_scale.tokens.costs import propagation_cost, propagation_demand
@@ -43,7 +43,7 @@ class MinHash(Operator):
         return propagation_cost(problem, _demand(group, problem), group.paths, sum(problem.entries))
 
 
-def _demand(group: TokenGroup, problem: ProblemSize) -> Demand:
+def _demand(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
     return propagation_demand(
         problem, group.paths, width=group.width, itemsize=4, source_bytes=16 * group.width
     )
@@ -51,4 +51,4 @@ def _demand(group: TokenGroup, problem: ProblemSize) -> Demand:
 
 def _hashes(keys: Table, seed: int, slots: slice, chunk: int) -> np.ndarray:
     first = draws(keys.read(chunk), "ball", seed)
-    return more_draws(first, slots.stop)[:, slots].astype(np.uint32)
+    return further_draws(first, slots.stop)[:, slots].astype(np.uint32)

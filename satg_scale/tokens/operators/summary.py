@@ -58,8 +58,8 @@ class Summary(Operator):
         record_nanoseconds = words * RECORD_WORD + passes * RECORD_PASS * problem.share
         return Cost(
             seconds=problem.seconds(2 * problem.edge_rows * record_nanoseconds),
-            least=task_memory * problem.engine.together,
-            most=task_memory * problem.engine.together,
+            min_memory=task_memory * problem.engine.workers_per_machine,
+            memory=task_memory * problem.engine.workers_per_machine,
             read=8 * words * problem.edge_rows,
         )
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from satg_scale.engine import Cost, Demand, Stage
+from satg_scale.engine import Cost, MemoryModel, Stage
 from satg_scale.graph import ProblemSize
 from satg_scale.tokens.columns import ColumnRange
 from satg_scale.tokens.inputs import TokenInputs
@@ -19,7 +19,7 @@ class DenseSignal(Protocol):
     def columns(self, stage: Stage, inputs: TokenInputs) -> ColumnRange:
         """Return the signal, storing it in the stage's scratch if it lies nowhere else."""
 
-    def cost(self, problem: ProblemSize, demand: Demand) -> Cost:
+    def cost(self, problem: ProblemSize, demand: MemoryModel) -> Cost:
         """Estimate what it takes to provide the signal to a job with this demand."""
 
 

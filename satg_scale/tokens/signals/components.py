@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Demand, Stage, Workspace
+from satg_scale.engine import Budget, Cost, MemoryModel, Stage, Workspace
 from satg_scale.graph import Dataset, ProblemSize
 from satg_scale.graph.statistics import scaled
-from satg_scale.kernels.contrastive import unit
+from satg_scale.kernels.contrastive import normalise_rows
 from satg_scale.kernels.half import to_float16
 from satg_scale.kernels.scaling import is_sparse
 from satg_scale.store import Table
@@ -30,8 +30,8 @@ class Components:
         assert inputs.components is not None
         return ColumnRange.of(inputs.components)
 
-    def cost(self, problem: ProblemSize, demand: Demand) -> Cost:
-        return Cost(seconds=0, least=0, most=0, read=2 * problem.rows * demand.width)
+    def cost(self, problem: ProblemSize, demand: MemoryModel) -> Cost:
+        return Cost(seconds=0, min_memory=0, memory=0, read=2 * problem.rows * demand.width)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Projection:
         rarity = -np.log(np.maximum(self.statistics["density"], 1e-9))
         is_text = np.not_equal(self.statistics.get("group", 0), 0)  # Text is weighted already.
         weights = np.where(is_sparse(self.statistics) & ~is_text, rarity, 1).astype(np.float32)
-        return unit(scaled(values, self.scaler) * weights)
+        return normalise_rows(scaled(values, self.scaler) * weights)
 
     def _principal_axes(
         self, features: Table, chunks: Sequence[int], _: Budget

@@ -11,12 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Slicing, Stage, Workspace, once
+from satg_scale.engine import (
+    SCRATCH,
+    Budget,
+    Cost,
+    MemoryModel,
+    Slicing,
+    Stage,
+    Workspace,
+    load_once,
+)
 from satg_scale.graph import ProblemSize, Relation
-from satg_scale.kernels.contrastive import contrastive_loss, unit
+from satg_scale.kernels.contrastive import contrastive_loss, normalise_rows
 from satg_scale.kernels.csr import NumbaBlock
 from satg_scale.kernels.half import to_float16, to_float32
-from satg_scale.kernels.hashing import draws, more_draws
+from satg_scale.kernels.hashing import draws, further_draws
 from satg_scale.settings import TokenSettings
 from satg_scale.store import Table
 from satg_scale.tokens.columns import ColumnRange, load_block
@@ -65,10 +74,12 @@ def _fill(stage: Stage, graph: Relation, problem: ProblemSize, saved: Table | No
     outputs = [[table] for table in values]
     for number, neighbours in sampled.items():
         outputs[number] += neighbours.tables
-    finished = [number for number, tables in enumerate(outputs) if not stage.lacks(*tables)]
+    finished = [
+        number for number, tables in enumerate(outputs) if not stage.missing_chunks(*tables)
+    ]
     first = max(finished, default=-1) + 1
     stage.steps = last + 1
-    stage.count(first)
+    stage.count_done(first)
     for number in range(first, last + 1):
         step, before = _Step(graph, settings, saved, number), values[number - 1]
         if number == 0:
@@ -106,16 +117,16 @@ def encodings_cost(problem: ProblemSize) -> Cost:
     passes = SMOOTHINGS * len(slices_of(smoothing))
     read = SMOOTHINGS * smoothing_read + settings.pe_rounds * round_read
     written = settings.pe_rounds * POSITIVES * fetched_share(training) * table
-    work = passes * pooling_nanoseconds(problem.nodes, 2 * smoothing.most, edges / 4)
+    work = passes * pooling_nanoseconds(problem.nodes, 2 * smoothing.max_columns, edges / 4)
     work += problem.nodes * (SMOOTHINGS * _SMOOTHING_NODE_NS + settings.pe_rounds * _ROUND_NODE_NS)
     work += (read + 2 * written) * READ_BYTE_NS
-    budget = replace(problem.engine.whole(1), backend="numba")
+    budget = replace(problem.engine.machine_budget(1), backend="numba")
     walking = 8 * columns * problem.nodes
     return Cost(
         stage="encodings",
         seconds=problem.seconds(work, training.threads) + 1,
-        least=max(demand.memory(demand.narrowest, 1, budget), walking),
-        most=max(demand.memory(training.most, training.threads, budget), walking),
+        min_memory=max(demand.memory(demand.min_columns, 1, budget), walking),
+        memory=max(demand.memory(training.max_columns, training.threads, budget), walking),
         kept=table,
         scratch=int(table + 3 * samples + max(smoothing_scratch, round_scratch)),
         read=int(read + passes * edges),
@@ -124,12 +135,14 @@ def encodings_cost(problem: ProblemSize) -> Cost:
     )
 
 
-def _demand(problem: ProblemSize) -> Demand:
+def _demand(problem: ProblemSize) -> MemoryModel:
     """Beside the slice, a thread holds a chunk's lists, values, samples and positives."""
     width = problem.settings.tokens.pe_dim
     row = (12 + 2 * POSITIVES) * width + 24 * POSITIVES
     thread = 4 * max(problem.entries) + 6 * BATCH_BYTES + problem.chunk_rows * row
-    return Demand(width=width, itemsize=2, resident=problem.rows, nodes=problem.nodes, each=thread)
+    return MemoryModel(
+        width=width, itemsize=2, resident=problem.rows, nodes=problem.nodes, per_thread=thread
+    )
 
 
 def _slicings(problem: ProblemSize) -> tuple[Slicing, Slicing]:
@@ -153,7 +166,7 @@ class _Step:
 
     def outputs(self, chunk: int, values: np.ndarray) -> list[np.ndarray]:
         """Return the values at length 1, and the sampled neighbours if a round follows."""
-        values = to_float16(unit(values))
+        values = to_float16(normalise_rows(values))
         if self.saved is not None:
             saved = self.saved.read(chunk)
             values = np.where(saved.any(axis=1, keepdims=True), saved, values)
@@ -164,7 +177,7 @@ class _Step:
 
     def _draws(self, chunk: int, purpose: str, count: int) -> np.ndarray:
         keys = self.graph.keys.read(chunk)
-        return more_draws(draws(keys, purpose, self.settings.token_seed, self.number), count)
+        return further_draws(draws(keys, purpose, self.settings.token_seed, self.number), count)
 
 
 @dataclass(frozen=True)
@@ -200,14 +213,14 @@ class _GradientStep:
     fetches: tuple[Any, int] = np.float16, POSITIVES
 
     def fetch(self, columns: slice, chunks: Sequence[int], budget: Budget) -> _Results:
-        block, _ = once("slice", partial(self._load, columns, budget))
+        block, _ = load_once("slice", partial(self._load, columns, budget))
         for ends in map(self.walk_ends.read, chunks):
             yield [block.gather(ends).reshape(len(ends), -1)]
 
     def finish(
         self, columns: slice, fetched: list[Table], chunks: Sequence[int], budget: Budget
     ) -> _Results:
-        block, negatives = once("slice", partial(self._load, columns, budget))
+        block, negatives = load_once("slice", partial(self._load, columns, budget))
         temperature = self.step.settings.pe_temperature
         for chunk in chunks:
             values, ends = to_float32(self.table.read(chunk)), self.walk_ends.read(chunk)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Stage
+from satg_scale.engine import SCRATCH, Budget, Cost, MemoryModel, Stage
 from satg_scale.graph import ProblemSize
 from satg_scale.graph.statistics import scaled
 from satg_scale.kernels.half import to_float16, to_float32
@@ -28,7 +28,7 @@ class RootFeatures:
         stored = _stored_for_all(inputs)
         return ColumnRange.of(stored) if stored else store_root_features(stage, inputs)[0]
 
-    def cost(self, problem: ProblemSize, demand: Demand) -> Cost:
+    def cost(self, problem: ProblemSize, demand: MemoryModel) -> Cost:
         reading = reading_cost(problem, demand)
         return reading.then(storing_cost(problem)) if problem.share < 1 else reading
 
@@ -62,17 +62,17 @@ def store_root_features(
 
 def storing_cost(problem: ProblemSize) -> Cost:
     values = problem.rows * problem.width
-    memory = 10 * problem.chunk_rows * problem.width * problem.engine.together
+    memory = 10 * problem.chunk_rows * problem.width * problem.engine.workers_per_machine
     return Cost(
         seconds=problem.seconds(values * _SCALE_VALUE_NS),
-        least=memory,
-        most=memory,
+        min_memory=memory,
+        memory=memory,
         scratch=2 * values if problem.share < 1 else 0,
         read=problem.rows * (4 * problem.features + 2 * problem.settings.tokens.pe_dim),
     )
 
 
-def reading_cost(problem: ProblemSize, demand: Demand) -> Cost:
+def reading_cost(problem: ProblemSize, demand: MemoryModel) -> Cost:
     """Each slice reads the files that hold its columns, and the examples' lists are copied."""
     slicing = demand.fit(problem.engine)
     unit, edges = problem.width, 0
@@ -85,8 +85,8 @@ def reading_cost(problem: ProblemSize, demand: Demand) -> Cost:
     read = 2 * problem.rows * columns + edges
     return Cost(
         seconds=problem.seconds(read * READ_BYTE_NS, slicing.threads),
-        least=0,
-        most=0,
+        min_memory=0,
+        memory=0,
         scratch=int(edges * problem.share),
         read=read,
         edges=edges,

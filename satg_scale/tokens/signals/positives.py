@@ -60,7 +60,7 @@ class SampledNeighbours:
             if not any(steps):
                 continue
             ends[index] = stage.table(f"{table.name}-ends", table, np.int32, table.width)
-            if stage.lacks(ends[index]):
+            if stage.missing_chunks(ends[index]):
                 call = partial(self._follow, index, steps, ends[index], threads)
                 shards.append(stage.shard(call, 0, threads=threads))
         stage.engine.run(shards)

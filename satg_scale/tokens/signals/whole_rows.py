@@ -48,7 +48,7 @@ def fill_by_rows(
     held, *others = slices_of(slicing)
     (dtype, count), table = work.fetches, work.table
     name = f"{_FETCHED}/{table.name.removeprefix(SCRATCH)}"
-    lacking = set(stage.lacks(*outputs))
+    lacking = set(stage.missing_chunks(*outputs))
     fetched = [
         stage.table(f"{name}-{s.start}-{s.stop}", table, dtype, count * (s.stop - s.start))
         for s in others
@@ -66,13 +66,13 @@ def fill_by_rows(
 
 def slices_of(slicing: Slicing) -> list[slice]:
     """Return as few slices as fit, with the widest first."""
-    starts = range(0, slicing.width, slicing.most)
-    return [slice(start, min(start + slicing.most, slicing.width)) for start in starts]
+    starts = range(0, slicing.width, slicing.max_columns)
+    return [slice(start, min(start + slicing.max_columns, slicing.width)) for start in starts]
 
 
 def fetched_share(slicing: Slicing) -> float:
     """Return the share of the columns that a machine does not hold."""
-    return 1 - slicing.most / slicing.width
+    return 1 - slicing.max_columns / slicing.width
 
 
 def waves_of(slicing: Slicing, growth: float) -> int:

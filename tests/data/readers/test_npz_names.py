@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from source_helpers import PARTS, random_graph, read
+from source_helpers import STAGE_TITLES, random_graph, read
 
 from satg_scale.data import inputs
 from satg_scale.datasets.locate import locate
@@ -48,5 +48,5 @@ def test_a_file_is_hashed_once_for_all_parts_with_progress(tmp_path, monkeypatch
     source = locate(tmp_path / "g.npz")
     for _ in range(2):
         with inputs.hashing(Terminal()):
-            assert len({source.fingerprint(part) for part in PARTS}) == 1
+            assert len({source.fingerprint(part) for part in STAGE_TITLES}) == 1
         assert capsys.readouterr().err.count("checking g.npz") == 1

@@ -164,7 +164,7 @@ def test_memory_is_as_projected(tmp_path, monkeypatch):
 
     def watched(kind, workspace, prepared, others):
         costs = kind.head_costs(prepared.problem, Layout(prepared.groups))
-        peaks["projected"] = max(cost.most for cost in costs)
+        peaks["projected"] = max(cost.memory for cost in costs)
         tracemalloc.start()
         metrics = train_seed(kind, workspace, prepared, others)
         peaks["measured"] = tracemalloc.get_traced_memory()[1]

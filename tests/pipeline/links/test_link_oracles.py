@@ -42,10 +42,10 @@ def test_lists_of_very_different_lengths_share_what_sets_do():
     sets = [np.sort(random.choice(3000, size, replace=False)) for size in (0, 1, 7, 300, 2900)]
     bags = CSR.of(np.array([*map(len, sets)]), np.concatenate(sets).astype(np.int32))
     lists, (ones, others) = (
-        overlap.Lists(bags, np.empty(0, "f4")),
+        overlap.WeightedLists(bags, np.empty(0, "f4")),
         np.indices((5, 5)).reshape(2, -1),
     )
-    sums = overlap.shared(lists, ones, lists, others, np.full(3000, 2, np.int32))
+    sums = overlap.common_neighbour_sums(lists, ones, lists, others, np.full(3000, 2, np.int32))
     assert sums[:, overlap.COUNT].tolist() == [len({*a} & {*b}) for a in sets for b in sets]
 
 

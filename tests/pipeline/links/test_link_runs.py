@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import satg_scale
 from satg_scale.cli import main
-from satg_scale.engine import Demand
+from satg_scale.engine import MemoryModel
 from satg_scale.errors import InputError
 from satg_scale.models.transformer.loop import Trainer
 from satg_scale.pipeline.links import packing, scoring
@@ -114,7 +114,7 @@ def test_a_stopped_run_resumes_to_the_same_result_whatever_the_memory(
         return train_epoch(self, epoch, watch)
 
     monkeypatch.setattr(Trainer, "train_epoch", stopping)
-    monkeypatch.setattr(Demand, "fits", lambda self, columns, threads, budget: columns <= 32)
+    monkeypatch.setattr(MemoryModel, "fits", lambda self, columns, threads, budget: columns <= 32)
     for module in (packing, scoring):
         monkeypatch.setattr(module, "MEMORY_PARTS", 10**5)
     shuffled = EDGES.sample(frac=1, random_state=0)

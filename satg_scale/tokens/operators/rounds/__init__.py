@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Stage, fill_by_slices
+from satg_scale.engine import SCRATCH, Budget, Cost, MemoryModel, Stage, fill_by_slices
 from satg_scale.graph import Examples, ProblemSize
 from satg_scale.store import Folder, Table
 from satg_scale.tokens.arrays import TokenPart
@@ -106,14 +106,14 @@ class Rounds(Operator):
         work = folds * problem.nodes * (_NODE_NS + _VALUE_NS * inputs)
         networks = Cost(
             seconds=problem.seconds(work) + folds * _FITTING_SECONDS,
-            least=memory,
-            most=memory * problem.engine.together,
+            min_memory=memory,
+            memory=memory * problem.engine.workers_per_machine,
             read=5 * table_bytes + 16 * problem.rows * problem.features,
         )
         return replace(
             beliefs.then(messages).then(networks).times(rounds),
             scratch=rounds * table_bytes + beliefs.scratch,
-            fix="lower --label-rounds",
+            advice="lower --label-rounds",
         )
 
     def meanings(self, group: TokenGroup, vocabulary: Vocabulary) -> list[Meaning]:
@@ -165,7 +165,7 @@ def _row_bytes(problem: ProblemSize) -> int:
     return 4 * (3 * problem.features + by_fold + 64)
 
 
-def _demand(problem: ProblemSize, width: int) -> Demand:
+def _demand(problem: ProblemSize, width: int) -> MemoryModel:
     return propagation_demand(
         problem, _ONE_STEP, width=width, itemsize=2, source_bytes=_row_bytes(problem)
     )

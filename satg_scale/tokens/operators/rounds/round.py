@@ -38,7 +38,7 @@ def class_priors(labels: MaskedLabels) -> np.ndarray:
 
 
 def weight_count(features: int, classes: int) -> int:
-    return perceptron.size_of(features + 1 + 3 * classes, classes)
+    return perceptron.parameter_count(features + 1 + 3 * classes, classes)
 
 
 @dataclass(frozen=True, kw_only=True)

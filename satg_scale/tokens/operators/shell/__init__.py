@@ -49,7 +49,7 @@ class Shell(Operator):
         return len(group.tokens) + (1 if unread else 0)
 
     def recipe(self, group: TokenGroup, inputs: TokenInputs) -> dict[str, Any]:
-        settings, exact = inputs.settings.tokens, inputs.problem.exact
+        settings, exact = inputs.settings.tokens, inputs.problem.exact_hops
         return _BY_SIGNAL[group.signal].recipe(inputs) | {
             "hops": [exact, settings.hops],
             "sketch": exact < settings.hops and [settings.sketch_size, settings.token_seed],

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Demand, Put, Stage, fill_by_slices, run_task
+from satg_scale.engine import (
+    Budget,
+    ChunkWriter,
+    Cost,
+    MemoryModel,
+    Stage,
+    fill_by_slices,
+    run_chunks,
+)
 from satg_scale.graph import Examples, ProblemSize
 from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.kernels.tokens import estimated_global_token, exact_global_token, shell_means
@@ -37,11 +45,13 @@ def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
     problem, examples, hops = inputs.problem, part.examples, inputs.settings.tokens.hops
     root_token, *outputs = part.tables
     stage.steps = 1 + _SUMMING_STEPS + sketches.progress_steps(problem)
-    stage.facts["methods"] = ["exact"] * problem.exact + ["sketch"] * (hops - problem.exact)
+    stage.facts["methods"] = ["exact"] * problem.exact_hops + ["sketch"] * (
+        hops - problem.exact_hops
+    )
     into = None if examples.listed else root_token
     signal, totals = root_features.store_root_features(stage, inputs, into)
     stage.fill([root_token], partial(_example_rows, signal, examples), steps=0)
-    if not stage.lacks(*outputs):
+    if not stage.missing_chunks(*outputs):
         return
     shell_sums = ShellSums.of(stage, inputs, examples, reused=_passes(problem) > 1)
     tokens = _ShellTokens(shell_sums, signal, root_token, totals.load().sum(axis=0))
@@ -63,12 +73,12 @@ def cost(problem: ProblemSize) -> Cost:
         pooled_rows=sums.pooled_rows(problem),
         moved_rows=problem.nodes + _MOVES_PER_VALUE * tokens * problem.examples,
         edge_bytes=int(4 * sum(problem.entries) * problem.share),
-        output_bytes=2 * tokens * problem.padded * problem.width,
+        output_bytes=2 * tokens * problem.padded_examples * problem.width,
     )
-    passes, balls = _passes(problem), problem.padded * sketches.ball_bytes(problem)
+    passes, balls = _passes(problem), problem.padded_examples * sketches.ball_bytes(problem)
     stores_samples = passes > 1 and balls > 0
     row_bytes = 2 * problem.width + (samples.sample_bytes(problem) if stores_samples else 0)
-    read = passes * problem.padded * row_bytes + balls + 8 * problem.nodes
+    read = passes * problem.padded_examples * row_bytes + balls + 8 * problem.nodes
     listing = passes * sums.search_nanoseconds(problem) + samples.drawing_nanoseconds(problem)
     seconds = problem.seconds(listing + read * READ_BYTE_NS, demand.fit(problem.engine).threads)
     if problem.share < 1:
@@ -77,20 +87,22 @@ def cost(problem: ProblemSize) -> Cost:
     if stores_samples:  # The sketches are dropped before the slices are written.
         total = replace(total, scratch=max(total.scratch - balls, 0))
         total = total.then(samples.storing_cost(problem))
-    if problem.exact > 1:
+    if problem.exact_hops > 1:
         scratch = 0 if _divides_by_rows(problem) else total.scratch
-        total = replace(total, scratch=scratch, fix="use --shells sketch")
+        total = replace(total, scratch=scratch, advice="use --shells sketch")
     total = total.then(root_features.storing_cost(problem))
     return total.then(root_features.reading_cost(problem, demand)).then(sketches.cost(problem))
 
 
-def _demand(problem: ProblemSize) -> Demand:
+def _demand(problem: ProblemSize) -> MemoryModel:
     return sums.demand(problem, problem.width, problem.nodes)
 
 
 def _divides_by_rows(problem: ProblemSize) -> bool:
     """Each slice would search again, so machines take different rows if the whole table fits."""
-    return problem.exact > 1 and _demand(problem).fits(problem.width, 1, problem.engine.whole(1))
+    return problem.exact_hops > 1 and _demand(problem).fits(
+        problem.width, 1, problem.engine.machine_budget(1)
+    )
 
 
 def _passes(problem: ProblemSize) -> int:
@@ -113,8 +125,8 @@ class _ShellTokens:
     root_token: Table  # It holds the examples' rows of the signal.
     total: np.ndarray  # This is the signal's sum over all nodes.
 
-    def compute_slice(self, columns: slice, put: Put, budget: Budget) -> None:
-        run_task(partial(self.compute, columns), self.root_token.chunks, put, budget)
+    def compute_slice(self, columns: slice, put: ChunkWriter, budget: Budget) -> None:
+        run_chunks(partial(self.compute, columns), self.root_token.chunks, put, budget)
 
     def compute(
         self, columns: slice, chunks: Sequence[int], budget: Budget

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Demand, Stage, once
+from satg_scale.engine import Budget, Cost, MemoryModel, Stage, load_once
 from satg_scale.graph import ProblemSize
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.tokens import out_of_fold
@@ -25,7 +25,7 @@ def recipe(inputs: TokenInputs) -> dict[str, Any]:
 
 
 def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
-    if not stage.lacks(*part.tables):
+    if not stage.missing_chunks(*part.tables):
         return
     labels = MaskedLabels.of(inputs)
     stage.steps = 1 + sketches.progress_steps(inputs.problem)
@@ -34,7 +34,7 @@ def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
 
 
 def cost(problem: ProblemSize) -> Cost:
-    demand, budget, settings = _demand(problem), problem.engine.whole(1), problem.settings
+    demand, budget, settings = _demand(problem), problem.engine.machine_budget(1), problem.settings
     threads = demand.threads(problem.engine)
     edges = int(4 * sum(problem.entries) * problem.share)
     cells = problem.examples * settings.tokens.hops * settings.train.label_folds * problem.classes
@@ -42,24 +42,24 @@ def cost(problem: ProblemSize) -> Cost:
     counting = sums.pooled_rows(problem) * _MEMBER_NS + cells * _CELL_NS
     return Cost(
         seconds=problem.seconds(listing + counting, threads),
-        least=demand.memory(problem.classes, 1, budget),
-        most=demand.memory(problem.classes, threads, budget),
+        min_memory=demand.memory(problem.classes, 1, budget),
+        memory=demand.memory(problem.classes, threads, budget),
         read=edges + 24 * problem.rows,
         edges=edges,
-        fix="leave out label_shells",
+        advice="leave out label_shells",
     ).then(sketches.cost(problem))
 
 
-def _demand(problem: ProblemSize) -> Demand:
+def _demand(problem: ProblemSize) -> MemoryModel:
     demand = sums.demand(problem, problem.classes, 0)
-    return replace(demand, shared=demand.shared + 8 * problem.nodes)
+    return replace(demand, fixed=demand.fixed + 8 * problem.nodes)
 
 
 def _tokens(
     labels: MaskedLabels, shell_sums: ShellSums, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
     folds, hops = labels.folds, shell_sums.hops
-    count_labels = partial(_count_labels, once("columns", partial(_all_columns, labels)))
+    count_labels = partial(_count_labels, load_once("columns", partial(_all_columns, labels)))
     for chunk, batches in shell_sums.by_chunk(chunks, folds * labels.classes, count_labels):
         hidden = labels.read(chunk, shell_sums.examples)[1]
         means = np.empty((hops, len(hidden), labels.classes), np.float16)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, Demand, Stage, once
+from satg_scale.engine import SCRATCH, Budget, Cost, MemoryModel, Stage, load_once
 from satg_scale.graph import ProblemSize
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.sketch import sample_shells, share_unreached
@@ -32,7 +32,7 @@ Sampler = Callable[[int], Callable[[slice], ShellSamples]]
 
 
 def draw_samples(sketches: Sketches, chunk: int) -> Callable[[slice], ShellSamples]:
-    partition = once("partition", sketches.load_partition)
+    partition = load_once("partition", sketches.load_partition)
     balls = [ball.read(chunk) for ball in sketches.balls]
 
     def sample(rows: slice) -> ShellSamples:
@@ -119,21 +119,23 @@ def drawing_nanoseconds(problem: ProblemSize) -> float:
 
 def storing_cost(problem: ProblemSize) -> Cost:
     """Estimate writing the samples, apart from drawing them."""
-    demand, budget = _demand(problem), problem.engine.whole(1)
-    size, threads = problem.padded * sample_bytes(problem), demand.threads(problem.engine)
+    demand, budget = _demand(problem), problem.engine.machine_budget(1)
+    size, threads = problem.padded_examples * sample_bytes(problem), demand.threads(problem.engine)
     return Cost(
         seconds=problem.seconds(size * READ_BYTE_NS, threads),
-        least=demand.memory(1, 1, budget),
-        most=demand.memory(1, threads, budget),
+        min_memory=demand.memory(1, 1, budget),
+        memory=demand.memory(1, threads, budget),
         scratch=size,
     )
 
 
 def _sketched_hops(problem: ProblemSize) -> int:
-    return problem.settings.tokens.hops - problem.exact
+    return problem.settings.tokens.hops - problem.exact_hops
 
 
-def _demand(problem: ProblemSize) -> Demand:
+def _demand(problem: ProblemSize) -> MemoryModel:
     thread = problem.example_rows * (ball_bytes(problem) + sample_bytes(problem)) + 2 * BATCH_BYTES
     nodes = problem.nodes
-    return Demand(width=1, itemsize=2, resident=0, nodes=nodes, shared=8 * nodes, each=thread)
+    return MemoryModel(
+        width=1, itemsize=2, resident=0, nodes=nodes, fixed=8 * nodes, per_thread=thread
+    )

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Cost, Demand, Stage, fill_by_slices
+from satg_scale.engine import SCRATCH, Cost, MemoryModel, Stage, fill_by_slices
 from satg_scale.engine.slices import DRIVER_NODE_BYTES
 from satg_scale.graph import Examples, Path, ProblemSize, Relation
 from satg_scale.kernels.hashing import draws
-from satg_scale.kernels.sketch import Deal, deal, first_sketches, place_dtype
+from satg_scale.kernels.sketch import HashPartition, hash_partition, initial_sketches, place_dtype
 from satg_scale.store import Checksums, Table
 from satg_scale.tokens.costs import propagation_cost, propagation_demand
 from satg_scale.tokens.inputs import TokenInputs
@@ -30,12 +30,12 @@ class Sketches:
     positions: Table  # It gives each node's place in the partition.
     balls: list[Table]  # They run from the last exact hop to the last hop.
 
-    def load_partition(self) -> Deal:
-        return Deal(self.starts.load(), self.rows.load(), self.ranks.load())
+    def load_partition(self) -> HashPartition:
+        return HashPartition(self.starts.load(), self.rows.load(), self.ranks.load())
 
     def write_partition(self, keys: Table, seed: int, labels: Table | None) -> Checksums:
         included = None if labels is None else labels.load() >= 0
-        starts, rows, ranks = deal(
+        starts, rows, ranks = hash_partition(
             draws(keys.load(), "sketch", seed), self.starts.rows - 1, included
         )
         positions = np.empty_like(rows)
@@ -49,7 +49,7 @@ class Sketches:
     def read_singletons(self, slots: slice, chunk: int) -> np.ndarray:
         """Return some slots of the sketches of the balls that hold only their own node."""
         starts = self.starts.load()[slots.start : slots.stop + 1]
-        return first_sketches(self.positions.read(chunk), starts, self.balls[0].dtype)
+        return initial_sketches(self.positions.read(chunk), starts, self.balls[0].dtype)
 
 
 def sketch_balls(
@@ -66,7 +66,7 @@ def sketch_balls(
         stage.table(f"{SCRATCH}positions", graph.keys, np.int32),
         [stage.table(f"{SCRATCH}ball-{len(path)}", examples.like, dtype, slots) for path in paths],
     )
-    if stage.lacks(sketches.positions):
+    if stage.missing_chunks(sketches.positions):
         call = partial(sketches.write_partition, graph.keys, settings.token_seed, labels)
         stage.engine.run([stage.shard(call, 1, threads=1)])
     propagation = Propagation((graph,), paths, examples, lists)
@@ -78,7 +78,7 @@ def sketch_balls(
 
 def progress_steps(problem: ProblemSize) -> int:
     hops = problem.settings.tokens.hops
-    return hops + 1 if problem.exact < hops else 0
+    return hops + 1 if problem.exact_hops < hops else 0
 
 
 def ball_bytes(problem: ProblemSize) -> int:
@@ -89,13 +89,13 @@ def ball_bytes(problem: ProblemSize) -> int:
 
 def cost(problem: ProblemSize) -> Cost:
     if not (paths := _paths(problem)):
-        return Cost(seconds=0, least=0, most=0)
+        return Cost(seconds=0, min_memory=0, memory=0)
     memory = (_PARTITION_NODE_BYTES + DRIVER_NODE_BYTES) * problem.nodes
     partitioning = Cost(
         seconds=problem.nodes * _PARTITION_NODE_NS / 1e9,
-        least=memory,
-        most=memory,
-        scratch=12 * problem.rows + problem.padded * ball_bytes(problem),
+        min_memory=memory,
+        memory=memory,
+        scratch=12 * problem.rows + problem.padded_examples * ball_bytes(problem),
         read=8 * problem.rows,
     )
     minima = propagation_cost(problem, _demand(problem), paths, sum(problem.entries))
@@ -104,10 +104,10 @@ def cost(problem: ProblemSize) -> Cost:
 
 def _paths(problem: ProblemSize) -> tuple[Path, ...]:
     hops = problem.settings.tokens.hops
-    return repeated_steps(problem.exact, hops) if problem.exact < hops else ()
+    return repeated_steps(problem.exact_hops, hops) if problem.exact_hops < hops else ()
 
 
-def _demand(problem: ProblemSize) -> Demand:
+def _demand(problem: ProblemSize) -> MemoryModel:
     slots = problem.settings.tokens.sketch_size
     itemsize = np.dtype(place_dtype(problem.nodes, slots)).itemsize
     return propagation_demand(

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from satg_scale.engine import Demand, Stage, once
+from satg_scale.engine import MemoryModel, Stage, load_once
 from satg_scale.graph import Examples, ProblemSize, Relation
 from satg_scale.kernels.csr import CSR, add_pieces
 from satg_scale.kernels.search import Searcher
@@ -61,14 +61,18 @@ class ShellSums:
         reused: bool = False,
     ) -> "ShellSums":
         """Sketch the far shells. If they are `reused` by several slices, store their samples."""
-        graph, hops, exact = inputs.view.graph, inputs.settings.tokens.hops, inputs.problem.exact
-        lists = examples.lists(stage, graph)
+        graph, hops, exact = (
+            inputs.view.graph,
+            inputs.settings.tokens.hops,
+            inputs.problem.exact_hops,
+        )
+        lists = examples.adjacency(stage, graph)
         with_sampler = partial(cls, graph, examples, lists, hops, exact)
         if exact == hops:
             return with_sampler(None)
         stored = StoredSamples.of(stage, examples.like, inputs.problem)
-        if not stage.lacks(*stored.tables):
-            stage.count(hops + 1)
+        if not stage.missing_chunks(*stored.tables):
+            stage.count_done(hops + 1)
             return with_sampler(stored.read)
         sketches = sketch_balls(stage, inputs, examples, lists, labels)
         if not reused:
@@ -83,7 +87,9 @@ class ShellSums:
         return groupby(self._batches(chunks, width, pool), lambda batch: batch.chunk)
 
     def _batches(self, chunks: Sequence[int], width: int, pool: Pool) -> Iterator[Batch]:
-        searcher = Searcher(once("graph", self.graph.load), self.exact) if self.exact > 1 else None
+        searcher = (
+            Searcher(load_once("graph", self.graph.load), self.exact) if self.exact > 1 else None
+        )
         batch_rows = max(BATCH_BYTES // (4 * max(self.hops, 1) * max(width, 128)), 1)
         for chunk in chunks:
             sources = self.examples.rows(chunk)
@@ -115,7 +121,7 @@ class ShellSums:
         count = rows.stop - rows.start
         sizes = shells.sizes.reshape(count, self.exact).T
         # Without sketches the global token is a difference of sums, which needs float64.
-        pieces, first_pieces = (shells, None) if samples else shells.cut(_FLOAT32_ROWS)
+        pieces, first_pieces = (shells, None) if samples else shells.split_rows(_FLOAT32_ROWS)
         exact_sums = np.zeros((len(pieces.sizes), width), np.float32)
         pool(pieces, exact_sums)
         if first_pieces is not None:
@@ -132,24 +138,24 @@ class ShellSums:
         )
 
 
-def demand(problem: ProblemSize, width: int, resident: int) -> Demand:
+def demand(problem: ProblemSize, width: int, resident: int) -> MemoryModel:
     """Return the memory that summing takes, for a signal with `resident` rows in memory."""
     hops, nodes = problem.settings.tokens.hops, problem.nodes
-    shared = 8 * nodes if problem.exact < hops else 0  # The hash partition takes this.
+    shared = 8 * nodes if problem.exact_hops < hops else 0  # The hash partition takes this.
     thread = 4 * max(problem.entries)
-    if problem.exact > 1:  # Searches hold the whole graph.
+    if problem.exact_hops > 1:  # Searches hold the whole graph.
         shared += 4 * sum(problem.entries) + 12 * nodes
         thread = 12 * nodes
     thread += problem.example_rows * max(ball_bytes(problem), sample_bytes(problem))
     thread += 2 * problem.chunk_rows * problem.width + 6 * BATCH_BYTES
-    return Demand(
+    return MemoryModel(
         width=width,
         itemsize=2,
         resident=resident,
         nodes=nodes,
-        shared=shared,
-        each=thread,
-        each_column=2 * problem.example_rows * (hops + 2),
+        fixed=shared,
+        per_thread=thread,
+        per_thread_column=2 * problem.example_rows * (hops + 2),
     )
 
 
@@ -162,6 +168,6 @@ def pooled_rows(problem: ProblemSize) -> float:
 
 
 def search_nanoseconds(problem: ProblemSize) -> float:
-    if problem.exact <= 1:
+    if problem.exact_hops <= 1:
         return 0
-    return problem.hops[problem.exact - 1].operations * problem.share * _SEARCH_STEP_NS
+    return problem.hops[problem.exact_hops - 1].operations * problem.share * _SEARCH_STEP_NS

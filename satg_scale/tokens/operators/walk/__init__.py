@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from satg_scale.engine import Cost, Demand, Stage, fill_by_slices
+from satg_scale.engine import Cost, MemoryModel, Stage, fill_by_slices
 from satg_scale.graph import Path, ProblemSize, Relation, View
 from satg_scale.tokens.arrays import TokenPart
 from satg_scale.tokens.costs import propagation_cost, propagation_demand
@@ -49,7 +49,7 @@ class Walk(Operator):
         return {"relations": relations, "paths": group.paths, "own": signal}
 
     def fill(self, stage: Stage, group: TokenGroup, inputs: TokenInputs, part: TokenPart) -> None:
-        if not stage.lacks(*part.tables):
+        if not stage.missing_chunks(*part.tables):
             return
         relations = _relations(group, inputs.view)
         propagation = Propagation.of(stage, relations, group.paths, part.examples)
@@ -70,11 +70,11 @@ class Walk(Operator):
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:
         if group.signal == "labels":
             cost = _LABEL_WALKS[group.normalisation].cost(problem, group.paths)
-            return replace(cost, fix="lower --label-walk-hops")
+            return replace(cost, advice="lower --label-walk-hops")
         demand = _dense_demand(group, problem)
         cost = propagation_cost(problem, demand, group.paths, _entries(group, problem))
         cost = cost.then(DENSE_SIGNALS[group.signal].cost(problem, demand))
-        return replace(cost, fix="use --walk-hops 0")
+        return replace(cost, advice="use --walk-hops 0")
 
     def covered_nodes(self, group: TokenGroup, vocabulary: Vocabulary) -> list[str]:
         if group.normalisation == "symmetric":
@@ -129,7 +129,7 @@ def _entries(group: TokenGroup, problem: ProblemSize) -> float:
     return total / len(problem.relations.names)
 
 
-def _dense_demand(group: TokenGroup, problem: ProblemSize) -> Demand:
+def _dense_demand(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
     return propagation_demand(
         problem,
         group.paths,

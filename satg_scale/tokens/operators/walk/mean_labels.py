@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from satg_scale.engine import Budget, Cost, Put, Slicing, Stage, fill_by_slices, in_threads
+from satg_scale.engine import Budget, ChunkWriter, Cost, Slicing, Stage, fill_by_slices, in_threads
 from satg_scale.engine.slices import DRIVER_NODE_BYTES
 from satg_scale.graph import Examples, Path, ProblemSize
 from satg_scale.kernels.half import to_float16
@@ -42,15 +42,15 @@ def cost(problem: ProblemSize, paths: Sequence[Path]) -> Cost:
     slicing = _slicing(problem, paths)
     slices, entries = len(slicing.slices), sum(problem.entries) / len(problem.relations.names)
     pooled = entries * edge_passes(problem, paths)
-    entries_per_row = _table_entries(problem, slicing.most, 1) / problem.nodes
+    entries_per_row = _table_entries(problem, slicing.max_columns, 1) / problem.nodes
     work = slices * (len(paths) * entries * _EDGE_NS + pooled * entries_per_row * _ENTRY_NS)
     work += len(paths) * problem.examples * problem.classes * _CELL_NS
     edges = int(4 * slices * len(paths) * entries)
-    joined = 2 * len(paths) * problem.padded * problem.classes if slices > 1 else 0
+    joined = 2 * len(paths) * problem.padded_examples * problem.classes if slices > 1 else 0
     return Cost(
         seconds=work / 1e9 / slicing.threads,
-        least=_memory(problem, paths, 1, 1),
-        most=_memory(problem, paths, slicing.most, slicing.threads),
+        min_memory=_memory(problem, paths, 1, 1),
+        memory=_memory(problem, paths, slicing.max_columns, slicing.threads),
         scratch=joined,
         read=edges + joined + 12 * slices * problem.rows,
         edges=edges,
@@ -84,7 +84,11 @@ class _LabelVectors:
 
 
 def _walk_columns(
-    propagation: Propagation, vectors: _LabelVectors, columns: slice, put: Put, budget: Budget
+    propagation: Propagation,
+    vectors: _LabelVectors,
+    columns: slice,
+    put: ChunkWriter,
+    budget: Budget,
 ) -> None:
     like, tokens = propagation.examples.like, len(propagation.paths)
     counts = np.zeros((like.rows, 0 if columns.start else tokens), np.float32)  # Once is enough.
@@ -102,7 +106,7 @@ class _Stepper(Stepper):
     examples: Examples
     columns: slice
     counts: np.ndarray
-    put: Put
+    put: ChunkWriter
     threads: int
 
     def start(self) -> Any:

@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Put, Slicing, Stage, fill_by_slices, in_threads
+from satg_scale.engine import Budget, ChunkWriter, Cost, Slicing, Stage, fill_by_slices, in_threads
 from satg_scale.engine.slices import DRIVER_NODE_BYTES
 from satg_scale.graph import Examples, Path, ProblemSize
-from satg_scale.kernels.sparse import MOST_COLUMNS, SparseRows
+from satg_scale.kernels.sparse import MAX_SPARSE_COLUMNS, SparseRows
 from satg_scale.tokens.arrays import TokenPart
 from satg_scale.tokens.costs import edge_passes
 from satg_scale.tokens.inputs import TokenInputs
@@ -48,11 +48,11 @@ def cost(problem: ProblemSize, paths: Sequence[Path]) -> Cost:
     work += hops * problem.examples * classes * _CELL_NS
     copies = 1 if problem.share < 1 else 0  # The examples' lists are copied first.
     edges = int(4 * entries * (slices * edge_passes(problem, paths) + copies))
-    joined = 4 * hops * problem.padded * classes if slices > 1 else 0
+    joined = 4 * hops * problem.padded_examples * classes if slices > 1 else 0
     return Cost(
         seconds=work / 1e9 / slicing.threads / min(slices, problem.engine.machines),
-        least=_memory(problem, reach, hops, 1, 1),
-        most=_memory(problem, reach, hops, slicing.most, slicing.threads),
+        min_memory=_memory(problem, reach, hops, 1, 1),
+        memory=_memory(problem, reach, hops, slicing.max_columns, slicing.threads),
         scratch=joined,
         read=edges + joined + 32 * slices * problem.rows,
         edges=edges,
@@ -64,7 +64,7 @@ def _walk_classes(
     labels: MaskedLabels,
     reach: np.ndarray,
     classes: slice,
-    put: Put,
+    put: ChunkWriter,
     budget: Budget,
 ) -> None:
     stepper = _Stepper(labels, propagation.examples, classes, reach[classes], put, budget.threads)
@@ -79,7 +79,7 @@ class _Stepper(Stepper):
     examples: Examples
     classes: slice
     reach: np.ndarray
-    put: Put
+    put: ChunkWriter
     threads: int
 
     def start(self) -> SparseRows:
@@ -111,7 +111,7 @@ class _Stepper(Stepper):
     def write(self, token: int, chunk: int, rows: _Deferred) -> None:
         table, (nodes, lists, _) = rows
         _, hidden_folds = self.labels.read(chunk, self.examples)
-        sums = table.seen(
+        sums = table.step_out_of_fold(
             lists,
             np.r_[nodes].astype(np.int64),
             inverse_root_degree(lists.sizes),
@@ -148,6 +148,6 @@ def _slicing(problem: ProblemSize, reach: np.ndarray, hops: int) -> Slicing:
     engine, memory = problem.engine, partial(_memory, problem, reach, hops)
     fitting = [count for count in range(1, engine.threads + 1) if memory(1, count) <= engine.memory]
     threads = max(fitting, default=1)
-    widths = range(1, min(len(reach), MOST_COLUMNS // problem.settings.train.label_folds) + 1)
+    widths = range(1, min(len(reach), MAX_SPARSE_COLUMNS // problem.settings.train.label_folds) + 1)
     widest = bisect(widths, engine.memory, key=lambda width: memory(width, threads))
     return Slicing(len(reach), max(widest, 1), 1, threads, 1)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Workspace, once
+from satg_scale.engine import Workspace, load_once
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.holdout import Holdout
 from satg_scale.graph.links import Links
@@ -87,7 +87,7 @@ def _split_positions(keys: Table, links: Links, holdout: Holdout, chunk: EdgeChu
     if holdout.kind == "time":
         return chunk.times()
     pairs = np.column_stack([chunk.edges.row + chunk.first, chunk.edges.other])
-    drawn = holdout.positions(pairs, once("keys", keys.load))
+    drawn = holdout.positions(pairs, load_once("keys", keys.load))
     return np.where(chunk.any_in_pair(links.mask(chunk.edges)), drawn, -np.inf)
 
 
