@@ -31,7 +31,7 @@ class Header(NamedTuple):
 
 
 class Archive:
-    """Holds only the file's address and the names of its arrays."""
+    """An .npz file. Only its address and the names of its arrays are held."""
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -60,7 +60,7 @@ class Archive:
     def flat(
         self, name: str, step: int, start: int = 0, stop: int | None = None
     ) -> Iterator[np.ndarray]:
-        """The values in stored order from `start` on, `step` at a time.
+        """Yield the values in stored order from `start` on, `step` at a time.
 
         With `stop`, it is a part of an uncompressed array, and nothing else of that is read.
         """
@@ -70,7 +70,7 @@ class Archive:
                 yield _read(stream, dtype, min(step, left))
 
     def pairs(self, name: str, axis: int, start: int = 0, stop: int | None = None) -> Pairs:
-        """Both ends of the edges that an array lists along `axis`, or of a part of them."""
+        """Yield both ends of the edges that an array lists along `axis`, or of a part of them."""
         shape, by_columns, _ = self.header(name)
         step, count = BATCH_BYTES // 16, shape[axis]
         if by_columns == (axis == 1):
@@ -84,7 +84,7 @@ class Archive:
     def streams(
         self, names: Sequence[str], count: int, read: Callable[..., Pairs]
     ) -> list[EdgeStream]:
-        """`read(start, stop)` for parts of the `count` edges in these arrays, or `read()` for all.
+        """Return `read(start, stop)` for each part of these arrays' edges, or `read()` for all.
 
         A compressed array cannot be entered midway. No part can check an array's CRC, so a further
         stream does, and gives no edges.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from isal import igzip, isal_zlib  # twice as fast as zlib
+from isal import igzip, isal_zlib  # It is twice as fast as zlib.
 from pyarrow import csv
 
 from satg_scale.data.base import BATCH_BYTES
@@ -22,7 +22,7 @@ _THREADS = 4  # as many as one stream of decompressed text can feed
 
 
 def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.ndarray]:
-    """The rows, in (rows, columns) batches. An empty cell is NaN, or an error among integers.
+    """Yield the rows, in (rows, columns) batches. An empty cell is NaN, or an error among integers.
 
     Arrow's own streaming reader queues dozens of blocks ahead on another thread. Handing it one
     run of whole lines for each of its threads keeps memory to those runs.
@@ -45,7 +45,8 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
         parts = (part.to_tensor(null_to_nan=floats).to_numpy() for part in table.to_batches())
         return np.concatenate([np.empty((0, columns), dtype), *parts])
 
-    threads, parsing = min(pa.cpu_count(), _THREADS), deque[Future[np.ndarray]]()
+    threads = min(pa.cpu_count(), _THREADS)
+    parsing: deque[Future[np.ndarray]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for lines in _whole_lines(url):
             parsing.append(pool.submit(parse, lines))
@@ -59,12 +60,12 @@ def read_all(url: str, dtype: type[np.number], columns: int) -> np.ndarray:
 
 
 def read_column(url: str, dtype: type[np.number]) -> np.ndarray:
-    """A whole file of one number a line."""
+    """Read a whole file of one number a line."""
     return read_all(url, dtype, 1)[:, 0]
 
 
 def read_words(url: str) -> list[list[str]]:
-    """The cells of a small file of text, such as a list of types."""
+    """Return the cells of a small file of text, such as a list of types."""
     with _unzipped(url) as text:
         lines = text.read().decode("utf-8-sig").splitlines()
     return [row for row in split_cells(lines, skipinitialspace=True) if row]

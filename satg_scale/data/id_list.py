@@ -17,14 +17,15 @@ _MEMORY = 2**30
 
 
 def read_ids(url: str, options: TableOptions) -> pa.Array:
-    """As text."""
-    read = {".npy": _of_array, ".txt": _of_lines}.get(url[-4:].lower(), _of_table)
-    if not len(ids := read(absolute(url), options)):
+    """Return the ids as text."""
+    read = {".npy": _read_array, ".txt": _read_lines}.get(url[-4:].lower(), _read_table)
+    ids = read(absolute(url), options)
+    if not len(ids):
         raise InputError(f"{url} lists no id. List some, or use --score labelled.")
     return ids
 
 
-def _of_array(url: str, _: TableOptions) -> pa.Array:
+def _read_array(url: str, _: TableOptions) -> pa.Array:
     with reading(url) as file:
         try:
             ids = np.load(file)
@@ -35,15 +36,16 @@ def _of_array(url: str, _: TableOptions) -> pa.Array:
     return pa.array(ids.ravel()).cast(pa.string())
 
 
-def _of_lines(url: str, options: TableOptions) -> pa.Array:
+def _read_lines(url: str, options: TableOptions) -> pa.Array:
     """Nothing is a separator or a comment here. The first line may name the id column."""
     with text.decoded(url, options.text_encoding) as file:
         ids = [name for line in file if (name := line.lstrip("\ufeff").strip())]
-    headed = bool(ids) and folded(ids[0]) == folded(options.id_column or "id")
-    return pa.array(ids[headed:], pa.string())
+    if ids and folded(ids[0]) == folded(options.id_column or "id"):
+        del ids[0]
+    return pa.array(ids, pa.string())
 
 
-def _of_table(url: str, options: TableOptions) -> pa.Array:
+def _read_table(url: str, options: TableOptions) -> pa.Array:
     table = InputTable.of("ids", url)
     with open_duckdb(None, _MEMORY, table.name) as db:
         view = table.attach(db, replace(graph.expected_ids(options), headless=True), options)

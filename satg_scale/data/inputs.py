@@ -1,14 +1,18 @@
 """Finding, opening and fingerprinting input files, local or behind an fsspec URL."""
 
-import glob
+import bz2
+import gzip
+import lzma
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING, Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
+import pyarrow as pa
 import xxhash
 
 from satg_scale.errors import InputError
@@ -17,13 +21,15 @@ from satg_scale.store.files import is_local, is_storage_error, locate
 if TYPE_CHECKING:
     from satg_scale.engine import Progress
 
-_DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error)
+PACKED = r"\.(gz|bz2|xz|zst|zip)$"
+
+_DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error, lzma.LZMAError)
 _LARGE = 2**30  # bytes, from which hashing a file shows its progress
 _hashed: "ContextVar[tuple[dict[str, str], Progress | None]]" = ContextVar("hashed")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    """A URL as it stands, or a path made absolute, so that a task can find it from anywhere."""
+    """Return a URL as it stands, or a path made absolute, so that any task can find it."""
     text = os.fspath(location)
     return text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
 
@@ -39,20 +45,11 @@ def size_of(url: str) -> int:
 
 
 def names_in(folder: str) -> list[str]:
-    """The sorted names in a folder, hidden ones aside; none if it is not a folder."""
+    """Return the sorted names in a folder, less hidden ones, or none if it is not a folder."""
     with file_system(folder) as (fs, path):
         listed = fs.ls(path, detail=False) if fs.isdir(path) else []
     names = (entry.rstrip("/").rpartition("/")[2] for entry in listed)
     return sorted(name for name in names if not name.startswith("."))
-
-
-def matches(url: str) -> list[str]:
-    """The paths that a pattern names. A folder that exists as it is written is no pattern."""
-    with file_system(url) as (fs, path):
-        folder = path
-        while glob.has_magic(folder) and not fs.isdir(folder):
-            folder = folder.rpartition("/")[0]
-        return fs.glob(glob.escape(folder) + path[len(folder) :])
 
 
 @contextmanager
@@ -72,8 +69,32 @@ def reading(url: str) -> Iterator[IO[bytes]]:
             ) from error
 
 
+@contextmanager
+def unpacked(url: str, stored: IO[bytes] | None = None) -> Iterator[IO[bytes]]:
+    """Open a file, decompressed as its suffix says. It may be open already, as `stored`."""
+    openers: dict[str, Any] = {
+        "gz": gzip.open,
+        "bz2": bz2.open,
+        "xz": lzma.open,
+        "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+        "zip": lambda file: _only_member(url, ZipFile(file)),
+    }
+    packed = re.search(PACKED, url.lower())
+    with nullcontext(stored) if stored else reading(url) as file:
+        yield openers[packed[1]](file) if packed else file
+
+
+def _only_member(url: str, archive: ZipFile) -> IO[bytes]:
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)[._]", name)]
+    if len(names) != 1:
+        raise InputError(
+            f"{url} is a zip archive of {len(names)} files. Unpack it, and name the table."
+        )
+    return archive.open(names[0])
+
+
 def fingerprint_files(urls: Iterable[str]) -> str:
-    """A digest of the files' contents, in order. Their names and times play no part."""
+    """Return a digest of the files' contents, in order. Their names and times play no part."""
     return xxhash.xxh3_128_hexdigest(" ".join(map(_digest, urls)).encode())
 
 
@@ -114,7 +135,7 @@ def _hash(path: str, progress: "Progress | None") -> str:
 
 @contextmanager
 def file_system(url: str) -> Iterator[tuple[Any, str]]:
-    """The file system and path of a URL. Its failures in the block become errors that name it."""
+    """Yield the file system and path of a URL. Failures in the block are put into words."""
     try:
         yield locate(url)
     except FileNotFoundError as error:

@@ -22,15 +22,17 @@ def read_pairs(
     is_node: Callable[[str], bool],
     warn: Callable[[str], None],
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """Batches of the sources' and the targets' ids, as text, in the table's order.
+    """Yield batches of the sources' and the targets' ids, as text, in the table's order.
 
     Where their `types` differ, the columns may be named for those.
     """
-    table, summary = InputTable.of("pairs", url), Summary()
+    table = InputTable.of("pairs", url)
+    summary = Summary()
     usual = graph.expected_edges(replace(options, source_column=None, target_column=None), None)
     named = graph.expected_edges(options, None)
-    typed = [[f"{kind}{suffix}" for kind in types] for suffix in ("", "_id")]
-    names = [*named.names, *usual.names, *typed * (types[0] != types[1])]
+    names = [*named.names, *usual.names]
+    if types[0] != types[1]:
+        names += [[f"{kind}{suffix}" for kind in types] for suffix in ("", "_id")]
     expected = named if named.headless else replace(usual, names=names, is_node=is_node)
     with open_duckdb(None, _MEMORY, table.name) as db:
         db.run("SET preserve_insertion_order = true")

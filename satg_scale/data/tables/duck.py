@@ -34,9 +34,17 @@ class DuckDB:
         return self.run(f"SELECT count(*) FROM {rows}")[0][0]
 
     def sample(self, query: str) -> tuple[int, str]:
-        """How many values a one-column query gives, and the first few for a message."""
+        """Return the number of values that a query gives, and the first few for a message."""
         rows = self.run(f"SELECT count(*), min(v, 3) FROM ({query}) AS t(v)")
         return rows[0][0], ", ".join(map(shown, rows[0][1] or []))
+
+    def sniff(self, path: Path, field: str, known: str) -> str | None:
+        """Return one field of what sniff_csv makes of a file, given some `known` arguments."""
+        arguments = f"{pattern(str(path))}, header = false, all_varchar = true, {known}"
+        try:
+            return self.run(f"SELECT {field} FROM sniff_csv({arguments})")[0][0]
+        except duckdb.InvalidInputException:  # Reading the file will name the line at fault.
+            return None
 
     def save(self, query: str, path: Path, rows: int = 2**16) -> int:
         """Write a query's result as Parquet, taking `rows` at a time, and count it.
@@ -50,7 +58,8 @@ class DuckDB:
         ) as file:
             for batch in reader:
                 group.append(batch)
-                size, count = size + batch.nbytes, count + len(batch)
+                size += batch.nbytes
+                count += len(batch)
                 if size >= self.block_bytes:
                     file.write(pa.Table.from_batches(group))
                     group, size = [], 0
@@ -98,17 +107,17 @@ def literal(text: str) -> str:
 
 
 def parquet(path: Path) -> str:
-    """The SQL that reads a file of our own, whatever its folders are called."""
+    """Return the SQL that reads a file of our own, whatever its folders are called."""
     return f"read_parquet({pattern(str(path))}, hive_partitioning = false)"
 
 
 def pattern(path: str) -> str:
-    """A path as DuckDB's readers want it: they expand wildcards."""
+    """Return a path as a literal for DuckDB's readers, which would expand wildcards."""
     return literal(re.sub(r"[*?\[]", r"[\g<0>]", path))
 
 
 def shown(value: object) -> str:
-    """A user's value, quoted and cut short for a message."""
+    """Return a user's value, quoted and cut short for a message."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
 

@@ -1,26 +1,18 @@
 """Telling a file's format, and handing those other than text and Parquet to their own libraries."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.data.inputs import reading
+from satg_scale.data.inputs import PACKED, unpacked
 from satg_scale.errors import InputError
 
 EMPTY, TEXT, PARQUET = "empty", "text", "Parquet"
 MATRIX_MARKET, _NUMPY, _ARROW, _ORC, _JSON = "Matrix Market", "NumPy", "Arrow", "ORC", "JSON lines"
 TWO_TYPES = "Name the types in a TOML file of tables, and give that as SOURCE"
 
-_PACKED = r"\.(gz|bz2|xz|zst|zip)$"
 _EXPORT = "Export it as CSV or Parquet."
 _EDGE_LIST = "Export its edges and nodes as CSV, as with NetworkX's to_pandas_edgelist."
 _ARRAYS = "Save its arrays with numpy.savez, and give that file as SOURCE."
@@ -57,8 +49,8 @@ _REFUSED = [  # suffixes, first bytes, name, fix
 
 
 def format_of(url: str) -> str:
-    """By the first bytes and the suffix. A format that is not read is refused by name."""
-    name = re.sub(_PACKED, "", url.lower()).rpartition("/")[2]
+    """Return a file's format, by its first bytes and suffix, or refuse it by name."""
+    name = re.sub(PACKED, "", url.lower()).rpartition("/")[2]
     suffix = name.rpartition(".")[2] if "." in name else ""
     with unpacked(url) as file:
         start = file.read(512)
@@ -66,9 +58,11 @@ def format_of(url: str) -> str:
         return EMPTY
     if suffix == "json" and re.match(rb"\{.*\}\r?\n\{", start):  # Spark's name for JSON lines
         return _JSON
-    found = next((kind for magic, kind in _READ.items() if re.match(magic, start)), None)
-    if found := found or _SUFFIXES.get(suffix):
-        return found
+    for signature, kind in _READ.items():
+        if re.match(signature, start):
+            return kind
+    if suffix in _SUFFIXES:
+        return _SUFFIXES[suffix]
     for suffixes, magic, what, fix in _REFUSED:
         if suffix in suffixes.split() or (magic and re.match(magic, start)):
             raise InputError(f"{url} is {what}, and cannot be read as a table. {fix}")
@@ -77,26 +71,8 @@ def format_of(url: str) -> str:
     return TEXT
 
 
-@contextmanager
-def unpacked(url: str, stored: IO[bytes] | None = None) -> Iterator[IO[bytes]]:
-    """A file's bytes, decompressed as its suffix says. It may be open already, as `stored`."""
-    openers: dict[str, Any] = {
-        "gz": gzip.open,
-        "bz2": bz2.open,
-        "xz": lzma.open,
-        "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
-        "zip": lambda file: _only_member(url, zipfile.ZipFile(file)),
-    }
-    packed = re.search(_PACKED, url.lower())
-    with nullcontext(stored) if stored else reading(url) as file:
-        try:
-            yield openers[packed[1]](file) if packed else file
-        except lzma.LZMAError as error:
-            raise OSError(error) from error  # which `reading` reports as damage
-
-
 def load(url: str, kind: str, role: str, both_ways: bool = False) -> pa.Table:
-    """A whole file, in memory. With `both_ways`, a symmetric matrix keeps both triangles."""
+    """Read a whole file. With `both_ways`, a symmetric matrix keeps both triangles."""
     if kind in (MATRIX_MARKET, _NUMPY) and role != "edges":
         raise InputError(
             f"{url} is a {kind} file, which has no ids and is read only as --edges. {_ARRAYS}"
@@ -114,22 +90,13 @@ def load(url: str, kind: str, role: str, both_ways: bool = False) -> pa.Table:
 
 
 def is_symmetric(url: str) -> bool:
-    """Whether it is a Matrix Market file that lists only one triangle."""
+    """Return whether this is a Matrix Market file that lists only one triangle."""
     with unpacked(url) as file:
         return bool(re.match(rb"(?i)%%?MatrixMarket.*(symmetric|hermitian)", file.read(512)))
 
 
-def _only_member(url: str, archive: zipfile.ZipFile) -> IO[bytes]:
-    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)[._]", name)]
-    if len(names) != 1:
-        raise InputError(
-            f"{url} is a zip archive of {len(names)} files. Unpack it, and name the table."
-        )
-    return archive.open(names[0])
-
-
 def _matrix_market(url: str, data: pa.BufferReader, both_ways: bool) -> pa.Table:
-    """The ids are the file's own, which count from 1."""
+    """Return the entries as edges. The ids are the file's own, which count from 1."""
     from scipy import sparse
     from scipy.io import mminfo, mmread
 

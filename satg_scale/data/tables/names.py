@@ -37,7 +37,7 @@ class Expected:
 
 
 def folded(name: str) -> str:
-    """The form in which column names are compared."""
+    """Return the form in which column names are compared."""
     return name.strip().casefold()
 
 
@@ -47,27 +47,29 @@ def listed(names: Sequence[object], most: int = 8) -> str:
 
 
 def places(names: Sequence[str]) -> dict[str, int]:
-    """Each column by its own name and, where no column has that one, by its usual name."""
-    own = {folded(name): i for i, name in enumerate(names) if name}
+    """Return each column's index by its name, and by our name for what other tools call it."""
+    written = {folded(name): i for i, name in enumerate(names) if name}
     usual: dict[str, int] = {}
-    for name, i in own.items():
+    for name, i in written.items():
         if key := _NEO4J_KEY.fullmatch(name):
-            usual |= {_SYNONYMS[key[2]]: i} | ({key[1]: i} if key[1] else {})
+            usual[_SYNONYMS[key[2]]] = i
+            if key[1]:
+                usual[key[1]] = i
         elif typed := _TYPED.fullmatch(name):
             usual.setdefault(typed[1], i)
         elif name in _SYNONYMS:
             usual.setdefault(_SYNONYMS[name], i)
-    return usual | own
+    return usual | written
 
 
 def node_type(name: str) -> str | None:
-    """The id space of a Neo4j column such as :START_ID(Person)."""
+    """Return the id space of a Neo4j column such as :START_ID(Person)."""
     key = _NEO4J_KEY.fullmatch(folded(name))
     return key[3] if key else None
 
 
 def position(name: str | None) -> int | None:
-    """The index of the column that a name such as 'column 1' stands for."""
+    """Return the index of the column that a name such as 'column 1' stands for."""
     match = re.fullmatch(r"column ([1-9][0-9]*)", folded(name or ""))
     return int(match[1]) - 1 if match else None
 

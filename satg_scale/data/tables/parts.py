@@ -6,22 +6,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from satg_scale.data.inputs import absolute, exists, file_system
+from satg_scale.data.inputs import exists, file_system
 from satg_scale.errors import InputError
 
 _LOGS = {"_delta_log": "a Delta Lake table", ".hoodie": "a Hudi table"}
 
 
-def as_pattern(given: str | os.PathLike[str]) -> str:
-    """An absolute pattern, in which no folder that exists is a wildcard."""
-    if "://" in (url := absolute(given)):
-        return url
-    there = next((folder for folder in Path(url).parents if folder.is_dir()), Path(url))
-    return os.path.join(glob.escape(str(there)), Path(url).relative_to(there))
-
-
-def expand(url: str, pattern: str) -> list[str]:
-    """The files that a path, folder or pattern names, less markers such as _SUCCESS."""
+def expand(url: str) -> list[str]:
+    """Return the files that a path, folder or pattern names, less markers such as _SUCCESS."""
     is_there = exists(url)
     with file_system(url) as (fs, path):
         fs.invalidate_cache()
@@ -32,12 +24,13 @@ def expand(url: str, pattern: str) -> list[str]:
         elif "://" in url:
             matches = fs.glob(path)
         else:
-            matches = glob.glob(pattern, recursive=True)
+            matches = glob.glob(_as_pattern(url), recursive=True)
         found = []
         for match in matches:
             for file in fs.find(match):
                 steps = file.removeprefix(os.path.dirname(match)).split("/")
-                if not any(step.startswith((".", "_")) for step in steps[1 + is_there :]):
+                below = steps[2:] if is_there else steps[1:]  # A named folder may itself be hidden.
+                if not any(step.startswith((".", "_")) for step in below):
                     found.append(file)
         _refuse_logged(fs, found, path if is_there else None)
     if not found:
@@ -47,9 +40,15 @@ def expand(url: str, pattern: str) -> list[str]:
     return sorted(fs.unstrip_protocol(file) if "://" in url else file for file in found)
 
 
-def partitions(url: str) -> list[str]:
-    """The key=value folders above a file. They stand for columns that the file leaves out."""
-    return [step for step in url.split("/")[:-1] if "=" in step]
+def partitions(url: str) -> list[tuple[str, str]]:
+    """Return the key=value folders above a file, which stand for columns that it leaves out."""
+    return re.findall(r"([^/=]*)=([^/]*)/", url)
+
+
+def _as_pattern(path: str) -> str:
+    """Return a pattern in which no folder that exists is a wildcard."""
+    there = next((folder for folder in Path(path).parents if folder.is_dir()), Path(path))
+    return os.path.join(glob.escape(str(there)), Path(path).relative_to(there))
 
 
 def _refuse_logged(fs: Any, files: list[str], folder: str | None) -> None:

@@ -13,7 +13,7 @@ from satg_scale.data.tables.duck import DuckDB
 def spilled(
     db: DuckDB, columns: dict[str, pa.DataType], batches: Iterable[list[Any]]
 ) -> Iterator[str]:
-    """The SQL name of these batches, which one query may read."""
+    """Yield the SQL name of these batches, which one query may read."""
     schema, path = pa.schema(columns), db.folder / "spilled.arrow"
     with pa.ipc.new_stream(str(path), schema) as file:
         for batch in batches:

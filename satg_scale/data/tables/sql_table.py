@@ -40,7 +40,7 @@ class SqlTable:
         return column
 
     def text(self, column: int) -> str:
-        """The SQL for a column as text, null where it is blank."""
+        """Return the SQL for a column as text, null where it is blank."""
         cell = f"c{column}"
         if self.from_text:
             padded = " OR ".join(f"contains({cell}, '{space}')" for space in _SPACES)
@@ -48,7 +48,7 @@ class SqlTable:
         return f"nullif({cell}::VARCHAR, '')"
 
     def key(self, column: int) -> str:
-        """The SQL for a column of ids, as the text by which they match."""
+        """Return the SQL for a column of ids, as the text by which they match."""
         kind = self.types[column]
         exact = self.is_integer(column) or re.match(r"VARCHAR$|UUID$|ENUM|DECIMAL\(\d+,0\)$", kind)
         if not exact and self.db.count(f"{self.sql} WHERE c{column} IS NOT NULL"):

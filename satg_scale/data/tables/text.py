@@ -1,112 +1,130 @@
-"""Text tables: each is copied as plain UTF-8 data lines, which DuckDB then parses strictly.
+"""Text tables. Each part is copied as plain UTF-8 rows, which DuckDB then parses strictly.
 
-DuckDB's comment option is left off, since it cuts a cell such as `#DIV/0!` or `order#5` short.
-Its sniffer is asked only how quotes are escaped: separator and header follow from the columns that
-a graph needs.
+The copy lets DuckDB read any encoding, compression and mix of line ends without an extension. It
+has the same lines as the original, so errors give the user's line numbers. Comments are emptied
+there, since DuckDB's own option would cut a cell such as `#DIV/0!` or `order#5` short.
 """
 
 import io
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import duckdb
 
-from satg_scale.data.inputs import reading
-from satg_scale.data.tables.duck import MAX_ROW_BYTES, DuckDB, literal, pattern
-from satg_scale.data.tables.formats import unpacked
-from satg_scale.data.tables.layout import ATTRIBUTES, TextLayout, no_data
+from satg_scale.data.inputs import reading, size_of, unpacked
+from satg_scale.data.tables.duck import MAX_ROW_BYTES, DuckDB, literal, pattern, shown
+from satg_scale.data.tables.header import ATTRIBUTES, FirstLines, Header, hashed_row, no_data
+from satg_scale.data.tables.names import Expected, folded
+from satg_scale.data.tables.sql_table import SqlTable
 from satg_scale.errors import InputError, StoreError
+from satg_scale.settings import TableOptions
 
-_HEAD_LINES = 500
+_FIRST_LINES = 500
 _BLOCK = 2**20
+_SAMPLE = 2**14
 
 
 @dataclass
-class Seen:
-    """What a file held besides plain rows."""
+class _Copy:
+    """A part's rows, and what was seen while they were copied."""
 
+    path: Path
     comments: int = 0
-    hashed: int = 0  # comments that could be rows, such as `#tag b`
-    backslashes: bool = False  # before a quote
-    stored_bytes: int = 0  # that were read, as they lie on disk
+    has_backslashed_quote: bool = False
+    has_unclosed_quote: bool = False
+    bytes_read: int = 0  # They are counted as they are stored, before decompression.
 
 
-def head(url: str, encoding: str | None) -> list[str]:
-    """A file's first lines."""
-    with decoded(url, encoding) as text:
-        start = next(_blocks(url, text), "")
-        if "\0" in start:
-            raise UnicodeError
-    return [line.rstrip("\n") for line in islice(io.StringIO(start), _HEAD_LINES)]
+def read_headers(urls: list[str], expected: Expected, options: TableOptions) -> dict[str, Header]:
+    """Return the header of each part of a table. A part that is only a header heads the others."""
+    separator = _separator(options.separator)
+    parts = [FirstLines(url, _first_lines(url, options), expected, separator) for url in urls]
+    headers = {part.url: part.named_header() for part in parts}
+    one_line = (part for part in parts if sum(bool(line.strip()) for line in part.lines) == 1)
+    shared = next(filter(None, (headers[part.url] for part in one_line)), None)
+    found: dict[str, Header] = {}
+    for part in sorted(parts, key=lambda part: len(part.lines), reverse=True):
+        longest = next(iter(found.values()), None)
+        if header := headers[part.url]:
+            found[part.url] = header
+        elif shared:
+            found[part.url] = replace(shared, start=0)
+        elif longest and longest.start == 1 and part.lines == [longest.line]:
+            found[part.url] = longest
+        else:
+            found[part.url] = part.other_header()
+    return {url: found[url] for url in urls}
 
 
-def copy_data(url: str, encoding: str | None, layout: TextLayout, copy: Path, most: float) -> Seen:
-    """Copy a file, or about its first `most` bytes, with all but its data lines emptied."""
-    header = f"|\ufeff?{re.escape(layout.header)}" if layout.header else ""  # files joined by cat
-    starts = re.escape(f'\n \t\x1a"#%\ufeff{layout.separator}{(layout.header or "")[:1]}')
-    lines_to_skip = no_data(layout.separator, layout.hashes) + header
-    skip = re.compile(rf"\n(?=[{starts}])(?:{lines_to_skip})(?=\n)")  # most lines fail at once
-    cells = len(layout.names)
-    doubtful = not layout.hashes and (layout.separator == " " or cells == 1)
-    seen = Seen()
-    with reading(url) as stored, decoded(url, encoding, stored) as text, copy.open("wb") as out:
-        above, quotes = layout.start, 0
-        for block in _blocks(url, text):
-            if above:
-                *lines, block = block.split("\n", above)
-                block, above = "\n" * len(lines) + block, above - len(lines)
-            block = "\n" + block
-            if layout.attributes:
-                block = re.sub(ATTRIBUTES, "", block, flags=re.MULTILINE)
-            if layout.separator == " ":
-                block = _single_spaced(block)
-            marked = block.count("\n#") if "#" in block else 0
-            if marked and doubtful:
-                seen.hashed += len(re.findall(rf"\n#[^\s#]\S*(?: \S+){{{cells - 1}}}(?=\n)", block))
-            block = skip.sub("\n", block)
-            seen.comments += marked and marked - block.count("\n#")
-            seen.backslashes |= "\\" in block and '\\"' in block
-            _write(out, block[1:].encode(), copy)
-            quotes += block.count('"') if most < math.inf else 0
-            if out.tell() >= most * (1 + quotes % 2):  # not within a cell of several lines
-                break
-        seen.stored_bytes = stored.tell()
-    return seen
+def attach(
+    db: DuckDB,
+    name: str,
+    sql: str,
+    headers: dict[str, Header],
+    constants: dict[str, dict[str, str]],
+    options: TableOptions,
+    most_bytes: float = math.inf,
+) -> SqlTable:
+    """Create the view `sql` of a table's parts, or of about their first `most_bytes`.
 
+    `constants` has, for each part, the SQL of further columns by their names.
+    """
+    first_url, first = next(iter(headers.items()))
+    names = [each for each in (*first.names, *constants[first_url]) if each]
+    copies: list[_Copy] = []
+    alike: dict[tuple[str, str], list[Path]] = defaultdict(list)
+    for url, header in headers.items():
+        if most_bytes <= 0:
+            break
+        copy = _copy_rows(url, header, options, db.folder / f"{sql}-{len(copies)}.csv", most_bytes)
+        copies.append(copy)
+        db.origins[str(copy.path)] = url
+        most_bytes -= copy.path.stat().st_size
+        cells = {folded(column): f"c{i}" for i, column in enumerate(header.names)}
+        cells |= {folded(column): value for column, value in constants[url].items()}
+        select = ", ".join(f"{cells[folded(column)]} AS c{i}" for i, column in enumerate(names))
+        if len(header.names) == 1:  # DuckDB reads a blank line as a row of such a table.
+            select += " WHERE c0 IS NOT NULL"
+        alike[_dialect(db, copy, header), select].append(copy.path)
+    scans = (
+        f"FROM {_read_csv(paths, dialect)} SELECT {select}"
+        for (dialect, select), paths in alike.items()
+    )
+    db.run(f"CREATE VIEW {sql} AS {' UNION ALL '.join(scans)}")
 
-def sniff_escape(db: DuckDB, copy: Path, separator: str) -> str:
-    """Spark and R write a quote inside quotes as \\", where others double it."""
-    try:
-        [(escape,)] = db.run(
-            f"SELECT Escape FROM sniff_csv({pattern(str(copy))}, delim = {literal(separator)}, "
-            "quote = '\"', header = false, all_varchar = true, sample_size = -1)"
-        )
-    except duckdb.InvalidInputException:  # the scan will name the line at fault
-        return '"'
-    return "\\" if escape == "\\" else '"'
-
-
-def scan(copies: list[Path], separator: str, escape: str, width: int) -> str:
-    """The SQL that reads copies as text columns c0, c1 and so on."""
-    files = ", ".join(pattern(str(copy)) for copy in copies)
-    columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
-    blank_lines = " WHERE c0 IS NOT NULL" if width == 1 else ""  # there they are read as rows
-    return (
-        f"read_csv([{files}], columns = {{{columns}}}, delim = {literal(separator)}, "
-        f"quote = '\"', escape = {literal(escape)}, new_line = '\\n', header = false, "
-        f"auto_detect = false, hive_partitioning = false, max_line_size = {MAX_ROW_BYTES}, "
-        f"buffer_size = {2 * MAX_ROW_BYTES}){blank_lines}"
+    notes, warnings, share = [], [], 1.0
+    if comments := sum(copy.comments for copy in copies):
+        notes.append(f"{name}: skipped comment lines: {comments:,}")
+    if unnamed := first.names.count(""):
+        notes.append(f"{name}: skipped columns without a name: {unnamed:,}")
+    if titles := sum(header.titles for header in headers.values()):
+        warnings.append(f"{name}: skipped lines above the table: {titles:,}")
+    if most_bytes <= 0:
+        share = min(sum(copy.bytes_read for copy in copies) / sum(map(size_of, headers)), 1)
+    return SqlTable(
+        db,
+        name,
+        sql,
+        names,
+        types=["VARCHAR"] * len(names),
+        from_text=True,
+        headed=first.line is not None,
+        share=share,
+        notes=notes,
+        warnings=warnings,
     )
 
 
 @contextmanager
 def decoded(url: str, encoding: str | None, stored: IO[bytes] | None = None) -> Iterator[IO[str]]:
+    """Open a file as text. It may be open already, as `stored`."""
     with unpacked(url, stored) as data:
         try:
             yield io.TextIOWrapper(data, encoding or "utf-8")
@@ -119,8 +137,136 @@ def decoded(url: str, encoding: str | None, stored: IO[bytes] | None = None) -> 
             raise InputError(f"--text-encoding: {error}. Try utf-8, cp1252 or utf-16.") from error
 
 
+def _read_csv(paths: list[Path], dialect: str) -> str:
+    files = ", ".join(pattern(str(path)) for path in paths)
+    return (
+        f"read_csv([{files}], {dialect}, new_line = '\\n', header = false, auto_detect = false, "
+        f"hive_partitioning = false, max_line_size = {MAX_ROW_BYTES}, "
+        f"buffer_size = {2 * MAX_ROW_BYTES})"
+    )
+
+
+def _dialect(db: DuckDB, copy: _Copy, header: Header) -> str:
+    """Return the arguments of read_csv that split a copy into the text columns c0, c1 and so on."""
+    columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(header.names)))
+    separator = f"delim = {literal(header.separator)}"
+    cells = f"columns = {{{columns}}}, {separator}"
+    if copy.has_unclosed_quote:  # Many tab-separated files quote nothing, and a quote is just text.
+        unquoted = f"{cells}, quote = '', escape = ''"
+        with suppress(duckdb.InvalidInputException):
+            db.count(_read_csv([copy.path], unquoted))
+            return unquoted
+    escape = '"'
+    if copy.has_backslashed_quote:  # Spark and R write \" inside quotes, where others write "".
+        known = f"{separator}, quote = '\"', sample_size = -1"
+        escape = "\\" if db.sniff(copy.path, "Escape", known) == "\\" else '"'
+    return f"{cells}, quote = '\"', escape = {literal(escape)}"
+
+
+def _copy_rows(url: str, header: Header, options: TableOptions, path: Path, most: float) -> _Copy:
+    """Copy a file, or about its first `most` bytes, with all but its rows of data emptied."""
+    keep_hashes = _separator(options.separator) == " "
+    skip = _unwanted_lines(header, keep_hashes)
+    copy, quotes = _Copy(path), 0
+    with (
+        reading(url) as stored,
+        decoded(url, options.text_encoding, stored) as text,
+        path.open("wb") as out,
+    ):
+        _write(out, "".join("\n" for _ in islice(text, header.start)))
+        for block in _blocks(url, text):
+            block = _tidy("\n" + block, header)
+            hashes = block.count("\n#") if "#" in block else 0
+            if hashes and not keep_hashes:
+                _refuse_hashed_rows(url, block, header)
+            block = skip.sub("\n", block)
+            if hashes:
+                copy.comments += hashes - block.count("\n#")
+            if '"' in block:
+                quotes += block.count('"') if most < math.inf else 0
+                copy.has_backslashed_quote |= "\\" in block and '\\"' in block
+                if header.separator == "\t" and _has_unclosed_quote(block):
+                    copy.has_unclosed_quote = True
+            _write(out, block[1:])
+            may_be_in_a_cell = quotes % 2 and out.tell() < 2 * most
+            if out.tell() >= most and not may_be_in_a_cell:
+                break
+        copy.bytes_read = stored.tell()
+    return copy
+
+
+def _unwanted_lines(header: Header, keep_hashes: bool) -> re.Pattern[str]:
+    """Return a pattern for a line feed and the line after it, where that line holds no data."""
+    unwanted, line = no_data(header.separator, keep_hashes), header.line or ""
+    if line:  # Files that were joined by cat repeat their header.
+        unwanted += f"|\ufeff?{re.escape(line)}"
+    # For speed, most rows of data are ruled out by their first character or two.
+    first = re.escape(f'\n \t\x1a"#%\ufeff{header.separator}{line[:1]}')
+    quoted_cell = f'"[^ "{re.escape(line[1:2])}]'
+    return re.compile(rf"\n(?=[{first}])(?!{quoted_cell})(?:{unwanted})(?=\n)")
+
+
+def _tidy(block: str, header: Header) -> str:
+    """Return lines without NetworkX's attributes, and without spaces that only align columns."""
+    separator = header.separator
+    if header.has_attributes:
+        block = re.sub(ATTRIBUTES, "", block, flags=re.MULTILINE)
+    if separator != " ":
+        # After two spaces, DuckDB takes a quote for text. One character is the quickest to find.
+        if " " in block and '"' in block and "  " in block:
+            block = re.sub(rf'{re.escape(separator)} +"(?!")', lambda _: f'{separator}"', block)
+        return block
+    block = block.replace("\t", " ")
+    if "  " not in block.replace("\n", " "):
+        return block
+    while "  " in block:
+        block = block.replace("  ", " ")
+    return block.replace("\n ", "\n").replace(" \n", "\n")
+
+
+def _has_unclosed_quote(block: str) -> bool:
+    """Return whether a tab-separated cell starts with a quote and does not end with one."""
+    sample = block[: block.rfind("\n", 0, _SAMPLE) + 1]
+    rows = sample.count("\n") - 1
+    if 0 < rows <= sample.count('"\t') + sample.count('"\n'):
+        block = sample  # The writer quotes cells in every row, and a search of them all is slow.
+    return bool(re.search(r'"(?<=[\t\n]")(?![^\t\n]*" *[\t\n])', block))
+
+
+def _refuse_hashed_rows(url: str, block: str, header: Header) -> None:
+    width = len(header.names)
+    if header.separator != " " and width > 1:
+        return
+    if found := re.search(rf"\n({hashed_row(width)})\n", block):
+        raise InputError(
+            f"{url} has lines such as {shown(found[1])}, which may be rows or comments. To read "
+            "them, pass --separator space. If they are comments, put a space after each #."
+        )
+
+
+def _separator(option: str | None) -> str | None:
+    if option is None:
+        return None
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(option.lower(), option)
+    is_mark = len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\n\r\0'
+    if not is_mark and mark != "::":
+        raise InputError(
+            f"--separator {shown(option)}: give one ASCII mark other than a quote, such as ';', "
+            "or '::', or the word tab or space."
+        )
+    return mark
+
+
+def _first_lines(url: str, options: TableOptions) -> list[str]:
+    with decoded(url, options.text_encoding) as text:
+        start = next(_blocks(url, text), "")
+        if "\0" in start:  # Much UTF-16 is also valid UTF-8.
+            raise UnicodeError
+    return start.split("\n", _FIRST_LINES)[:-1]
+
+
 def _blocks(url: str, text: IO[str]) -> Iterator[str]:
-    """Runs of whole lines, each ending in a line feed."""
+    """Yield runs of whole lines, each ending in a line feed."""
     while block := text.read(_BLOCK):
         rest = text.readline(MAX_ROW_BYTES)
         if len(rest) == MAX_ROW_BYTES:
@@ -132,17 +278,10 @@ def _blocks(url: str, text: IO[str]) -> Iterator[str]:
         yield block if block.endswith("\n") else block + "\n"
 
 
-def _single_spaced(block: str) -> str:
-    block = block.replace("\t", " ")
-    while "  " in block:
-        block = block.replace("  ", " ")
-    return block.replace("\n ", "\n").replace(" \n", "\n")
-
-
-def _write(out: IO[bytes], data: bytes, copy: Path) -> None:
-    """A full disk must not pass for damage to the file being read."""
+def _write(out: IO[bytes], text: str) -> None:
+    """Write to the copy. A full disk must not pass for damage to the file that is being read."""
     try:
-        out.write(data)
+        out.write(text.encode())
         out.flush()
     except OSError as error:
-        raise StoreError(f"{copy} cannot be written ({error}). Free some space.") from error
+        raise StoreError(f"{out.name} cannot be written ({error}). Free some space.") from error

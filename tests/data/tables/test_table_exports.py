@@ -41,6 +41,8 @@ def folder(path, **parts):
         "~id,~from,~to\ne1,1,2\ne2,2,3\n",
         '"from" "to"\n"7" 1 2\n"8" 2 3\n',
         "1 2 0,5\n2 3 1,5\n",
+        "1,2,A|B|C|D\n2,3,A|B|C|D\n",
+        "1;2;0,1,0,0\n2;3;1,0,0,1\n",
         "1\t2\tlikes a lot\n2\t3\tknows\n",
     ],
 )
@@ -100,10 +102,40 @@ def test_a_node_table_keeps_two_spellings_apart(read):
     assert graph.edges == [("1", "1.0")] and "two ways" in graph.warnings
 
 
-def test_hashtags_are_counted_and_then_read(read):
-    edges = "# tags\nu1 u2\n#t1 u2\nu2 u1\n"
-    assert "like rows: 1. To read them, pass --separator space" in read(edges).warnings
-    assert ("#t1", "u2") in read(edges, "id,x\nu1,1\nu2,2\n#t1,3\n", separator="space").edges
+def test_lines_that_may_be_rows_or_comments_are_refused_until_the_separator_is_given(read):
+    edges, nodes = "# tags\nu1 u2\n#t1 u2\nu2 u1\n", "id,x\nu1,1\nu2,2\n#t1,3\n"
+    for given in (edges, "#t1 #t2 1\n#t2 #t3 1\n"):
+        with pytest.raises(InputError, match=r"'#t1 .*--separator space"):
+            read(given)
+    assert ("#t1", "u2") in read(edges, nodes, separator="space").edges
+
+
+@pytest.mark.parametrize("options", [{}, {"separator": "::"}])
+def test_movielens_double_colons(read, options):
+    assert read("1::2::5::978300760\n2::3::3::978302109\n", **options).edges == PAIRS
+
+
+def test_a_header_with_too_few_names_is_not_skipped(read):
+    edges = "user_id,item_id,timestamp,features\n0,7,0.0,0.1,0.0\n1,8,1.0,0.2,0.3\n"
+    for options in ({}, {"time_column": "timestamp"}):
+        with pytest.raises(InputError, match="has 4 names, and the rows have 5 cells"):
+            read(edges, **options)
+
+
+@pytest.mark.parametrize("spread", [1, 5])
+def test_adjacency_lists_are_not_taken_for_edges(read, spread):
+    rows = [[u, *((7 * u + 4 * k) % 30 for k in range(5 + u % spread))] for u in range(40)]
+    with pytest.raises(InputError, match="like adjacency lists"):
+        read("".join(" ".join(map(str, row)) + "\n" for row in rows))
+
+
+def test_zoned_times_in_nanoseconds(read):
+    times = pd.date_range("2024-01-01", periods=2, tz="Europe/Berlin", unit="ns")
+    edges = pd.DataFrame({"source": [1, 2], "target": [2, 3], "ts": times})
+    fine, coarse = (
+        read(edges.assign(ts=times.as_unit(unit)), time_column="ts") for unit in ("ns", "us")
+    )
+    assert fine.metadata.period == coarse.metadata.period is not None
 
 
 def test_a_folder_is_never_read_past_its_log(read, tmp_path):

@@ -19,6 +19,7 @@ SAVED_AS = {
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\n,,\n  \n"),
     "spaces": lambda text: text.replace(",", " , "),
     "quotes": lambda text: text.replace("a1", '"a1"').replace("Köln", ' "Köln"'),
+    "aligned quotes": lambda text: text.replace(",Köln", ',   "Köln"'),
     "header case": lambda text: text.replace("source", "SOURCE").replace("id", "Id"),
     "comments": lambda text: "# id, source, target\n" + text.replace("\nb2", "\n# a, b\nb2"),
     "title": lambda text: "Export of March,,\nMade on,2024-03-01\n\n" + text,
@@ -47,6 +48,10 @@ def test_a_file_reads_as_the_clean_one(read, change):
         "% sym\n  1   2 0.5\n2\t3 0.7 \n",
         "node_1,node_2\n1,2\n2,3\n",
         ",0,1\n0,1,2\n1,2,3\n",
+        "#Nodes: 3\n#From To\n1 2\n2 3\n",
+        "payer,payee,\n1,2\n2,3\n",
+        "payer,payee\n1,2,\n2,3,\n",
+        "Export\nMade on,2024-03-01\npayer,payee,note\n1,2,\n2,3,\n",
     ],
 )
 def test_edge_lists_with_and_without_a_header(read, edges):
@@ -61,6 +66,46 @@ def test_a_doubtful_first_row_is_settled_by_the_nodes_or_the_option(read):
     assert read(rows, edge_header="yes").edges == pairs[1:]
     nodes = "id\nann\nbob\ncy\ndi\n"
     assert read(rows, nodes).edges == read("payer,payee\n" + rows, nodes).edges == pairs
+
+
+def test_a_header_below_a_title_that_resembles_an_edge_needs_its_names(read):
+    edges = "Made on,2024-03-01\npayer,payee\n1,2\n2,3\n"
+    with pytest.raises(InputError, match=r"'payer', 'payee' on line 2.*--source-column"):
+        read(edges)
+    assert read(edges, source_column="payer", target_column="payee").edges == [
+        ("1", "2"),
+        ("2", "3"),
+    ]
+    assert len(read(edges, edge_header="no").edges) == 4
+
+
+def test_two_separators_that_both_fit_are_settled_by_the_header_or_the_option(read):
+    rows, pairs = "u|1,u|2\nu|2,u|3\n", [("u|1", "u|2"), ("u|2", "u|3")]
+    with pytest.raises(InputError, match=r"any of '\|', ','.*--separator"):
+        read(rows)
+    assert read(rows, separator=",").edges == read("payer,payee\n" + rows).edges == pairs
+
+
+def test_a_missing_id_column_is_reported_with_the_real_names(read):
+    with pytest.raises(InputError, match="it has 'Id', 'title', 'genres'"):
+        read(nodes="Id,title,genres\n1,a,A|B\n2,b,A|B|C\n3,c,B|C\n", id_column="movieId")
+
+
+def test_a_cell_that_says_id_is_no_header(read):
+    assert read(nodes="node_id,kind\n1,id\n2,name\n").ids == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        (['"Never again', "b", 'A screen of 27"'], None),
+        (['"Green" roofs', "b", "c"], None),
+        (['"a\nb"', '"c\td"', "e"], ["a\nb", "c\td", "e"]),
+    ],
+)
+def test_a_tab_separated_file_keeps_its_rows_whether_or_not_it_quotes(read, written, labels):
+    nodes = "id\tlabel\tx\n" + "".join(f"{i}\t{cell}\t1\n" for i, cell in enumerate(written))
+    assert read(nodes=nodes).labels == (labels or written)
 
 
 def test_gzip_is_read_and_a_cut_one_is_named(read, tmp_path):
@@ -104,8 +149,8 @@ def test_a_broken_file_is_refused_with_its_line(read, nodes, message):
 
 
 def test_a_fault_far_into_a_file_is_named_too(read):
-    with pytest.raises(InputError, match=r"edges\.csv: line 2000002 has too few"):
-        read("source,target\n" + "a1,b2\n" * 2_000_000 + "a1\n", NODES)
+    with pytest.raises(InputError, match=r"edges\.csv: line 100002 has too few"):
+        read("source,target\n" + f"a1,{'b2':>90}\n" * 100_000 + "a1\n", NODES)
 
 
 def test_a_row_of_sums_draws_a_warning(read):
