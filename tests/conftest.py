@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from in_process import InProcess
 from report_helpers import HOSTILE, run, tables
 
 from satg_scale.engine.ray_session import ray_session
@@ -53,20 +52,14 @@ def ray():
 
 
 @pytest.fixture(scope="session")
-def local():
-    """The same stages on threads, without the seconds that Ray Train takes to start."""
-    return InProcess()
-
-
-@pytest.fixture(scope="session")
-def hostile(local, tmp_path_factory):
+def hostile(tmp_path_factory):
     """Five classes with awkward names, every kind of token, a sketched hop and embeddings."""
     out = tmp_path_factory.mktemp("hostile")
     chosen = {"label_shells": True, "shells": "sketch", "embeddings": True, "precision": "float32"}
-    return run(local, tables(HOSTILE), out, panel=False, **chosen)
+    return run(tables(HOSTILE), out, panel=False, **chosen)
 
 
 @pytest.fixture(scope="session")
-def rare(local, tmp_path_factory):
+def rare(tmp_path_factory):
     given = tables(["<b>fraud</b>", "ok"], [0.07, 0.93])
-    return run(local, given, tmp_path_factory.mktemp("rare"))
+    return run(given, tmp_path_factory.mktemp("rare"))

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+import satg_scale
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.settings import Settings
 
@@ -38,10 +38,10 @@ def tables(classes, shares=None, nodes=900):
     )
 
 
-def run(local, given, out, **chosen):
+def run(given, out, **chosen):
     settings = Settings.of(**QUICK | chosen)
-    metrics = local.run(given.choose(settings), out, settings)
-    predictions = pq.read_table(out / "predictions.parquet").to_pandas().set_index("id")
+    result = satg_scale.run(**vars(given), out=out, **QUICK | chosen)
+    metrics, predictions = result.metrics, result.predictions.set_index("id")
     if given.nodes is not None:
         predictions = predictions.join(given.nodes.to_pandas().set_index("id"))
     page = (out / "report.html").read_text(encoding="utf-8")

@@ -108,8 +108,8 @@ def test_verify_covers_the_page(rare, tmp_path):
         ("1,0,0", ALWAYS | {"warnings"}, "Not evaluated"),
     ],
 )
-def test_a_split_may_be_empty(local, tmp_path, split, expected, words):
-    page = run(local, tables(["a", "b", "c"]), tmp_path, split=split, **BARE).page
+def test_a_split_may_be_empty(tmp_path, split, expected, words):
+    page = run(tables(["a", "b", "c"]), tmp_path, split=split, **BARE).page
     assert groups(page) == expected
     assert words in page
 
@@ -119,9 +119,9 @@ def test_a_synthetic_graph_is_marked(hostile):
     assert "<mark>synthetic</mark>" in render(hostile.metrics | {"graph": graph}, None)
 
 
-def test_no_features_no_edges_and_two_seeds(local, tmp_path):
+def test_no_features_no_edges_and_two_seeds(tmp_path):
     given = GraphArguments(np.empty((2, 0), int), labels=np.arange(30) % 2)
-    done = run(local, given, tmp_path, repeats=2, **BARE | {"pe_dim": 4})
+    done = run(given, tmp_path, repeats=2, **BARE | {"pe_dim": 4})
     assert "baseline" not in done.metrics
     assert all(words in done.page for words in ("structure-only", "no edges", "Over 2 seeds"))
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from report_helpers import BARE, HOSTILE, run, tables
+from report_helpers import BARE, HOSTILE, run
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from source_helpers import random_graph, write_ogb
 
+import satg_scale
 from satg_scale.data.readers import ogb
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.models import linear
 from satg_scale.pipeline.model import open_model
-from satg_scale.settings import Settings
 
 FEATURES = [f"x{i}" for i in range(6)]
 
@@ -62,31 +62,31 @@ def test_the_baseline_scores_as_logistic_regression_does(hostile, rare):
     assert rare.metrics["baseline"]["test"]["roc_auc"] == pytest.approx(expected, abs=0.03)
 
 
-def test_a_large_baseline_is_fitted_on_a_stated_sample(local, hostile, tmp_path, monkeypatch):
+def test_a_large_baseline_is_fitted_on_a_stated_sample(hostile, tmp_path, monkeypatch):
     monkeypatch.setattr(linear, "_MOST_WEIGHTS", 5 * 5)
     monkeypatch.setattr(linear, "_SAMPLE_VALUES", 200 * (5 + 4 * 5))
-    sampled = run(local, hostile.given, tmp_path, **BARE)
+    sampled = run(hostile.given, tmp_path, **BARE)
     found, whole = sampled.metrics["baseline"], hostile.metrics["baseline"]
     assert (found["train_nodes"], found["features"]) == (200, 5)
     assert found["test"]["accuracy"] == pytest.approx(whole["test"]["accuracy"], abs=0.1)
     assert "a sample of 200 training nodes and the 5 fullest columns" in sampled.page
 
 
-def test_test_labels_do_not_reach_the_baseline(local, rare, tmp_path):
+def test_test_labels_do_not_reach_the_baseline(rare):
     nodes = rare.nodes.reset_index()[["id", *FEATURES, "label", "split"]]
     nodes.loc[nodes.split == "test", "label"] = "ok"
     nodes["split"] = nodes.split.where(nodes.split != "none")
-    settings = Settings.of(split_column="split", **BARE)
-    source = GraphArguments(edges=rare.given.edges, nodes=nodes).choose(settings)
-    found = local.run(source, tmp_path, settings)
+    found = satg_scale.run(
+        edges=rare.given.edges, nodes=nodes, split_column="split", **BARE
+    ).metrics
     assert found["baseline"]["valid"] == rare.metrics["baseline"]["valid"]
 
 
-def test_an_ogb_data_set_is_scored_by_its_evaluator(local, tmp_path, monkeypatch):
+def test_an_ogb_data_set_is_scored_by_its_evaluator(tmp_path, monkeypatch):
     graph = random_graph()
     monkeypatch.setitem(ogb._PUBLISHED, (60, 300, "time"), "ogbn-arxiv")
     folder = write_ogb(tmp_path / "ogbn_arxiv", graph)
-    done = run(local, GraphArguments(str(folder)), tmp_path / "run", **BARE)
+    done = run(GraphArguments(str(folder)), tmp_path / "run", **BARE)
     test = graph.split == 3
     expected = sk.accuracy_score(graph.labels[test], done.nodes.prediction[test])
     assert done.metrics["graph"]["name"] == "ogbn-arxiv"
@@ -98,15 +98,15 @@ def test_embeddings_are_what_the_classifier_reads(hostile, rare):
     classes = trained.task.classes
     embeddings = np.stack(hostile.nodes.embedding)
     assert (embeddings.shape, embeddings.dtype) == ((900, 16), np.float32)
-    logits = trained.module().classifier(torch.from_numpy(embeddings)).numpy()
+    logits = trained.network().classifier(torch.from_numpy(embeddings)).numpy()
     expected = hostile.nodes[[f"p_{name}" for name in classes]]
     assert np.allclose(trained.task.scores(logits), expected, atol=1e-5)
     assert "embedding" not in rare.nodes
 
 
-def test_predict_gives_the_same_embeddings_as_csv_columns(local, hostile, tmp_path):
+def test_predict_gives_the_same_embeddings_as_csv_columns(hostile, tmp_path):
     out = tmp_path / "scores.csv"
-    local.predict(hostile.out, tables(HOSTILE), out, Settings.of(embeddings=True), False)
+    satg_scale.predict(hostile.out, **vars(hostile.given), out=out, embeddings=True)
     columns = pd.read_csv(out)[[f"embedding_{i}" for i in range(16)]]
     assert np.allclose(columns, np.stack(hostile.nodes.embedding), atol=1e-3)
 

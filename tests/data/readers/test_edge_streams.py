@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from fsspec.implementations.local import LocalFileOpener
 from stores import contents
 
+import satg_scale
 from satg_scale import InputError
 from satg_scale.data import archive
 from satg_scale.data.readers import npz
 from satg_scale.datasets.locate import locate
-from satg_scale.settings import Settings
 
 NODES, COUNT = 700, 40_000
 EDGES = np.random.default_rng(0).integers(10, NODES - 10, size=(2, COUNT))
@@ -104,9 +104,8 @@ def test_a_matrix_whose_arrays_disagree_is_refused(tmp_path, fault):
         joined([*reader.checks, *reader.edge_streams])
 
 
-def test_the_stored_graph_is_the_same_from_several_streams(local, tmp_path):
-    settings = Settings.of(hops=1, pe_rounds=0, walk_hops=0)
+def test_the_stored_graph_is_the_same_from_several_streams(tmp_path):
     for name, save in (("several", np.savez), ("one", np.savez_compressed)):
         save(path := tmp_path / f"{name}.npz", edge_index=EDGES)
-        local.precompute(locate(str(path)), tmp_path / name, settings)
+        satg_scale.precompute(path, tmp_path / name, hops=1, pe_rounds=0, walk_hops=0)
     assert contents(tmp_path / "several") == contents(tmp_path / "one")

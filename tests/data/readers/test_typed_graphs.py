@@ -20,6 +20,7 @@ from typed_helpers import (
     write_mag,
 )
 
+import satg_scale
 from satg_scale.data import archive
 from satg_scale.data.base import Schema
 from satg_scale.data.readers.split_files import read_split_file
@@ -180,16 +181,13 @@ def test_a_later_graph_is_centred_as_its_model_was():
     assert read(data, saved=saved).features[65:, 3].tolist() == [7, 8, 9, 10, 11, 12]
 
 
-def test_predict_matches_nodes_by_type_and_number(tmp_path, local, quick_runs):
-    settings = Settings.of(epochs=1, width=16, heads=2, pe_dim=4, pe_rounds=1, directed=True)
-    local.run(GraphArguments(hetero_data(GRAPH)).choose(settings), tmp_path / "run", settings)
+def test_predict_matches_nodes_by_type_and_number(tmp_path, quick_runs):
+    brief = {"epochs": 1, "width": 16, "heads": 2, "pe_dim": 4, "pe_rounds": 1}
+    satg_scale.run(hetero_data(GRAPH), tmp_path / "run", directed=True, **brief)
 
     def predict(form, **how):
-        out = tmp_path / "later.parquet"
-        said = local.predict(
-            tmp_path / "run/model", GraphArguments(form), out, Settings.of(), **how
-        )
-        return said, pq.read_table(out).to_pandas()
+        later = satg_scale.predict(tmp_path / "run/model", form, **how)
+        return later.metrics, later.predictions
 
     _, same = predict(write_mag(tmp_path / "mag", GRAPH))
     first = pq.read_table(tmp_path / "run/predictions.parquet").to_pandas()
@@ -213,11 +211,11 @@ def test_unused_arrays_are_named():
     assert "(author, writes, paper).time, (paper, cites, paper).edge_attr, topic.y." in warning
 
 
-def test_a_graph_without_edges_or_labels(tmp_path, local):
-    data, settings = HeteroData(), Settings.of(pe_dim=0)
+def test_a_graph_without_edges_or_labels(tmp_path):
+    data = HeteroData()
     data["user"].x, data["item"].num_nodes = torch.eye(4), 0
     assert read(data).metadata.node_types == {"item": 0, "user": 4}
-    local.precompute(GraphArguments(data).choose(settings), tmp_path / "out", settings)
+    satg_scale.precompute(data, tmp_path / "out", pe_dim=0)
 
 
 def test_bad_hetero_data_is_refused():
