@@ -98,7 +98,7 @@ def test_embeddings_are_what_the_classifier_reads(hostile, rare):
     classes = trained.task.classes
     embeddings = np.stack(hostile.nodes.embedding)
     assert (embeddings.shape, embeddings.dtype) == ((900, 16), np.float32)
-    logits = trained.network().classifier(torch.from_numpy(embeddings)).numpy()
+    logits = trained.network().transformers[0].classifier(torch.from_numpy(embeddings)).numpy()
     expected = hostile.nodes[[f"p_{name}" for name in classes]]
     assert np.allclose(trained.task.scores(logits), expected, atol=1e-5)
     assert "embedding" not in rare.nodes
