@@ -27,8 +27,9 @@ from satg_scale.errors import InputError, StoreError
 from satg_scale.settings import TableOptions
 
 _FIRST_LINES = 500
-_BLOCK = 2**20
-_SAMPLE = 2**14
+_FIRST_CHARACTERS = 2**20
+_BLOCK = 2**16  # Blocks of 1 MiB are slower to copy.
+_SAMPLE = 2**11
 
 
 @dataclass
@@ -174,7 +175,7 @@ def _copy_rows(url: str, header: Header, options: TableOptions, path: Path, most
         path.open("wb") as out,
     ):
         _write(out, "".join("\n" for _ in islice(text, header.start)))
-        for block in _blocks(url, text):
+        for block in _blocks(url, text, _BLOCK):
             block = _tidy("\n" + block, header)
             hashes = block.count("\n#") if "#" in block else 0
             if hashes and not keep_hashes:
@@ -259,15 +260,15 @@ def _separator(option: str | None) -> str | None:
 
 def _first_lines(url: str, options: TableOptions) -> list[str]:
     with decoded(url, options.text_encoding) as text:
-        start = next(_blocks(url, text), "")
+        start = next(_blocks(url, text, _FIRST_CHARACTERS), "")
         if "\0" in start:  # Much UTF-16 is also valid UTF-8.
             raise UnicodeError
     return start.split("\n", _FIRST_LINES)[:-1]
 
 
-def _blocks(url: str, text: IO[str]) -> Iterator[str]:
+def _blocks(url: str, text: IO[str], size: int) -> Iterator[str]:
     """Yield runs of whole lines, each ending in a line feed."""
-    while block := text.read(_BLOCK):
+    while block := text.read(size):
         rest = text.readline(MAX_ROW_BYTES)
         if len(rest) == MAX_ROW_BYTES:
             raise InputError(
