@@ -39,6 +39,7 @@ def read_pairs(
         view = table.attach(db, expected, options)
         summary.take(view)
         ends = graph.endpoints(view, expected, False, summary)
+        summary.refuse_if_in_doubt()
         for line in summary.warnings:
             warn(line)
         for end in ends:

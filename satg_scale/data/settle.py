@@ -30,6 +30,18 @@ def settle(
     """Fit a schema to the database, or check it against a `saved` one, and read it by that."""
     summary = Summary()
     summary.take(database.summary)
+    with summary.settling():
+        return _read_by_schema(database, settings, saved, scratch, memory, summary)
+
+
+def _read_by_schema(
+    database: Database,
+    settings: Settings,
+    saved: Schema | None,
+    scratch: Path,
+    memory: int,
+    summary: Summary,
+) -> GraphStreams:
     if saved:
         check_matrices(database, saved)
         check_edges(database, saved.edge_schema, summary)

@@ -1,7 +1,15 @@
-"""What was understood of the input, gathered as it is read."""
+"""What was understood of the input, and what is still in doubt, gathered as it is read.
 
+Where one reading fits, or one of several is safe, it is taken and *noted*. Where a wrong choice
+would give a wrong result, a question is *asked*. A *warning* is for what leaves the result right.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
+
+from satg_scale.errors import InputError
 
 
 class _Remarked(Protocol):
@@ -16,6 +24,7 @@ class _Remarked(Protocol):
 class Summary:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    questions: list[str] = field(default_factory=list)
 
     def note(self, line: str) -> None:
         self.notes.append(line)
@@ -23,6 +32,43 @@ class Summary:
     def warn(self, line: str) -> None:
         self.warnings.append(line)
 
+    def ask(self, question: str) -> None:
+        """Record a cause for doubt, with the exact option for each reading.
+
+        The caller reads on by the likeliest reading, so that one refusal lists every question.
+        """
+        if question not in self.questions:
+            self.questions.append(question)
+
     def take(self, other: _Remarked) -> None:
         self.notes.extend(other.notes)
         self.warnings.extend(other.warnings)
+        for question in getattr(other, "questions", ()):
+            self.ask(question)
+
+    def refuse_if_in_doubt(self) -> None:
+        if len(self.questions) == 1:
+            raise InputError(self.questions[0])
+        if self.questions:
+            lines = (f"{number}. {line}" for number, line in enumerate(self.questions, 1))
+            raise InputError(
+                "\n".join([f"There are {len(self.questions)} things to settle:", *lines])
+            )
+
+    @contextmanager
+    def questions_first(self) -> Iterator[None]:
+        """List any open questions before an error, which a provisional reading may have caused."""
+        try:
+            yield
+        except InputError as error:
+            if not self.questions:
+                raise
+            self.ask(str(error))
+            self.refuse_if_in_doubt()
+
+    @contextmanager
+    def settling(self) -> Iterator[None]:
+        """Refuse with every open question when the block ends, however it ends."""
+        with self.questions_first():
+            yield
+        self.refuse_if_in_doubt()

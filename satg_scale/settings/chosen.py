@@ -126,6 +126,6 @@ def checked(name: str, value: Any) -> Any:
         raise InputError(f"There is no setting {name!r}.{hint}")
     if name in ("split", "label_column") and isinstance(value, list | tuple):
         return ",".join(map(str, value))
-    if name in ("as_of", "label_delay"):
+    if name in ("as_of", "label_delay", "positive_class"):
         return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value)
     return validated(name, value, kind_of(FIELDS[name]), FIELDS[name].metadata.get("bounds"))

@@ -61,6 +61,9 @@ class TrainSettings:
         "r2",
         "mrr",
     ] = setting("auto", flag="what validation selects on")
+    positive_class: str | None = setting(
+        None, flag="of two classes (default: 1, true or yes, else the rarer)"
+    )
     class_weights: bool = setting(False, flag="weigh rare classes up")
     global_token: bool = setting(True, flag="feed the token for everything beyond K hops")
     embeddings: bool = setting(False, flag="add each node's embedding to the predictions")

@@ -21,9 +21,16 @@ class TableOptions:
         None, flag="its other end (default: target, dst, to or the second column)"
     )
     split_column: str | None = setting(None, flag="a column that says train, valid or test")
-    exclude: tuple[str, ...] = setting((), flag="a node column to leave out of the features")
+    exclude: tuple[str, ...] = setting((), flag="a column to leave out")
+    keep_column: tuple[str, ...] = setting(
+        (), flag="use this column though it seems to give the label away"
+    )
+    accept_shift: tuple[str, ...] = setting(
+        (), flag="to predict: use this column though its values have moved far since training"
+    )
+    new_ids: bool = setting(False, flag="to predict: no node is one that the model was trained on")
     column_type: tuple[str, ...] = setting(
-        (), flag="NAME=TYPE, where TYPE is number, boolean, category, date, list or text"
+        (), flag="NAME=TYPE, where TYPE is number, boolean, category, date, list, tags or text"
     )
     unknown_ids: Literal["refuse", "drop", "add"] = setting(
         "refuse", flag="what to do with edges and labels whose id is not in the node table"
@@ -34,12 +41,16 @@ class TableOptions:
     keep_class: tuple[str, ...] = setting(
         (), flag="a label such as null or none that is a class, and does not mean unlabelled"
     )
+    bipartite: Literal["auto", "yes", "no"] = setting(
+        "auto", flag="whether the two ends of an edge are different types of node"
+    )
     edge_header: Literal["auto", "yes", "no"] = setting(
         "auto", flag="whether a text file of edges starts with column names"
     )
     separator: str | None = setting(
-        None, flag="between the cells of text files: a character, tab or space (default: detected)"
+        None, flag="between the cells of text files: a character, ::, tab or space"
     )
+    quotes: bool = setting(True, flag="in text files, double quotes enclose a cell")
     text_encoding: str | None = setting(
         None, flag="of text files, such as cp1252 or utf-16 (default: utf-8)"
     )
@@ -56,6 +67,9 @@ class TableOptions:
     weight_column: str | None = setting(None, flag="each edge's weight, which is not negative")
     edge_type_column: str | None = setting(None, flag="each edge's type; a type is a relation")
     time_column: str | None = setting(None, flag="when each edge happened: dates, or numbers")
+    static: bool = setting(
+        False, flag="undated columns and tables were the same at every example's time"
+    )
     as_of: str | None = setting(None, flag="use only the edges from before this time")
     label_time_column: str | None = setting(None, flag="each label's time; a node may have several")
     label_delay: str | None = setting(

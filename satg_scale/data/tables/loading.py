@@ -42,6 +42,10 @@ class Loader:
     label_columns: LabelColumns | None = None
 
     def load(self) -> Database:
+        with self.summary.questions_first():
+            return self._load()
+
+    def _load(self) -> Database:
         specs, summary = self.specs, self.summary
         ids = {spec.name: self._attach(spec.table, spec) for spec in specs.nodes}
         labelled = None if self.saved else specs.labelled()

@@ -32,7 +32,7 @@ def read_new_labels(
     table, summary = InputTable.of("labels", given), Summary()
     if not edge_schema or edge_schema["delay"] is None:
         options = replace(options, label_time_column=None, label_delay=None)
-    with open_duckdb(None, _MEMORY, table.name) as db:
+    with open_duckdb(None, _MEMORY, table.name) as db, summary.settling():
         ids = graph.attach_ids(db, table, options, summary)
         graph.refuse_blank(ids)
         columns = LabelColumns(None, options, None, ids)
@@ -54,9 +54,9 @@ def read_new_labels(
 
 def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndarray]:
     """Return the table's ids as text, in id order, and their int8 indices into SPLITS."""
-    table = InputTable.of("splits", url)
-    with open_duckdb(None, _MEMORY, table.name) as db:
-        ids = graph.attach_ids(db, table, options, Summary())
+    table, summary = InputTable.of("splits", url), Summary()
+    with open_duckdb(None, _MEMORY, table.name) as db, summary.settling():
+        ids = graph.attach_ids(db, table, options, summary)
         graph.number_nodes(db, ids, [])
         view, columns = ids.view, LabelColumns(None, options, None, ids)
         name = options.split_column or "split"
