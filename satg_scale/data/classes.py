@@ -15,8 +15,7 @@ from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.data.placement import Placement, distinct_values
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.duck import shown
-from satg_scale.data.tables.names import folded, listed
+from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

@@ -16,7 +16,7 @@ from satg_scale.data.edge_schema import BLANK_TYPE, is_bare
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.columns import ColumnReader
 from satg_scale.data.records import Edges, EdgeSchema, Packing, spare_type
-from satg_scale.data.tables.duck import shown
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 
 _LARGEST = 1e4  # of a scaled value

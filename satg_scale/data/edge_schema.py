@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from satg_scale.data import times
 from satg_scale.data.base import Period
 from satg_scale.data.database import DRAW, SOURCE, TARGET, TIME, Batches, Database, DataTable
+from satg_scale.data.duck import open_duckdb
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.encode import Encoder, describe, encode, feature_names, width
 from satg_scale.data.encoders.fit import fit_encoders
@@ -26,8 +27,7 @@ from satg_scale.data.records import (
     spare_type,
 )
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.duck import open_duckdb, shown
-from satg_scale.data.tables.names import listed
+from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

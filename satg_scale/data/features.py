@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from satg_scale.data import streams
 from satg_scale.data.base import ArrayStream, CellStream, Schema
 from satg_scale.data.database import ROW, Database, DataColumn, DataTable
+from satg_scale.data.duck import open_duckdb
 from satg_scale.data.encoders import centring
 from satg_scale.data.encoders.cells import NUMBER
 from satg_scale.data.encoders.columns import MEND_SAVED, MEND_UNFITTED, ColumnReader
@@ -20,8 +21,7 @@ from satg_scale.data.encoders.fit import fit_encoders
 from satg_scale.data.encoders.row_sorter import RowSorter
 from satg_scale.data.encoders.text import set_text_aside, with_model_found
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.duck import open_duckdb, shown
-from satg_scale.data.tables.names import listed
+from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
 
 _FEW_NUMBERS = 20

@@ -18,8 +18,8 @@ from satg_scale.data.encoders.columns import ColumnReader
 from satg_scale.data.encoders.spellings import read_scalars
 from satg_scale.data.placement import Placement
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.names import listed
 from satg_scale.data.tags import holds_lists, read_tags, without_missing
+from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 
 _READ_AS = {"classify": "classes", "regress": "numbers", "multilabel": "sets of labels"}

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.database import ID, NODE, TIME, Database, DataTable
-from satg_scale.data.tables.names import listed
 from satg_scale.data.times import show_time
+from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 
 Pieces = Iterable[tuple[np.ndarray, np.ndarray]]  # batches of examples, and a value for each

@@ -19,7 +19,7 @@ from satg_scale.data.leaks import telling_columns
 from satg_scale.data.placement import Placement
 from satg_scale.data.splits import read_split
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.names import listed
+from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings
 

@@ -8,7 +8,7 @@ from satg_scale.data.base import NONE, TEST, TRAIN, VALID
 from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.data.placement import Placement, distinct_values
-from satg_scale.data.tables.names import folded, listed
+from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
 
 _MOST_WORDS = 10_000

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from satg_scale.data.base import MAX_LABELS, Labels
 from satg_scale.data.encoders.cells import MISSING
 from satg_scale.data.placement import Placement
-from satg_scale.data.tables.names import folded
+from satg_scale.data.wording import folded
 from satg_scale.errors import InputError
 
 TagBatches = Iterator[tuple[np.ndarray, pa.Array]]  # examples, and a text or list for each

@@ -44,8 +44,8 @@ class GraphArguments:
         return replace(source, settings=settings, saved=saved)
 
     def _tables(self, labels: Any, settings: Settings, saved: Schema | None) -> Source:
-        from satg_scale.data.tables.source import TableSource
-        from satg_scale.data.tables.specs import OF_NODES, TableSpecs
+        from satg_scale.data.readers.tables.source import TableSource
+        from satg_scale.data.readers.tables.specs import OF_NODES, TableSpecs
 
         if self.features is not None:
             raise InputError("With tables, the features are the columns of the node table.")

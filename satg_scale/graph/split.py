@@ -144,7 +144,7 @@ def fractions_of(given: str | None) -> tuple[float, ...] | None:
 
 def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     from satg_scale.data.readers.split_files import read_split_file
-    from satg_scale.data.tables.standalone import read_split_table
+    from satg_scale.data.readers.tables.standalone import read_split_table
 
     in_folder = (f"{url}/train.csv.gz", f"{url}/split_dict.pt")
     if url.lower().endswith((".npz", ".pt")) or any(map(files.exists, in_folder)):

@@ -5,11 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from satg_scale.data import archive, gzip_csv
 from satg_scale.data.base import Schema
-from satg_scale.data.readers import arrays, npz
-from satg_scale.data.tables.source import TableSource
-from satg_scale.data.tables.specs import TableSpecs
+from satg_scale.data.readers import archive, arrays, gzip_csv, npz
+from satg_scale.data.readers.tables.source import TableSource
+from satg_scale.data.readers.tables.specs import TableSpecs
 from satg_scale.settings import Settings, TableOptions
 
 

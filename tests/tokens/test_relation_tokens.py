@@ -18,7 +18,7 @@ from histories import (
 )
 from stores import contents
 
-from satg_scale.data.tables import batches
+from satg_scale.data.readers.tables import batches
 from satg_scale.engine import MemoryModel, Slicing
 from satg_scale.kernels.hashing import draws
 from satg_scale.tokens.operators.walk import mean_labels

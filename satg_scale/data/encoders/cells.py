@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.base import MAX_FEATURES
-from satg_scale.data.tables.duck import literal, shown
-from satg_scale.data.tables.names import folded
+from satg_scale.data.duck import literal
+from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

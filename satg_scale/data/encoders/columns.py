@@ -10,7 +10,7 @@ import pyarrow as pa
 from satg_scale.data.database import ID, Batches, DataColumn, DataTable
 from satg_scale.data.encoders.cells import CellError, CellParser
 from satg_scale.data.encoders.encode import Encoder, encode, width
-from satg_scale.data.tables.duck import shown
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 
 MEND_SAVED = "Mend it, or list it with --missing-value: the model was trained on that type."

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from satg_scale.data.base import MAX_FEATURES
 from satg_scale.data.database import DataColumn, DataTable
+from satg_scale.data.duck import DuckDB
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.columns import MEND_UNFITTED, ColumnReader
 from satg_scale.data.encoders.encode import MAX_CATEGORIES, Encoder, width
 from satg_scale.data.encoders.spellings import Chunks, may_group_thousands, read_scalars
 from satg_scale.data.encoders.text import fit_text, is_free_text
-from satg_scale.data.tables.duck import DuckDB, shown
-from satg_scale.data.tables.spill import spilled
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 
 _HEAVY_TAIL = 100  # a largest value of this many times the typical one is compressed
@@ -103,7 +103,7 @@ def _is_lost_in_float32(values: np.ndarray) -> bool:
 def _fit_category(db: DuckDB, parser: CellParser, chunks: Iterable[pa.Array], rows: int) -> Encoder:
     """Keep the commonest values. Where not all fit, one that a single node has says nothing."""
     batches = ([parser.text(chunk)] for chunk in chunks)
-    with spilled(db, {"value": pa.string()}, batches) as values:
+    with db.spilled({"value": pa.string()}, batches) as values:
         counts = db.run(
             f"SELECT value, count(*) AS n, sum(count(*)) OVER () FROM {values} "
             "WHERE value IS NOT NULL GROUP BY value "

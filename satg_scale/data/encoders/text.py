@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 
 from satg_scale.data.base import CellStream
 from satg_scale.data.database import ROW, DataColumn, DataTable
+from satg_scale.data.duck import DuckDB
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.encode import MAX_CATEGORIES, Encoder, width
 from satg_scale.data.encoders.text_model import TextColumn, find_again, identify
 from satg_scale.data.encoders.words import fit_words, rough_length
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.duck import DuckDB, shown
-from satg_scale.data.tables.spill import spilled
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 
 _FEWEST_TEXTS = 20
@@ -42,7 +42,7 @@ def is_free_text(db: DuckDB, parser: CellParser, chunks: Iterable[pa.Array]) -> 
             yield [values, counts.filter(several), [rough_length(v.as_py()) for v in values]]
 
     schema = {"value": pa.string(), "nodes": pa.int64(), "words": pa.int64()}
-    with spilled(db, schema, tallies()) as rows:
+    with db.spilled(schema, tallies()) as rows:
         [(distinct, present, lone, phrases, sentences)] = db.run(
             f"SELECT count(*), sum(n), count_if(n = 1), count_if(words >= {_PHRASE}), "
             f"count_if(words >= {_SENTENCE}) FROM (SELECT sum(nodes) AS n, max(words) AS words "
@@ -123,6 +123,6 @@ def set_text_aside(
             yield [batch[ROW], parser.text(text)]
 
     path = stem.with_suffix(f".{column.key}.parquet")
-    with spilled(db, {"row": pa.int32(), "text": pa.string()}, shortened()) as rows:
+    with db.spilled({"row": pa.int32(), "text": pa.string()}, shortened()) as rows:
         db.save(f"SELECT text FROM {rows} ORDER BY row", path, _BATCH)
     return partial(stored_cells, path, _BATCH)

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from satg_scale.data.tables.duck import DuckDB
-from satg_scale.data.tables.spill import spilled
+from satg_scale.data.duck import DuckDB
 
 MOST_COLUMNS, _FEWEST_COLUMNS = 1024, 256
 _MOST_VALUES = 2**32  # in all nodes' rows; a larger table gets fewer columns
@@ -83,7 +82,7 @@ def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, A
                     held.clear()
         yield [list(held), list(held.values())]
 
-    with spilled(db, {"word": pa.string(), "nodes": pa.int64()}, tallies()) as rows:
+    with db.spilled({"word": pa.string(), "nodes": pa.int64()}, tallies()) as rows:
         db.run(f"CREATE TABLE word AS SELECT word, sum(nodes) AS n FROM {rows} GROUP BY word")
     distinct = db.count("word")
     counts = db.run(f"FROM word ORDER BY n DESC, word LIMIT {_LISTED + 1}")

@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from satg_scale.data import gzip_csv
-from satg_scale.data.archive import Archive
 from satg_scale.data.base import BATCH_BYTES, MAX_FEATURES, ArrayStream, EdgeStream, Pairs
 from satg_scale.data.database import (
     NODE,
@@ -23,7 +21,8 @@ from satg_scale.data.database import (
     DataColumn,
     DataTable,
 )
-from satg_scale.data.readers import checks
+from satg_scale.data.readers import checks, gzip_csv
+from satg_scale.data.readers.archive import Archive
 from satg_scale.errors import InputError
 
 _PARTS = ("train", "valid", "test")

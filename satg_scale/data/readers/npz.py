@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from satg_scale.data.archive import Archive
 from satg_scale.data.base import BATCH_BYTES, Pairs, Part
 from satg_scale.data.database import Database
 from satg_scale.data.inputs import fingerprint_files, reading
 from satg_scale.data.readers import checks
+from satg_scale.data.readers.archive import Archive
 from satg_scale.data.readers.arrays import (
     EdgeArray,
     NodeArray,

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from satg_scale.data import gzip_csv
-from satg_scale.data.archive import Archive
 from satg_scale.data.base import Pairs
 from satg_scale.data.inputs import names_in
+from satg_scale.data.readers import gzip_csv
+from satg_scale.data.readers.archive import Archive
 from satg_scale.data.readers.arrays import EdgeArray, NodeArray, csv_rows
 from satg_scale.data.readers.edge_types import Triple
 from satg_scale.errors import InputError

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.data.archive import Archive
 from satg_scale.data.base import SPLITS, TEST, TRAIN, VALID
-from satg_scale.data.gzip_csv import read_column
 from satg_scale.data.inputs import absolute, names_in, reading
+from satg_scale.data.readers.archive import Archive
+from satg_scale.data.readers.gzip_csv import read_column
 from satg_scale.errors import InputError
 
 _CODES = np.array([TRAIN, VALID, TEST], np.int8)

@@ -66,7 +66,9 @@ def _reorder(
 def _read_new(
     model: Model, dataset: Dataset, table: Any, settings: Settings
 ) -> tuple[LabelHistory, list[str]]:
-    from satg_scale.data.tables.standalone import read_new_labels  # DuckDB is slow to import.
+    from satg_scale.data.readers.tables.standalone import (
+        read_new_labels,  # DuckDB is slow to import.
+    )
 
     schema, period = dataset.metadata.edge_schema, dataset.metadata.period
     from_toml: Any = schema["labels"] if schema else {}  # These name the columns, unless given.

@@ -166,5 +166,5 @@ def test_a_common_word_of_a_node_type_is_not_read_as_a_number(tmp_path):
     satg.run(tmp_path / "graph.toml", tmp_path / "run", epochs=1, **LEAN)
     model = json.loads((tmp_path / "run/model/model.json").read_text())
     names = model["recipe"]["features"]
-    numbers = {names[at] for at in model["architecture"]["numeric"] if at < len(names)}
+    numbers = {names[at] for at in model["head"]["architecture"]["numeric"] if at < len(names)}
     assert "paper.note=the" in set(names) - numbers and "paper.pages" in numbers

@@ -10,8 +10,7 @@ from stores import contents
 
 import satg_scale
 from satg_scale import InputError
-from satg_scale.data import archive
-from satg_scale.data.readers import npz
+from satg_scale.data.readers import archive, npz
 from satg_scale.datasets.locate import locate
 
 NODES, COUNT = 700, 40_000

@@ -21,8 +21,8 @@ from typed_helpers import (
 )
 
 import satg_scale
-from satg_scale.data import archive
 from satg_scale.data.base import Schema
+from satg_scale.data.readers import archive
 from satg_scale.data.readers.split_files import read_split_file
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.errors import InputError

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from satg_scale.data.duck import open_duckdb
 from satg_scale.data.inputs import absolute, reading
-from satg_scale.data.tables import graph, text
-from satg_scale.data.tables.duck import open_duckdb
-from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.names import folded
+from satg_scale.data.readers.tables import id_columns, text
+from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.wording import folded
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -48,10 +48,14 @@ def _read_lines(url: str, options: TableOptions) -> pa.Array:
 def _read_table(url: str, options: TableOptions) -> pa.Array:
     table = InputTable.of("ids", url)
     with open_duckdb(None, _MEMORY, table.name) as db:
-        view = table.attach(db, replace(graph.expected_ids(options), headless=True), options)
+        view = table.attach(db, replace(id_columns.expected_ids(options), headless=True), options)
         if view.warnings and len(view.names) == 1:  # a skipped title could as well be an id
             raise InputError(f"{view.warnings[0]}. List the ids in a .txt file, one a line.")
-        ids = graph.IdColumn(view, 0) if len(view.names) == 1 else graph.id_column(view, options)
-        graph.refuse_blank(ids)
+        ids = (
+            id_columns.IdColumn(view, 0)
+            if len(view.names) == 1
+            else id_columns.id_column(view, options)
+        )
+        id_columns.refuse_blank(ids)
         found = db.connection.sql(f"SELECT {ids.key} FROM {view.sql}").to_arrow_table()
         return found[0].combine_chunks()

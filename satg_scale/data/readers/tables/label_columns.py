@@ -8,13 +8,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from satg_scale.data.database import ID, NODE, TIME, DataColumn, DataTable
+from satg_scale.data.readers.tables.batches import store_batches
+from satg_scale.data.readers.tables.cell_sql import plain_cell
+from satg_scale.data.readers.tables.id_columns import IdColumn, refuse_blank
+from satg_scale.data.readers.tables.names import by_position, places, position
+from satg_scale.data.readers.tables.times import TimeColumn, looks_dated
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.batches import store_batches
-from satg_scale.data.tables.cell_sql import plain_cell
-from satg_scale.data.tables.duck import shown
-from satg_scale.data.tables.graph import IdColumn, refuse_blank
-from satg_scale.data.tables.names import by_position, folded, listed, places, position
-from satg_scale.data.tables.times import TimeColumn, looks_dated
+from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

@@ -16,13 +16,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
+from satg_scale.data.duck import DuckDB, literal, pattern
 from satg_scale.data.inputs import absolute, fingerprint_files, reading, size_of, unpacked
-from satg_scale.data.tables import formats, text
-from satg_scale.data.tables.duck import DuckDB, literal, pattern, shown
-from satg_scale.data.tables.names import Expected, folded, listed
-from satg_scale.data.tables.parts import expand, partitions
-from satg_scale.data.tables.shapes import ONE_A_ROW
-from satg_scale.data.tables.sql_table import SqlTable
+from satg_scale.data.readers.tables import formats, text
+from satg_scale.data.readers.tables.names import Expected
+from satg_scale.data.readers.tables.parts import expand, partitions
+from satg_scale.data.readers.tables.shapes import ONE_A_ROW
+from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

@@ -4,9 +4,10 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from satg_scale.data.tables.formats import TWO_TYPES
-from satg_scale.data.tables.names import listed, node_type
-from satg_scale.data.tables.sql_table import SqlTable
+from satg_scale.data.readers.tables.formats import TWO_TYPES
+from satg_scale.data.readers.tables.names import node_type
+from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 
 ONE_A_ROW = "Write one edge a row, as with edge_index.T or numpy.argwhere(adjacency)"

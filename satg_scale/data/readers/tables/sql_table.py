@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from satg_scale.data.tables.duck import DuckDB, shown
-from satg_scale.data.tables.names import Expected, folded, places
+from satg_scale.data.duck import DuckDB
+from satg_scale.data.readers.tables.names import Expected, places
+from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
 
 _SPACES = " \t\u00a0"

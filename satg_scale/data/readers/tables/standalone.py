@@ -8,16 +8,16 @@ import pyarrow as pa
 
 from satg_scale.data.base import Labels
 from satg_scale.data.database import Database, DataTable
+from satg_scale.data.duck import DuckDB, open_duckdb
 from satg_scale.data.labels import read_labels
 from satg_scale.data.placement import Placement
+from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.label_columns import LabelColumns
+from satg_scale.data.readers.tables.names import by_position
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.splits import read_split
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables import graph
-from satg_scale.data.tables.duck import DuckDB, open_duckdb
-from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.label_columns import LabelColumns
-from satg_scale.data.tables.names import by_position
 from satg_scale.data.times import CLOCKS
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
@@ -33,8 +33,8 @@ def read_new_labels(
     if not edge_schema or edge_schema["delay"] is None:
         options = replace(options, label_time_column=None, label_delay=None)
     with open_duckdb(None, _MEMORY, table.name) as db, summary.settling():
-        ids = graph.attach_ids(db, table, options, summary)
-        graph.refuse_blank(ids)
+        ids = id_columns.attach_ids(db, table, options, summary)
+        id_columns.refuse_blank(ids)
         columns = LabelColumns(None, options, None, ids)
         if edge_schema and columns.time and columns.time.clock != edge_schema["clock"]:
             raise InputError(
@@ -43,7 +43,7 @@ def read_new_labels(
             )
         if not db.count(ids.view.sql):
             raise InputError(f"{table.name} has no rows. List some labels, or leave out --labels.")
-        graph.number_nodes(db, None, [ids])
+        id_columns.number_nodes(db, None, [ids])
         found = columns.labels(db.folder, summary)
         assert found is not None
         labels = read_labels(
@@ -56,8 +56,8 @@ def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndar
     """Return the table's ids as text, in id order, and their int8 indices into SPLITS."""
     table, summary = InputTable.of("splits", url), Summary()
     with open_duckdb(None, _MEMORY, table.name) as db, summary.settling():
-        ids = graph.attach_ids(db, table, options, summary)
-        graph.number_nodes(db, ids, [])
+        ids = id_columns.attach_ids(db, table, options, summary)
+        id_columns.number_nodes(db, ids, [])
         view, columns = ids.view, LabelColumns(None, options, None, ids)
         name = options.split_column or "split"
         if view.find(name) is None and view.find("train_mask") is not None:

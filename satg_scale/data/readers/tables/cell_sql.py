@@ -3,8 +3,8 @@
 import re
 
 from satg_scale.data.encoders.cells import TYPES
-from satg_scale.data.tables.duck import shown
-from satg_scale.data.tables.sql_table import SqlTable
+from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

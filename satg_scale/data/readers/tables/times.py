@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 
+from satg_scale.data.duck import literal
 from satg_scale.data.encoders.spellings import DATE_FORMATS
-from satg_scale.data.tables.duck import literal, shown
-from satg_scale.data.tables.sql_table import SqlTable
+from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.times import CLOCKS, DAY
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from satg_scale.data.tables.duck import shown
+from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 
 _NEO4J_KEY = re.compile(r"(.*):(id|start_id|end_id)(?:\((.*)\))?(?:\{.*\})?")
@@ -34,16 +34,6 @@ class Expected:
             f"{table} has no column {' and '.join(map(shown, self.names[0]))}; it has "
             f"{listed(names)}. Name the right one with {self.flags}."
         )
-
-
-def folded(name: str) -> str:
-    """Return the form in which column names are compared."""
-    return name.strip().casefold()
-
-
-def listed(names: Sequence[object], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(shown, names[:most])) + more
 
 
 def places(names: Sequence[str]) -> dict[str, int]:

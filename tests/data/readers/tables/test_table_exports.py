@@ -11,8 +11,8 @@ import pytest
 from scipy import io, sparse
 
 import satg_scale
-from satg_scale.data.tables.source import TableSource
-from satg_scale.data.tables.specs import TableSpecs
+from satg_scale.data.readers.tables.source import TableSource
+from satg_scale.data.readers.tables.specs import TableSpecs
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings, TableOptions
 

@@ -1,7 +1,8 @@
 """Ids that another program has rewritten as numbers, or that lie in another column."""
 
-from satg_scale.data.tables.duck import DuckDB, shown
-from satg_scale.data.tables.sql_table import SqlTable
+from satg_scale.data.duck import DuckDB
+from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 
 _REWRITTEN = (

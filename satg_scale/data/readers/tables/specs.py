@@ -9,9 +9,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from satg_scale.data.inputs import absolute, reading
-from satg_scale.data.tables import graph
-from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.names import folded, listed, places
+from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.names import places
+from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 from satg_scale.settings.chosen import checked
@@ -38,7 +39,7 @@ class NodeSpec:
         return [table for table in (self.labels, self.table) if table]
 
     def columns(self) -> set[str]:
-        expected = graph.expected_ids(self.options)
+        expected = id_columns.expected_ids(self.options)
         return {name for t in self.tables for name in places(t.names(expected, self.options))}
 
 
@@ -52,7 +53,7 @@ class EdgeSpec:
 
     def columns(self) -> set[str]:
         options = replace(self.options, edge_header="yes")
-        return set(places(self.table.names(graph.expected_edges(options, None), options)))
+        return set(places(self.table.names(id_columns.expected_edges(options, None), options)))
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import math
 import sys
 
 from satg_scale.data.base import Period
+from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.times import TimeColumn, common_clock
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.edges import EdgeColumns
-from satg_scale.data.tables.times import TimeColumn, common_clock
 from satg_scale.data.times import DAY, parse_time, show_time
 from satg_scale.errors import InputError
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from satg_scale.data.database import Database, EstimatedSizes
-from satg_scale.data.tables.graph import IdColumn
-from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.loading import Loader
-from satg_scale.data.tables.specs import TableSpecs
+from satg_scale.data.readers.tables.id_columns import IdColumn
+from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.loading import Loader
+from satg_scale.data.readers.tables.specs import TableSpecs
 
 
 def first_rows(specs: TableSpecs) -> TableSpecs:

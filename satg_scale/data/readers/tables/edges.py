@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from satg_scale.data.duck import DuckDB
+from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.id_columns import IdColumn
+from satg_scale.data.readers.tables.names import position
+from satg_scale.data.readers.tables.specs import EdgeSpec
+from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.readers.tables.times import TimeColumn, looks_dated
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables import graph
-from satg_scale.data.tables.duck import DuckDB, shown
-from satg_scale.data.tables.graph import IdColumn
-from satg_scale.data.tables.names import listed, position
-from satg_scale.data.tables.specs import EdgeSpec
-from satg_scale.data.tables.sql_table import SqlTable
-from satg_scale.data.tables.times import TimeColumn, looks_dated
+from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
 
 
@@ -34,11 +35,12 @@ class EdgeColumns:
         named = [*options.edge_column, *others]
         if options.edge_header == "auto" and any(n and position(n) is None for n in named):
             options = replace(options, edge_header="yes")
-        expected = graph.expected_edges(options, nodes)
+        expected = id_columns.expected_edges(options, nodes)
         view = spec.table.attach(db, expected, options)
         summary.take(view)
         ends = [
-            e.column for e in graph.endpoints(view, expected, spec.source == spec.target, summary)
+            e.column
+            for e in id_columns.endpoints(view, expected, spec.source == spec.target, summary)
         ]
 
         def find(name: str | None, flag: str) -> int | None:

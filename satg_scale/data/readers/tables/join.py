@@ -17,12 +17,12 @@ from satg_scale.data.database import (
     DataTable,
     Role,
 )
+from satg_scale.data.readers.tables import batches
+from satg_scale.data.readers.tables.cell_sql import plain_cell, stated_types
+from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.id_columns import IdColumn
+from satg_scale.data.readers.tables.id_faults import likely_cause, refuse_rounded
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables import batches
-from satg_scale.data.tables.cell_sql import plain_cell, stated_types
-from satg_scale.data.tables.edges import EdgeColumns
-from satg_scale.data.tables.graph import IdColumn
-from satg_scale.data.tables.ids import likely_cause, refuse_rounded
 from satg_scale.errors import InputError
 
 _BATCH_CELLS = 2**21

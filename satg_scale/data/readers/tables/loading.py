@@ -6,20 +6,20 @@ from pathlib import Path
 
 from satg_scale.data.base import MAX_NODES, Schema
 from satg_scale.data.database import Database, DataTable
+from satg_scale.data.duck import DuckDB
+from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.id_columns import IdColumn
+from satg_scale.data.readers.tables.id_faults import check_twins, likely_cause
+from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.join import Join, NodeRows, mentioned
+from satg_scale.data.readers.tables.label_columns import LabelColumns, reserved_columns
+from satg_scale.data.readers.tables.node_columns import copy_features
+from satg_scale.data.readers.tables.specs import NodeSpec, TableSpecs
+from satg_scale.data.readers.tables.time_range import cut_edges
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables import graph
-from satg_scale.data.tables.duck import DuckDB
-from satg_scale.data.tables.edges import EdgeColumns
-from satg_scale.data.tables.graph import IdColumn
-from satg_scale.data.tables.ids import check_twins, likely_cause
-from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.join import Join, NodeRows, mentioned
-from satg_scale.data.tables.label_columns import LabelColumns, reserved_columns
-from satg_scale.data.tables.names import folded
-from satg_scale.data.tables.node_columns import copy_features
-from satg_scale.data.tables.specs import NodeSpec, TableSpecs
-from satg_scale.data.tables.time_range import cut_edges
+from satg_scale.data.wording import folded
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings
 
@@ -87,7 +87,7 @@ class Loader:
     def _attach(self, table: InputTable | None, spec: NodeSpec) -> IdColumn | None:
         if table is None:
             return None
-        return graph.attach_ids(self.db, table, spec.options, self.summary)
+        return id_columns.attach_ids(self.db, table, spec.options, self.summary)
 
     def _check_stated_types(self, ids: list[IdColumn], edges: list[EdgeColumns]) -> None:
         holders = self.label_columns.holders if self.label_columns else []
@@ -115,12 +115,12 @@ class Loader:
             raise InputError(
                 f"The node type {spec.name!r} has no file, and no edge table names it."
             )
-        id_type = graph.number_nodes(db, ids, others)
+        id_type = id_columns.number_nodes(db, ids, others)
         self.nodes[spec.name] = NodeRows(spec.name, f"node{len(self.nodes)}", ids, id_type)
         if twins := check_twins(db, next(filter(None, [*others, ids])).view.name):
             summary.warn(twins)
         if ids:
-            graph.warn_of_totals(ids, summary)
+            id_columns.warn_of_totals(ids, summary)
         if self.sampling:  # the first rows of one table name other nodes than those of another
             return
         if ids and db.count("added"):

@@ -6,17 +6,21 @@ from typing import Any
 
 from satg_scale.data.base import GraphStreams, Part
 from satg_scale.data.database import Database
+from satg_scale.data.duck import open_duckdb
 from satg_scale.data.encoders.text_model import folder_stamp
+from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.label_columns import (
+    follows_masks,
+    is_category,
+    reserved_columns,
+)
+from satg_scale.data.readers.tables.loading import Loader
+from satg_scale.data.readers.tables.sample import first_rows, load_sample
+from satg_scale.data.readers.tables.specs import TableSpecs
 from satg_scale.data.settle import settle
 from satg_scale.data.source import DatabaseSource
-from satg_scale.data.tables import graph
-from satg_scale.data.tables.duck import open_duckdb
-from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.label_columns import follows_masks, is_category, reserved_columns
-from satg_scale.data.tables.loading import Loader
-from satg_scale.data.tables.names import listed
-from satg_scale.data.tables.sample import first_rows, load_sample
-from satg_scale.data.tables.specs import TableSpecs
+from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 
 # The options that each part depends on. Those of the nodes decide which nodes there are.
@@ -86,7 +90,7 @@ class TableSource(DatabaseSource):
         if part == "edges" and (options.edge_column or options.weight_column):
             found.append([getattr(options, name) for name in _OF_CELLS])
         if part == "features" and nodes.table:
-            names = nodes.table.names(graph.expected_ids(options), options)
+            names = nodes.table.names(id_columns.expected_ids(options), options)
             found += [sorted(reserved_columns(names, options, nodes.labels is not None)), models]
         if part == "labels":
             needs_column = bool(options.split_column) and self.settings.train.split is None

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError, StoreError
 
 MAX_ROW_BYTES = 4 * 2**20
@@ -45,6 +46,19 @@ class DuckDB:
             return self.run(f"SELECT {field} FROM sniff_csv({arguments})")[0][0]
         except duckdb.InvalidInputException:  # Reading the file will name the line at fault.
             return None
+
+    @contextmanager
+    def spilled(
+        self, columns: dict[str, pa.DataType], batches: Iterable[list[Any]]
+    ) -> Iterator[str]:
+        """Yield the SQL name of more rows than fit in memory, which one query may read."""
+        schema, path = pa.schema(columns), self.folder / "spilled.arrow"
+        with pa.ipc.new_stream(str(path), schema) as file:
+            for batch in batches:
+                file.write(pa.record_batch(batch, schema))
+        with pa.OSFile(str(path)) as file:
+            self.connection.register("spilled", pa.ipc.open_stream(file))
+            yield "spilled"
 
     def save(self, query: str, path: Path, rows: int = 2**16) -> int:
         """Write a query's result as Parquet, taking `rows` at a time, and count it.
@@ -114,12 +128,6 @@ def parquet(path: Path) -> str:
 def pattern(path: str) -> str:
     """Return a path as a literal for DuckDB's readers, which would expand wildcards."""
     return literal(re.sub(r"[*?\[]", r"[\g<0>]", path))
-
-
-def shown(value: object) -> str:
-    """Return a user's value, quoted and cut short for a message."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def _explain(message: str, origins: dict[str, str], subject: str) -> str:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from satg_scale.data.duck import open_duckdb
+from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables import graph
-from satg_scale.data.tables.duck import open_duckdb
-from satg_scale.data.tables.input_table import InputTable
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -28,8 +28,10 @@ def read_pairs(
     """
     table = InputTable.of("pairs", url)
     summary = Summary()
-    usual = graph.expected_edges(replace(options, source_column=None, target_column=None), None)
-    named = graph.expected_edges(options, None)
+    usual = id_columns.expected_edges(
+        replace(options, source_column=None, target_column=None), None
+    )
+    named = id_columns.expected_edges(options, None)
     names = [*named.names, *usual.names]
     if types[0] != types[1]:
         names += [[f"{kind}{suffix}" for kind in types] for suffix in ("", "_id")]
@@ -38,12 +40,12 @@ def read_pairs(
         db.run("SET preserve_insertion_order = true")
         view = table.attach(db, expected, options)
         summary.take(view)
-        ends = graph.endpoints(view, expected, False, summary)
+        ends = id_columns.endpoints(view, expected, False, summary)
         summary.refuse_if_in_doubt()
         for line in summary.warnings:
             warn(line)
         for end in ends:
-            graph.refuse_blank(end)
+            id_columns.refuse_blank(end)
         if not db.count(view.sql):
             raise InputError(f"{table.name} lists no pair. List a source and a target a row.")
         query = f"SELECT {ends[0].key}, {ends[1].key} FROM {view.sql}"

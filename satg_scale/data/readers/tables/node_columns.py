@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.data.database import ID, ROW, Batches, DataColumn, DataTable
+from satg_scale.data.duck import parquet
+from satg_scale.data.readers.tables.cell_sql import plain_cell, stated_types
+from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.cell_sql import plain_cell, stated_types
-from satg_scale.data.tables.duck import parquet
-from satg_scale.data.tables.graph import IdColumn
-from satg_scale.data.tables.names import listed
+from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 
 _WIDE = 500  # columns. Each of DuckDB's threads holds about 100 KB for one

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from satg_scale.data.base import MAX_NODES
+from satg_scale.data.duck import DuckDB, literal
+from satg_scale.data.readers.tables.formats import TWO_TYPES
+from satg_scale.data.readers.tables.id_faults import refuse_rounded
+from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.names import Expected, position
+from satg_scale.data.readers.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
+from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
-from satg_scale.data.tables.duck import DuckDB, literal, shown
-from satg_scale.data.tables.formats import TWO_TYPES
-from satg_scale.data.tables.ids import refuse_rounded
-from satg_scale.data.tables.input_table import InputTable
-from satg_scale.data.tables.names import Expected, position
-from satg_scale.data.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
-from satg_scale.data.tables.sql_table import SqlTable
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

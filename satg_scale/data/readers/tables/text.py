@@ -18,11 +18,18 @@ from typing import IO
 
 import duckdb
 
+from satg_scale.data.duck import MAX_ROW_BYTES, DuckDB, literal, pattern
 from satg_scale.data.inputs import reading, size_of, unpacked
-from satg_scale.data.tables.duck import MAX_ROW_BYTES, DuckDB, literal, pattern, shown
-from satg_scale.data.tables.header import ATTRIBUTES, FirstLines, Header, hashed_row, no_data
-from satg_scale.data.tables.names import Expected, folded
-from satg_scale.data.tables.sql_table import SqlTable
+from satg_scale.data.readers.tables.header import (
+    ATTRIBUTES,
+    FirstLines,
+    Header,
+    hashed_row,
+    no_data,
+)
+from satg_scale.data.readers.tables.names import Expected
+from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError, StoreError
 from satg_scale.settings import TableOptions
 

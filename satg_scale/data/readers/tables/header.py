@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from satg_scale.data.tables.duck import open_duckdb, shown
-from satg_scale.data.tables.names import Expected, by_position, folded, listed, places
+from satg_scale.data.duck import open_duckdb
+from satg_scale.data.readers.tables.names import Expected, by_position, places
+from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 
 ATTRIBUTES = r"([ \t,;|])\{(?:'.*)?\}$"  # NetworkX ends each edge with a dictionary.
