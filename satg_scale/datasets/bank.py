@@ -91,8 +91,8 @@ def _tables(
             (clubs, True, 20),
         ):
             members, partners = group.repeat(_PARTNERS), anyone(_PARTNERS * len(group))
-            ends = (partners, members) if receives else (members, partners)
-            transfers.append(payments(week, *ends, size).assign(channel="instant"))
+            payer, payee = (partners, members) if receives else (members, partners)
+            transfers.append(payments(week, payer, payee, size).assign(channel="instant"))
         purchases.append(payments(week, anyone(count), random.integers(merchants, size=count), 25))
         cashing = np.isin(np.arange(count), mules) & (random.random(count) < _CASH_OUT)
         truth = pd.DataFrame({"id": np.arange(count) + 1, "label": np.where(cashing, "mule", "ok")})

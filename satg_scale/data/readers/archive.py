@@ -24,7 +24,7 @@ _STREAM_EDGES, _MOST_STREAMS = 2**24, 64
 _ENTRY_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields that follow
 
 
-class Header(NamedTuple):
+class ArrayHeader(NamedTuple):
     shape: tuple[int, ...]
     by_columns: bool
     dtype: np.dtype
@@ -44,7 +44,7 @@ class Archive:
     def where(self, name: str) -> str:
         return f"'{name}' in {self.url}"
 
-    def header(self, name: str) -> Header:
+    def header(self, name: str) -> ArrayHeader:
         with self._values(name) as (_, header):
             return header
 
@@ -126,7 +126,7 @@ class Archive:
         yield from ()
 
     @contextmanager
-    def _values(self, name: str, direct: bool = False) -> Iterator[tuple[IO[bytes], Header]]:
+    def _values(self, name: str, direct: bool = False) -> Iterator[tuple[IO[bytes], ArrayHeader]]:
         with self._member(name, direct) as (data, header):
             if header.dtype.hasobject:
                 raise InputError(
@@ -136,7 +136,7 @@ class Archive:
             yield data, header
 
     @contextmanager
-    def _member(self, name: str, direct: bool = False) -> Iterator[tuple[IO[bytes], Header]]:
+    def _member(self, name: str, direct: bool = False) -> Iterator[tuple[IO[bytes], ArrayHeader]]:
         """`direct` gives the file itself: ZipFile's stream seeks by reading all on the way."""
         if name not in self:
             raise InputError(
@@ -145,7 +145,7 @@ class Archive:
             )
         with reading(self.url) as file, ZipFile(file) as zipped, zipped.open(f"{name}.npy") as data:
             first = npy.read_magic(data) == (1, 0)
-            header = Header(
+            header = ArrayHeader(
                 *(npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(data)
             )
             if direct:
