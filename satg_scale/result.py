@@ -6,11 +6,10 @@ from functools import cached_property
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-import pyarrow.parquet as pq
-
 from satg_scale.report import describe_prediction
 from satg_scale.store import files
 from satg_scale.store.ownership import PREDICTIONS, REPORT
+from satg_scale.store.parquet import open_parquet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +25,8 @@ class Result:
 
     @cached_property
     def predictions(self) -> "pd.DataFrame":
-        with files.reading(f"{self.folder}/{PREDICTIONS}") as file:
-            return pq.read_table(file).to_pandas()
+        with open_parquet(f"{self.folder}/{PREDICTIONS}") as row_groups:
+            return row_groups.whole().to_pandas()
 
     def __fspath__(self) -> str:
         return self.folder

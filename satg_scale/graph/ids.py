@@ -1,6 +1,5 @@
 """The user's ids, which name the stored rows."""
 
-import io
 from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from satg_scale.data.base import Metadata
 from satg_scale.errors import InputError
 from satg_scale.kernels.hashing import hash_strings
 from satg_scale.store import Checksums, Table
+from satg_scale.store.parquet import read_column, write_column
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,7 @@ class Ids:
         return [self.key(chunk)]
 
     def write(self, chunk: int, ids: pa.Array) -> Checksums:
-        buffer = io.BytesIO()
-        pq.write_table(pa.table({"id": ids}), buffer, use_dictionary=False)
-        return self.keys.folder.write(self.key(chunk), buffer.getvalue())
+        return write_column(self.keys.folder, self.key(chunk), "id", ids)
 
     def read(self, chunk: int) -> pa.Array:
         if self.numbered:
@@ -57,8 +54,7 @@ class Ids:
             if self.types:
                 rows = rows - self._type_starts[self._type_codes(rows)]
             return pa.array(rows)
-        data = pa.BufferReader(self.keys.folder.read(self.key(chunk)))
-        return pq.ParquetFile(data).read()["id"].combine_chunks()
+        return read_column(self.keys.folder, self.key(chunk))
 
     def take(self, rows: Any) -> list[Any]:
         """Return the names of a few rows."""

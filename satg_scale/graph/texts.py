@@ -4,7 +4,6 @@ The second depends on the checksums of the first and on the model, and so outlas
 to the tables. It has the rows of one type of node, in chunks that no other column affects.
 """
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,13 +11,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from satg_scale.data.base import CellStream, GraphStreams, Metadata
 from satg_scale.data.encoders.text_model import BATCH_TOKENS, TextModel, embed, load_same
 from satg_scale.engine import Budget, Cost, Workspace
 from satg_scale.graph.problem_size import ProblemSize
 from satg_scale.store import Checksums, Table, chunk_rows_for, files
+from satg_scale.store.parquet import read_column, write_column
 
 TEXT_STAGES = ("text", "embedded")
 _MOST_ROWS = 4096  # in a chunk
@@ -62,13 +61,10 @@ class _Texts:
         return [f"cells/{chunk}.parquet"]
 
     def write(self, chunk: int, texts: pa.Array) -> Checksums:
-        buffer = io.BytesIO()
-        pq.write_table(pa.table({"text": texts}), buffer, use_dictionary=False)
-        return self.like.folder.write(self.names(chunk)[0], buffer.getvalue())
+        return write_column(self.like.folder, self.names(chunk)[0], "text", texts)
 
     def read(self, chunk: int) -> list[str | None]:
-        data = pa.BufferReader(self.like.folder.read(self.names(chunk)[0]))
-        return pq.ParquetFile(data).read()["text"].to_pylist()
+        return read_column(self.like.folder, self.names(chunk)[0]).to_pylist()
 
 
 def embed_texts(

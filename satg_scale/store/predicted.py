@@ -6,8 +6,10 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet as pq
 
+from satg_scale.store.parquet import RowGroups, owned_copy
+
+_CSV_BYTES = 2**23  # Arrow parses only the first block of 1 MiB, so a row may be cut off here.
 # These match a header in which a zero byte ends each column's name.
 _CLUSTERS_OR_LINKS = re.compile(
     r"id\0(type\0)?cluster\0(new\0)?(reasons\0)?(embedding(_\d+)?\0)*"
@@ -23,13 +25,13 @@ def holds_predictions(file: IO[bytes], as_csv: bool) -> bool:
     """Return whether a table has the columns of predictions, and none that a user has added."""
     if as_csv:
         options = pyarrow.csv.ParseOptions(newlines_in_values=True)
-        reader = pyarrow.csv.open_csv(file, parse_options=options)
+        reader = pyarrow.csv.open_csv(owned_copy(file.read(_CSV_BYTES)), parse_options=options)
         schema = reader.schema
         batches = iter(reader)
     else:
-        table = pq.ParquetFile(file)
-        schema = table.schema_arrow
-        batches = table.iter_batches(256)
+        row_groups = RowGroups(file)
+        schema = row_groups.schema
+        batches = row_groups.batches(256)
     names = schema.names
     if b"pandas" in (schema.metadata or {}):  # A user has saved it again.
         return False

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from satg_scale.graph import Dataset, View
 from satg_scale.graph.candidates import CandidateWalker
@@ -16,8 +16,9 @@ from satg_scale.pipeline.examples import Inference
 from satg_scale.pipeline.links.question import find_rows
 from satg_scale.pipeline.links.scoring import PairScorer, ranks_within
 from satg_scale.pipeline.stored_run import StoredRun
-from satg_scale.store import Folder, Table, files
+from satg_scale.store import Folder, Table
 from satg_scale.store.ownership import METRICS, PREDICTIONS
+from satg_scale.store.parquet import open_parquet
 from satg_scale.tasks import Link
 from satg_scale.tokens.pairs import PairSequences
 
@@ -99,9 +100,13 @@ def _find_source(dataset: Dataset, links: Links, node: str) -> int:
 def _given_targets(run: StoredRun, links: Links, source: int) -> np.ndarray | None:
     """Return the nodes that a run's predictions pair the source with, if there are any."""
     ids = run.dataset.ids
-    of_source = [("source", "=", ids.take_sorted(np.array([source]))[0])]
-    with files.reading(f"{run.url}/{PREDICTIONS}") as file:
-        names = pq.read_table(file, columns=["target"], filters=of_source)[0].unique()
+    name = ids.take_sorted(np.array([source]))[0]
+    with open_parquet(f"{run.url}/{PREDICTIONS}") as row_groups:
+        parts = [
+            pairs["target"].filter(pc.equal(pairs["source"], name))
+            for pairs in row_groups.each(["source", "target"])
+        ]
+    names = pa.chunked_array([chunk for part in parts for chunk in part.chunks], name.type).unique()
     return find_rows(ids, run.url, names, links.types[1]) if len(names) else None
 
 

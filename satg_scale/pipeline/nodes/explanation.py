@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from satg_scale.data.base import UNLABELLED
 from satg_scale.data.times import parse_time
@@ -22,10 +21,11 @@ from satg_scale.pipeline.nodes.sequences import (
     stored_sequences,
 )
 from satg_scale.pipeline.stored_run import StoredRun
-from satg_scale.store import Table, files
+from satg_scale.store import Table
 from satg_scale.store.folder import damage_error
 from satg_scale.store.manifest import recheck_on_damage
 from satg_scale.store.ownership import PREDICTIONS
+from satg_scale.store.parquet import open_parquet
 from satg_scale.tokens.sequences import NodeSequences
 
 _LISTED_IDS = 10  # So many neighbours of each class are named.
@@ -173,8 +173,8 @@ def _stored_prediction(run: StoredRun, example: np.ndarray, chunk: int, row: int
     """Read one row of the predictions, which have a row group for each chunk."""
     url = f"{run.url}/{PREDICTIONS}"
     try:
-        with files.reading(url) as file:
-            predicted = pq.ParquetFile(file).read_row_group(chunk).slice(row, 1).to_pylist()[0]
+        with open_parquet(url) as row_groups:
+            predicted = row_groups.read(chunk).slice(row, 1).to_pylist()[0]
     except FileNotFoundError:
         raise damage_error(url, "missing") from None
     except (pa.ArrowException, IndexError):

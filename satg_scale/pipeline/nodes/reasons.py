@@ -1,19 +1,18 @@
 """Each example's strongest reasons, in the user's own names."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from scipy import sparse
 
 from satg_scale.engine import Budget, Workspace
 from satg_scale.models.values import as_values, value_columns
 from satg_scale.pipeline.model import Model
 from satg_scale.store import Checksums, Folder
+from satg_scale.store.parquet import read_column, write_column
 from satg_scale.tokens import OPERATORS
 from satg_scale.tokens.meanings import Meaning
 from satg_scale.tokens.sequences import NodeSequences
@@ -89,13 +88,11 @@ class StoredReasons:
         return [f"texts/{chunk}.parquet"]
 
     def write(self, chunk: int, texts: list[list[str]]) -> Checksums:
-        file = io.BytesIO()
-        pq.write_table(pa.table({"reasons": pa.array(texts, pa.list_(pa.string()))}), file)
-        return self.folder.write(self.names(chunk)[0], file.getvalue())
+        reasons = pa.array(texts, pa.list_(pa.string()))
+        return write_column(self.folder, self.names(chunk)[0], "reasons", reasons)
 
     def read(self, chunk: int) -> pa.Array:
-        data = pa.BufferReader(self.folder.read(self.names(chunk)[0]))
-        return pq.ParquetFile(data).read()["reasons"].combine_chunks()
+        return read_column(self.folder, self.names(chunk)[0])
 
 
 def _texts(

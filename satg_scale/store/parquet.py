@@ -1,0 +1,57 @@
+"""Read and write Parquet without leaving a Python object in the hands of Arrow's threads.
+
+Such a thread may drop its last reference while Python is exiting, which aborts the process. So a
+file is read on the calling thread, and bytes are first copied into a buffer of Arrow's own.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from satg_scale.store import files
+from satg_scale.store.folder import Checksums, Folder
+
+
+def owned_copy(data: files.Bytes) -> pa.BufferReader:
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return pa.BufferReader(buffer)
+
+
+def write_column(folder: Folder, path: str, name: str, values: pa.Array) -> Checksums:
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({name: values}), sink, use_dictionary=False)
+    return folder.write(path, sink.getvalue().to_pybytes())
+
+
+def read_column(folder: Folder, path: str) -> pa.Array:
+    return pq.ParquetFile(owned_copy(folder.read(path))).read()[0].combine_chunks()
+
+
+class RowGroups:
+    """The row groups of an open file."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = pq.ParquetFile(file, pre_buffer=False)
+        self.schema: pa.Schema = self._file.schema_arrow
+
+    def read(self, number: int, columns: list[str] | None = None) -> pa.Table:
+        return self._file.read_row_group(number, columns, use_threads=False)
+
+    def each(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return (self.read(number, columns) for number in range(self._file.num_row_groups))
+
+    def batches(self, rows: int) -> Iterator[pa.RecordBatch]:
+        return self._file.iter_batches(rows, use_threads=False)
+
+    def whole(self) -> pa.Table:
+        return self._file.read(use_threads=False)
+
+
+@contextmanager
+def open_parquet(url: str) -> Iterator[RowGroups]:
+    with files.reading(url) as file:
+        yield RowGroups(file)
