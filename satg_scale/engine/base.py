@@ -96,7 +96,10 @@ class Engine(ABC):
     def __init__(self, resources: Resources, cpus: Sequence[int], machine_memory: int) -> None:
         """Divide machines that have these numbers of CPUs, and at least this memory each."""
         if resources.backend == "torch-sparse" and not find_spec("torch_sparse"):
-            raise InputError("--backend torch-sparse needs the extra satg-scale[torch-sparse].")
+            raise InputError(
+                "--backend torch-sparse needs an extra, which is compiled against your PyTorch: "
+                "pip install --no-build-isolation 'satg-scale[torch-sparse]'"
+            )
         self.memory = resources.memory_bytes or machine_memory // 2
         if resources.workers:
             self.workers = resources.workers

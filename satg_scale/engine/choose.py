@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psutil
-
 from satg_scale.engine.base import Engine, Progress
 from satg_scale.engine.gpu import gpu_bytes
 from satg_scale.engine.local import LocalEngine
+from satg_scale.engine.machine import usable_cpus
 from satg_scale.engine.ray_session import has_cluster, ray_session
 from satg_scale.errors import InputError
 from satg_scale.settings import Resources
@@ -41,7 +40,7 @@ def start_engine(resources: Resources, small: bool, progress: Progress) -> Itera
     # If the local engine is asked for by name, it may have more workers than there are CPUs, and it
     # may run the cuda backend's code on the CPU.
     automatic = resources.engine == "auto"
-    cpus = psutil.cpu_count() or 1
+    cpus = usable_cpus()
     if automatic and (resources.workers or 1) > cpus:
         raise InputError(
             f"This run wants {resources.workers} CPUs and has {cpus}. Lower --workers."

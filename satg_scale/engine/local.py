@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import psutil
-
 from satg_scale.engine.base import Engine, Shard
 from satg_scale.engine.gpu import gpu_bytes, gpu_memory_guard, share_gpu
+from satg_scale.engine.machine import usable_cpus, usable_memory
 from satg_scale.engine.measure import run_and_measure
 from satg_scale.engine.threads import one_blas_thread
 from satg_scale.settings import Resources
@@ -24,8 +23,7 @@ class LocalEngine(Engine):
     name = "local"
 
     def __init__(self, resources: Resources) -> None:
-        cpus = resources.workers or psutil.cpu_count() or 1
-        super().__init__(resources, [cpus], psutil.virtual_memory().total)
+        super().__init__(resources, [resources.workers or usable_cpus()], usable_memory())
         self._device = resources.device
         self.gpu_bytes = gpu_bytes() if resources.backend == "cuda" else 0
 

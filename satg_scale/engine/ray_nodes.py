@@ -1,5 +1,6 @@
 """Check whether each node of a cluster can see a file, and can compute on its GPUs."""
 
+import platform
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -44,9 +45,11 @@ def nodes_that_cannot_see(url: str) -> list[str]:
 def gpu_sizes() -> list[tuple[str, int]]:
     """Return each GPU node's address and its GPU's memory, or 0 where PyTorch cannot use it.
 
-    Ray counts every make of GPU, whatever its driver and whatever torch is installed.
+    Ray counts every make of GPU, whatever its driver and whatever torch is installed. That of a Mac
+    is left out, since CUDA can never serve it.
     """
-    return list(_run_on_each(nodes("GPU"), _gpu_bytes))
+    sizes = _run_on_each(nodes("GPU"), _gpu_bytes)
+    return [(address, size) for address, size in sizes if size is not None]
 
 
 def _run_on_each(
@@ -79,5 +82,5 @@ def _can_see(url: str) -> bool:
     max_calls=1,
     runtime_env={"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}},
 )
-def _gpu_bytes() -> int:
-    return gpu_bytes()
+def _gpu_bytes() -> int | None:
+    return None if platform.system() == "Darwin" else gpu_bytes()
