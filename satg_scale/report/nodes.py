@@ -1,10 +1,12 @@
 """The report of a task that predicts the labels of nodes: classes, numbers or several labels."""
 
 from satg_scale.report import text
+from satg_scale.report.backtest import time_line
 from satg_scale.report.base import Report
 from satg_scale.report.text import Record
 
 _MOST_LABELS = 47  # The page lists this many when a node can have several.
+_ERRORS = ("mae", "rmse")  # Of these metrics, less is better.
 _LIKELIEST_CLASSES = 3
 _NEIGHBOUR_CLASSES = 10
 _EXPLAINED_VALUE = {
@@ -30,7 +32,7 @@ class NodeReport(Report):
             most_listed = len(diagnostics["confusion"][0])
         return values | {
             "head_is_trees": metrics["settings"].get("head") == "trees",
-            "time_line": _time_line(metrics),
+            "time_line": time_line(metrics),
             "largest_classes": sorted(present, key=lambda each: -each["nodes"])[:most_listed],
             "class_count": len(present),
             "many_classes": len(present) > charts.FEW_CLASSES,
@@ -42,16 +44,9 @@ class NodeReport(Report):
         lines = text.shell_lines([hop["method"] for hop in metrics["hops"]])
         lines.append(text.training_line(metrics["training"], f"{train_nodes:,} nodes"))
         lines += super().result_lines(metrics)
-
-        trees = metrics.get("trees", {})
-        trees_score = trees.get("test", {}).get(metrics["selection"]["metric"])
-        if trees_score is not None:
-            line = f"  boosted trees on the same tokens get {trees_score:.4f} on test"
-            if trees["train_nodes"] < train_nodes:
-                line += f", from a sample of {trees['train_nodes']:,} training nodes"
-            lines.append(line)
+        lines += _baseline_lines(metrics, train_nodes)
         if "time" in metrics:
-            lines.append(_time_line(metrics))
+            lines.append(time_line(metrics))
         scored_some = metrics["settings"].get("score", "all") != "all"
         if scored_some and metrics["scored"] < metrics["graph"]["nodes"]:
             lines.append(f"Scored {metrics['scored']:,} nodes; --score all gives the others")
@@ -71,25 +66,25 @@ class NodeReport(Report):
         ]
 
 
-def _time_line(metrics: Record) -> str:
-    """Say whether the run was point-in-time, and if it was not, why."""
-    time = metrics.get("time", {})
-    if not metrics.get("point_in_time"):
-        if "snapshots" in time and metrics["settings"]["global_token"]:
-            return "Not point-in-time: the global token counts nodes that come later."
-        if "snapshots" in time:
-            return "Not point-in-time: the labels have times, and the edges have none."
-        edges = f"every edge from before {time['edges_before']}" if time else "every edge"
-        return f"Not point-in-time: the labels have no times, and each sees {edges}."
-    line = f"Point-in-time, in {time['snapshots']} snapshots: "
-    line += "an example sees only earlier edges and labels"
-    if time["label_delay"]:
-        line += f", which are known {time['label_delay']} after their time"
-    if time["left_out"]:
-        line += f". Labels known too late for their period: {time['left_out']:,}"
-    if time["undated_tables"]:
-        line += f". Edge tables without times, seen whole: {time['undated_tables']}"
-    return line + "."
+def _baseline_lines(metrics: Record, train_nodes: int) -> list[str]:
+    """Give each baseline's test score, and say so if it beats the model on validation."""
+    key, lines = metrics["selection"]["metric"], []
+    simple = "features alone get" if metrics["graph"]["features"] else "a constant gets"
+    for name, gets in {"trees": "boosted trees on the same tokens get", "baseline": simple}.items():
+        baseline = metrics.get(name, {})
+        on_test, on_valid = (baseline.get(split, {}).get(key) for split in ("test", "valid"))
+        if on_test is not None:
+            lines.append(f"  {gets} {on_test:.4f} on test")
+            if baseline["train_nodes"] < train_nodes:
+                lines[-1] += f", from a sample of {baseline['train_nodes']:,} training nodes"
+        if on_valid is None or key not in metrics["valid"]:
+            continue
+        ours = metrics["valid"][key]
+        if on_valid < ours if key in _ERRORS else on_valid > ours:
+            lines.append(
+                f"  On validation the model does worse: {gets} {on_valid:.4f}, against {ours:.4f}."
+            )
+    return lines
 
 
 def _prediction_lines(explanation: Record) -> list[str]:

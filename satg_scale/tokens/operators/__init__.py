@@ -5,14 +5,14 @@ from satg_scale.tokens.operators.length import Length
 from satg_scale.tokens.operators.minhash import MinHash
 from satg_scale.tokens.operators.rounds import Rounds
 from satg_scale.tokens.operators.shell import Shell
-from satg_scale.tokens.operators.summary import Summary
+from satg_scale.tokens.operators.summary import EdgeSummary
 from satg_scale.tokens.operators.walk import Walk
 
 __all__ = ["OPERATORS", "Operator"]
 
 OPERATORS: dict[str, Operator] = {
     "shell": Shell(),
-    "summary": Summary(),
+    "summary": EdgeSummary(),
     "walk": Walk(),
     "rounds": Rounds(),
     "length": Length(),

@@ -20,7 +20,7 @@ from satg_scale.tokens.meanings import Meaning, Vocabulary
 from satg_scale.tokens.operators.base import Operator
 
 
-class Summary(Operator):
+class EdgeSummary(Operator):
     store_stages: ClassVar = {"edge-summaries": "edge summaries"}
 
     def plan(self, problem: ProblemSize) -> list[TokenGroup]:
