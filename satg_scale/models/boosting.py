@@ -1,6 +1,8 @@
 """Growing LightGBM's trees on a sample of the training rows, for any task's loss."""
 
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +36,18 @@ _PARAMETERS = {
     "deterministic": True,
     "verbose": -1,
 }
+
+
+@cache
+def lightgbm_fault() -> str | None:
+    """Load LightGBM. If that fails, return why and how to mend it."""
+    import torch  # noqa: F401 (On Linux, its OpenMP runtime then serves LightGBM too.)
+
+    try:
+        import_module("lightgbm")
+    except (ImportError, OSError) as error:
+        return f"LightGBM cannot be loaded ({error}). On macOS, run: brew install libomp"
+    return None
 
 
 class BoostingLimits(NamedTuple):

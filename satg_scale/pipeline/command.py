@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,13 @@ from satg_scale.store.output import claim_folder
 from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenInputs
 from satg_scale.tokens.compute import belongs_to_run
+
+
+class Scope(NamedTuple):
+    dataset: Dataset  # Its labels are as the task reads them.
+    counts: np.ndarray | None  # These are the labels by split and class, if the command trains.
+    wanted: np.ndarray  # This is a mask of the examples that get scores.
+    problem: ProblemSize
 
 
 @dataclass
@@ -78,6 +86,26 @@ class Command:
             self.workspace.progress.say(note)
         return dataset
 
+    def scope(
+        self,
+        dataset: Dataset,
+        trains: bool,
+        saved: SavedNodes | None = None,
+        wanted: np.ndarray | None = None,
+    ) -> Scope:
+        """Settle the defaults and size the work, refusing what the data does not allow."""
+        counts = None
+        if trains:
+            dataset, counts = self.kind.check_training(self.workspace, dataset, self.settings)
+        self._apply_defaults(dataset.metadata, dataset.task, counts)
+        if self.settings.tokens.directed and dataset.records is None:
+            raise InputError(
+                "The stored edges have no direction. Give --directed to satg precompute or run."
+            )
+        if wanted is None:
+            wanted = self.kind.wanted(dataset, self.settings, saved.labels if saved else None)
+        return Scope(dataset, counts, wanted, self._problem(dataset, wanted, counts))
+
     def prepare(
         self,
         dataset: Dataset,
@@ -87,17 +115,9 @@ class Command:
     ) -> Prepared:
         """Compute the tokens that need no split. Whatever can refuse the run does so first."""
         workspace, kind, model = self.workspace, self.kind, self.model
-        stored_digest, counts = dataset.digest, None
-        if trains:
-            dataset, counts = kind.check_training(workspace, dataset, self.settings)
-        self._apply_defaults(dataset.metadata, dataset.task, counts)
-        if self.settings.tokens.directed and dataset.records is None:
-            raise InputError(
-                "The stored edges have no direction. Give --directed to satg precompute or run."
-            )
-        if wanted is None:
-            wanted = kind.wanted(dataset, self.settings, saved.labels if saved else None)
-        estimate = self._estimate(self._problem(dataset, wanted, counts))
+        stored_digest = dataset.digest
+        dataset, counts, wanted, problem = self.scope(dataset, trains, saved, wanted)
+        estimate = self._estimate(problem)
         estimate.check(workspace.url if workspace.store in (None, workspace.url) else None)
         for warning in ([] if model else warnings(dataset, counts)) + estimate.warnings():
             workspace.progress.say(f"warning: {warning}")

@@ -38,9 +38,6 @@ class Experiment(ABC):
     split_digest: Any  # It changes whenever the head must be fitted again.
     question_digest: Any = None  # It changes when other predictions are asked of the same head.
 
-    def check(self) -> None:  # noqa: B027
-        """Refuse a split that cannot be trained on, before an earlier run's results are removed."""
-
     @abstractmethod
     def training_set(self) -> TrainingSet: ...
 
@@ -82,6 +79,9 @@ class ExampleKind(ABC):
     ) -> tuple[Dataset, np.ndarray | None]:
         """Refuse what training would. Return the dataset for it, and any labels' split counts."""
         return dataset, None
+
+    def check_split(self, workspace: Workspace, dataset: Dataset, settings: Settings) -> None:  # noqa: B027
+        """Refuse a split that cannot be trained on, where finding out takes a stage of work."""
 
     def visible_labels(
         self,

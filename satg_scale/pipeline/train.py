@@ -10,6 +10,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
 from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
 from satg_scale.graph.split import fractions_of
+from satg_scale.models.boosting import lightgbm_fault
 from satg_scale.pipeline import results
 from satg_scale.pipeline.command import Command, command
 from satg_scale.pipeline.estimate import tree_sample_size
@@ -52,7 +53,9 @@ def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[
 
 def _train_seeds(job: Command, dataset: Dataset) -> dict[str, Any]:
     """The first seed's run lies in the folder itself, and further ones below `repeats/`."""
-    workspace, prepared = job.workspace, store_tokens(job, dataset, trains=True)
+    workspace = job.workspace
+    _check_trees(job.settings, workspace.progress)
+    prepared = store_tokens(job, dataset, trains=True)
     first, others = prepared.settings.train.seed, []
     for seed in range(first + 1, first + prepared.settings.train.repeats):
         workspace.progress.say(f"Seed {seed}")
@@ -84,7 +87,7 @@ def _train_seed(
         # The run is recorded again, since its store may have moved.
         return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
-    experiment.check()
+    kind.check_split(workspace, prepared.dataset, settings)
     workspace.remove_results()
     if results.finished(workspace, "model", fingerprints):
         head, training = open_model(workspace.url).head, read_index(workspace.url)["model"]["fit"]
@@ -108,6 +111,15 @@ def _train_seed(
         metrics["repeats"] = results.over_seeds([metrics, *others])
     written |= results.write_report(workspace, metrics, report.render(metrics, diagnostics))
     return results.record_run(workspace, prepared, experiment, fingerprints, written)
+
+
+def _check_trees(settings: Settings, progress: Progress) -> None:
+    """Trees are grown last, so find out before any long stage whether they can be."""
+    if not (fault := lightgbm_fault()):
+        return
+    if settings.train.head == "trees" or settings.train.blend_trees:
+        raise InputError(fault)
+    progress.say(f"warning: the report will have no trees to compare with. {fault}")
 
 
 def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:

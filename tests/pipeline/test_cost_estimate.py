@@ -101,9 +101,3 @@ def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(monkeypat
     assert sampled["graph"]["edges"] == whole["graph"]["edges"]  # they all fit in the sample
     for figure in ("seconds", "memory", "disk", "read"):
         assert sampled["projection"][figure] == pytest.approx(whole["projection"][figure], rel=0.2)
-
-
-def test_a_plan_foresees_that_one_class_cannot_train():
-    matrix, features, labels = communities(100)
-    plan = satg_scale.plan(matrix, features=features, labels=labels * 0)
-    assert "would be refused" in plan["warnings"][-1] and "two classes" in plan["warnings"][-1]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.times import show_time
 from satg_scale.engine import Cost, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize
@@ -14,7 +15,7 @@ from satg_scale.graph.links import Links
 from satg_scale.pipeline.examples import Batches, ExampleKind, Experiment, Inference
 from satg_scale.pipeline.links import explanation
 from satg_scale.pipeline.links.costs import link_costs
-from satg_scale.pipeline.links.experiment import LinkExperiment
+from satg_scale.pipeline.links.experiment import VIEWS, LinkExperiment
 from satg_scale.pipeline.links.question import Question
 from satg_scale.pipeline.links.scoring import PairScorer
 from satg_scale.pipeline.model import Model
@@ -60,6 +61,24 @@ class Pairs(ExampleKind):
         Question.of(dataset, links, settings)
         choose_holdout(workspace, dataset, links, settings)
         return dataset, None
+
+    def check_split(self, workspace: Workspace, dataset: Dataset, settings: Settings) -> None:
+        links = Links.of(dataset.metadata, settings)
+        holdout = choose_holdout(workspace, dataset, links, settings)
+        schema, period = dataset.metadata.edge_schema, dataset.metadata.period
+        if holdout.kind != "time" or not (schema and period):
+            return
+        views = cut_views(workspace, VIEWS, dataset, links, holdout)
+        periods = {"training": views[:-2], "validation": views[-2:-1], "test": views[-1:]}
+        for name, of_period in periods.items():
+            if not any(sum(view.targets.entries) for view in of_period):
+                clock = str(schema["clock"])
+                first, last = show_time(period["first"], clock), show_time(period["now"], clock)
+                raise InputError(
+                    f"The {name} period of --split has no link between nodes that were not joined "
+                    f"before. The edges run from {first} to {last}: choose times between those, "
+                    "and check that the predicted edges have a time column."
+                )
 
     def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
         """Any node may be the end of a pair."""

@@ -6,15 +6,14 @@ from functools import cached_property
 from typing import Any
 
 from satg_scale.data.readers.ogbl import LinkTestSet, read_link_split
-from satg_scale.data.times import show_time
 from satg_scale.engine import Workspace
-from satg_scale.errors import InputError
 from satg_scale.graph import View
 from satg_scale.graph.holdout import choose_holdout
 from satg_scale.graph.link_views import cut_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.plausibility import warnings
 from satg_scale.models import Head, TrainingSet
+from satg_scale.models.boosting import lightgbm_fault
 from satg_scale.models.trees import Trees
 from satg_scale.models.values import mean_values, row_targets
 from satg_scale.pipeline.examples import Evaluation, Experiment
@@ -29,6 +28,7 @@ from satg_scale.tasks import Link
 from satg_scale.tokens.compute import compute_tokens
 from satg_scale.tokens.pairs import BASELINES, PairSequences
 
+VIEWS = "scratch/link-views"
 _FEW_NEGATIVES = 500
 
 
@@ -53,22 +53,6 @@ class LinkExperiment(Experiment):
         records = dataset.records and dataset.records.digest
         self.split_digest = [records, [files.checksum(pairs.tobytes()) for pairs in given]]
 
-    def check(self) -> None:
-        metadata, views = self.prepared.dataset.metadata, self._views
-        schema, period = metadata.edge_schema, metadata.period
-        if self.holdout.kind != "time" or not (schema and period):
-            return
-        periods = {"training": views[:-2], "validation": views[-2:-1], "test": views[-1:]}
-        for name, of_period in periods.items():
-            if not any(sum(view.targets.entries) for view in of_period):
-                clock = str(schema["clock"])
-                first, last = show_time(period["first"], clock), show_time(period["now"], clock)
-                raise InputError(
-                    f"The {name} period of --split has no link between nodes that were not joined "
-                    f"before. The edges run from {first} to {last}: choose times between those, "
-                    "and check that the predicted edges have a time column."
-                )
-
     def training_set(self) -> TrainingSet:
         return self._packed[0]
 
@@ -79,14 +63,15 @@ class LinkExperiment(Experiment):
     def evaluate(self, model: Model) -> Evaluation:
         workspace, dataset, settings = self.workspace, self.prepared.dataset, self.prepared.settings
         data, sizes = self._packed
-        trees, grown = Trees.fit(workspace, data, settings)
+        trees, grown = (None, {}) if lightgbm_fault() else Trees.fit(workspace, data, settings)
         scorer = PairScorer.of(model.head, self.prepared)
+        with_baselines = replace(scorer, trees=trees)
         is_official = self.holdout.folder == dataset.metadata.link_split
         results = {
             split: evaluate_split(
                 workspace,
                 split,
-                replace(scorer, sequences=sequences, trees=trees),
+                replace(with_baselines, sequences=sequences),
                 test_set,
                 settings.train,
                 dataset.metadata.ogb_name if is_official else None,
@@ -100,19 +85,14 @@ class LinkExperiment(Experiment):
         else:
             test = results["test"]
             predictions = pair_predictions(dataset.ids, model.head.task, test.pairs, test.lifts)
-        of_model, of_trees, *baselines = (
+        of_model, *others = (
             {split: result.metrics[ranking] for split, result in results.items()}
-            for ranking in range(2 + len(BASELINES))
+            for ranking in range(with_baselines.rankings)
         )
         links = self.links
         metrics = {
             **of_model,
-            "trees": {
-                "train_pairs": grown["train_nodes"],
-                "values": len(trees.columns),
-                **of_trees,
-            },
-            "baselines": dict(zip(BASELINES, baselines, strict=True)),
+            "baselines": dict(zip(BASELINES, others[-len(BASELINES) :], strict=True)),
             "links": {"name": links.name, "types": links.types, "symmetric": links.symmetric},
             "held_out": self.holdout.kind,
             "point_in_time": self.holdout.kind == "time",
@@ -121,12 +101,15 @@ class LinkExperiment(Experiment):
             "selection": {"metric": self.task.metric},
             "training": sizes,
         }
+        if trees:
+            sizes = {"train_pairs": grown["train_nodes"], "values": len(trees.columns)}
+            metrics["trees"] = sizes | others[0]
         return Evaluation(predictions, metrics)
 
     @cached_property
     def _views(self) -> list[View]:
         dataset = self.prepared.dataset
-        return cut_views(self.workspace, "scratch/link-views", dataset, self.links, self.holdout)
+        return cut_views(self.workspace, VIEWS, dataset, self.links, self.holdout)
 
     @cached_property
     def view_sequences(self) -> list[PairSequences]:
