@@ -5,9 +5,9 @@ BIN := .venv/bin
 ISOLATED ?= $(wildcard ../shared/isolated)
 # The tests of one file share a process, as do all the files that share one Ray.
 PROCESSES ?= 2
-PYTEST := $(BIN)/pytest --numprocesses $(PROCESSES) --dist loadgroup
+PYTEST := pytest --numprocesses $(PROCESSES) --dist loadgroup
 
-.PHONY: install text-model demo test test-cluster lint
+.PHONY: install text-model demo test test-cluster test-lowest lint
 
 install: .venv/installed
 
@@ -26,10 +26,21 @@ demo: install
 	$(ISOLATED) $(BIN)/satg run demo --out runs/demo
 
 test: install
-	$(ISOLATED) $(PYTEST) -m 'not cluster'
+	$(ISOLATED) $(BIN)/$(PYTEST) -m 'not cluster'
 
 test-cluster: install
-	$(ISOLATED) $(PYTEST) -m cluster
+	$(ISOLATED) $(BIN)/$(PYTEST) -m cluster
+
+# The same tests, in an environment that has each dependency at its lower bound.
+LOWEST ?= .venv/lowest
+test-lowest: $(LOWEST)/installed
+	NUMBA_CACHE_DIR=$(LOWEST)/numba $(ISOLATED) $(LOWEST)/bin/$(PYTEST) -m 'not cluster'
+
+$(LOWEST)/installed: pyproject.toml
+	test -d $(LOWEST) || $(PYTHON) -m venv $(LOWEST)
+	sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable '.[dev]'
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .
