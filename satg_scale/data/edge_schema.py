@@ -90,8 +90,9 @@ def fit_edge_schema(
         for name in _LABEL_OPTIONS:
             if getattr(labels.options, name) != getattr(TableOptions, name):
                 edge_schema["labels"][name] = getattr(labels.options, name)
-        if labels.timed and clock:
-            edge_schema["delay"] = times.parse_delay(labels.options.label_delay, clock)
+        if labels.timed and clock and period:
+            delay = labels.options.label_delay
+            edge_schema["delay"] = times.parse_delay(delay or "0", clock, period["now"])
     return edge_schema
 
 

@@ -5,6 +5,7 @@ A time is a float64: the user's own number, or microseconds since 1970, which it
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -12,7 +13,12 @@ import numpy as np
 from satg_scale.errors import InputError
 
 SECOND, DAY = 1e6, 86_400e6
+YEAR = 365 * DAY
 BY_TIME = "time:"
+# Numbers that count from 1970 in one of these units fall between these years in no other.
+EPOCH_UNITS = {SECOND: "seconds", 1e3: "milliseconds", 1.0: "microseconds", 1e-3: "nanoseconds"}
+_YEAR_1980, _YEAR_2101 = 3_652 * DAY, 47_847 * DAY
+_FAR = 10  # Years, or times a number's size. Units differ by more: a day has 24 hours.
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 _UNIT = "s|seconds?|min|minutes?|h|hours?|d|days?|w|weeks?"
 _WINDOWS = (60 * SECOND, 3600 * SECOND, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
@@ -24,38 +30,59 @@ CLOCKS = {
 }
 
 
-def parse_time(text: str, clock: str, flag: str) -> float:
-    """Read a setting. Where the data has time zones, a time without one is in UTC."""
-    try:
-        if clock == "number":
+def unit_of(time: float, clock: str) -> float | None:
+    """Return the microseconds in one unit of a clock that shows this time, if that is evident."""
+    if clock != "number":
+        return 1.0
+    return next((unit for unit in EPOCH_UNITS if _YEAR_1980 <= time * unit < _YEAR_2101), None)
+
+
+def is_far(time: float, first: float, last: float, clock: str) -> bool:
+    """Return whether a time lies so far outside a range that it must be in another unit."""
+    nearest = min(max(time, first), last)
+    gap, span = abs(time - nearest), last - first
+    if unit := unit_of(last, clock):
+        return gap > max(span, _FAR * YEAR / unit)
+    return gap > _FAR * max(span, min(abs(time), abs(nearest))) > 0
+
+
+def parse_time(text: str, clock: str, flag: str, typical: float = 0.0) -> float:
+    """Read a setting. A `typical` time of the data shows the unit of numbers since 1970.
+
+    A date without a time zone is in UTC, unless the data's dates have none either.
+    """
+    if clock == "number":
+        with suppress(ValueError):
             return _finite(text)
+    unit = unit_of(typical, clock)
+    try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
-        example = "1700000000" if clock == "number" else "2024-01-31 or 2024-01-31T12:00"
+        moment = None
+    if moment is None or unit is None:
+        example = "2024-01-31 or 2024-01-31T12:00" if unit else show_time(typical, clock)
         raise InputError(
             f"{flag}: cannot read the time {text!r}. The data's times are {CLOCKS[clock]}, so "
             f"write it as in {example}."
-        ) from None
+        )
     if moment.tzinfo and clock == "date":
         raise InputError(f"{flag}: {text!r} has a time zone and the data has none. Leave it out.")
     since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-    return float(since // timedelta(microseconds=1))
+    return _in_unit(since // timedelta(microseconds=1), unit)
 
 
-def parse_delay(text: str | None, clock: str) -> float:
-    pattern = r"(\d+(?:\.\d+)?) *()" if clock == "number" else rf"(\d+(?:\.\d+)?) *({_UNIT})"
-    if text in (None, "0"):
-        return 0.0
-    if not (match := re.fullmatch(pattern, str(text).strip().lower())):
-        how = (
-            "as a number, in their own unit"
-            if clock == "number"
-            else "as in 90d, with s, min, h, d or w"
-        )
-        raise InputError(
-            f"Cannot read --label-delay {text}. The times are {CLOCKS[clock]}, so write it {how}."
-        )
-    return float(match[1]) * _UNITS.get(match[2][:1], 1)
+def parse_delay(text: str, clock: str, typical: float) -> float:
+    """Read --label-delay in the unit of the clock, which a `typical` time may show."""
+    match = re.fullmatch(rf"(\d+(?:\.\d+)?) *({_UNIT})?", text.strip().lower())
+    unit = unit_of(typical, clock)
+    if match and (float(match[1]) == 0 or (clock == "number" and not match[2])):
+        return float(match[1])
+    if match and match[2] and unit:
+        return float(match[1]) * _UNITS[match[2][0]] / unit
+    how = "as in 90d, with s, min, h, d or w" if unit else "as a number, in their own unit"
+    raise InputError(
+        f"Cannot read --label-delay {text}. The times are {CLOCKS[clock]}, so write it {how}."
+    )
 
 
 def show_time(time: float, clock: str) -> str:
@@ -88,10 +115,14 @@ def is_known(times: np.ndarray, delay: float, by: float) -> np.ndarray:
 
 
 def boundaries(split: str | None, times: np.ndarray, clock: str) -> tuple[float, float]:
-    """Return when validation and test begin. Fractions cut the labels' `times` in order."""
+    """Return when validation and test begin, given the times of some examples.
+
+    Fractions cut those `times` in order.
+    """
     if split and split.startswith(BY_TIME):
         given = split.removeprefix(BY_TIME).split(",")
-        ends = [parse_time(each, clock, f"--split {split}") for each in given]
+        typical = float(np.median(times)) if len(times) else 0.0
+        ends = [parse_time(each, clock, f"--split {split}", typical) for each in given]
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise InputError(
                 f"--split {split}: give two times, the earlier first. Validation begins at the "
@@ -114,6 +145,11 @@ def boundaries(split: str | None, times: np.ndarray, clock: str) -> tuple[float,
     second = min(second, len(distinct) - (test > 0))
     first = max(min(first, second - (valid > 0)), 1)
     return float(starts[first]), float(starts[min(max(second, first + (valid > 0)), len(distinct))])
+
+
+def _in_unit(microseconds: int, unit: float) -> float:
+    """Convert without the rounding that dividing by 0.001 would add."""
+    return microseconds / unit if unit >= 1 else float(microseconds * round(1 / unit))
 
 
 def _finite(text: str) -> float:

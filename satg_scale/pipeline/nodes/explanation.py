@@ -148,7 +148,7 @@ def _find_example(run: StoredRun, node: str, as_of: str | None) -> np.ndarray:
         return rows
     examples = np.flatnonzero(timeline.nodes.load() == rows[0])
     if as_of:
-        until = parse_time(as_of, str(schema["clock"]), "--as-of")
+        until = parse_time(as_of, str(schema["clock"]), "--as-of", dataset.now)
         examples = examples[timeline.times.take(examples) <= until]
     if not len(examples):
         raise InputError(

@@ -5,11 +5,12 @@ from typing import Any
 
 from satg_scale.data.duck import DuckDB
 from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.readers.tables.names import position
 from satg_scale.data.readers.tables.specs import EdgeSpec
 from satg_scale.data.readers.tables.sql_table import SqlTable
-from satg_scale.data.readers.tables.times import TimeColumn, looks_dated
+from satg_scale.data.readers.tables.times import TimeColumn
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
@@ -57,17 +58,12 @@ class EdgeColumns:
         time = None
         if find(options.time_column, "--time-column") is not None:
             time = TimeColumn.of(view, str(options.time_column), "--time-column", options)
-        used = {*ends, kind, *columns, time and time.column}
+        used = {*ends, kind, *columns, time and time.column, *excluded_columns(view, options)}
         unused = [i for i, name in enumerate(view.names) if name and i not in used]
         if unused:
             summary.warn(
                 f"Edge columns not used: {listed([view.names[i] for i in unused], 30)}. Name them "
                 "with --edge-column, --weight-column, --edge-type-column or --time-column."
-            )
-        if not time and (dated := [view.names[i] for i in unused[:30] if looks_dated(view, i)]):
-            summary.warn(
-                f"The edges have times, in {listed(dated)}, and this run ignores them. Edges from "
-                "after what is predicted can flatter the results: pass --time-column."
             )
         return cls(spec, view, ends[0], ends[1], time, kind, weight, columns)
 

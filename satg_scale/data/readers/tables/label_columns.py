@@ -10,11 +10,12 @@ import pyarrow as pa
 from satg_scale.data.database import ID, NODE, TIME, DataColumn, DataTable
 from satg_scale.data.readers.tables.batches import store_batches
 from satg_scale.data.readers.tables.cell_sql import plain_cell
+from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.id_columns import IdColumn, refuse_blank
 from satg_scale.data.readers.tables.names import by_position, places, position
-from satg_scale.data.readers.tables.times import TimeColumn, looks_dated
+from satg_scale.data.readers.tables.times import TimeColumn
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import folded, listed, shown
+from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -196,13 +197,11 @@ class LabelColumns:
         view = apart.view
         splits = map(view.find, [self.options.split_column or "split", *_MASKS])
         used = {apart.column, *self.columns, *splits, self.time and self.time.column}
+        used |= excluded_columns(view, self.options)
         unused = [i for i, name in enumerate(view.names) if name and i not in used]
         if not unused or (self.nodes and self.nodes.view.name == view.name):
             return
-        hint = ""
-        if dated := [view.names[i] for i in unused if looks_dated(view, i)]:
-            hint = f" If {shown(dated[0])} is each label's time, pass --label-time-column."
         summary.warn(
             f"{view.name}: columns not used: {listed([view.names[i] for i in unused])}. Features "
-            f"go in the node table.{hint}"
+            "go in the node table."
         )

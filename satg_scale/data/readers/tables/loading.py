@@ -9,6 +9,7 @@ from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB
 from satg_scale.data.readers.tables import id_columns
 from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.excluded import check_excluded
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.readers.tables.id_faults import check_twins, likely_cause
 from satg_scale.data.readers.tables.input_table import InputTable
@@ -57,6 +58,7 @@ class Loader:
         edges = [EdgeColumns.attach(self.db, e, ids[e.source], summary) for e in specs.edges]
         if not self.saved:
             self._check_stated_types([*filter(None, ids.values())], edges)
+            self._check_excluded(ids, edges)
         label_time = self.label_columns.time if self.label_columns else None
         trained = self.saved.edge_schema if self.saved else None
         fits = trained["tables"] if trained else {}
@@ -96,6 +98,21 @@ class Loader:
         for name in {choice.rpartition("=")[0] for each in options for choice in each.column_type}:
             if name and folded(name) != "label" and all(v.find(name) is None for v in views):
                 views[0].require(name, "--column-type")
+
+    def _check_excluded(
+        self, ids: dict[str | None, IdColumn | None], edges: list[EdgeColumns]
+    ) -> None:
+        """The command may name a column of any table, and a TOML section only one of its own."""
+        of_command, labels = self.settings.tables.exclude, self.label_columns
+        sections = []
+        for spec in self.specs.nodes:
+            apart = labels.apart if labels and labels.node_type == spec.name else None
+            sections.append((spec.options, [each.view for each in (ids[spec.name], apart) if each]))
+        sections += [(each.spec.options, [each.view]) for each in edges]
+        check_excluded(of_command, [view for _, views in sections for view in views])
+        if self.specs.typed:
+            for options, views in sections:
+                check_excluded((name for name in options.exclude if name not in of_command), views)
 
     def _number(self, spec: NodeSpec, ids: IdColumn | None, labels: LabelColumns | None) -> None:
         """Make the table `node`, of those in the node table and those that may be added to it."""

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from satg_scale.data.database import ID, ROW, Batches, DataColumn, DataTable
 from satg_scale.data.duck import parquet
 from satg_scale.data.readers.tables.cell_sql import plain_cell, stated_types
+from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed
@@ -37,7 +38,7 @@ def copy_features(
     taken = {ids.column, *reserved}
     free = [i for i, name in enumerate(view.names) if name and i not in taken]
     if trained is None:
-        excluded = {view.require(name, "--exclude") for name in table.options.exclude}
+        excluded = excluded_columns(view, table.options)
         places = [i for i in free if i not in excluded]
     elif absent := [name for name in trained if view.find(name) is None]:
         raise InputError(

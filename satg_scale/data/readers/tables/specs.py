@@ -19,7 +19,7 @@ from satg_scale.settings.chosen import checked
 
 _OPTIONS = {each.name for each in fields(TableOptions)} - {"as_of"}
 # Given to the command, these apply to the tables that have the column.
-OF_NODES = ("label_column", "split_column", "label_time_column", "exclude")
+OF_NODES = ("label_column", "split_column", "label_time_column")
 _OF_EDGES = ("edge_column", "weight_column", "edge_type_column", "time_column")
 _ONLY_NODES = (*OF_NODES, "id_column", "label_delay", "keep_class", "text_model")
 _ONLY_EDGES = (*_OF_EDGES, "source_column", "target_column", "edge_header")
@@ -180,7 +180,9 @@ class _Section:
             raise InputError(
                 f"{self.where} has the key {astray[0]!r}. Move it under [{kind}.NAME]."
             )
-        return replace(options, **{key: checked(key, value) for key, value in chosen.items()})
+        values = {key: checked(key, value) for key, value in chosen.items()}
+        values["exclude"] = (*options.exclude, *values.get("exclude", ()))
+        return replace(options, **values)
 
     def edges(self, role: str, types: list[str], options: TableOptions) -> EdgeSpec:
         chosen = self.options(options, "file", "source", "target")
