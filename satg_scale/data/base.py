@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,7 @@ class Period(TypedDict):
     first: float  # of the edges
     now: float  # every edge that was read is from before this
     fitted: float  # and so is every edge that the encoders were fitted on
+    links: NotRequired[list[float]]  # when validation and test begin, if links are split by time
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Metadata:
     period: Period | None = None  # where edges or labels have times
     texts: list[TextColumn] | None = None  # where some features are made from free text
     link_split: str | None = None  # the folder of a split of the edges that came with them
+    given_pairs: int = 0  # the links and negatives that it lists
+    unlisted_types: list[str | None] = field(default_factory=list)  # see DataTable.listed
 
     @property
     def timed(self) -> bool:

@@ -54,6 +54,7 @@ class DataTable:
     ids: CellStream | None = None  # in row order; without them, the ids are the row numbers
     references: dict[str, str | None] = field(default_factory=dict)  # each key's table, by name
     timed: bool = False  # its batches have TIME
+    listed: bool = True  # if not, some of its nodes are known only because an edge names them
     relation: str | None = None  # what an edge table's type is called, if not by the table's name
     options: TableOptions = field(default_factory=TableOptions)  # how its cells are written
 
@@ -94,6 +95,7 @@ class Database:
     binary: bool = False
     ogb_name: str | None = None
     link_split: str | None = None
+    given_pairs: int = 0
 
     @property
     def node_tables(self) -> list[DataTable]:

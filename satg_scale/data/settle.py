@@ -16,6 +16,7 @@ from satg_scale.data.encoders.text import check_model_used, text_columns
 from satg_scale.data.features import NodeFeatures, check_matrices, encode_nodes
 from satg_scale.data.labels import read_labels
 from satg_scale.data.leaks import telling_columns
+from satg_scale.data.link_periods import link_period, splits_links_by_time
 from satg_scale.data.placement import Placement
 from satg_scale.data.splits import read_split
 from satg_scale.data.summary import Summary
@@ -59,6 +60,8 @@ def _read_by_schema(
     period = database.period
     if period and labels:
         period = period | {"fitted": _validation_start(database, labels, settings)}
+    if not saved and splits_links_by_time(database, settings):
+        period = link_period(database, settings, summary)
     plain_matrix = database.numbered and not database.typed
     schema = saved or Schema(
         encoders,
@@ -89,6 +92,8 @@ def _read_by_schema(
         period=period,
         texts=text_columns(encoders) or None,
         link_split=database.link_split,
+        given_pairs=database.given_pairs,
+        unlisted_types=[table.name for table in database.node_tables if not table.listed],
     )
     if len(metadata.features) > MAX_FEATURES:
         raise InputError(

@@ -7,10 +7,17 @@ from typing import Any
 
 from satg_scale.data.base import GraphStreams, Part, Schema, Source
 from satg_scale.data.database import Database
+from satg_scale.data.times import BY_TIME
 from satg_scale.settings import Settings
 from satg_scale.store import files
 
 LABEL_TASKS = ("classify", "regress", "multilabel")  # links and clusters take labels as they come
+
+
+def wants_latest_links(settings: Settings) -> bool:
+    """Return whether the latest links are to be held out, provided that edges have times."""
+    train = settings.train
+    return train.task == "link" and (train.split is None or train.split.startswith(BY_TIME))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -28,10 +35,18 @@ class DatabaseSource(Source):
     def contents(self, part: Part) -> Any:
         """Return plain JSON that changes whenever what `read` gives of that part may change."""
 
+    @property
+    def dated(self) -> bool:
+        """Whether any edges are read with times."""
+        return False
+
     def fingerprint(self, part: Part) -> str:
-        task = self.settings.train.task
-        label_task = task if part == "labels" and task in LABEL_TASKS else None
-        return files.fingerprint([self.contents(part), label_task, self.saved and vars(self.saved)])
+        train = self.settings.train
+        label_task = train.task if part == "labels" and train.task in LABEL_TASKS else None
+        found = [self.contents(part), label_task, self.saved and vars(self.saved)]
+        if part == "edges" and self.dated and wants_latest_links(self.settings):
+            found.append([train.split, train.link_type])  # they decide which edges are fitted on
+        return files.fingerprint(found)
 
     def open(self, scratch: Path, memory: int) -> GraphStreams:
         from satg_scale.data.settle import settle  # tasks that stream the tables need no DuckDB

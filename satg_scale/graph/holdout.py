@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data import times
+from satg_scale.data.base import Metadata
+from satg_scale.data.link_periods import FRACTIONS
 from satg_scale.data.readers.ogbl import read_link_split
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
@@ -19,7 +21,6 @@ from satg_scale.graph.view import EdgeFilter
 from satg_scale.settings import Settings
 from satg_scale.store import files
 
-FRACTIONS = "0.7,0.1,0.2"
 TRAINING_LINKS = 40_000  # No more are used. An undirected link counts from both of its ends.
 ALL_EDGES = EdgeFilter(before=np.inf)
 _FOLDS = 8  # A fold holds out one in this many training links. Only the needed folds are made.
@@ -60,11 +61,12 @@ class Holdout:
 def choose_holdout(
     workspace: Workspace, dataset: Dataset, links: Links, settings: Settings
 ) -> Holdout:
-    """Follow --split, or else the data's own split, or else split 70/10/20 at random."""
-    split = settings.train.split or dataset.metadata.link_split or FRACTIONS
-    if split.startswith(times.BY_TIME):
+    """Follow --split, or else the data's own split, or else its times, or else draw at random."""
+    split = settings.train.split or dataset.metadata.link_split
+    if split.startswith(times.BY_TIME) if split else dataset.metadata.period:
         return _by_time(workspace, dataset, links, split)
 
+    split = split or FRACTIONS
     seed = settings.train.seed
     link_count = sum(dataset.graph.entries) // (1 if links.symmetric else 2)
     fractions = fractions_of(split)
@@ -102,13 +104,27 @@ def _folds(train_end: float, link_count: int) -> list[EdgeFilter]:
     ]
 
 
-def _by_time(workspace: Workspace, dataset: Dataset, links: Links, split: str) -> Holdout:
-    """The folds are periods with equal numbers of links, in the last two thirds of training."""
-    edge_schema = dataset.metadata.edge_schema
-    records = dataset.records
-    if not (edge_schema and edge_schema["clock"] and records):
+def _periods(metadata: Metadata, split: str | None) -> list[float]:
+    """Return when validation and test begin. Nothing may have been fitted on a later edge."""
+    if not (metadata.edge_schema and metadata.period):
         raise InputError(f"--split {split} needs each edge's time: add --time-column.")
-    valid_start, test_start = times.boundaries(split, np.empty(0), edge_schema["clock"])
+    period, clock = metadata.period, str(metadata.edge_schema["clock"])
+    starts = list(times.boundaries(split, np.empty(0), clock)) if split else period.get("links")
+    # If validation begins before the first edge, it is the lack of training links that is refused.
+    if not starts or period["first"] < starts[0] < period["fitted"]:
+        raise InputError(
+            "Links that have times are split by time, and the edges' encoders and windows were "
+            "fitted on some that this split holds out. Give --task link, and any --split, to satg "
+            "precompute or run."
+        )
+    return starts
+
+
+def _by_time(workspace: Workspace, dataset: Dataset, links: Links, split: str | None) -> Holdout:
+    """The folds are periods with equal numbers of links, in the last two thirds of training."""
+    valid_start, test_start = _periods(dataset.metadata, split)
+    records = dataset.records
+    assert records
 
     step = sum(records.entries) // _SAMPLED_TIMES + 1
     task = partial(_sample_times, records, links, valid_start, step)

@@ -86,6 +86,7 @@ def held_pairs(edges: np.ndarray) -> Pairs:
 
 def node_table(count: int, features: NodeArray | None, name: str | None = None) -> DataTable:
     """Its one column is the feature matrix, which may have no width."""
+    listed = features is not None
     features = features or NodeArray.held(np.empty((count, 0), np.float32), "The graph")
     shape, where = features.shape, features.where
     if len(shape) != 2 or shape[0] != count:
@@ -109,6 +110,7 @@ def node_table(count: int, features: NodeArray | None, name: str | None = None) 
         rows=count,
         streams=[partial(_matrix_batches, features)] if shape[1] else [],
         columns=[DataColumn("x", "x", kind, "matrix")],
+        listed=listed,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.link_periods import FRACTIONS
 from satg_scale.data.times import show_time
 from satg_scale.engine import Cost, Workspace
 from satg_scale.errors import InputError
@@ -75,9 +76,10 @@ class Pairs(ExampleKind):
                 clock = str(schema["clock"])
                 first, last = show_time(period["first"], clock), show_time(period["now"], clock)
                 raise InputError(
-                    f"The {name} period of --split has no link between nodes that were not joined "
-                    f"before. The edges run from {first} to {last}: choose times between those, "
-                    "and check that the predicted edges have a time column."
+                    f"The {name} period of the split by time has no new link between nodes that "
+                    f"had an edge before it. The edges run from {first} to {last}: check that the "
+                    "predicted ones have a time column, and choose times between those with "
+                    f"--split time:T1,T2. Or hold links out at random with --split {FRACTIONS}."
                 )
 
     def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:

@@ -183,7 +183,7 @@ def test_the_plan_has_the_stages_of_links():
     ("chosen", "pairs", "message"),
     [
         ({"split": "time:1,2"}, None, "add --time-column"),
-        ({"split": "time:60,500", "time_column": "day"}, None, "test period of --split has no"),
+        ({"split": "time:60,500", "time_column": "day"}, None, "test period of the split by"),
         ({"split": "0,0.5,0.5"}, None, "nothing to learn from"),
         ({"link_type": "likes"}, None, "no edge table or type"),
         ({"metric": "accuracy"}, None, "does not suit --task link"),

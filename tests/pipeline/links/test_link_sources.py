@@ -114,7 +114,7 @@ def test_links_leave_a_folders_node_tokens_and_keep_their_own_split(tmp_path):
         satg_scale.run(**given, out=tmp_path, task="link", split="time:500,400")
     assert (tmp_path / "report.html").exists()
 
-    links = {"task": "link", "split": "time:400,500"}
+    links = {"task": "link", "split": "0.8,0.1,0.1"}
     assert satg_scale.plan(**given, **links)["task"] == "link"
     satg_scale.run(**given, out=tmp_path, **links)
     assert satg_scale.train(tmp_path, tmp_path / "classes", task="classify")["test"]["nodes"] == 20

@@ -158,7 +158,11 @@ class Loader:
     def _features(self, spec: NodeSpec, ids: IdColumn | None, labelled: bool) -> DataTable:
         where = ids.view.name if ids else self.specs.name
         table = DataTable(
-            name=spec.name, where=where, rows=self.db.count("node"), options=spec.options
+            name=spec.name,
+            where=where,
+            rows=self.db.count("node"),
+            listed=ids is not None and not self.db.count("added"),
+            options=spec.options,
         )
         if not ids:
             return table

@@ -72,6 +72,10 @@ class TableSource(DatabaseSource):
             database = load_sample(Loader(db, scratch, specs, self.settings, None, sampling=True))
         return settle(database, self.settings, None, scratch, memory)
 
+    @property
+    def dated(self) -> bool:
+        return any(spec.options.time_column for spec in self.specs.edges)
+
     def contents(self, part: Part) -> Any:
         specs = self.specs
         models = [folder_stamp(n.options.text_model) for n in specs.nodes if n.options.text_model]
