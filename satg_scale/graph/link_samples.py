@@ -1,5 +1,9 @@
-"""Drawing the pairs that train and evaluate a model of links, in bounded numbers."""
+"""Drawing the pairs that train and evaluate a model of links, in bounded numbers.
 
+Links and negatives alike lie among the nodes that their view has seen.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +19,7 @@ from satg_scale.graph.links import (
     pairs_of,
     uniform,
 )
+from satg_scale.graph.other_edges import candidates_in, is_linked
 from satg_scale.graph.view import View
 
 EVALUATED_LINKS = 100_000  # Validation and test each evaluate at most about this many links.
@@ -42,25 +47,28 @@ def draw_training_set(
     The sources are drawn without regard to their links, so each negative's chance is known.
     """
     random = np.random.default_rng(seed)
-    sources_needed = count * len(links.sources) // max(sum(view.targets.entries), 1)
+    seen = view.seen_nodes()
+    seen_sources, seen_targets = _among(links.sources, seen), _among(links.targets, seen)
+    sources_needed = count * len(seen_sources) // max(sum(view.targets.entries), 1)
     source_count = np.clip(sources_needed, _FEWEST_SOURCES, _MOST_SOURCES)
-    sources = _sample(random, len(links.sources), source_count) + links.sources.start
+    sources = seen_sources[_sample(random, len(seen_sources), source_count)]
     available = links_from(view, sources)
     if not len(available):
         return LinkTrainingSet(available, np.empty((0, 2), np.float32), 0.0)
     positives = available[_sample(random, len(available), count)]
 
     negative_count = NEGATIVES * len(positives)
-    random_chance = negative_count / len(sources) / len(links.targets)
+    random_chance = negative_count / len(sources) / len(seen_targets)
     hard_chance = min(negative_count / len(sources) / candidate_count(_TOP), 1)
-    negatives = _random_pairs(random, sources, links.targets, negative_count)
-    pairs = np.vstack([positives, negatives[~is_edge(negatives, view.graph, view.targets)]])
+    negatives = _random_pairs(random, sources, seen_targets, negative_count)
+    pairs = np.vstack([positives, _without_links(negatives, view)])
 
     walker = CandidateWalker(view.graph, memory)
     is_candidate = np.zeros(len(pairs), bool)
     drawn_candidates = []
     for batch in np.array_split(sources, len(sources) * SOURCE_BYTES // memory + 1):
-        candidates = walker.candidates(batch, links.targets, _TOP)
+        candidates = candidates_in(view, walker, batch, links.targets, _TOP)
+        candidates = candidates[seen[candidates[:, 1]]]
         codes = pair_codes(candidates)
         is_candidate |= isin_sorted(pair_codes(pairs), codes)
         drawn_candidates.append(candidates[uniform(codes, "near", *seed) < hard_chance])
@@ -77,42 +85,61 @@ def draw_training_set(
 
 
 def draw_test_set(view: View, links: Links, seed: list[int]) -> LinkTestSet:
-    """Draw the view's targets, or a sample of them, and as many random pairs that no edge joins."""
+    """Draw the view's targets, or a sample of them, and as many random pairs that are no links."""
     entries_per_link = 2 if links.symmetric else 1
     share = EVALUATED_LINKS * entries_per_link / max(sum(view.targets.entries), 1)
     parts = []
-    for chunk in view.targets.keys.chunks:
-        pairs = pairs_of(view.targets, chunk)
+    for pairs in seen_links(view):
         if links.symmetric:
             pairs = pairs[pairs[:, 0] < pairs[:, 1]]
         parts.append(pairs[uniform(pair_codes(pairs), "judged", *seed) < share])
     positives = np.vstack(parts)
 
     random = np.random.default_rng(seed)
-    sources = np.arange(links.sources.start, links.sources.stop, dtype=np.int32)
+    seen = view.seen_nodes()
+    sources, targets = _among(links.sources, seen), _among(links.targets, seen)
     negatives = positives[:0]
     for _ in range(_ROUNDS):
         if len(negatives) >= len(positives):
             break
-        drawn = _random_pairs(random, sources, links.targets, 2 * len(positives))
+        drawn = _random_pairs(random, sources, targets, 2 * len(positives))
         if links.symmetric:
             drawn = np.sort(drawn, axis=1)
-        negatives = np.vstack([negatives, drawn[~is_edge(drawn, view.graph, view.targets)]])
+        negatives = np.vstack([negatives, _without_links(drawn, view)])
         _codes, first_rows = np.unique(pair_codes(negatives), return_index=True)
         negatives = negatives[np.sort(first_rows)]
     return LinkTestSet(positives, negatives[: len(positives)])
 
 
-def sample_sources(target_counts: np.ndarray, seed: int) -> np.ndarray:
-    """Return the nodes that have any target, or a sample of them."""
-    sources = np.flatnonzero(target_counts)
+def sample_sources(view: View, seed: int) -> np.ndarray:
+    """Return the nodes that have any held-out link, or a sample of them."""
+    sources = np.concatenate([np.unique(pairs[:, 0]) for pairs in seen_links(view)])
     return sources[_sample(np.random.default_rng(seed), len(sources), EVALUATED_SOURCES)]
 
 
+def seen_links(view: View) -> Iterator[np.ndarray]:
+    """Yield each chunk's held-out links between nodes that the view has seen."""
+    seen = view.seen_nodes()
+    for chunk in view.targets.keys.chunks:
+        pairs = pairs_of(view.targets, chunk)
+        yield pairs[seen[pairs].all(axis=1)]
+
+
 def links_from(view: View, sources: np.ndarray) -> np.ndarray:
-    """Return the view's targets that start at these sources, as pairs."""
+    """Return the held-out links from these sources to nodes that the view has seen."""
+    if not len(sources):
+        return np.empty((0, 2), np.int32)
     targets, _weights = view.targets.take(sources)
-    return as_pairs(sources, targets)
+    pairs = as_pairs(sources, targets)
+    return pairs[view.seen_nodes()[pairs[:, 1]]]
+
+
+def _among(rows: range, seen: np.ndarray) -> np.ndarray:
+    return rows.start + np.flatnonzero(seen[rows.start : rows.stop])
+
+
+def _without_links(pairs: np.ndarray, view: View) -> np.ndarray:
+    return pairs[~is_linked(pairs, view) & ~is_edge(pairs, view.targets)]
 
 
 def _sample(random: np.random.Generator, population: int, most: int) -> np.ndarray:
@@ -120,8 +147,8 @@ def _sample(random: np.random.Generator, population: int, most: int) -> np.ndarr
 
 
 def _random_pairs(
-    random: np.random.Generator, sources: np.ndarray, targets: range, count: int
+    random: np.random.Generator, sources: np.ndarray, targets: np.ndarray, count: int
 ) -> np.ndarray:
     drawn_sources = random.choice(sources, count)
-    drawn_targets = random.integers(targets.start, targets.stop, count)
+    drawn_targets = random.choice(targets, count)
     return np.column_stack([drawn_sources, drawn_targets]).astype(np.int32)

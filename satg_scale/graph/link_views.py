@@ -1,6 +1,6 @@
 """The views that links are predicted from. Each has a graph, and the links that it holds out.
 
-No pair is in both, so whatever is computed from a view cannot have seen its targets.
+No link is in both, so whatever is computed from a view cannot have seen its targets.
 """
 
 from collections.abc import Iterator
@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Workspace, load_once
+from satg_scale.engine import Stage, Workspace, load_once
 from satg_scale.graph.dataset import Dataset
-from satg_scale.graph.holdout import Holdout
+from satg_scale.graph.holdout import ALL_EDGES, Holdout
 from satg_scale.graph.links import Links
+from satg_scale.graph.other_edges import other_relations, repeating_types, unlinked_arrays
 from satg_scale.graph.relation import Relation, adjacency_outputs, count_entries
 from satg_scale.graph.relations import Relations
 from satg_scale.graph.summaries import (
@@ -27,51 +28,95 @@ from satg_scale.graph.view import EdgeChunk, EdgeFilter, View, fill_views, recor
 from satg_scale.kernels.half import to_float16
 from satg_scale.store import Folder, Manifest, Table
 
+_SPLIT_VIEWS = "scratch/link-views"
+
 
 def cut_views(
-    workspace: Workspace, name: str, dataset: Dataset, links: Links, holdout: Holdout
+    workspace: Workspace,
+    name: str,
+    dataset: Dataset,
+    links: Links,
+    holdout: Holdout,
+    others: list[int],
 ) -> list[View]:
-    """Store and return a view for each of the holdout's filters."""
+    """Store and return a view for each of the holdout's filters.
+
+    A pair that only the relations in `others` join counts as unlinked.
+    """
     graph = dataset.graph
     records = records_for(dataset, links.relations)
-    width = edge_profile_width(links.relations)
     with workspace.stage(
         name,
         "held-out links",
         edges=[graph.digest, records and records.digest],
-        links=repr(links),
+        links=[repr(links), others],
         holdout=holdout.digest,
     ) as stage:
         if not stage.complete:
             outputs: list[Any] = []
             degrees = []
             for number in range(len(holdout.filters)):
-                held_out = stage.table(f"targets{number}-degree", graph.keys, np.int32)
-                visible = stage.table(f"graph{number}-degree", graph.keys, np.int32)
-                degrees.append((held_out, visible))
-                outputs += adjacency_outputs(held_out)
-                outputs += adjacency_outputs(visible, weighted=links.relations.directed)
-                if width:
-                    outputs.append(stage.table(f"profile{number}", graph.keys, np.float16, width))
-            by_time = holdout.kind == "time"
-            positions = partial(_split_positions, graph.keys, links, holdout)
-            arrays = partial(_arrays, links, None if by_time else dataset.now)
+                names = _relation_names(number, others)
+                tables = [stage.table(name, graph.keys, np.int32) for name in names]
+                degrees.append(tables)
+                outputs += _outputs(stage, number, tables, links.relations)
+            repeats = []
+            if records and others and holdout.filters != (ALL_EDGES,):
+                repeats = repeating_types(workspace, records, links)
+            positions = partial(_split_positions, graph.keys, links, holdout, repeats)
+            now = None if holdout.kind == "time" else dataset.now
+            arrays = partial(_arrays, links, others, now)
             fill_views(stage, outputs, graph, records, holdout.filters, positions, arrays)
             stage.facts["directed"] = links.relations.directed
-            stage.facts["entries"] = [[count_entries(each) for each in pair] for pair in degrees]
-    return stored_views(stage.folder, stage.manifest, graph.keys)
+            stage.facts["entries"] = [list(map(count_entries, tables)) for tables in degrees]
+    return stored_views(stage.folder, stage.manifest, graph.keys, others)
 
 
-def stored_views(folder: Folder, manifest: Manifest, keys: Table) -> list[View]:
+def split_views(
+    workspace: Workspace, dataset: Dataset, links: Links, holdout: Holdout
+) -> list[View]:
+    """Return the views of a split: some training folds, then validation, then test.
+
+    By time, even a node table is no sign that a node was there yet, since it was written later.
+    """
+    metadata = dataset.metadata
+    types = [None] if holdout.kind == "time" else metadata.unlisted_types
+    unlisted = tuple(range(metadata.nodes)[metadata.rows_of(name)] for name in types)
+    views = cut_views(workspace, _SPLIT_VIEWS, dataset, links, holdout, other_relations(links))
+    return [replace(view, unlisted=unlisted) for view in views]
+
+
+def stored_views(folder: Folder, manifest: Manifest, keys: Table, others: list[int]) -> list[View]:
     views = []
-    for number, (held_out_entries, entries) in enumerate(manifest.facts["entries"]):
-        held_out = Relation(keys, Table.open(folder, f"targets{number}-degree"), held_out_entries)
-        degree = Table.open(folder, f"graph{number}-degree")
-        graph = Relation(keys, degree, entries, weighted=manifest.facts["directed"])
+    for number, entries in enumerate(manifest.facts["entries"]):
+        held_out, graph, *unlinked = (
+            Relation(keys, Table.open(folder, name), sizes)
+            for name, sizes in zip(_relation_names(number, others), entries, strict=True)
+        )
+        graph = replace(graph, weighted=manifest.facts["directed"])
+        unlinked = [replace(relation, weighted=True) for relation in unlinked]
         has_profile = f"profile{number}/zarr.json" in folder.checksums
         profiles = Table.open(folder, f"profile{number}") if has_profile else None
-        views.append(View(graph, (graph,), profiles, held_out=held_out))
+        by_relation = dict(zip(others, unlinked, strict=True))
+        views.append(View(graph, (graph,), profiles, held_out=held_out, unlinked=by_relation))
     return views
+
+
+def _relation_names(number: int, others: list[int]) -> list[str]:
+    """Name the degrees of one view's held-out links, of its graph and of its unlinked pairs."""
+    unlinked = [f"unlinked{number}-{relation}" for relation in others]
+    return [f"{stem}-degree" for stem in (f"targets{number}", f"graph{number}", *unlinked)]
+
+
+def _outputs(stage: Stage, number: int, degrees: list[Table], relations: Relations) -> list[Any]:
+    """Declare what `_arrays` yields for one view."""
+    held_out, visible, *unlinked = degrees
+    outputs = adjacency_outputs(held_out) + adjacency_outputs(visible, relations.directed)
+    for degree in unlinked:
+        outputs += adjacency_outputs(degree, weighted=True)
+    if width := edge_profile_width(relations):
+        outputs.append(stage.table(f"profile{number}", visible, np.float16, width))
+    return outputs
 
 
 def edge_profile_width(relations: Relations) -> int:
@@ -82,26 +127,40 @@ def edge_profile_width(relations: Relations) -> int:
     return width + len(relations.names) * len(summary_columns(_without_columns(relations)))
 
 
-def _split_positions(keys: Table, links: Links, holdout: Holdout, chunk: EdgeChunk) -> np.ndarray:
-    """Return each edge's position. Unless by time, all edges between a link's ends go with it."""
+def _split_positions(
+    keys: Table, links: Links, holdout: Holdout, repeats: list[int], chunk: EdgeChunk
+) -> np.ndarray:
+    """Return each edge's position. One that `repeats` a link goes with it, unless it has a time."""
+    edges = chunk.edges
+    is_link = links.mask(edges)
+    is_repeat = np.isin(edges.kind // 2, repeats) & chunk.any_in_pair(is_link)
     if holdout.kind == "time":
-        return chunk.times()
-    pairs = np.column_stack([chunk.edges.row + chunk.first, chunk.edges.other])
+        times = chunk.times()
+        if not (is_undated := is_repeat & np.isneginf(times)).any():
+            return times
+        first_links = chunk.reduce_pairs(np.minimum, np.where(is_link, times, np.inf))
+        return np.where(is_undated, first_links, times)
+    pairs = np.column_stack([edges.row + chunk.first, edges.other])
+    if links.relations.directed:
+        pairs = np.where(edges.kind[:, None] % 2, pairs[:, ::-1], pairs)
     drawn = holdout.positions(pairs, load_once("keys", keys.load))
-    return np.where(chunk.any_in_pair(links.mask(chunk.edges)), drawn, -np.inf)
+    return np.where(is_link | is_repeat, drawn, -np.inf)
 
 
 def _arrays(
     links: Links,
+    others: list[int],
     now: float | None,
     chunk: EdgeChunk,
     positions: np.ndarray,
     edge_filter: EdgeFilter,
 ) -> Iterator[np.ndarray]:
-    """The profile's ages count back from `now`, or else from the time at which the view ends."""
+    """Ages count back from `now`, or else from the time at which the view ends."""
+    now = edge_filter.before if now is None else now
     visible = edge_filter.visible(positions)
     pair_is_visible = chunk.any_in_pair(visible)
-    targets = edge_filter.held_out(positions) & ~pair_is_visible
+    is_linked = chunk.any_in_pair(visible & links.mask(chunk.edges))
+    targets = edge_filter.held_out(positions) & ~is_linked
     targets &= links.mask(chunk.edges, outgoing=not links.symmetric)
     yield from chunk.adjacency(targets, merge=True)
     yield from chunk.adjacency(visible, merge=True)
@@ -111,8 +170,9 @@ def _arrays(
         outgoing = chunk.any_in_pair(visible & ~is_incoming)
         incoming = chunk.any_in_pair(visible & is_incoming)
         yield (outgoing.astype(np.float32) - incoming)[chunk.opens_pair & pair_is_visible]
+    for relation in others:
+        yield from unlinked_arrays(chunk, visible & ~is_linked, links, relation, now)
     if edge_profile_width(links.relations):
-        now = edge_filter.before if now is None else now
         yield _profiles(chunk.where(visible), links.relations, now)
 
 

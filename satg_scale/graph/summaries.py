@@ -74,12 +74,16 @@ def summary(
     parts = [counts, statistics.reshape(nodes, -1)]
     if relations.windows:
         ages = now - time_ranges(edges.row, edges.time, mask, 0, nodes)
-        parts.append((1 + ages * _AGE_UNITS_PER_WINDOW / relations.windows[0]) ** -0.25)
+        parts.append(recency(ages, relations))
     for window in relations.windows:
         recent = mask & (edges.time >= now - window)
         counts, statistics = _aggregate(edges, centres, recent, nodes)
         parts += [counts, statistics[:, :, _MEAN]]
     return np.hstack(parts)
+
+
+def recency(ages: np.ndarray, relations: Relations) -> np.ndarray:
+    return (1 + ages * _AGE_UNITS_PER_WINDOW / relations.windows[0]) ** -0.25
 
 
 def as_count(stored: float) -> float:

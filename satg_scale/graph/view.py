@@ -3,11 +3,11 @@
 Every edge has a *position*: its time, or else a random number that decides its split. An
 `EdgeFilter` says which positions are visible, and `fill_views` applies filters in one pass over
 the edges. What is stored of a view depends on its use: see snapshot.py for the tokens of nodes,
-and views.py for those of links.
+and link_views.py for those of links.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -34,6 +34,10 @@ class View:
     now: float = np.inf  # Every visible edge is from before this time.
     tag: str = ""  # This suffix tells the view's stages from those of other views.
     held_out: Relation | None = None  # The hidden links that are to be predicted from it.
+    # For each other relation that can join a link's ends: the pairs that it joins and no link does.
+    unlinked: dict[int, Relation] = field(default_factory=dict)
+    # That these nodes exist would give a hidden edge away, so each counts once it shows an edge.
+    unlisted: tuple[range, ...] = ()
 
     @property
     def targets(self) -> Relation:
@@ -42,7 +46,18 @@ class View:
 
     @property
     def digest(self) -> list[Any]:
-        return [self.graph.digest, self.targets.digest, self.profile and self.profile.digest]
+        parts = [self.graph.digest, self.targets.digest, self.profile and self.profile.digest]
+        parts += [relation.digest for relation in self.unlinked.values()]
+        return parts + [[rows.start, rows.stop] for rows in self.unlisted]
+
+    def seen_nodes(self) -> np.ndarray:
+        """Return a mask of the nodes that are known without any edge that the view hides."""
+        seen = np.ones(self.graph.nodes, bool)
+        if self.unlisted:
+            degree = self.graph.degree.load()
+            for rows in self.unlisted:
+                seen[rows.start : rows.stop] = degree[rows.start : rows.stop] > 0
+        return seen
 
 
 class EdgeFilter(NamedTuple):
@@ -111,6 +126,10 @@ class EdgeChunk:
         marked = np.zeros(len(mask), bool)
         marked[self._pair_numbers[mask]] = True
         return marked[self._pair_numbers]
+
+    def reduce_pairs(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Give each edge the reduction of the values of all edges between the same two nodes."""
+        return function.reduceat(values, np.flatnonzero(self.opens_pair))[self._pair_numbers]
 
     @cached_property
     def _pair_numbers(self) -> np.ndarray:

@@ -38,6 +38,7 @@ class Recipe:
     scaler: dict[str, list[float]]
     tokens: list[dict[str, Any]]  # Each node gets these groups.
     exact_hops: int
+    other_relations: list[int]  # A pair that only these join may yet become a link.
     settings: dict[str, Any]  # They are all here, so that new defaults change nothing.
     numbered: bool
     graph: str  # This is a fingerprint of the training graph.
@@ -56,6 +57,7 @@ class Recipe:
             scaler=prepared.first_view.scaler,
             tokens=list(map(asdict, prepared.groups)),
             exact_hops=prepared.problem.exact_hops,
+            other_relations=list(prepared.first_view.view.unlinked),
             settings=prepared.settings.of_model(),
             numbered=metadata.numbered,
             graph=files.fingerprint(dataset.graph.digest),

@@ -13,6 +13,7 @@ import numpy as np
 from satg_scale.graph import ProblemSize, View
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker
 from satg_scale.graph.links import Links
+from satg_scale.graph.other_edges import joining_values
 from satg_scale.kernels import overlap
 from satg_scale.kernels.contrastive import normalise_rows
 from satg_scale.kernels.half import to_float16, to_float32
@@ -94,7 +95,8 @@ class PairSequences:
         """Say what each value of a row is about."""
         nobody = np.empty(0, np.int32)
         ends, sums = self._ends(nobody, nobody), np.empty((0, 7), np.float32)
-        parts = self._values(ends, ends, sums, sums)
+        joining = joining_values(np.empty((0, 2), np.int32), self.view)
+        parts = self._values(ends, ends, sums, sums, joining)
         return [topic for topic, values in parts for _ in range(values.shape[1])]
 
     @cached_property
@@ -126,6 +128,7 @@ class PairSequences:
         sources, source_places = np.unique(pairs[:, 0], return_inverse=True)
         source_ends, one_step = self._ends(sources, degree), walker.neighbours(sources)
         two_steps = None if self.links.symmetric else walker.second_step(sources, one_step)
+        joining = joining_values(pairs, self.view)
         by_target, done = np.argsort(pairs[:, 1], kind="stable"), 0
         for chunk, within in graph.keys.by_chunk(pairs[by_target, 1]):
             target_lists = WeightedLists(graph.read(chunk), graph.weights(chunk))
@@ -142,7 +145,7 @@ class PairSequences:
                 baselines[here] = self._baselines(one, other, near)
                 if self.links.symmetric:
                     _order_by_degree(one, other)
-                parts = [values for _, values in self._values(one, other, near, far)]
+                parts = [values for _, values in self._values(one, other, near, far, joining[here])]
                 means[here] = to_float16(np.hstack(parts, dtype=np.float32))
             done += len(within)
         return rows, baselines
@@ -174,7 +177,7 @@ class PairSequences:
         return np.c_[near[:, [overlap.COUNT, overlap.ADAMIC_ADAR]], popularity]
 
     def _values(
-        self, one: _Ends, other: _Ends, near: np.ndarray, far: np.ndarray
+        self, one: _Ends, other: _Ends, near: np.ndarray, far: np.ndarray, joining: np.ndarray
     ) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each topic's columns, scaled to be about 1.
 
@@ -190,6 +193,7 @@ class PairSequences:
         if not self.links.symmetric:
             paths = far[:, [overlap.COUNT, overlap.A, overlap.A_OVER_DEGREE]]
             yield "paths of three steps", np.log1p(paths * (1, 1e3, 1e5)) / 2
+        yield "edges of other types between the two", 2 * joining
         yield "numbers of neighbours", np.c_[np.log1p(degrees) - 1, degrees == 0]
         yield "kinds, times and columns of the ends' edges", np.c_[one.profile, other.profile]
         if self._signatures:

@@ -11,12 +11,14 @@ from satg_scale.engine import Cost, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize
 from satg_scale.graph.holdout import ALL_EDGES, Holdout, choose_holdout
-from satg_scale.graph.link_views import cut_views
+from satg_scale.graph.link_samples import seen_links
+from satg_scale.graph.link_views import cut_views, split_views
 from satg_scale.graph.links import Links
+from satg_scale.graph.other_edges import other_relations
 from satg_scale.pipeline.examples import Batches, ExampleKind, Experiment, Inference
 from satg_scale.pipeline.links import explanation
 from satg_scale.pipeline.links.costs import link_costs
-from satg_scale.pipeline.links.experiment import VIEWS, LinkExperiment
+from satg_scale.pipeline.links.experiment import LinkExperiment
 from satg_scale.pipeline.links.question import Question
 from satg_scale.pipeline.links.scoring import PairScorer
 from satg_scale.pipeline.model import Model
@@ -69,10 +71,10 @@ class Pairs(ExampleKind):
         schema, period = dataset.metadata.edge_schema, dataset.metadata.period
         if holdout.kind != "time" or not (schema and period):
             return
-        views = cut_views(workspace, VIEWS, dataset, links, holdout)
+        views = split_views(workspace, dataset, links, holdout)
         periods = {"training": views[:-2], "validation": views[-2:-1], "test": views[-1:]}
         for name, of_period in periods.items():
-            if not any(sum(view.targets.entries) for view in of_period):
+            if not any(len(pairs) for view in of_period for pairs in seen_links(view)):
                 clock = str(schema["clock"])
                 first, last = show_time(period["first"], clock), show_time(period["now"], clock)
                 raise InputError(
@@ -110,9 +112,9 @@ class Pairs(ExampleKind):
         components = projection.store(workspace, dataset.features)
         inputs = replace(inputs, components=components, axes=projection.axes)
         if not links.relations.plain:
-            (view,) = cut_views(
-                workspace, "link-graph", dataset, links, Holdout("random", (ALL_EDGES,))
-            )
+            others = model.recipe.other_relations if model else other_relations(links)
+            nothing = Holdout("random", (ALL_EDGES,))
+            (view,) = cut_views(workspace, "link-graph", dataset, links, nothing, others)
             inputs = replace(inputs, view=view)
         return {0: compute_tokens(workspace, groups, inputs)}
 
@@ -129,7 +131,7 @@ class Pairs(ExampleKind):
             "nodes": len(nodes),
             "new_nodes": int(inference.saved.new.take(nodes).sum()),
             **({"top": question.top} if question.top else {"pairs": len(question.rows)}),
-            "warnings": question.warnings,
+            "warnings": question.warnings(scorer.sequences.view),
         }
 
     def explain_run(self, run: StoredRun, node: str, as_of: str | None) -> dict[str, Any]:

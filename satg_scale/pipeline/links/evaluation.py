@@ -45,7 +45,7 @@ def evaluate_split(
         )
         official = ogb_metrics(ogb_name, true, false) if ogb_name else {}
         metrics.append(ranking_metrics(true, false) | official)
-    if settings.top and len(sources := sample_sources(view.targets.degree.load(), settings.seed)):
+    if settings.top and len(sources := sample_sources(view, settings.seed)):
         recalls = _recalls(workspace, split, scorer, sources, settings.top)
         for entry, recall in zip(metrics, recalls, strict=True):
             mean = mean_metrics({"recall_at_k": recall})

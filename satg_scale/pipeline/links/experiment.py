@@ -9,7 +9,7 @@ from satg_scale.data.readers.ogbl import LinkTestSet, read_link_split
 from satg_scale.engine import Workspace
 from satg_scale.graph import View
 from satg_scale.graph.holdout import choose_holdout
-from satg_scale.graph.link_views import cut_views
+from satg_scale.graph.link_views import split_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.plausibility import warnings
 from satg_scale.models import Head, TrainingSet
@@ -28,7 +28,6 @@ from satg_scale.tasks import Link
 from satg_scale.tokens.compute import compute_tokens
 from satg_scale.tokens.pairs import BASELINES, PairSequences
 
-VIEWS = "scratch/link-views"
 _FEW_NEGATIVES = 500
 
 
@@ -97,7 +96,7 @@ class LinkExperiment(Experiment):
             "held_out": self.holdout.kind,
             "point_in_time": self.holdout.kind == "time",
             "scored": len(self.question.rows),
-            "warnings": self._warnings(of_model) + self.question.warnings,
+            "warnings": self._warnings(of_model) + self.question.warnings(self.sequences.view),
             "selection": {"metric": self.task.metric},
             "training": sizes,
         }
@@ -108,8 +107,7 @@ class LinkExperiment(Experiment):
 
     @cached_property
     def _views(self) -> list[View]:
-        dataset = self.prepared.dataset
-        return cut_views(self.workspace, VIEWS, dataset, self.links, self.holdout)
+        return split_views(self.workspace, self.prepared.dataset, self.links, self.holdout)
 
     @cached_property
     def view_sequences(self) -> list[PairSequences]:

@@ -11,6 +11,7 @@ from satg_scale.graph import Dataset, View
 from satg_scale.graph.candidates import CandidateWalker
 from satg_scale.graph.link_views import stored_views
 from satg_scale.graph.links import Links
+from satg_scale.graph.other_edges import candidates_in
 from satg_scale.pipeline.defaults import DEFAULT_TOP
 from satg_scale.pipeline.examples import Inference
 from satg_scale.pipeline.links.question import find_rows
@@ -52,7 +53,8 @@ def _explain(
     sequences, ids = scorer.sequences, dataset.ids
     walker = CandidateWalker(sequences.view.graph, _WALKER_BYTES)
     if targets is None:
-        targets = walker.candidates(np.array([source]), sequences.links.targets, top)[:, 1]
+        sources = np.array([source])
+        targets = candidates_in(sequences.view, walker, sources, sequences.links.targets, top)[:, 1]
     pairs = np.column_stack([np.full_like(targets, source), targets])
     rows, baselines = sequences.rows(pairs, walker)
     lifts = scorer.lifts(rows)
@@ -85,7 +87,8 @@ def _stored_sequences(run: StoredRun) -> PairSequences:
     dataset, graph = run.dataset, run.dataset.graph
     links, view = Links.of(dataset.metadata, run.model.settings), View(graph, (graph,))
     if not links.relations.plain:
-        (view,) = stored_views(*run.stage("link-graph"), graph.keys)
+        others = run.model.recipe.other_relations
+        (view,) = stored_views(*run.stage("link-graph"), graph.keys, others)
     components = Table.open(run.stage("link-features")[0], "own") if dataset.features else None
     sequences = PairSequences(links, view, components, run.arrays())
     run.check_unchanged(sequences)

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from satg_scale.data.readers.tables.pair_list import read_pairs
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
-from satg_scale.graph import Dataset, Ids
+from satg_scale.graph import Dataset, Ids, View
 from satg_scale.graph.examples import listed_ids
-from satg_scale.graph.links import Links, is_edge
+from satg_scale.graph.links import Links
+from satg_scale.graph.other_edges import is_linked
 from satg_scale.pipeline.examples import Batches
 from satg_scale.pipeline.links.scoring import PairScorer, Recommendations, ranks_within
 from satg_scale.settings import Settings, TableOptions
@@ -31,7 +32,7 @@ class Question:
 
     rows: np.ndarray
     top: int | None = None
-    warnings: list[str] = field(default_factory=list)
+    read_warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, dataset: Dataset, links: Links, settings: Settings) -> "Question":
@@ -52,18 +53,23 @@ class Question:
     def _of_pairs(
         cls, dataset: Dataset, links: Links, url: str, options: TableOptions
     ) -> "Question":
-        ids, warnings = dataset.ids, list[str]()
+        ids, read_warnings = dataset.ids, list[str]()
         batches = read_pairs(
-            url, options, links.types, partial(_is_node, ids, links), warnings.append
+            url, options, links.types, partial(_is_node, ids, links), read_warnings.append
         )
         rows_of = partial(find_rows, ids, url)
         pairs = np.vstack([np.column_stack([*map(rows_of, ends, links.types)]) for ends in batches])
-        if existing := int(is_edge(pairs, dataset.graph).sum()):
-            warnings.append(
-                f"{existing:,} of the pairs are joined by an edge already, or name one node twice. "
-                "The model has learned from no such pair, so their scores mean little."
-            )
-        return cls(pairs, None, warnings)
+        return cls(pairs, None, read_warnings)
+
+    def warnings(self, view: View) -> list[str]:
+        linked = 0 if self.rows.ndim == 1 else int(is_linked(self.rows, view).sum())
+        if not linked:
+            return self.read_warnings
+        return [
+            *self.read_warnings,
+            f"{linked:,} of the pairs are linked already, or name one node twice. Only new links "
+            "are predicted, so their scores say how alike the ends are, and no more.",
+        ]
 
     @property
     def digest(self) -> list[Any]:

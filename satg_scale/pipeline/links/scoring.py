@@ -10,6 +10,7 @@ import numpy as np
 from satg_scale.engine import Budget, Stage, Workspace
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker, candidate_count
 from satg_scale.graph.links import Links
+from satg_scale.graph.other_edges import candidates_in
 from satg_scale.models import Head, PredictOptions
 from satg_scale.pipeline.links.packing import MEMORY_PARTS, in_groups
 from satg_scale.pipeline.prepared import Prepared
@@ -107,10 +108,13 @@ class PairScorer:
     ) -> Iterator[list[Any]]:
         sequences, top = self.sequences, best.lifts.width
         walker = CandidateWalker(sequences.view.graph, budget.memory // MEMORY_PARTS)
-        source_bytes = SOURCE_BYTES + candidate_count(top) * (sequences.layout.row_bytes + 100)
+        targets = sequences.links.targets
+        most_candidates = candidate_count(top) * (2 if sequences.view.unlinked else 1)
+        source_bytes = SOURCE_BYTES + most_candidates * (sequences.layout.row_bytes + 100)
         for group in in_groups(chunks, best.sources.chunk_rows * source_bytes, budget):
             by_chunk = [best.sources.read(chunk) for chunk in group]
-            candidates = walker.candidates(np.concatenate(by_chunk), sequences.links.targets, top)
+            of_group = np.concatenate(by_chunk)
+            candidates = candidates_in(sequences.view, walker, of_group, targets, top)
             firsts = [sources[0] for sources in by_chunk[1:]]
             parts = np.split(candidates, np.searchsorted(candidates[:, 0], firsts))
             scored = self._scores(parts, walker, device, budget)

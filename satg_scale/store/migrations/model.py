@@ -33,7 +33,7 @@ _WEIGHT_NAMES = {
 
 
 def upgrade_model(record: dict[str, Any]) -> dict[str, Any]:
-    recipe: dict[str, Any] = {"task": "classify", "labelled_type": None}
+    recipe: dict[str, Any] = {"task": "classify", "labelled_type": None, "other_relations": []}
     recipe |= upgrade_metadata(record["recipe"])
     recipe["settings"] = _OMITTED_SETTINGS | recipe["settings"]
     owner = record.get("architecture") or record.get("trees")

@@ -168,7 +168,8 @@ def test_one_table_of_several_is_predicted_and_equal_ids_of_two_types_differ(tmp
 
 def test_one_edge_type_with_nothing_held_out():
     edges = EDGES.assign(kind=np.where(EDGES.index % 3, "plain", "<b>"))
-    result = run(edges, edge_type_column="kind", link_type="<b>", split="1,0,0", top=1, epochs=1)
+    chosen = {"edge_type_column": "kind", "link_type": "<b>", "split": "1,0,0"}
+    result = run(edges, nodes=NODES, top=1, epochs=1, **chosen)
     assert result.metrics["test"] == {"links": 0} and len(result.predictions) == 300
     assert result.metrics["training"]["links"] == len(both_ways(EDGES[::3]))
     assert "&lt;b&gt;" in (page := Path(result, "report.html").read_text()) and "<b>" not in page
