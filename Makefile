@@ -39,7 +39,7 @@ test-lowest: $(LOWEST)/installed
 $(LOWEST)/installed: pyproject.toml
 	test -d $(LOWEST) || $(PYTHON) -m venv $(LOWEST)
 	sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< > $(LOWEST)/bounds.txt
-	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable '.[dev]'
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable '.[test]'
 	touch $@
 
 lint: install
