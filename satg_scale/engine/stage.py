@@ -104,6 +104,12 @@ class Stage:
         """Compute and store the missing chunks. The options are those of `shards`."""
         self.engine.run(self.shards(outputs, task, **options))
 
+    def fill_each(
+        self, outputs: Sequence[Output], make: Callable[[int], Iterable[Any]], **options: Any
+    ) -> None:
+        """Fill chunks that share no work. `make` returns one chunk's value for each output."""
+        self.fill(outputs, partial(_each_chunk, make), **options)
+
     def shards(
         self,
         outputs: Sequence[Output],
@@ -165,7 +171,7 @@ class Stage:
         copies = [
             self.table(name, table, table.dtype, *table.row_shape) for name, table in tables.items()
         ]
-        self.fill(copies, partial(_read, list(tables.values())), per_worker=1)
+        self.fill_each(copies, partial(_read, list(tables.values())), per_worker=1)
 
     def drop(self, *names: str) -> None:
         """Remove scratch folders that no later step reads."""
@@ -254,8 +260,14 @@ def balanced_runs(chunks: Sequence[int], work: Sequence[int], count: int) -> lis
     return [np.asarray(chunks)[runs == run].tolist() for run in np.unique(runs)]
 
 
-def _read(tables: list[Table], chunks: Sequence[int], _: Budget) -> Iterable[list[np.ndarray]]:
-    return ([table.read(chunk) for table in tables] for chunk in chunks)
+def _read(tables: list[Table], chunk: int) -> list[np.ndarray]:
+    return [table.read(chunk) for table in tables]
+
+
+def _each_chunk(
+    make: Callable[[int], Iterable[Any]], chunks: Sequence[int], _: Budget
+) -> Iterable[Iterable[Any]]:
+    return map(make, chunks)
 
 
 def _fill(

@@ -1,6 +1,5 @@
 """The examples: the nodes, or nodes at times, that get tokens and scores."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 
 from satg_scale.data.base import UNLABELLED
 from satg_scale.data.inputs import absolute, exists
-from satg_scale.engine import SCRATCH, Budget, Stage
+from satg_scale.engine import SCRATCH, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.relation import Relation, adjacency_outputs, count_entries
@@ -88,15 +87,12 @@ class Examples:
             return graph
         degree = stage.table(f"{SCRATCH}degree", self.listed, np.int32)
         outputs = adjacency_outputs(degree)
-        stage.fill(outputs, partial(self._lists, graph), steps=0, per_worker=1)
+        stage.fill_each(outputs, partial(self._lists, graph), steps=0, per_worker=1)
         return Relation(self.listed, degree, count_entries(degree))
 
-    def _lists(
-        self, graph: Relation, chunks: Sequence[int], _: Budget
-    ) -> Iterator[list[np.ndarray]]:
-        for chunk in chunks:
-            neighbours, _weights = graph.take(self.rows(chunk))
-            yield [neighbours.sizes, neighbours.indices]
+    def _lists(self, graph: Relation, chunk: int) -> list[np.ndarray]:
+        neighbours, _weights = graph.take(self.rows(chunk))
+        return [neighbours.sizes, neighbours.indices]
 
 
 def labelled_in(labels: Table) -> np.ndarray:

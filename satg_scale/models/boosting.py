@@ -39,7 +39,7 @@ _PARAMETERS = {
 
 
 @cache
-def lightgbm_fault() -> str | None:
+def lightgbm_import_error() -> str | None:
     """Load LightGBM. If that fails, return why and how to mend it."""
     import torch  # noqa: F401 (On Linux, its OpenMP runtime then serves LightGBM too.)
 

@@ -88,10 +88,12 @@ def _is_large(streams: GraphStreams) -> bool:
 def _class_counts(found: _Findings) -> list[dict[str, Any]]:
     if found.counts is None:
         return []
-    names = found.task.classes if found.task.label_format == "classify" else ["labelled"]
+    names, counts = found.task.classes, found.counts
+    if found.task.label_format != "classify":
+        names, counts = ["labelled"], counts.sum(axis=1, keepdims=True)
     return [
         {"class": name, **dict(zip(SPLITS[1:], by_split, strict=True))}
-        for name, by_split in zip(names, found.counts[1:].T.tolist(), strict=True)
+        for name, by_split in zip(names, counts[1:].T.tolist(), strict=True)
     ]
 
 
@@ -164,6 +166,8 @@ def _from_sample(streams: GraphStreams, settings: Settings, engine: Engine) -> _
 
 @dataclass
 class _Opened(Source):
+    """A source that has been opened already, so that it is not parsed twice."""
+
     streams: GraphStreams
 
     def fingerprint(self, part: str) -> str:

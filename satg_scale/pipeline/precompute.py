@@ -28,10 +28,10 @@ def store_tokens(job: Command, dataset: Dataset, trains: bool) -> Prepared:
     prepared = job.prepare(dataset, trains)
     _withdraw_if_stale(workspace, prepared.digest)
     stages = [name for name in workspace.used if stage_kind(name) in store_stages()]
-    if not job.kind.uses_node_sequences:  # Those of the same source stay, for other tasks.
-        earlier = (read_index(workspace.url).get("store") or {}).get("stages", [])
-        tokens = [name for name in earlier if stage_kind(name) in token_stages()]
-        stages += [name for name in tokens if not name.startswith("link-")]
+    # Nodes and links have separate tokens. The other kind's stay, since runs may rely on them.
+    earlier = (read_index(workspace.url).get("store") or {}).get("stages", [])
+    tokens = [name for name in earlier if stage_kind(name) in token_stages()]
+    stages += [name for name in tokens if name.startswith("link-") == job.kind.uses_node_sequences]
     workspace.update_index(store={"settings": job.settings.lasting(), "stages": stages})
     workspace.remove_unlisted(store_stages())
     return prepared

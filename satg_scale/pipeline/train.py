@@ -10,7 +10,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
 from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
 from satg_scale.graph.split import fractions_of
-from satg_scale.models.boosting import lightgbm_fault
+from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.pipeline import results
 from satg_scale.pipeline.command import Command, command
 from satg_scale.pipeline.estimate import tree_sample_size
@@ -24,6 +24,7 @@ from satg_scale.settings import Settings
 from satg_scale.store import files, open_stage, read_index
 from satg_scale.store.output import output_url, store_settings
 from satg_scale.store.ownership import PREDICTIONS
+from satg_scale.tasks import Clustering
 
 _SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding")
 
@@ -54,7 +55,7 @@ def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[
 def _train_seeds(job: Command, dataset: Dataset) -> dict[str, Any]:
     """The first seed's run lies in the folder itself, and further ones below `repeats/`."""
     workspace = job.workspace
-    _check_trees(job.settings, workspace.progress)
+    _check_trees(job)
     prepared = store_tokens(job, dataset, trains=True)
     first, others = prepared.settings.train.seed, []
     for seed in range(first + 1, first + prepared.settings.train.repeats):
@@ -74,6 +75,7 @@ def _train_seed(
     recipe = Recipe.of(prepared, experiment.task)
     fitted_on = [
         prepared.dataset.digest,
+        prepared.records_digest,
         experiment.split_digest,
         tree_sample_size(prepared.problem),
     ]
@@ -113,13 +115,14 @@ def _train_seed(
     return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
 
-def _check_trees(settings: Settings, progress: Progress) -> None:
+def _check_trees(job: Command) -> None:
     """Trees are grown last, so find out before any long stage whether they can be."""
-    if not (fault := lightgbm_fault()):
+    train = job.settings.train
+    if train.task == Clustering.name or not (error := lightgbm_import_error()):
         return
-    if settings.train.head == "trees" or settings.train.blend_trees:
-        raise InputError(fault)
-    progress.say(f"warning: the report will have no trees to compare with. {fault}")
+    if job.kind.reads_labels and (train.head == "trees" or train.blend_trees):
+        raise InputError(error)
+    job.workspace.progress.say(f"warning: the report will have no trees to compare with. {error}")
 
 
 def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:

@@ -44,6 +44,7 @@ class TokenArrays:
 
     name: str
     parts: tuple[TokenPart, ...]
+    source: str = ""  # This fingerprints all that the tokens depend on, whichever nodes have them.
 
     @property
     def digest(self) -> list[str]:

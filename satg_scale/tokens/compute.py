@@ -72,7 +72,7 @@ def _compute_group(
         missing = missing & ~nodes
         if nodes.all():
             break
-    return TokenArrays(group.name, tuple(parts))
+    return TokenArrays(group.name, tuple(parts), files.fingerprint(recipe))
 
 
 def _declare_part(

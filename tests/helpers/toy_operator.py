@@ -22,16 +22,15 @@ class Maximum(Operator):
 
     def fill(self, stage, group, inputs, part):
         signal = DENSE_SIGNALS[group.signal].columns(stage, inputs)
-        stage.fill(part.means, partial(_maxima, signal, inputs.view.graph, part.examples))
+        stage.fill_each(part.means, partial(_maxima, signal, inputs.view.graph, part.examples))
 
     def cost(self, group, problem):
         table = 2 * problem.nodes * group.width
         return Cost(seconds=1, min_memory=table, memory=table)
 
 
-def _maxima(signal, graph, examples, chunks, _):
-    table = np.vstack([signal.read(chunk) for chunk in graph.keys.chunks])
-    for chunk in chunks:
-        lists, _weights = graph.take(examples.rows(chunk))
-        neighbours = np.split(lists.indices, lists.offsets[1:-1])
-        yield [np.array([table[nodes].max(axis=0, initial=0) for nodes in neighbours])]
+def _maxima(signal, graph, examples, chunk):
+    table = np.vstack(list(map(signal.read, graph.keys.chunks)))
+    lists, _weights = graph.take(examples.rows(chunk))
+    neighbours = np.split(lists.indices, lists.offsets[1:-1])
+    return [np.array([table[nodes].max(axis=0, initial=0) for nodes in neighbours])]

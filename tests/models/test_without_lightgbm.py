@@ -7,7 +7,7 @@ from graphs import communities
 
 import satg_scale
 from satg_scale.errors import InputError
-from satg_scale.models.boosting import lightgbm_fault
+from satg_scale.models.boosting import lightgbm_import_error
 
 MATRIX, FEATURES, LABELS = communities(120)
 GIVEN = {"features": FEATURES, "epochs": 1, "pe_dim": 0}
@@ -16,9 +16,9 @@ GIVEN = {"features": FEATURES, "epochs": 1, "pe_dim": 0}
 @pytest.fixture(autouse=True)
 def no_lightgbm(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
-    lightgbm_fault.cache_clear()
+    lightgbm_import_error.cache_clear()
     yield
-    lightgbm_fault.cache_clear()
+    lightgbm_import_error.cache_clear()
 
 
 @pytest.mark.parametrize("task", [{"labels": LABELS}, {"task": "link"}])

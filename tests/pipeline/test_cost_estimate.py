@@ -101,3 +101,9 @@ def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(monkeypat
     assert sampled["graph"]["edges"] == whole["graph"]["edges"]  # they all fit in the sample
     for figure in ("seconds", "memory", "disk", "read"):
         assert sampled["projection"][figure] == pytest.approx(whole["projection"][figure], rel=0.2)
+
+
+def test_a_sampled_plan_counts_classes_that_become_numbers(monkeypatch):
+    monkeypatch.setattr("satg_scale.pipeline.plan._READ_EDGES", 0)
+    (labelled,) = satg_scale.plan("demo", task="multilabel")["classes"]
+    assert labelled["train"] > labelled["valid"] > 0

@@ -4,6 +4,7 @@ Every archive in `stored/` is tested. make_fixture.py there says what an archive
 before archives held `runs.json` have theirs beside them, as `format-N.json`.
 """
 
+import contextlib
 import json
 import re
 import shutil
@@ -149,6 +150,15 @@ def test_a_store_trains_with_no_token_made_again(copied):
     assert metrics["test"]["accuracy"] > 0.5
     made = {path.name for path in Path("again").iterdir()}
     assert not made & {"encodings.zarr", "shells.zarr", "walks.zarr"}
+
+
+@pytest.mark.parametrize(("archive", "name"), [("format-4-models", "link-wide")])
+def test_a_stored_folder_of_links_trains_again(archive, name, unpack_once, tmp_path, quick_runs):
+    """Its tokens lie in other arrays than today's, so its stages must not be reused."""
+    folder = shutil.copytree(unpack_once(archive), tmp_path / "copy")
+    with contextlib.chdir(folder):
+        assert satg_scale.train(name, epochs=1, engine="local")["test"]["links"]
+        assert main(["verify", name]) == 0
 
 
 @every_format

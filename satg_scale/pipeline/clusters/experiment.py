@@ -1,6 +1,5 @@
 """One seed's clustering: the sample that it is fitted on, and how good it is."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import UNLABELLED
-from satg_scale.engine import Budget, Workspace
+from satg_scale.engine import Workspace
 from satg_scale.graph import Examples
 from satg_scale.graph.plausibility import warnings
 from satg_scale.kernels.hashing import draws
@@ -58,7 +57,7 @@ class ClusterExperiment(Experiment):
         recipe = [sequences.digest, count, seed]
         with self.workspace.stage("scratch/rows", "sample", recipe=recipe) as stage:
             rows = packed_array(stage, "train", len(nodes), layout.row_bytes)
-            stage.fill([rows], partial(_rows_of, sequences, nodes, rows))
+            stage.fill_each([rows], partial(_rows_of, sequences, nodes, rows))
         return TrainingSet(
             layout=layout,
             task=self.task,
@@ -106,7 +105,7 @@ class ClusterExperiment(Experiment):
         recipe = [scores.digest, examples.digest]
         with self.workspace.stage(f"scratch/{name}-by-node", "clusters", recipe=recipe) as stage:
             clusters = stage.table("clusters", examples.nodes, np.int16)
-            stage.fill([clusters], partial(_by_node, examples, scores))
+            stage.fill_each([clusters], partial(_by_node, examples, scores))
         return clusters
 
     def _warnings(self, tally: Tally) -> list[str]:
@@ -133,19 +132,16 @@ def _sample(examples: Examples, count: int, seed: int) -> np.ndarray:
 
 
 def _rows_of(
-    sequences: NodeSequences, nodes: np.ndarray, table: Table, chunks: Sequence[int], _: Budget
-) -> Iterator[list[np.ndarray]]:
-    return ([sequences.take(nodes[table.span(chunk)])] for chunk in chunks)
+    sequences: NodeSequences, nodes: np.ndarray, table: Table, chunk: int
+) -> list[np.ndarray]:
+    return [sequences.take(nodes[table.span(chunk)])]
 
 
-def _by_node(
-    examples: Examples, scores: Table, chunks: Sequence[int], _: Budget
-) -> Iterator[list[np.ndarray]]:
-    for chunk in chunks:
-        positions = examples.find(np.r_[examples.nodes.span(chunk)])
-        clusters = np.full(len(positions), UNLABELLED)
-        clusters[positions >= 0] = scores.take(positions[positions >= 0])[:, 0]
-        yield [clusters]
+def _by_node(examples: Examples, scores: Table, chunk: int) -> list[np.ndarray]:
+    positions = examples.find(np.r_[examples.nodes.span(chunk)])
+    clusters = np.full(len(positions), UNLABELLED)
+    clusters[positions >= 0] = scores.take(positions[positions >= 0])[:, 0]
+    return [clusters]
 
 
 def _describing_columns(model: Model, data: TrainingSet, count: int) -> list[list[dict[str, Any]]]:

@@ -13,7 +13,7 @@ from satg_scale.graph.link_views import split_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.plausibility import warnings
 from satg_scale.models import Head, TrainingSet
-from satg_scale.models.boosting import lightgbm_fault
+from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.trees import Trees
 from satg_scale.models.values import mean_values, row_targets
 from satg_scale.pipeline.examples import Evaluation, Experiment
@@ -49,8 +49,7 @@ class LinkExperiment(Experiment):
         if self.holdout.folder:
             self.test_sets = read_link_split(self.holdout.folder, dataset.graph.nodes)
         given = [pairs for each in self.test_sets if each for pairs in (each.links, each.negatives)]
-        records = dataset.records and dataset.records.digest
-        self.split_digest = [records, [files.checksum(pairs.tobytes()) for pairs in given]]
+        self.split_digest = [files.checksum(pairs.tobytes()) for pairs in given]
 
     def training_set(self) -> TrainingSet:
         return self._packed[0]
@@ -62,7 +61,9 @@ class LinkExperiment(Experiment):
     def evaluate(self, model: Model) -> Evaluation:
         workspace, dataset, settings = self.workspace, self.prepared.dataset, self.prepared.settings
         data, sizes = self._packed
-        trees, grown = (None, {}) if lightgbm_fault() else Trees.fit(workspace, data, settings)
+        trees, grown = (
+            (None, {}) if lightgbm_import_error() else Trees.fit(workspace, data, settings)
+        )
         scorer = PairScorer.of(model.head, self.prepared)
         with_baselines = replace(scorer, trees=trees)
         is_official = self.holdout.folder == dataset.metadata.link_split

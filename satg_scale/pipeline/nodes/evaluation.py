@@ -15,7 +15,7 @@ from satg_scale.graph import Split
 from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_of
 from satg_scale.kernels.hashing import draws
 from satg_scale.models import Head, PredictOptions, TrainingSet
-from satg_scale.models.boosting import MOST_OUTPUTS, evaluated_rows, lightgbm_fault
+from satg_scale.models.boosting import MOST_OUTPUTS, evaluated_rows, lightgbm_import_error
 from satg_scale.models.linear import Linear
 from satg_scale.models.trees import Trees
 from satg_scale.pipeline.nodes.scoring import Scores
@@ -46,7 +46,7 @@ class Evaluator:
             return {"valid": {"nodes": 0}, "test": {"nodes": 0}, **self._timing()}, None
         data, trees = training_set(), None
         wants_trees = self.settings.train.head != "trees" and task.outputs <= MOST_OUTPUTS
-        if wants_trees and not lightgbm_fault():
+        if wants_trees and not lightgbm_import_error():
             trees = Trees.fit(self.workspace, data, self.settings)
         bar, finished = self.workspace.progress.bar("evaluation"), False
         try:

@@ -1,6 +1,6 @@
 """Each example's strongest reasons, in the user's own names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from satg_scale.engine import Budget, Workspace
+from satg_scale.engine import Workspace
 from satg_scale.models.values import as_values, value_columns
 from satg_scale.pipeline.model import Model
 from satg_scale.store import Checksums, Folder
@@ -81,7 +81,7 @@ class StoredReasons:
         recipe = [sequences.digest, reasoner.model.head.digest, count]
         with workspace.stage("scratch/reasons", "reasons", recipe=recipe) as stage:
             stored = cls(stage.folder, sequences.examples.like.chunks)
-            stage.fill([stored], partial(_texts, reasoner, sequences, count), per_worker=4)
+            stage.fill_each([stored], partial(_texts, reasoner, sequences, count), per_worker=4)
         return stored
 
     def names(self, chunk: int) -> list[str]:
@@ -96,8 +96,7 @@ class StoredReasons:
 
 
 def _texts(
-    reasoner: Reasoner, sequences: NodeSequences, count: int, chunks: Sequence[int], _: Budget
-) -> Iterator[list[list[list[str]]]]:
-    for chunk in chunks:
-        by_row = reasoner.reasons(sequences.read(chunk), count)
-        yield [[[text for text, _strength in reasons] for reasons in by_row]]
+    reasoner: Reasoner, sequences: NodeSequences, count: int, chunk: int
+) -> list[list[list[str]]]:
+    by_row = reasoner.reasons(sequences.read(chunk), count)
+    return [[[text for text, _strength in reasons] for reasons in by_row]]

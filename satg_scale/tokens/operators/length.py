@@ -4,13 +4,12 @@ A mean of unlike rows is short, so a length says how alike some nodes are, and a
 their degrees compare. Among a thousand columns no model finds that from a few labels.
 """
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from satg_scale.engine import Budget, Cost, Stage
+from satg_scale.engine import Cost, Stage
 from satg_scale.graph import Examples, ProblemSize, Relations
 from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.settings import Settings
@@ -38,12 +37,12 @@ class Length(Operator):
         return [group]
 
     def recipe(self, group: TokenGroup, inputs: TokenInputs) -> dict[str, Any]:
-        return {"tokens": [[arrays.parts[0].digest, count] for arrays, count in _sources(inputs)]}
+        return {"tokens": [[arrays.source, count] for arrays, count in _sources(inputs)]}
 
     def fill(self, stage: Stage, group: TokenGroup, inputs: TokenInputs, part: TokenPart) -> None:
         features = inputs.problem.features
         encoding = slice(features, features + inputs.settings.tokens.pe_dim)
-        stage.fill(part.means, partial(_lengths, _sources(inputs), encoding, part.examples))
+        stage.fill_each(part.means, partial(_lengths, _sources(inputs), encoding, part.examples))
 
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:
         values = problem.padded_examples * problem.width * group.width // len(_MEASURES)
@@ -74,18 +73,13 @@ def _sources(inputs: TokenInputs) -> list[tuple[TokenArrays, int]]:
 
 
 def _lengths(
-    sources: list[tuple[TokenArrays, int]],
-    encoding: slice,
-    examples: Examples,
-    chunks: Sequence[int],
-    _: Budget,
-) -> Iterator[list[np.ndarray]]:
-    for chunk in chunks:
-        lengths = []
-        for arrays, count in sources:
-            for token in map(to_float32, arrays.take(examples.rows(chunk), range(count))):
-                features = token[:, : encoding.start]
-                lengths.append(np.linalg.norm(features, axis=1))
-                lengths.append(np.abs(features).sum(axis=1))
-                lengths.append(np.linalg.norm(token[:, encoding], axis=1))
-        yield [to_float16(np.log(np.column_stack(lengths) + _FLOOR))]
+    sources: list[tuple[TokenArrays, int]], encoding: slice, examples: Examples, chunk: int
+) -> list[np.ndarray]:
+    lengths = []
+    for arrays, count in sources:
+        for token in map(to_float32, arrays.take(examples.rows(chunk), range(count))):
+            features = token[:, : encoding.start]
+            lengths.append(np.linalg.norm(features, axis=1))
+            lengths.append(np.abs(features).sum(axis=1))
+            lengths.append(np.linalg.norm(token[:, encoding], axis=1))
+    return [to_float16(np.log(np.column_stack(lengths) + _FLOOR))]

@@ -1,13 +1,12 @@
 """Edge summaries: for each relation, a token of what a node's own edges add up to."""
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from satg_scale.data.records import Packing
-from satg_scale.engine import Budget, Cost, Stage
+from satg_scale.engine import Cost, Stage
 from satg_scale.graph import Examples, ProblemSize, Relations
 from satg_scale.graph.records import Records
 from satg_scale.graph.snapshot import RECORD_PASS, RECORD_WORD, records_memory
@@ -49,7 +48,7 @@ class EdgeSummary(Operator):
         records, relations = inputs.dataset.records, inputs.problem.relations
         assert records is not None
         task = partial(_summaries, records, relations, inputs.view.now, part.examples)
-        stage.fill(part.means, task)
+        stage.fill_each(part.means, task)
 
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:
         words = Packing.of(problem.relations.edge_schema).words
@@ -72,17 +71,11 @@ class EdgeSummary(Operator):
 
 
 def _summaries(
-    records: Records,
-    relations: Relations,
-    now: float,
-    examples: Examples,
-    chunks: Sequence[int],
-    _: Budget,
-) -> Iterator[list[np.ndarray]]:
-    for chunk in chunks:
-        tokens: list[list[np.ndarray]] = [[] for _name in relations.names]
-        for node_chunk, nodes in records.keys.by_chunk(examples.rows(chunk)):
-            edges = records.read_some(node_chunk, nodes)
-            for relation, parts in enumerate(tokens):
-                parts.append(to_float16(summary(edges, relations, relation, len(nodes), now)))
-        yield list(map(np.vstack, tokens))
+    records: Records, relations: Relations, now: float, examples: Examples, chunk: int
+) -> list[np.ndarray]:
+    tokens: list[list[np.ndarray]] = [[] for _name in relations.names]
+    for node_chunk, nodes in records.keys.by_chunk(examples.rows(chunk)):
+        edges = records.read_some(node_chunk, nodes)
+        for relation, parts in enumerate(tokens):
+            parts.append(to_float16(summary(edges, relations, relation, len(nodes), now)))
+    return list(map(np.vstack, tokens))

@@ -24,7 +24,7 @@ _OVERSAMPLING, _POWER_ITERATIONS = 32, 4  # These tune the randomised SVD.
 
 class Components:
     def digest(self, inputs: TokenInputs) -> Any:
-        return inputs.components and inputs.components.digest
+        return {"components": inputs.components and inputs.components.digest}
 
     def columns(self, stage: Stage, inputs: TokenInputs) -> ColumnRange:
         assert inputs.components is not None

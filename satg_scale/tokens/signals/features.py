@@ -1,12 +1,11 @@
 """The root features, H in Eq. 5: a node's scaled features, position encoding and edge profile."""
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, MemoryModel, Stage
+from satg_scale.engine import SCRATCH, Cost, MemoryModel, Stage
 from satg_scale.graph import ProblemSize
 from satg_scale.graph.statistics import scaled
 from satg_scale.kernels.half import to_float16, to_float32
@@ -56,7 +55,7 @@ def store_root_features(
     totals = stage.array(totals_name, len(keys.chunks), 1, np.float64, width)
     appended = [table for table in (inputs.encodings, inputs.view.profile) if table]
     task = partial(_root_rows, inputs.dataset.features, inputs.scaler, appended, tables[0].width)
-    stage.fill([*tables, totals], task)
+    stage.fill_each([*tables, totals], task)
     return ColumnRange.of(*tables), totals
 
 
@@ -108,11 +107,9 @@ def _root_rows(
     scaler: dict[str, list[float]],
     appended: list[Table],
     file_columns: int,
-    chunks: Sequence[int],
-    _: Budget,
-) -> Iterator[list[np.ndarray]]:
-    for chunk in chunks:
-        parts = [to_float16(scaled(features.read(chunk), scaler))] if features else []
-        rows = np.hstack(parts + [table.read(chunk) for table in appended])
-        slices = np.hsplit(rows, range(file_columns, rows.shape[1], file_columns))
-        yield [*slices, to_float32(rows).sum(axis=0, dtype=np.float64, keepdims=True)]
+    chunk: int,
+) -> list[np.ndarray]:
+    parts = [to_float16(scaled(features.read(chunk), scaler))] if features else []
+    rows = np.hstack(parts + [table.read(chunk) for table in appended])
+    slices = np.hsplit(rows, range(file_columns, rows.shape[1], file_columns))
+    return [*slices, to_float32(rows).sum(axis=0, dtype=np.float64, keepdims=True)]

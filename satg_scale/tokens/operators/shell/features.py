@@ -50,7 +50,7 @@ def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
     )
     into = None if examples.listed else root_token
     signal, totals = root_features.store_root_features(stage, inputs, into)
-    stage.fill([root_token], partial(_example_rows, signal, examples), steps=0)
+    stage.fill_each([root_token], partial(_example_rows, signal, examples), steps=0)
     if not stage.missing_chunks(*outputs):
         return
     shell_sums = ShellSums.of(stage, inputs, examples, reused=_passes(problem) > 1)
@@ -110,12 +110,9 @@ def _passes(problem: ProblemSize) -> int:
     return 1 if _divides_by_rows(problem) else len(_demand(problem).fit(problem.engine).slices)
 
 
-def _example_rows(
-    signal: ColumnRange, examples: Examples, chunks: Sequence[int], _: Budget
-) -> Iterator[list[np.ndarray]]:
-    for chunk in chunks:
-        parts = examples.nodes.by_chunk(examples.rows(chunk))
-        yield [np.vstack([signal.read(*part) for part in parts])]
+def _example_rows(signal: ColumnRange, examples: Examples, chunk: int) -> list[np.ndarray]:
+    parts = examples.nodes.by_chunk(examples.rows(chunk))
+    return [np.vstack([signal.read(*part) for part in parts])]
 
 
 @dataclass(frozen=True)

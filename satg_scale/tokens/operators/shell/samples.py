@@ -1,6 +1,6 @@
 """The samples of sketched shells: drawn as they are needed, or stored once for several slices."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satg_scale.engine import SCRATCH, Budget, Cost, MemoryModel, Stage, load_once
+from satg_scale.engine import SCRATCH, Cost, MemoryModel, Stage, load_once
 from satg_scale.graph import ProblemSize
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.sketch import sample_shells, share_unreached
@@ -67,7 +67,7 @@ class StoredSamples:
     def fill(self, stage: Stage, sketches: Sketches, problem: ProblemSize) -> None:
         """Store the samples, and drop the sketches that they replace."""
         task, threads = partial(self._draw, sketches), _demand(problem).threads(stage.engine)
-        stage.fill(self.tables, task, steps=0, per_worker=1, threads=threads)
+        stage.fill_each(self.tables, task, steps=0, per_worker=1, threads=threads)
         stage.drop(*(ball.name for ball in sketches.balls))
 
     def read(self, chunk: int) -> Callable[[slice], ShellSamples]:
@@ -83,11 +83,8 @@ class StoredSamples:
 
         return sample
 
-    def _draw(
-        self, sketches: Sketches, chunks: Sequence[int], _: Budget
-    ) -> Iterator[list[np.ndarray]]:
-        for chunk in chunks:
-            yield self._as_arrays(draw_samples(sketches, chunk), self.counts.size(chunk))
+    def _draw(self, sketches: Sketches, chunk: int) -> list[np.ndarray]:
+        return self._as_arrays(draw_samples(sketches, chunk), self.counts.size(chunk))
 
     def _as_arrays(self, sample: Callable[[slice], ShellSamples], count: int) -> list[np.ndarray]:
         arrays = [np.zeros((count, *table.row_shape), table.dtype) for table in self.tables]
