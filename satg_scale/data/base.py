@@ -43,6 +43,14 @@ class Period(TypedDict):
     links: NotRequired[list[float]]  # when validation and test begin, if links are split by time
 
 
+class Backtest(TypedDict):
+    """What was found of the inputs, where examples are split by time."""
+
+    static: list[str]  # the undated inputs, which were declared static
+    faults: list[str]  # the ways in which the future could still be seen
+    label_window: float  # without a stated delay: how far a training label seems to look ahead
+
+
 @dataclass(frozen=True)
 class Schema:
     """What a graph's tables and columns mean. A model saves it, and reads other graphs by it."""
@@ -72,6 +80,8 @@ class Metadata:
     labelled_type: str | None = None
     edge_schema: EdgeSchema | None = None
     period: Period | None = None  # where edges or labels have times
+    backtest: Backtest | None = None
+    unnamed_times: list[str] = field(default_factory=list)  # questions, should links be predicted
     texts: list[TextColumn] | None = None  # where some features are made from free text
     link_split: str | None = None  # the folder of a split of the edges that came with them
     given_pairs: int = 0  # the links and negatives that it lists

@@ -91,6 +91,7 @@ class Database:
     estimate: EstimatedSizes | None = None
     portable: bool = False  # any machine can read the edges
     # These are passed on to the Metadata.
+    unnamed_times: Sequence[str] = ()
     synthetic: bool = False
     binary: bool = False
     ogb_name: str | None = None

@@ -62,6 +62,9 @@ def fit_edge_schema(
         clock=clock,
         windows=times.windows_for(_duration(tables, before), clock) if clock else [],
         delay=None,
+        delay_stated=False,
+        span=[period["first"], period["now"]] if period else None,
+        whole_days=times.WHOLE_DAYS,
         tables={},
         labels={},
     )
@@ -93,6 +96,7 @@ def fit_edge_schema(
         if labels.timed and clock and period:
             delay = labels.options.label_delay
             edge_schema["delay"] = times.parse_delay(delay or "0", clock, period["now"])
+            edge_schema["delay_stated"] = delay is not None
     return edge_schema
 
 

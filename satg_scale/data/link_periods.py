@@ -1,6 +1,7 @@
 """When validation and test begin, where links are split by time."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,13 +22,24 @@ def splits_links_by_time(database: Database, settings: Settings) -> bool:
     return wants_latest_links(settings) and any(table.timed for table in database.edge_tables)
 
 
+def questions_of_links(unnamed_times: Sequence[str], settings: Settings) -> list[str]:
+    """Return the questions about edges' unnamed times, unless --split rules out a split by time."""
+    if not (settings.train.split or times.BY_TIME).startswith(times.BY_TIME):
+        return []
+    return [
+        f"{question} With times, the latest links are held out, and any node columns need "
+        f"--static. --split {FRACTIONS} holds links out at random."
+        for question in unnamed_times
+    ]
+
+
 def link_period(database: Database, settings: Settings, summary: Summary) -> Period | None:
     """Return the database's period, with the times at which validation and test begin."""
     period, clock = database.period, database.clock
     if not (period and clock):
         return period
     if split := settings.train.split:
-        valid_start, test_start = times.boundaries(split, np.empty(0), clock)
+        valid_start, test_start = times.boundaries(split, np.array([period["now"]]), clock)
     elif database.estimate:
         summary.note("The edges have times, so the latest links will be held out")
         return period

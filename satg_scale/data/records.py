@@ -25,8 +25,16 @@ class EdgeSchema(TypedDict):
     clock: str | None  # "number", "date", or "zoned" for dates that have a time zone
     windows: list[float]  # the lengths of the recent periods in which edges are counted
     delay: float | None  # where labels have times: how long until they are known
+    delay_stated: bool  # if not, it is 0, and no label is an input
+    span: list[float] | None  # the first and last time that training saw
+    whole_days: float | None  # the least share of midnights at which they stand for whole days
     tables: dict[str, Any]  # by name: each edge table's encoders, scales and types
     labels: dict[str, str]  # the options that named the columns of ids, labels and their times
+
+
+def label_delay(edge_schema: EdgeSchema) -> float:
+    """Return how long it takes a dated label to become an input: for ever, unless it is stated."""
+    return (edge_schema["delay"] or 0.0) if edge_schema["delay_stated"] else np.inf
 
 
 def spare_type(edge_schema: EdgeSchema) -> int:

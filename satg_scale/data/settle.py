@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from satg_scale.data import streams, times
+from satg_scale.data.backtest import check_backtest
 from satg_scale.data.base import MAX_FEATURES, GraphStreams, Labels, Metadata, Schema
 from satg_scale.data.database import NODE, Database
 from satg_scale.data.edge_records import edge_streams
@@ -68,6 +69,11 @@ def _read_by_schema(
         fit_edge_schema(database, period, scratch, memory, summary),
         database.labels.references[NODE] if database.labels else None,
     )
+    backtest = None
+    if not saved and schema.edge_schema and period:
+        backtest = check_backtest(
+            database, nodes, labels, schema.edge_schema, period["fitted"], settings, summary
+        )
     if schema.edge_schema:
         for table in database.edge_tables:
             warn_of_unseen_types(table, schema.edge_schema, summary)
@@ -90,6 +96,8 @@ def _read_by_schema(
         labelled_type=schema.labelled_type,
         edge_schema=schema.edge_schema,
         period=period,
+        backtest=backtest,
+        unnamed_times=list(database.unnamed_times),
         texts=text_columns(encoders) or None,
         link_split=database.link_split,
         given_pairs=database.given_pairs,

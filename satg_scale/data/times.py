@@ -18,6 +18,7 @@ BY_TIME = "time:"
 # Numbers that count from 1970 in one of these units fall between these years in no other.
 EPOCH_UNITS = {SECOND: "seconds", 1e3: "milliseconds", 1.0: "microseconds", 1e-3: "nanoseconds"}
 _YEAR_1980, _YEAR_2101 = 3_652 * DAY, 47_847 * DAY
+WHOLE_DAYS = 0.3  # With this share of times at midnight, those are dates whose hour is unknown.
 _FAR = 10  # Years, or times a number's size. Units differ by more: a day has 24 hours.
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 _UNIT = "s|seconds?|min|minutes?|h|hours?|d|days?|w|weeks?"

@@ -20,12 +20,14 @@ _SHARE = 0.02  # of the accounts, each week, for each of the three patterns
 _PARTNERS, _CASH_OUT, _REVIEWED = 8, 0.9, 0.06
 _TABLES = """[nodes.account]
 file = "accounts.csv"
+static = true
 labels = "reviews.csv"
 label_time_column = "reviewed_on"
 label_delay = "7d"
 
 [nodes.merchant]
 file = "merchants.csv"
+static = true
 
 [edges.transfer]
 file = "transfers.csv"

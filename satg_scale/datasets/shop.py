@@ -25,10 +25,12 @@ _TABLES = """\
 [nodes.user]
 file = "users{0}.csv"
 id_column = "user_id"
+static = true
 
 [nodes.item]
 file = "items.csv"
 id_column = "item_id"
+static = true
 
 [edges.bought]
 file = "orders{0}.csv"

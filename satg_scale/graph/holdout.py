@@ -109,7 +109,8 @@ def _periods(metadata: Metadata, split: str | None) -> list[float]:
     if not (metadata.edge_schema and metadata.period):
         raise InputError(f"--split {split} needs each edge's time: add --time-column.")
     period, clock = metadata.period, str(metadata.edge_schema["clock"])
-    starts = list(times.boundaries(split, np.empty(0), clock)) if split else period.get("links")
+    typical = np.array([period["now"]])
+    starts = list(times.boundaries(split, typical, clock)) if split else period.get("links")
     # If validation begins before the first edge, it is the lack of training links that is refused.
     if not starts or period["first"] < starts[0] < period["fitted"]:
         raise InputError(

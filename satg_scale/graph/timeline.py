@@ -1,11 +1,14 @@
 """Labels with times: the snapshots that they are rounded down to, and their split by time."""
 
+from typing import Any
+
 import numpy as np
 
 from satg_scale.data import times
 from satg_scale.data.base import NONE, SPLITS, TEST, TRAIN, VALID, Metadata
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
+from satg_scale.settings import Settings
 
 
 def snapshot_cutoffs(label_times: np.ndarray, most: int) -> np.ndarray:
@@ -70,7 +73,8 @@ def split_by_time(metadata: Metadata, label_times: np.ndarray, given: str | None
         )
 
     codes = np.full(len(label_times), NONE, np.int8)
-    codes[times.is_known(label_times, delay, valid_start)] = TRAIN
+    window = metadata.backtest["label_window"] if metadata.backtest else 0.0
+    codes[times.is_known(label_times, max(delay, window), valid_start)] = TRAIN
     codes[(label_times >= valid_start) & times.is_known(label_times, delay, test_start)] = VALID
     codes[label_times >= test_start] = TEST
 
@@ -86,3 +90,14 @@ def split_by_time(metadata: Metadata, label_times: np.ndarray, given: str | None
                 "time:T1,T2."
             )
     return codes
+
+
+def point_in_time(metadata: Metadata, settings: Settings, by_time: bool) -> dict[str, Any]:
+    """Return the entries of metrics.json that say whether no example saw its future, and why."""
+    if not (by_time and metadata.backtest):
+        return {"point_in_time": False}
+    faults = list(metadata.backtest["faults"])
+    if metadata.timed and settings.train.global_token:
+        faults.append("the global token counts nodes that come later")
+    grounds = {"static": metadata.backtest["static"], "faults": faults}
+    return {"point_in_time": not faults, "backtest": grounds}

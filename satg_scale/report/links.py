@@ -1,6 +1,7 @@
 """The report of link prediction."""
 
 from satg_scale.report import text
+from satg_scale.report.backtest import time_line
 from satg_scale.report.base import Report
 from satg_scale.report.text import Record
 
@@ -23,6 +24,7 @@ class LinkReport(Report):
             "headline": "recall_at_k" if "recall_at_k" in values["titles"] else "roc_auc",
             "methods": _by_method(metrics, values["split"]) if values["split"] else {},
             "holdout_line": _holdout_line(metrics),
+            "time_line": time_line(metrics),
             "predictions_line": _predictions_line(metrics),
         }
 
@@ -38,6 +40,8 @@ class LinkReport(Report):
             _holdout_line(metrics),
             text.training_line(training, f"{training['pairs']:,} pairs"),
         ]
+        if "backtest" in metrics:
+            lines.append(time_line(metrics))
         for split in ("valid", "test"):
             if metrics[split]["links"]:
                 lines += self._split_table(metrics, split)

@@ -19,6 +19,9 @@ from satg_scale.tokens.operators import OPERATORS
 def plan_tokens(problem: ProblemSize) -> tuple[TokenGroup, ...]:
     """Return the groups of a node's sequence that the settings call for, in their order."""
     groups = [group for operator in OPERATORS.values() for group in operator.plan(problem)]
+    edge_schema = problem.relations.edge_schema
+    if problem.timed and edge_schema and not edge_schema["delay_stated"]:
+        groups = [group for group in groups if group.signal != "labels"]
     return tuple(sorted((group for group in groups if group.tokens), key=belongs_to_run))
 
 

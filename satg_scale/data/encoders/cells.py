@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data.base import MAX_FEATURES
 from satg_scale.data.duck import literal
+from satg_scale.data.iso_times import iso_time
 from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
@@ -30,7 +31,6 @@ BOOLEANS = {
 }
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-_ISO_DATE = r"^\d{4}[-/]\d\d?[-/]\d\d?($|[T ])"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _BARE_LIST = rf"^{_PLAIN}([,;] ?{_PLAIN})+$|^-?\d+\.\d+([eE][-+]?\d+)?( {_PLAIN})+$"
@@ -179,8 +179,7 @@ class CellParser:
     def _days(self, cells: pa.Array) -> pa.Array:
         """Return days since 1970, in UTC."""
         text = self.text(cells, MAYBE_MISSING)
-        iso = pc.if_else(pc.match_substring_regex(text, _ISO_DATE), text, None)
-        days = _epoch_days(iso, "try_cast(cell AS TIMESTAMPTZ)")
+        days = _epoch_days(text, iso_time("cell", "TIMESTAMPTZ"))
         if not pa.types.is_temporal(cells.type):
             days = pc.coalesce(self._formatted_days(text), days)
         _refuse(

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.link_periods import FRACTIONS
+from satg_scale.data.link_periods import FRACTIONS, questions_of_links
+from satg_scale.data.summary import Summary
 from satg_scale.data.times import show_time
 from satg_scale.engine import Cost, Workspace
 from satg_scale.errors import InputError
@@ -60,6 +61,8 @@ class Pairs(ExampleKind):
     def check_training(
         self, workspace: Workspace, dataset: Dataset, settings: Settings
     ) -> tuple[Dataset, None]:
+        questions = questions_of_links(dataset.metadata.unnamed_times, settings)
+        Summary(questions=questions).refuse_if_in_doubt()  # A store may be from another task.
         links = Links.of(dataset.metadata, settings)
         Question.of(dataset, links, settings)
         choose_holdout(workspace, dataset, links, settings)

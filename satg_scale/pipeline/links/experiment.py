@@ -12,6 +12,7 @@ from satg_scale.graph.holdout import choose_holdout
 from satg_scale.graph.link_views import split_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.plausibility import warnings
+from satg_scale.graph.timeline import point_in_time
 from satg_scale.models import Head, TrainingSet
 from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.trees import Trees
@@ -95,7 +96,7 @@ class LinkExperiment(Experiment):
             "baselines": dict(zip(BASELINES, others[-len(BASELINES) :], strict=True)),
             "links": {"name": links.name, "types": links.types, "symmetric": links.symmetric},
             "held_out": self.holdout.kind,
-            "point_in_time": self.holdout.kind == "time",
+            **point_in_time(dataset.metadata, settings, self.holdout.kind == "time"),
             "scored": len(self.question.rows),
             "warnings": self._warnings(of_model) + self.question.warnings(self.sequences.view),
             "selection": {"metric": self.task.metric},

@@ -12,7 +12,7 @@ from satg_scale.data.times import show_length, show_time
 from satg_scale.engine import Workspace
 from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Split
-from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_of
+from satg_scale.graph.timeline import point_in_time, snapshot_cutoffs, snapshot_of
 from satg_scale.kernels.hashing import draws
 from satg_scale.models import Head, PredictOptions, TrainingSet
 from satg_scale.models.boosting import MOST_OUTPUTS, evaluated_rows, lightgbm_import_error
@@ -115,8 +115,9 @@ class Evaluator:
         """Say whether no example saw anything from its own time on, and how times were handled."""
         dataset, snapshots = self.sequences.dataset, self.sequences.snapshot_times
         schema, period = dataset.metadata.edge_schema, dataset.metadata.period
+        verdict = point_in_time(dataset.metadata, self.settings, snapshots is not None)
         if not (schema and period):
-            return {"point_in_time": False}
+            return verdict
         clock = str(schema["clock"])
         dated = [table["uses"]["time_column"] for table in schema["tables"].values()]
         time: dict[str, Any] = {
@@ -125,10 +126,10 @@ class Evaluator:
         }
         if snapshots is not None:
             time["snapshots"] = len(snapshots)
-            time["label_delay"] = show_length(schema["delay"], clock) if schema["delay"] else None
+            delay = schema["delay"] or 0.0
+            time["label_delay"] = show_length(delay, clock) if schema["delay_stated"] else None
             time["left_out"] = int(self.split.counts[NONE].sum())
-        holds = snapshots is not None and any(dated) and not self.settings.train.global_token
-        return {"point_in_time": holds, "time": time}
+        return verdict | {"time": time}
 
 
 def _stored_scores(scores: Table, chunk: int, wanted: np.ndarray) -> np.ndarray:

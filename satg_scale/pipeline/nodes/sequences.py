@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.records import label_delay
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, Examples, LabelHistory, VisibleLabels
 from satg_scale.graph.timeline import snapshot_cutoffs
@@ -36,7 +37,7 @@ def complete_sequences(
         visible = labels
         if isinstance(visible, LabelHistory):
             assert dataset.metadata.edge_schema is not None
-            latest = visible.latest(dataset.metadata.edge_schema["delay"] or 0.0, inputs.view.now)
+            latest = visible.latest(label_delay(dataset.metadata.edge_schema), inputs.view.now)
             name = VISIBLE_LABELS + inputs.view.tag
             visible = store_visible_labels(quiet, name, dataset.graph.keys, latest)
         if visible is not None:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import Labels
-from satg_scale.data.times import is_known, show_time
+from satg_scale.data.records import EdgeSchema, label_delay
+from satg_scale.data.times import is_far, is_known, show_time
 from satg_scale.engine import Budget, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, LabelHistory, VisibleLabels
@@ -88,15 +89,29 @@ def _read_new(
             raise InputError(f"{where} has {problem}. Pass --unknown-ids drop to drop them.")
         warnings.append(f"{where}: dropped {problem}")
     history = LabelHistory.of(_in_trained_order(labels, model.recipe.classes, where), rows)
-    if schema and period:
-        late = np.count_nonzero(~is_known(history.times, schema["delay"] or 0, period["now"]))
-        if late:
-            now = show_time(period["now"], str(schema["clock"]))
-            warnings.append(
-                f"{where}: {late:,} of {len(history.times):,} labels are not used, as they are "
-                f"not yet known at {now}. --as-of sets that time."
-            )
+    if schema and period and dataset.metadata.timed:
+        warnings += _unused_labels(history, schema, period["now"], where)
     return history, warnings
+
+
+def _unused_labels(history: LabelHistory, schema: EdgeSchema, now: float, where: str) -> list[str]:
+    """Count the dated labels that are no input, and refuse times in another unit."""
+    if not schema["delay_stated"]:
+        return [f"{where} is not used: a model that was trained without --label-delay sees none."]
+    clock, times = str(schema["clock"]), history.times
+    if schema["span"] and len(times):
+        typical, (first, last) = float(np.median(times)), schema["span"]
+        if is_far(typical, first, last, clock) and is_far(typical, now, now, clock):
+            raise InputError(
+                f"{where} has times such as {show_time(typical, clock)}, and the model's ran from "
+                f"{show_time(first, clock)} to {show_time(last, clock)}. Write them in that unit."
+            )
+    if late := np.count_nonzero(~is_known(times, label_delay(schema), now)):
+        return [
+            f"{where}: {late:,} of {len(times):,} labels are not used, as they are not yet known "
+            f"at {show_time(now, clock)}. --as-of sets that time."
+        ]
+    return []
 
 
 def _in_trained_order(labels: Labels, classes: list[Any], where: str) -> Labels:

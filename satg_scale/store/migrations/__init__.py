@@ -6,7 +6,7 @@ Formats 2 to 4 each only added optional keys, so one step leads from any of them
 
 from typing import Any
 
-from satg_scale.store.migrations.metadata import upgrade_metadata
+from satg_scale.store.migrations.metadata import upgrade_stored_graph
 from satg_scale.store.migrations.model import upgrade_model, upgrade_model_files
 
 __all__ = ["FORMAT", "upgrade", "upgrade_model_files"]
@@ -21,7 +21,7 @@ def upgrade(url: str, record: dict[str, Any], version: int) -> dict[str, Any]:
     if url.endswith("/model.json"):
         return upgrade_model(record)
     if url.endswith("/nodes.zarr/zarr.json") and record["facts"]:
-        return record | {"facts": upgrade_metadata(record["facts"])}
+        return record | {"facts": upgrade_stored_graph(record["facts"])}
     if url.endswith("/zarr.json"):
         return _list_token_arrays(record)
     return _upgrade_index(record)

@@ -8,9 +8,28 @@ def upgrade_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
     """Upgrade the description of a graph that its stage of nodes holds, or a model's recipe."""
     metadata = dict(metadata)
     edge_schema = metadata["edge_schema"] = metadata.pop("scheme", None)
+    if edge_schema:
+        edge_schema = metadata["edge_schema"] = edge_schema | _of_times(edge_schema)
     if edge_schema and any("width" in table for table in edge_schema["tables"].values()):
         metadata |= _of_typed_arrays(edge_schema)
     return metadata
+
+
+def upgrade_stored_graph(metadata: dict[str, Any]) -> dict[str, Any]:
+    """A model that is trained on a store from now on has today's rules for time."""
+    metadata = upgrade_metadata(metadata)
+    edge_schema = metadata["edge_schema"]
+    if edge_schema and edge_schema["delay"] is not None:
+        edge_schema["delay_stated"] = edge_schema["delay"] > 0
+        faults = ["an earlier release stored the graph, and did not check its undated inputs"]
+        metadata["backtest"] = {"static": [], "faults": faults, "label_window": 0}
+    return metadata
+
+
+def _of_times(edge_schema: dict[str, Any]) -> dict[str, Any]:
+    """Earlier labels were always inputs, and only a column of bare dates counted as whole days."""
+    whole_days = None if edge_schema["clock"] == "number" else 1.0
+    return {"delay_stated": True, "span": None, "whole_days": whole_days}
 
 
 def _of_typed_arrays(edge_schema: dict[str, Any]) -> dict[str, Any]:

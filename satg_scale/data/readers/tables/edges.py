@@ -85,12 +85,6 @@ class EdgeColumns:
             )
         return replace(self, columns=columns)
 
-    def by_whole_days(self) -> "EdgeColumns":
-        """Count an edge that has only a date from its last moment: it may be from any hour."""
-        if self.time is None or self.time.has_hours:
-            return self
-        return replace(self, time=self.time.at_days_end())
-
     def before(self, time: float) -> "EdgeColumns":
         """Keep only the edges from strictly before then. A table without times is kept whole."""
         if self.time is None or time == float("inf"):

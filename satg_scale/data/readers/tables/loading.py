@@ -18,6 +18,7 @@ from satg_scale.data.readers.tables.label_columns import LabelColumns, reserved_
 from satg_scale.data.readers.tables.node_columns import copy_features
 from satg_scale.data.readers.tables.specs import NodeSpec, TableSpecs
 from satg_scale.data.readers.tables.time_range import cut_edges
+from satg_scale.data.readers.tables.unnamed_times import ask_about_times, unnamed_edge_times
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import folded
@@ -60,6 +61,8 @@ class Loader:
             self._check_stated_types([*filter(None, ids.values())], edges)
             self._check_excluded(ids, edges)
         label_time = self.label_columns.time if self.label_columns else None
+        unnamed_times = [] if self.saved else unnamed_edge_times(edges)
+        ask_about_times(unnamed_times, edges, self.label_columns, self.settings, summary)
         trained = self.saved.edge_schema if self.saved else None
         fits = trained["tables"] if trained else {}
         edges = [e.as_trained(fits[e.spec.name]) if e.spec.name in fits else e for e in edges]
@@ -83,6 +86,7 @@ class Loader:
             splits=splits,
             clock=clock,
             period=period,
+            unnamed_times=unnamed_times,
             summary=summary,
         )
 

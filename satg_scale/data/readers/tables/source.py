@@ -31,7 +31,7 @@ _OF_NODES = (
 _OF_CELLS = ("column_type", "missing_value", "decimal")
 _OPTIONS = {
     "edges": (*_OF_NODES, "edge_column", "weight_column", "edge_type_column"),
-    "features": (*_OF_NODES, *_OF_CELLS, "exclude"),
+    "features": (*_OF_NODES, *_OF_CELLS, "exclude", "static", "keep_column"),
     "labels": (
         *_OF_NODES,
         "label_column",

@@ -2,14 +2,19 @@
 
 import math
 import sys
+from dataclasses import replace
 
 from satg_scale.data.base import Period
 from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.time_spans import Span, TimeSpans
 from satg_scale.data.readers.tables.times import TimeColumn, common_clock
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.summary import Summary
-from satg_scale.data.times import DAY, parse_time, show_time
+from satg_scale.data.times import DAY, WHOLE_DAYS, is_far, parse_time, show_time, unit_of
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
+
+_SAME_UNIT = "Write all times in one unit."
 
 
 def cut_edges(
@@ -31,45 +36,91 @@ def cut_edges(
         raise InputError("--as-of needs the edges' times: name their column with --time-column.")
     if clock is None:
         return edges, None, None
-    until = parse_time(as_of, clock, "--as-of") if as_of else math.inf
-    asked = _span([labels])
-    if clock != "number" and ((as_of and until % DAY) or (labels and labels.has_hours)):
-        edges = [each.by_whole_days() for each in edges]
-    first, last = _span([each.time for each in edges])
-    now = min(until, asked[1] if asked[0] <= asked[1] else math.inf)
-    if first <= last:
-        ranges = _ranges(clock, edges=(first, last), labels=asked)
-        if first >= now:
-            cause = f"--as-of {as_of}" if now == until else "The last label's time"
-            raise InputError(f"{cause} leaves no edge before it. {ranges} Check their units.")
-        if labels and asked[0] - last > 10 * (last - first) > 0:
-            summary.warn(f"Every label is long after every edge. {ranges} Check their units.")
-    if labels and not dated:
-        summary.warn(
-            "The labels have times and the edges have none, so every label sees every edge. Name "
-            "the edges' times with --time-column."
-        )
-    if asked[1] > until:
-        summary.warn(f"Labels after --as-of {as_of} see only the edges from before it.")
+
+    of_edges, of_labels = TimeSpans.of(dated, clock), TimeSpans.of([labels], clock)
+    of_model = Span(*trained["span"]) if trained and trained["span"] else None
+    typical = of_edges.bulk or of_labels.bulk or of_model or Span(0, 0)
+    until = parse_time(as_of, clock, "--as-of", typical.last) if as_of else math.inf
+    now = min(until, of_labels.whole.last if of_labels.whole else math.inf)
+    if of_edges.whole and all(each.view.share == 1 for each in dated):
+        _ask_about_edges(of_edges, of_labels, until, now, summary)
+    if trained and of_model and trained["clock"] == clock:
+        _ask_about_model_span(edges, of_model, summary)
+    if of_labels.whole and of_labels.whole.last > until:
+        summary.note(f"Labels after --as-of {as_of} see only the edges from before it")
+
+    unit = unit_of(typical.last, clock)
+    if unit and ((as_of and until % round(DAY / unit)) or (labels and labels.midnight_share < 1)):
+        whole_days = trained["whole_days"] if trained else WHOLE_DAYS
+        edges = [_by_whole_days(each, whole_days) for each in edges]
+        of_edges = TimeSpans.of([each.time for each in edges], clock)
+    span = of_edges.whole
+    if span and span.first >= now:
+        cause = f"--as-of {as_of}" if now == until else "The last label's time"
+        ranges = of_edges.described("edges") + of_labels.described("labels")
+        raise InputError(f"{cause} leaves no edge before it.{ranges} Check their units.")
     kept = [each.before(now) for each in edges]
     if now == math.inf:
-        now = math.nextafter(last, math.inf) if first <= last else sys.float_info.max
-    return kept, clock, Period(first=min(first, now), now=now, fitted=now)
+        now = math.nextafter(span.last, math.inf) if span else sys.float_info.max
+    return kept, clock, Period(first=span.first if span else now, now=now, fitted=now)
 
 
-def _span(columns: list[TimeColumn | None]) -> tuple[float, float]:
-    """Return the first and last time in these columns, out of order if they have none."""
-    found = [
-        each.view.db.run(f"SELECT min({each.sql}), max({each.sql}) FROM {each.view.sql}")[0]
-        for each in filter(None, columns)
-    ]
-    times = [time for pair in found for time in pair if time is not None]
-    return min(times, default=math.inf), max(times, default=-math.inf)
+def _by_whole_days(edges: EdgeColumns, least_share: float | None) -> EdgeColumns:
+    """Count an edge that has only a date from its last moment: it may be from any hour."""
+    if edges.time and least_share and edges.time.midnight_share >= least_share:
+        return replace(edges, time=edges.time.at_days_end())
+    return edges
 
 
-def _ranges(clock: str, **spans: tuple[float, float]) -> str:
-    return " ".join(
-        f"The {name} run from {show_time(first, clock)} to {show_time(last, clock)}."
-        for name, (first, last) in spans.items()
-        if first <= last
-    )
+def _ask_about_edges(
+    edges: TimeSpans, labels: TimeSpans, until: float, now: float, summary: Summary
+) -> None:
+    """Ask about times in another unit, and about a few times that lie far from the rest."""
+    assert edges.whole and edges.bulk
+    clock, ranges = edges.clock, edges.described("edges") + labels.described("labels")
+    if edges.mixes_units or labels.mixes_units:
+        summary.ask(f"The times are in several units.{ranges} {_SAME_UNIT}")
+        return
+    if (
+        labels.whole
+        and labels.whole.last > edges.bulk.last
+        and is_far(labels.whole.last, *edges.bulk, clock)
+    ):
+        summary.ask(
+            f"The last label is long after every edge, so it would see them all.{ranges} "
+            f"{_SAME_UNIT} If they are, and the labels are right, give the edges as undated, "
+            "with --exclude for their times and --static."
+        )
+    if edges.whole.last < until < math.inf and is_far(until, *edges.whole, clock):
+        summary.ask(
+            f"--as-of {show_time(until, clock)} is long after every edge.{ranges} Give it in "
+            "their unit, or leave it out to use them all."
+        )
+    last = show_time(edges.bulk.last, clock)
+    if edges.late and now == math.inf:
+        summary.ask(
+            f"{edges.late:,} edge(s) are dated up to {show_time(edges.whole.last, clock)}, and all "
+            f"others by {last}, so none of those would count as recent. Mend their times, or say "
+            f"which time is the present with --as-of: just after {last} leaves them out."
+        )
+    if edges.early and labels.whole:
+        first = show_time(edges.bulk.first, clock)
+        summary.ask(
+            f"{edges.early:,} edge(s) are dated from {show_time(edges.whole.first, clock)}, and "
+            f"all others from {first}, so every label would see them. If their times are unknown, "
+            f"remove them. If they were there from the start, date them {first}."
+        )
+
+
+def _ask_about_model_span(edges: list[EdgeColumns], trained: Span, summary: Summary) -> None:
+    for each in edges:
+        if not each.time or not (spans := TimeSpans.of([each.time], each.time.clock)).bulk:
+            continue
+        view, clock = each.view, each.time.clock
+        accepted = each.time.column in map(view.find, each.spec.options.accept_shift)
+        if not accepted and all(is_far(time, *trained, clock) for time in spans.bulk):
+            summary.ask(
+                f"{view.name} has times far from the model's.{spans.described('edges')} The "
+                f"model's ran {trained.described(clock)}. Write them in that unit; or if they "
+                f"are, pass --accept-shift {shown(view.names[each.time.column])}."
+            )

@@ -2,21 +2,25 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from satg_scale.data.duck import literal
 from satg_scale.data.encoders.spellings import DATE_FORMATS
+from satg_scale.data.iso_times import iso_time
 from satg_scale.data.readers.tables.sql_table import SqlTable
-from satg_scale.data.times import CLOCKS, DAY
+from satg_scale.data.times import CLOCKS, DAY, unit_of
 from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
 _ISO = literal(r"^\d{4}[-/]\d\d?[-/]\d\d?($|[T ])")
-_ZONE = literal(r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?|[A-Za-z][\w/]{2,})$")
-_LOOKS_DATED = literal(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[T ])")
-_TIME_NAME = re.compile(r"(?i)(.*[_ ])?(time|timestamp|date|datetime|ts)|.*_(at|on)")
+_ZONE = literal(
+    r"(:\d\d(\.\d+)?| ?[AaPp][Mm]) ?(Z|[-+]\d\d(:?\d\d)?|[A-Za-z][\w/+:-]{2,})( [A-Z]{3,5})?$"
+)
+_ABBREVIATION = literal(r"(?i)(?::\d\d(?:\.\d+)?|[AP]M) ?([A-Z]{3,5})$")
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL")
 _YEAR_1000 = -3.06e16
+_BINS = 1024  # for each factor of e, so that a bin of recent dates is about three weeks wide
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class TimeColumn:
         where = f"{view.name}: the time column {shown(view.names[column])}"
         if re.match("TIMESTAMP|DATE", kind):
             sql = f"if(isfinite({cell}), epoch_us({cell})::DOUBLE, NULL)"
-            clock = "zoned" if "ZONE" in kind else "date"
+            clock = "zoned" if re.search("ZONE|TZ", kind) else "date"
         elif _NUMERIC.match(kind):
             sql, clock = _number(cell), "number"
         else:
@@ -51,6 +55,7 @@ class TimeColumn:
                 raise InputError(
                     f"{where} is blank on {blank:,} row(s). Fill them in, or remove them."
                 )
+            _refuse_abbreviations(view, text, where)
             raise InputError(
                 f"{where} has {unread:,} cell(s) that are not a time, such as {examples}. "
                 "Write all as numbers, or all as in 2024-01-31 12:00; --date-format reads other "
@@ -58,15 +63,36 @@ class TimeColumn:
             )
         return cls(view, column, sql, clock)
 
-    @property
-    def has_hours(self) -> bool:
-        """Return whether any date has a time of day."""
-        return bool(
-            self.view.db.count(f"(FROM {self.view.sql} WHERE ({self.sql}) % {DAY!r} != 0 LIMIT 1)")
+    @cached_property
+    def day(self) -> float | None:
+        """The length of a day, unless the times are numbers in no evident unit."""
+        found = self.view.db.run(f"FROM {self._times} LIMIT 1")
+        unit = unit_of(found[0][0], self.clock) if found else None
+        return unit and float(round(DAY / unit))
+
+    @cached_property
+    def histogram(self) -> list[tuple[float, float, int, int]]:
+        """Each narrow bin's first and last time, its rows, and those of them at midnight."""
+        midnights = f"count_if(t % {self.day!r}::DOUBLE = 0)" if self.day else "0"
+        return self.view.db.run(
+            f"SELECT min(t), max(t), count(*), {midnights} FROM {self._times} "
+            f"GROUP BY floor({_BINS} * asinh(t))"
         )
 
+    @property
+    def midnight_share(self) -> float:
+        rows = sum(count for _, _, count, _ in self.histogram)
+        return sum(count for _, _, _, count in self.histogram) / max(rows, 1)
+
     def at_days_end(self) -> "TimeColumn":
-        return replace(self, sql=f"(({self.sql}) + {DAY - 1!r}::DOUBLE)")
+        """Move each time that is a midnight to the last microsecond of its day."""
+        assert self.day is not None
+        day, rest = f"{self.day!r}::DOUBLE", f"{self.day - self.day / DAY!r}::DOUBLE"
+        return replace(self, sql=f"(({self.sql}) + if(({self.sql}) % {day} = 0, {rest}, 0))")
+
+    @property
+    def _times(self) -> str:
+        return f"(FROM (SELECT {self.sql} AS t FROM {self.view.sql}) WHERE t IS NOT NULL)"
 
 
 def common_clock(columns: list[TimeColumn]) -> str | None:
@@ -79,12 +105,15 @@ def common_clock(columns: list[TimeColumn]) -> str | None:
     return columns[0].clock if columns else None
 
 
-def looks_dated(view: SqlTable, column: int) -> bool:
-    if re.match("TIMESTAMP|DATE", view.types[column]) or _TIME_NAME.fullmatch(view.names[column]):
-        return True
-    first = f"(SELECT {view.text(column)} AS cell FROM {view.sql} LIMIT 100)"
-    query = f"SELECT bool_and(regexp_matches(cell, {_LOOKS_DATED})) FROM {first}"
-    return view.types[column] == "VARCHAR" and bool(view.db.run(query)[0][0])
+def _refuse_abbreviations(view: SqlTable, text: str, where: str) -> None:
+    zones = f"(SELECT upper(regexp_extract({text}, {_ABBREVIATION}, 1)) AS zone FROM {view.sql})"
+    query = f"SELECT DISTINCT zone FROM {zones} WHERE zone NOT IN ('', 'UTC', 'GMT')"
+    count, examples = view.db.sample(query)
+    if count:
+        raise InputError(
+            f"{where} has times that end in {examples}. The short name of a time zone can stand "
+            "for several: write an offset such as +01:00, or a place such as Europe/London."
+        )
 
 
 def _are_days(view: SqlTable, number: str) -> bool:
@@ -122,8 +151,9 @@ def _of_text(view: SqlTable, text: str, where: str, options: TableOptions) -> tu
             f"not. The fewer are such as {examples}. Give every time its zone, or none."
         )
     clock = "zoned" if zoned else "date"
-    moment = f"try_cast({text} AS {'TIMESTAMPTZ' if zoned else 'TIMESTAMP'})"
-    iso = f"if(regexp_matches({text}, {_ISO}), epoch_us({moment})::DOUBLE, NULL)"
+    iso = f"epoch_us({iso_time(text, 'TIMESTAMPTZ' if zoned else 'TIMESTAMP')})::DOUBLE"
+    if zoned and "%Z" in (options.date_format or ""):
+        _refuse_abbreviations(view, text, where)
     if options.date_format:
         formatted = _formatted(text, options.date_format)
         if view.db.count(f"(FROM {view.sql} WHERE {formatted} IS NOT NULL LIMIT 1)"):
