@@ -103,7 +103,8 @@ OUTPUTS = {
         {"label_column": "kind", "reasons": 1, "embeddings": True, "repeats": 2, "panel": True},
         f"""{METRICS_OF_LABELS} test.accuracy test.macro_f1 test.roc_auc test.average_precision
         test.classes.class test.classes.nodes test.classes.predicted test.classes.precision
-        test.classes.recall test.classes.f1 selection.temperature selection.positive_class
+        test.classes.recall test.classes.f1 test.positive_class
+        selection.temperature selection.positive_class
         selection.bias selection.threshold training.blend repeats.seeds repeats.test.accuracy.mean
         repeats.test.accuracy.std repeats.test.accuracy.values""",
         "id prediction split p_a p_b reasons embedding",

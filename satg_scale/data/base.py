@@ -76,6 +76,7 @@ class Metadata:
     encoders: list[dict[str, Any]] | None = None  # as in the Schema
     notes: list[str] = field(default_factory=list)  # what was understood, a line each
     warnings: list[str] = field(default_factory=list)
+    for_training: dict[str, str | None] = field(default_factory=dict)  # as in a Summary
     node_types: dict[str, int] | None = None  # each type's nodes; its rows follow the last type's
     labelled_type: str | None = None
     edge_schema: EdgeSchema | None = None

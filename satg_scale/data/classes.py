@@ -1,9 +1,8 @@
-"""Reading one label column as classes, and telling classes from numbers to predict."""
+"""Reading one label column as classes: which values are unlabelled, and which are one class."""
 
-import re
 import shlex
-import unicodedata
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,20 @@ import pyarrow.compute as pc
 from satg_scale.data.base import MAX_CLASSES, UNLABELLED, Labels
 from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
-from satg_scale.data.placement import Placement, distinct_values
+from satg_scale.data.other_tasks import are_measurements, task_question
+from satg_scale.data.placement import Placement, count_values
+from satg_scale.data.sentinels import (
+    WHOLE,
+    ask_about_sentinels,
+    doubtful_numbers,
+    doubtful_words,
+    plain,
+)
 from satg_scale.data.summary import Summary
+from satg_scale.data.variants import SYMBOL_LETTERS, canonical, variants
 from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
-
-_WHOLE = re.compile(r"(-?[1-9][0-9]{0,17}|0)(\.0+)?")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
-_FRACTION = re.compile(r"[.,]\d*[1-9]|[eE]-")
-_FEW_FRACTIONS = 20  # such as ratings by half stars
-_MANY_WHOLE = 30  # classes that are whole numbers, from which they may be counts
-_TAGGED = 0.2  # the share of classes with a separator in them, from which they may be lists
 
 
 def describe(table: DataTable, column: DataColumn) -> str:
@@ -40,11 +41,12 @@ def read_classes(placement: Placement, task: str, stated: bool, summary: Summary
     key, where = column.text_key or column.key, describe(table, column)
     if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
         raise InputError(f"{where} is of type {column.type}. Give one class for each node.")
-    values = distinct_values(table, key, 2 * MAX_CLASSES)
+    counts = count_values(table, key, 2 * MAX_CLASSES)
     if column.text_key:
-        meanings = _classes_of_texts(values, column, table.options)
-        if not stated and _are_amounts(where, sorted(set(meanings.values())), column, summary):
+        meanings = _classes_of_texts(list(counts), column, table.options)
+        if not stated and are_measurements(_rows_by_class(meanings, counts)):
             return None
+        _note_unlabelled(where, {v: n for v, n in counts.items() if v not in meanings}, summary)
     elif fractions := _some_fractions(table, column):
         if task in ("classify", "multilabel"):
             raise InputError(
@@ -53,28 +55,38 @@ def read_classes(placement: Placement, task: str, stated: bool, summary: Summary
             )
         return None
     else:
-        meanings = {v: int(v) if isinstance(v, float) else v for v in values if v != UNLABELLED}
+        meanings = _classes_of_array(list(counts), table.options)
 
-    classes = sorted(set(meanings.values()))
-    if len(classes) > MAX_CLASSES:
+    merged = _merge_spellings(where, _rows_by_class(meanings, counts), table.options, summary)
+    meanings = {value: merged.get(name, name) for value, name in meanings.items()}
+    rows = _rows_by_class(meanings, counts)
+    if len(rows) > MAX_CLASSES:
         raise InputError(
             f"{where} has more than the limit of {MAX_CLASSES:,} classes, such as "
-            f"{listed(classes[:3])}. Check which column it is, merge rare classes, or pass "
+            f"{listed(list(rows)[:3])}. Check which column it is, merge rare classes, or pass "
             "--task regress or multilabel."
         )
-    if column.text_key:
-        _warn_of_unlabelled(table, column, [v for v in values if v not in meanings], summary)
-        _warn_of_spellings(where, classes, table.options, summary)
-    if not stated and task in ("auto", "cluster"):
-        _warn_of_other_tasks(where, classes, column, summary)
+    for name in ask_about_sentinels(where, _doubtful_classes(rows), table.options, summary):
+        del rows[name]  # Until the question is answered, it is taken for unlabelled.
+    if rows and not stated and (question := task_question(where, rows, bool(column.text_key))):
+        summary.ask_before_training(question, unless="task")
 
+    classes = list(rows)
     places = {name: code for code, name in enumerate(classes)}
-    pieces = placement.coded(key, {v: places[name] for v, name in meanings.items()}, UNLABELLED)
+    coded = {value: places.get(name, UNLABELLED) for value, name in meanings.items()}
     codes = np.full(placement.examples, UNLABELLED, np.int32)
     hint = "" if table.timed else " or --label-time-column"
     fix = f"Keep one row for each, or pass --task multilabel{hint}."
+    pieces = placement.coded(key, coded, UNLABELLED)
     placement.fill(codes, UNLABELLED, pieces, "with two labels", fix)
     return Labels(codes, classes)
+
+
+def _rows_by_class(meanings: Mapping[Any, Any], counts: Mapping[Any, int]) -> dict[Any, int]:
+    rows: Counter[Any] = Counter()
+    for value, name in meanings.items():
+        rows[name] += counts[value]
+    return dict(sorted(rows.items()))
 
 
 def _some_fractions(table: DataTable, column: DataColumn) -> list[float]:
@@ -92,86 +104,79 @@ def _classes_of_texts(
 ) -> dict[Any, Any]:
     """Return the class that each text stands for. Texts that mean "unlabelled" are left out."""
     kept = set(map(folded, options.keep_class))
-    missing = (MISSING - kept) | {_plain(text) for text in options.missing_value}
-    texts = [text for text in texts if _plain(text) not in missing]
+    missing = (MISSING - kept) | set(map(plain, options.missing_value))
+    texts = [text for text in texts if plain(text) not in missing]
     sure = [text for text in texts if folded(text) not in MAYBE_MISSING - kept]
     if pa.types.is_boolean(column.type):
         return {text: text == "true" for text in texts}
-    if all(map(_WHOLE.fullmatch, sure)):
-        return {text: int(_plain(text)) for text in sure}
+    if all(map(WHOLE.fullmatch, sure)):
+        return {text: int(plain(text)) for text in sure}
     are_booleans = set(map(folded, sure)) <= BOOLEANS.keys()
     return {text: text for text in (sure if are_booleans else texts)}
 
 
-def _are_amounts(where: str, classes: list[Any], column: DataColumn, summary: Summary) -> bool:
-    texts = [c for c in classes if isinstance(c, str) and folded(c) not in MAYBE_MISSING]
-    if texts and pa.types.is_floating(column.type):
-        return True
-    numbers = [text for text in texts if _NUMBER.fullmatch(text)]
-    if len(numbers) < 0.9 * len(texts) or not any(map(_FRACTION.search, numbers)):
-        return False
-    if len(numbers) <= _FEW_FRACTIONS:
-        summary.warn(
-            f"{where} holds fractions, among {listed(texts)}, like a number to predict. Each value "
-            "was taken for a class. Say which is meant with --task regress or --task classify."
-        )
-    return len(numbers) > _FEW_FRACTIONS
+def _classes_of_array(values: list[Any], options: TableOptions) -> dict[Any, Any]:
+    """Here -1 means unlabelled, except as one of two signs or as a step of a scale below zero."""
+    missing = set(map(plain, options.missing_value))
+    values = [value for value in values if plain(value) not in missing]
+    keeps_minus_one = values == [-1, 1] or -2 in values or "-1" in map(plain, options.keep_class)
+    return {
+        value: int(value) if isinstance(value, float) else value
+        for value in values
+        if keeps_minus_one or value != UNLABELLED
+    }
 
 
-def _warn_of_unlabelled(
-    table: DataTable, column: DataColumn, texts: list[str], summary: Summary
-) -> None:
-    """Name the words that were taken to mean "unlabelled" without the user's saying so."""
-    if not pa.types.is_string(column.type):
-        return
-    stated = set(map(_plain, table.options.missing_value))
-    for word in texts:
-        if _plain(word) not in stated:
-            chunks = table.cells(column.text_key or column.key)
-            count = sum(pc.equal(cells, word).true_count for cells in chunks)
-            summary.warn(
-                f"{describe(table, column)} has {shown(word)} on {count:,} rows, which count as "
-                f"unlabelled. If it is a class, pass --keep-class={shlex.quote(word)}"
-            )
+def _note_unlabelled(where: str, rows: Mapping[str, int], summary: Summary) -> None:
+    for word, count in rows.items():
+        line = f"{where} has {shown(word)} on {count:,} rows, which count as unlabelled"
+        if folded(word) in MISSING | MAYBE_MISSING:
+            line += f" (--keep-class={shlex.quote(word)} makes it a class)"
+        summary.note(line)
 
 
-def _warn_of_spellings(
-    where: str, classes: list[Any], options: TableOptions, summary: Summary
-) -> None:
-    spellings = defaultdict(list)
-    for name in classes:
-        spellings[_plain(unicodedata.normalize("NFKC", str(name)).removesuffix("."))].append(name)
-    for plain, names in spellings.items():
-        if len(names) > 1:
-            summary.warn(f"{where} has classes that differ only in spelling: {listed(names)}")
-        if plain in map(folded, options.keep_class):
+def _merge_spellings(
+    where: str, rows: Mapping[Any, int], options: TableOptions, summary: Summary
+) -> dict[str, str]:
+    """Return the commonest spelling of each class that has several, by each of its spellings."""
+    kept = set(map(canonical, options.keep_class))
+    names = [name for name in rows if isinstance(name, str)]
+    merged: dict[str, str] = {}
+    for group in _flag_spellings(names) or variants(names):
+        if not kept.isdisjoint(map(canonical, group)):
             continue
-        if plain in MAYBE_MISSING | {"-1", "unknown", "unlabelled", "unlabeled"}:
-            summary.warn(
-                f"{where} has a class {shown(names[0])}. If it means unlabelled, "
-                f"pass --missing-value={names[0]}"
+        usual = max(group, key=rows.__getitem__)
+        merged |= dict.fromkeys(group, usual)
+        apart = f"--keep-class={shlex.quote(usual)}"
+        if _case_may_matter(group):
+            summary.ask(
+                f"{where} has {listed(group)}, which differ only in case. Pass {apart} if they are "
+                "different classes, or else write them alike."
             )
+        else:
+            summary.note(f"{where}: {listed(group)} are one class ({apart} keeps them apart)")
+    return merged
 
 
-def _warn_of_other_tasks(
-    where: str, classes: list[Any], column: DataColumn, summary: Summary
-) -> None:
-    if len(classes) >= _MANY_WHOLE and all(isinstance(name, int) for name in classes):
-        has_gaps = classes[-1] - classes[0] >= len(classes)
-        if column.text_key or has_gaps:  # arrays usually number their classes without gaps
-            summary.warn(
-                f"{where} has {len(classes):,} distinct whole numbers, and each was taken for a "
-                "class. If they are counts or amounts, pass --task regress; if not, "
-                "--task classify."
-            )
-    tagged = [name for name in map(str, classes) if re.search(r"\S ?[|;,] ?\S", name)]
-    if len(tagged) > max(_TAGGED * len(classes), 1):
-        summary.warn(
-            f"{where} has cells such as {listed(tagged[:3])}, and each was taken for one class. If "
-            "they list several labels, pass --task multilabel; if not, --task classify."
-        )
+def _flag_spellings(names: list[str]) -> list[list[str]]:
+    """Group words such as "yes", "Y" and "true" by their meaning, if there are no others."""
+    words = {name: canonical(name) for name in names}
+    if not set(words.values()) <= BOOLEANS.keys() or all(len(word) == 1 for word in words.values()):
+        return []
+    groups = ([name for name in names if BOOLEANS[words[name]] == flag] for flag in (0, 1))
+    return [group for group in groups if len(group) > 1]
 
 
-def _plain(text: str) -> str:
-    whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else folded(text)
+def _case_may_matter(group: list[str]) -> bool:
+    word = canonical(group[0])
+    if len(word) > SYMBOL_LETTERS or word in BOOLEANS or word == "ok":
+        return False
+    return len({name for name in group if name.casefold() == word}) > 1
+
+
+def _doubtful_classes(rows: Mapping[Any, int]) -> dict[Any, int]:
+    """Return the classes that may mean "unlabelled", with their rows."""
+    if all(isinstance(name, str) for name in rows):
+        return {name: rows[name] for name in doubtful_words(rows)}
+    numbers = doubtful_numbers(np.array(list(rows), float), np.array(list(rows.values())))
+    return {name: count for name, count in rows.items() if name in numbers}

@@ -1,5 +1,6 @@
 """Putting the rows of a table of labels or splits in their examples' places."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -90,14 +91,15 @@ class Placement:
         return sorted(names)
 
 
-def distinct_values(table: DataTable, key: str, most: int) -> list[Any]:
-    """Return a column's values in order, or only some of them if there are more than `most`."""
-    found: set[Any] = set()
+def count_values(table: DataTable, key: str, most: int) -> dict[Any, int]:
+    """Count the rows of a column's values, in order; of only some if there are over `most`."""
+    found: Counter[Any] = Counter()
     for cells in table.cells(key):
-        found.update(cells.unique().drop_null().sort()[: most + 1].to_pylist())
+        values, counts = pc.value_counts(cells.drop_null())[: most + 1].flatten()
+        found.update(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
         if len(found) > most:
             break
-    return sorted(found)
+    return dict(sorted(found.items()))
 
 
 def _pair_keys(batch: pa.RecordBatch, distinct_times: np.ndarray) -> np.ndarray:

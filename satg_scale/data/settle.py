@@ -15,12 +15,13 @@ from satg_scale.data.edge_schema import check_edges, fit_edge_schema, warn_of_un
 from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.data.encoders.text import check_model_used, text_columns
 from satg_scale.data.features import NodeFeatures, check_matrices, encode_nodes
-from satg_scale.data.labels import read_labels
+from satg_scale.data.labels import settle_labels
 from satg_scale.data.leaks import telling_columns
 from satg_scale.data.link_periods import link_period, splits_links_by_time
 from satg_scale.data.placement import Placement
 from satg_scale.data.splits import read_split
 from satg_scale.data.summary import Summary
+from satg_scale.data.training_questions import open_questions
 from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings
@@ -33,7 +34,10 @@ def settle(
     summary = Summary()
     summary.take(database.summary)
     with summary.settling():
-        return _read_by_schema(database, settings, saved, scratch, memory, summary)
+        streams = _read_by_schema(database, settings, saved, scratch, memory, summary)
+        if summary.questions and settings.train.task not in ("link", "cluster"):
+            summary.questions.extend(open_questions(summary.for_training, settings))
+    return streams
 
 
 def _read_by_schema(
@@ -47,7 +51,7 @@ def _read_by_schema(
     if saved:
         check_matrices(database, saved)
         check_edges(database, saved.edge_schema, summary)
-    labels = None if saved else _labels(database, settings.train.task, summary)
+    labels = None if saved else _labels(database, settings, summary)
     nodes = [
         encode_nodes(table, saved, scratch / f"nodes{place}", memory, summary)
         for place, table in enumerate(database.node_tables)
@@ -92,6 +96,7 @@ def _read_by_schema(
         encoders=None if plain_matrix else encoders,
         notes=summary.notes,
         warnings=summary.warnings,
+        for_training=summary.for_training,
         node_types=types or None,
         labelled_type=schema.labelled_type,
         edge_schema=schema.edge_schema,
@@ -125,16 +130,12 @@ def _read_by_schema(
     )
 
 
-def _labels(database: Database, task: str, summary: Summary) -> Labels | None:
+def _labels(database: Database, settings: Settings, summary: Summary) -> Labels | None:
     """Read the labels and the splits that came with them, if there are either."""
     if not (database.labels or database.splits):
         return None
     if database.labels:
-        found = Summary()
-        labels = read_labels(Placement.of(database.labels, database), task, found)
-        if database.synthetic or database.ogb_name:  # their labels are not in doubt
-            found.warnings.clear()
-        summary.take(found)
+        labels = settle_labels(database, settings, summary)
     else:
         labels = Labels.none(database.nodes)
     splits = [read_split(Placement.of(table, database)) for table in database.splits]

@@ -46,6 +46,8 @@ class DatabaseSource(Source):
         found = [self.contents(part), label_task, self.saved and vars(self.saved)]
         if part == "edges" and self.dated and wants_latest_links(self.settings):
             found.append([train.split, train.link_type])  # they decide which edges are fitted on
+        if part == "labels":
+            found.append([self.settings.tables.missing_value, self.settings.tables.keep_class])
         return files.fingerprint(found)
 
     def open(self, scratch: Path, memory: int) -> GraphStreams:

@@ -7,15 +7,17 @@ import numpy as np
 from satg_scale.data.base import NONE, TEST, TRAIN, VALID
 from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
-from satg_scale.data.placement import Placement, distinct_values
+from satg_scale.data.placement import Placement, count_values
 from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
 
 _MOST_WORDS = 10_000
 _BLANKS = dict.fromkeys(MISSING | MAYBE_MISSING, NONE)
-_WORDS = {
+PART_OF_WORD = {
+    **_BLANKS,
+    **dict.fromkeys(["unlabelled", "unlabeled", "unused"], NONE),
     **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["valid", "val", "validation", "dev"], VALID),
+    **dict.fromkeys(["valid", "val", "validation", "validate", "dev"], VALID),
     **dict.fromkeys(["test", "testing"], TEST),
 }
 
@@ -36,15 +38,15 @@ def read_split(placement: Placement) -> np.ndarray:
 
 def _codes(table: DataTable, column: DataColumn) -> dict[Any, int]:
     if column.role == "mask":
-        part = _WORDS[column.key]
+        part = PART_OF_WORD[column.key]
         known = _BLANKS | {word: part if true else NONE for word, true in BOOLEANS.items()}
         subject = f"the mask {column.name!r}"
         fix = "Write true or false, or 1 or 0."
     else:
-        known = _BLANKS | _WORDS
+        known = PART_OF_WORD
         subject = "the split column"
         fix = "Write train, valid or test, or leave the cell blank."
-    values = distinct_values(table, column.key, _MOST_WORDS)
+    values = count_values(table, column.key, _MOST_WORDS)
     if unknown := [value for value in values if folded(str(value)) not in known]:
         raise InputError(f"{table.where}: {subject} holds {listed(unknown)}. {fix}")
     return {value: known[folded(str(value))] for value in values}

@@ -25,6 +25,8 @@ class Summary:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
+    # Each of these questions comes with the setting, if any, that settles it once it is given.
+    for_training: dict[str, str | None] = field(default_factory=dict)
 
     def note(self, line: str) -> None:
         self.notes.append(line)
@@ -40,11 +42,16 @@ class Summary:
         if question not in self.questions:
             self.questions.append(question)
 
+    def ask_before_training(self, question: str, unless: str | None = None) -> None:
+        """Record a question that only training on labels must settle. Tokens can do without."""
+        self.for_training[question] = unless
+
     def take(self, other: _Remarked) -> None:
         self.notes.extend(other.notes)
         self.warnings.extend(other.warnings)
         for question in getattr(other, "questions", ()):
             self.ask(question)
+        self.for_training.update(getattr(other, "for_training", {}))
 
     def refuse_if_in_doubt(self) -> None:
         if len(self.questions) == 1:

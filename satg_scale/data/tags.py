@@ -1,7 +1,7 @@
 """Several labels in one column: lists, cells such as a|b, or a row for each label."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +10,14 @@ import pyarrow.compute as pc
 from satg_scale.data.base import MAX_LABELS, Labels
 from satg_scale.data.encoders.cells import MISSING
 from satg_scale.data.placement import Placement
+from satg_scale.data.variants import SYMBOL_LETTERS, canonical, variants
 from satg_scale.data.wording import folded
 from satg_scale.errors import InputError
 
 TagBatches = Iterator[tuple[np.ndarray, pa.Array]]  # examples, and a text or list for each
 
+_MARKS = "|;,"
+_MOST_CELLS = 20_000  # So many distinct cells show whether spaces lie between labels.
 _BRACKETED = r"^\[.*\]$"
 _FLAGS = {"0": 0.0, "false": 0.0, "1": 1.0, "true": 1.0, "nan": np.nan}
 
@@ -32,7 +35,9 @@ def holds_lists(chunks: Iterable[pa.Array]) -> bool:
 
 
 def without_missing(placement: Placement, key: str) -> TagBatches:
-    words = pa.array([*MISSING, *map(folded, placement.table.options.missing_value)])
+    options = placement.table.options
+    usual = MISSING - set(map(folded, options.keep_class))
+    words = pa.array([*usual, *map(folded, options.missing_value)])
     for examples, cells in placement.read(key):
         given = cells.is_valid()
         if pa.types.is_string(cells.type):
@@ -40,12 +45,32 @@ def without_missing(placement: Placement, key: str) -> TagBatches:
         yield examples[given.to_numpy(zero_copy_only=False)], cells.filter(given)
 
 
-def read_tags(read: Callable[[], TagBatches], examples: int, where: str) -> Labels:
+def likely_separator(cells: Collection[str]) -> str | None:
+    """Return the mark that cuts these distinct cells into parts which recur, as labels would."""
+    for mark in _MARKS:
+        lists = [[part.strip() for part in cell.split(mark)] for cell in cells if mark in cell]
+        parts = {part for each in lists for part in each}
+        if not parts.isdisjoint(cells) or len(parts) < len(lists):
+            return mark
+    return " " if _are_lists_of_words(cells) else None
+
+
+def _are_lists_of_words(cells: Collection[str]) -> bool:
+    """The words of a name such as "strongly agree" do not all stand alone, or mix freely."""
+    words = {word for cell in cells if " " in cell for word in cell.split()}
+    phrases = sum(" " in cell for cell in cells)
+    return bool(words) and (words <= set(cells) or phrases >= 2 * len(words))
+
+
+def read_tags(
+    read: Callable[[], TagBatches], examples: int, where: str, kept: Collection[str] = ()
+) -> Labels:
     """Give an example the labels that it lists, and none of the others.
 
-    Lists of three or more zeros and ones are rows of a label matrix instead.
+    Lists of three or more zeros and ones are rows of a label matrix instead. The `kept` labels
+    are neither cut at their spaces nor merged with other spellings.
     """
-    separator = _separator(read)
+    separator = _separator(read, kept)
     names, lengths = set[str](), set[int]()
     for _, cells in read():
         counts, tags = _split(cells, separator)
@@ -67,14 +92,27 @@ def read_tags(read: Callable[[], TagBatches], examples: int, where: str) -> Labe
         raise InputError(f"{where} lists no label. Check --label-column.")
 
     whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names)
-    ordered = sorted(names, key=int) if whole else sorted(names)
-    values = np.full((examples, len(names)), np.nan, np.float16)
+    spellings = sorted(names, key=int) if whole else sorted(names)
+    usual = _usual_spellings(spellings, kept)
+    ordered = list(dict.fromkeys(usual))
+    columns = pc.index_in(pa.array(usual), pa.array(ordered))
+    values = np.full((examples, len(ordered)), np.nan, np.float16)
     for rows, cells in read():
         values[rows] = np.nan_to_num(values[rows])
         counts, tags = _split(cells, separator)
-        codes = pc.index_in(tags, pa.array(ordered)).fill_null(-1).to_numpy()
+        codes = columns.take(pc.index_in(tags, pa.array(spellings))).fill_null(-1).to_numpy()
         values[rows.repeat(counts)[codes >= 0], codes[codes >= 0]] = 1
     return Labels.of_values("multilabel", values, [int(n) if whole else n for n in ordered])
+
+
+def _usual_spellings(names: list[str], kept: Collection[str]) -> list[str]:
+    """Return each name as the first of its spellings."""
+    apart, first = set(map(canonical, kept)), {}
+    for group in variants(names):
+        word = canonical(group[0])
+        if word not in apart and len(word) > SYMBOL_LETTERS:
+            first |= dict.fromkeys(group, group[0])
+    return [first.get(name, name) for name in names]
 
 
 def _of_flags(batches: TagBatches, separator: str, examples: int, width: int) -> Labels:
@@ -86,12 +124,24 @@ def _of_flags(batches: TagBatches, separator: str, examples: int, width: int) ->
     return Labels.of_values("multilabel", values, list(range(width)))
 
 
-def _separator(read: Callable[[], TagBatches]) -> str:
-    for mark in "|;,":
+def _separator(read: Callable[[], TagBatches], kept: Collection[str]) -> str:
+    for mark in _MARKS:
         texts = (cells for _, cells in read() if pa.types.is_string(cells.type))
         if any(pc.match_substring(cells, mark).true_count for cells in texts):
             return mark
-    return " " if holds_lists(cells for _, cells in read()) else "|"
+    return " " if holds_lists(cells for _, cells in read()) or _is_spaced(read(), kept) else "|"
+
+
+def _is_spaced(batches: TagBatches, kept: Collection[str]) -> bool:
+    """Return whether spaces lie between labels. With a row for each label, they lie within."""
+    distinct: set[str] = set()
+    for examples, cells in batches:
+        if len(np.unique(examples)) < len(examples) or not pa.types.is_string(cells.type):
+            return False
+        distinct.update(cells.unique()[:_MOST_CELLS].to_pylist())
+        if len(distinct) > _MOST_CELLS:
+            break
+    return not any(" " in name for name in kept) and _are_lists_of_words({*distinct, *kept})
 
 
 def _split(cells: pa.Array, separator: str) -> tuple[np.ndarray, pa.Array]:

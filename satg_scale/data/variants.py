@@ -4,6 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
+SYMBOL_LETTERS = 2  # In so short a name the case may matter, as in the genotypes AA and Aa.
+
 
 def canonical(text: str) -> str:
     """Return a text without its case, its Unicode form, extra spaces or a final full stop."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import UNLABELLED, GraphStreams, Labels, Metadata
-from satg_scale.graph.split import FRACTIONS, count_labels, fractions_of, stratified
+from satg_scale.graph.split import FRACTIONS, count_labels, count_tags, fractions_of, stratified
 from satg_scale.graph.survey import Hop, choose_hops
 from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_sizes, split_by_time
 from satg_scale.settings import Settings
@@ -24,6 +24,7 @@ class Sample:
     counts: np.ndarray  # labelled nodes by split and class
     task: str = "classify"
     snapshots: tuple[tuple[float, int], ...] = ()  # as a ProblemSize's
+    tag_counts: np.ndarray | None = None  # with several labels: each one's nodes by split
 
     def at(self, metadata: Metadata, moments: np.ndarray, settings: Settings) -> "Sample":
         """Return the sample with the snapshots that examples of these times need."""
@@ -52,7 +53,9 @@ class Sample:
         }
         chunks = -(-metadata.nodes // chunk_rows_for(metadata.nodes, len(metadata.features)))
         labels = streams.labels()
-        counts = _counts(metadata, labels, settings) / (streams.labels_read or 1)
+        codes, share = _split(metadata, labels, settings), streams.labels_read or 1
+        classes = len(labels.classes) if labels.values is None else 1
+        counts = count_labels(labels.codes, codes, classes) / share
         sample = cls(
             description,
             [2 * edges // chunks] * chunks,
@@ -61,6 +64,9 @@ class Sample:
             np.round(counts).astype(int),
             labels.task,
         )
+        if labels.task == "multilabel" and labels.values is not None:
+            tag_counts = count_tags(labels.values, codes) / share
+            sample = replace(sample, tag_counts=np.round(tag_counts).astype(int))
         return sample if labels.times is None else sample.at(metadata, labels.times, settings)
 
 
@@ -101,16 +107,15 @@ def _first_edges(streams: GraphStreams) -> np.ndarray:
     return np.hstack(batches)
 
 
-def _counts(metadata: Metadata, labels: Labels, settings: Settings) -> np.ndarray:
-    """Count the labels by split. A split file is not read, and counts as the default fractions."""
+def _split(metadata: Metadata, labels: Labels, settings: Settings) -> np.ndarray:
+    """Return each example's split. A split file is not read, and gives the default fractions."""
     given = settings.train.split
     rows = np.flatnonzero(labels.codes != UNLABELLED)
+    codes = np.zeros(len(labels.codes), np.int8)
     if labels.times is not None and len(rows):
-        codes = split_by_time(metadata, labels.times[rows], given)
+        codes[rows] = split_by_time(metadata, labels.times[rows], given)
     elif given is None and labels.splits is not None:
-        codes = labels.splits[rows, settings.train.seed % labels.splits.shape[1]]
+        codes[rows] = labels.splits[rows, settings.train.seed % labels.splits.shape[1]]
     else:
-        codes = stratified(labels.codes[rows], rows, fractions_of(given) or FRACTIONS)
-    return count_labels(
-        labels.codes[rows], codes, len(labels.classes) if labels.values is None else 1
-    )
+        codes[rows] = stratified(labels.codes[rows], rows, fractions_of(given) or FRACTIONS)
+    return codes

@@ -64,6 +64,12 @@ def count_labels(labels: np.ndarray, codes: np.ndarray, classes: int) -> np.ndar
     return np.bincount(cells, minlength=len(SPLITS) * classes).reshape(len(SPLITS), classes)
 
 
+def count_tags(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Count the examples that have each of several labels, by split."""
+    parts = range(len(SPLITS))
+    return np.array([np.count_nonzero(values[codes == part] == 1, axis=0) for part in parts])
+
+
 def check_trainable(name: str, counts: np.ndarray, classes: bool = True) -> None:
     if not counts.any():
         raise InputError(f"{name} has no labels, so there is nothing to train on.")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from satg_scale.data.base import SPLITS, TRAIN, VALID, GraphStreams, Source
+from satg_scale.data.training_questions import refuse_if_open
 from satg_scale.engine import Engine, LocalEngine, Progress
 from satg_scale.engine.choose import is_small, uses_ray
 from satg_scale.graph import ProblemSize
@@ -18,7 +19,7 @@ from satg_scale.graph.examples import check_score, listed_ids
 from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.sample import Sample, one_way_share
-from satg_scale.graph.split import check_trainable, fractions_of
+from satg_scale.graph.split import check_trainable, choose_split, count_tags, fractions_of
 from satg_scale.pipeline.command import command
 from satg_scale.pipeline.defaults import Situation, apply_defaults
 from satg_scale.pipeline.estimate import CostEstimate
@@ -89,7 +90,7 @@ def _class_counts(found: _Findings) -> list[dict[str, Any]]:
     if found.counts is None:
         return []
     names, counts = found.task.classes, found.counts
-    if found.task.label_format != "classify":
+    if found.task.label_format == "regress":
         names, counts = ["labelled"], counts.sum(axis=1, keepdims=True)
     return [
         {"class": name, **dict(zip(SPLITS[1:], by_split, strict=True))}
@@ -126,7 +127,10 @@ def _from_whole(streams: GraphStreams, settings: Settings, progress: Progress) -
         if trains:
             job.kind.check_split(job.workspace, dataset, job.settings)
         task = task_class(settings, dataset.task)(dataset.classes)
-        return _Findings(dataset.description, task, counts, problem, warnings(dataset, counts))
+        shown = counts
+        if counts is not None and dataset.task == "multilabel":
+            shown = count_tags(dataset.targets.load(), choose_split(dataset, job.settings))
+        return _Findings(dataset.description, task, shown, problem, warnings(dataset, counts))
 
 
 def _from_sample(streams: GraphStreams, settings: Settings, engine: Engine) -> _Findings:
@@ -137,6 +141,8 @@ def _from_sample(streams: GraphStreams, settings: Settings, engine: Engine) -> _
     task = task_class(settings, sample.task)(sample.classes)
     counts = sample.counts if kind.reads_labels else np.zeros((len(SPLITS), 0), int)
     trains = kind.reads_labels and _trains(settings, bool(sample.classes))
+    if trains and streams.labels_read in (None, 1):
+        refuse_if_open(metadata.for_training, settings)
     if trains and streams.labels_read is None:  # The first rows alone may lack a class.
         check_trainable(metadata.name, counts, classes=sample.task == "classify")
         if sample.task == task.label_format == "classify":
@@ -160,7 +166,9 @@ def _from_sample(streams: GraphStreams, settings: Settings, engine: Engine) -> _
         valid=int(counts[VALID].sum()),
         snapshots=sample.snapshots,
     )
-    shown = counts if trains else None
+    shown = None
+    if trains:
+        shown = counts if sample.tag_counts is None else sample.tag_counts
     return _Findings(sample.description, task, shown, problem, metadata.warnings)
 
 

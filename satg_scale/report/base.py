@@ -33,7 +33,7 @@ class Report:
 
     def metric_titles(self, split_metrics: Record) -> dict[str, str]:
         """Return the title of each metric that the tables show, by its key."""
-        return {key: text.metric_name(key) for key in split_metrics["intervals"]}
+        return {key: text.metric_title(key, split_metrics) for key in split_metrics["intervals"]}
 
     def describe_run(self, metrics: Record, folder: str) -> list[str]:
         return [
@@ -50,7 +50,7 @@ class Report:
             over_seeds = metrics.get("repeats", {}).get(split, {})
             for key in keys:
                 if key in metrics[split].get("intervals", ()):
-                    title = f"{split:<5} {text.metric_name(key)}"
+                    title = f"{split:<5} {text.metric_title(key, metrics[split])}"
                     lines.append(text.metric_line(title, metrics[split], key, over_seeds))
         return lines
 

@@ -31,6 +31,9 @@ class NodeReport(Report):
         if diagnostics and "confusion" in diagnostics:
             most_listed = len(diagnostics["confusion"][0])
         return values | {
+            "selected_title": text.metric_title(
+                metrics["selection"]["metric"], metrics["selection"]
+            ),
             "head_is_trees": metrics["settings"].get("head") == "trees",
             "time_line": time_line(metrics),
             "largest_classes": sorted(present, key=lambda each: -each["nodes"])[:most_listed],

@@ -29,6 +29,13 @@ def metric_name(key: str) -> str:
     return METRIC_NAMES.get(key, key)
 
 
+def metric_title(key: str, record: Record) -> str:
+    """Return a metric's name, with the `record`'s positive class if the figure depends on it."""
+    if key == "average_precision" and "positive_class" in record:
+        return f"{metric_name(key)} of class {record['positive_class']!r}"
+    return metric_name(key)
+
+
 def size(count: float) -> str:
     """Return a number of bytes in a readable unit."""
     for unit in ("B", "KiB", "MiB", "GiB"):

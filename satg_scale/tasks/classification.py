@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import softmax
 
+from satg_scale.data.variants import canonical
+from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks.base import LabelTask, choose_metric
@@ -17,8 +19,9 @@ from satg_scale.tasks.metrics import Outcomes, class_metrics, selection_score
 if TYPE_CHECKING:
     from torch import Tensor
 
-RARE = 0.1  # With a positive class below this share, validation selects on average precision.
+RARE = 0.1  # With one of two classes below this share, validation selects on their ranking.
 RARE_IN_TIME = 1 / 3  # In a backtest the share drifts, and accuracy with it.
+_POSITIVE_NAMES = ("1", "true", "yes", "t", "y", "positive", "pos", "+", "+1")
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,13 @@ class Classification(LabelTask):
     ) -> Self:
         """Choose the metric and the weights, given the training nodes in each class."""
         rows, metric = int(counts.sum()), str(settings.metric)
-        positive = int(counts[0] >= rows / 3) if len(counts) == 2 else None
+        positive = _positive_class(classes, counts, settings.positive_class)
         choose_metric(cls.name, metric, ("accuracy", "macro_f1", "roc_auc", "average_precision"))
         if metric == "auto":
-            scarce = positive is not None and counts[positive] < rare * rows
-            metric = "average_precision" if scarce else "accuracy"
+            metric = "accuracy"
+            if positive is not None and counts.min() < rare * rows:
+                # The average precision of a common class is near 1 for any model.
+                metric = "average_precision" if counts.argmin() == positive else "roc_auc"
         elif metric in ("roc_auc", "average_precision") and positive is None:
             raise InputError(
                 f"--metric {metric} needs two classes, and there are {len(counts)}. "
@@ -128,3 +133,27 @@ class Classification(LabelTask):
         predicted = self.label_vectors(self.calibration.decide(scores))
         rivals = (scores + 1e-30) * ~predicted
         return predicted - rivals / rivals.sum(axis=1, keepdims=True)
+
+
+def _positive_class(classes: list[Any], counts: np.ndarray, chosen: str | None) -> int | None:
+    """Of two classes, return the `chosen` one; or else 1, true or yes; or else the rarer."""
+    if len(classes) != 2:
+        if chosen is not None:
+            raise InputError(
+                f"--positive-class needs two classes, and there are {len(classes)}. Leave it out."
+            )
+        return None
+    texts = list(map(str, classes))
+    if chosen in texts:
+        return texts.index(chosen)
+    words = [canonical(text) for text in texts]
+    if chosen is not None:
+        if (word := canonical(chosen).removesuffix(".0")) not in words:
+            raise InputError(
+                f"--positive-class {shown(chosen)} is not a class. Name one of {listed(classes)}."
+            )
+        return words.index(word)
+    for name in _POSITIVE_NAMES:
+        if name in words:
+            return words.index(name)
+    return int(counts[1] <= counts[0])

@@ -98,6 +98,8 @@ def class_metrics(
         return {"nodes": 0}
     estimates = _decisions(outcomes) | _ranking(outcomes, positive)
     metrics = {name: estimate.value for name, estimate in estimates.items()}
+    if positive is not None:
+        metrics["positive_class"] = classes[positive]
     if ogb_name:
         metrics["accuracy"] = _ogb_accuracy(ogb_name, outcomes)
     by_class = _by_class(*confusions(outcomes), len(classes))

@@ -57,11 +57,10 @@ def test_auto_chooses_and_says_so(form, labels, task):
 def test_whole_numbers_are_classes_unless_the_task_says_otherwise(form):
     got = read(**(given := form(COUNTS)))
     assert (got.task, got.labels[0]) == ("classify", None)
-    assert "59 distinct whole numbers" in got.metadata.warnings[0]
-    assert not read(**given, task="classify").metadata.warnings
+    assert "59 distinct whole numbers" in "".join(got.metadata.for_training)
+    assert not read(**given, task="classify").metadata.for_training
     got = read(**given, task="regress")
     np.testing.assert_array_equal(got.values[:, 0], COUNTS)
-    assert "no negative value but -1" in got.metadata.warnings[0]
 
     before = fingerprints(**given)
     assert fingerprints(**given, task="link") == before
@@ -70,7 +69,7 @@ def test_whole_numbers_are_classes_unless_the_task_says_otherwise(form):
 
 
 def test_classes_without_gaps_and_any_number_of_amounts():
-    assert not read(G.edges, labels=np.arange(G.nodes) + 5).metadata.warnings
+    assert not read(G.edges, labels=np.arange(G.nodes) + 5).metadata.for_training
     assert read(PATH, labels=np.arange(20_000), task="regress").values[-1] == 19_999
 
 
@@ -79,8 +78,9 @@ def test_values_are_part_of_the_fingerprint():
     assert changed(before, fingerprints(G.edges, labels=AMOUNTS + 1)) == {"labels"}
 
 
-def test_one_hot_rows_draw_a_warning(form):
-    assert "give their argmax" in read(**form(np.eye(3)[G.labels])).metadata.warnings[0]
+def test_one_hot_rows_leave_the_task_in_doubt(form):
+    [(question, settled_by)] = read(**form(np.eye(3)[G.labels])).metadata.for_training.items()
+    assert "give their argmax" in question and settled_by == "task"
 
 
 def test_lists_and_sparse_matrices(tmp_path):

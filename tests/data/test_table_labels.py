@@ -34,12 +34,12 @@ def test_classes_come_back_as_given(read, given, labels):
     assert graph.classes == sorted(set(labels) - {None})
 
 
-def test_doubtful_classes_are_kept_with_a_warning(read):
-    graph = read(nodes="id,label\na,NA\nb,EU\nc,eu\nd,\u00e9\ne,e\u0301.\n")
-    assert graph.labels == ["NA", "EU", "eu", "\u00e9", "e\u0301."]
-    assert "--missing-value=NA" in graph.warnings
-    assert graph.warnings.count("differ only in spelling") == 2
-    assert "differ only in spelling: 'EU', 'eu'" in graph.warnings
+def test_doubtful_classes_are_asked_about_together(read):
+    nodes = "id,label\na,NA\nb,EU\nc,eu\nd,\u00e9\ne,e\u0301.\nf,\u00e9\n"
+    with pytest.raises(InputError, match=r"(?s)--keep-class=EU.*--missing-value=NA"):
+        read(nodes=nodes)
+    graph = read(nodes=nodes, keep_class=("NA", "EU"))
+    assert graph.labels == ["NA", "EU", "eu", *["\u00e9"] * 3]
 
 
 def test_a_label_for_an_unknown_id_follows_the_option(read):
@@ -65,12 +65,10 @@ def test_bad_labels_are_refused(read, tables, message):
         read(**{"nodes": NODES} | tables)
 
 
-def test_a_split_column_is_followed_only_if_named_and_is_never_a_feature(read):
+def test_a_split_column_is_followed_and_is_never_a_feature(read):
     nodes = "id,split\nd,Test\nc,\nb,val\na,train\n"
     named, unnamed = read(nodes=nodes, split_column="split"), read(nodes=nodes)
-    assert named.splits.tolist() == [[TRAIN], [VALID], [NONE], [TEST]]
-    assert unnamed.splits is None
-    assert "--split-column" in unnamed.warnings
+    assert named.splits.tolist() == unnamed.splits.tolist() == [[TRAIN], [VALID], [NONE], [TEST]]
     assert named.metadata.features == unnamed.metadata.features == []
 
 
@@ -143,12 +141,11 @@ def test_fractions_are_numbers_and_whole_numbers_are_classes_unless_told(read):
         assert found.values[:, 0].tolist() == halves.tolist() and "--task regress" in found.notes
     assert len(read(nodes=column(halves), task="classify").classes) == 40
     assert read(nodes=column(["1", "2.0"])).classes == [1, 2]
-    assert "pass --task regress" in read(nodes=column(range(91))).warnings
-    assert not read(nodes=column(range(91)), task="classify").warnings
+    assert "--task regress" in "".join(read(nodes=column(range(91))).metadata.for_training)
+    assert not read(nodes=column(range(91)), task="classify").metadata.for_training
     np.testing.assert_array_equal(
         read(nodes=column([-1, "", 3]), task="regress").values, [[-1], [np.nan], [3]]
     )
-    assert "pass --task multilabel" in read(nodes=column(["a|b", "a|c", "a"])).warnings
 
 
 def test_a_cell_that_is_no_number_is_named(read):

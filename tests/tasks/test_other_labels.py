@@ -103,13 +103,12 @@ def test_they_predict_explain_and_verify(tmp_path, label, capsys):
 def test_one_precompute_serves_every_node_task(tmp_path):
     counts = (20 * GROUPS + 8 * NOISE).round().astype(int)
     satg_scale.precompute(edges=EDGES, nodes=TABLE.assign(label=counts), out=tmp_path / "store")
-    for task in ("auto", "regress", "multilabel"):
+    for task in ("classify", "regress", "multilabel"):
         figures = satg_scale.train(
             tmp_path / "store", tmp_path / task, task=task, epochs=1, width=16
         )
-        assert figures["task"] == task.replace("auto", "classify")
+        assert figures["task"] == task
         assert not (tmp_path / task / "shells.zarr").exists()
-    assert "pass --task regress" in "".join(figures["warnings"])
     assert satg_scale.explain(tmp_path / "regress", 5)["label"] == counts[5]
     with pytest.raises(InputError, match="does not suit --task regress"):
         satg_scale.train(tmp_path / "store", task="regress", metric="accuracy")

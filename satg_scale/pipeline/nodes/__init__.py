@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.training_questions import refuse_if_open
 from satg_scale.engine import Cost, Workspace
 from satg_scale.graph import Dataset, LabelHistory, ProblemSize, VisibleLabels
 from satg_scale.graph.examples import wanted_examples
@@ -36,6 +37,7 @@ class LabelledNodes(NodeExamples):
     def check_training(
         self, workspace: Workspace, dataset: Dataset, settings: Settings
     ) -> tuple[Dataset, np.ndarray]:
+        refuse_if_open(dataset.metadata.for_training, settings)
         dataset = for_task(workspace, dataset, label_format(settings))
         codes = choose_split(dataset, settings)
         counts = count_split(dataset, codes)

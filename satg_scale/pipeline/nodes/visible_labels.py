@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.base import Labels
 from satg_scale.data.records import EdgeSchema, label_delay
 from satg_scale.data.times import is_far, is_known, show_time
 from satg_scale.engine import Budget, Workspace
@@ -78,7 +77,7 @@ def _read_new(
     ]
     options = replace(settings.tables, **{name: from_toml[name] for name in unset})
     ids, labels, where, warnings = read_new_labels(
-        table, options, model.head.task.label_format, schema
+        table, options, model.head.task.label_format, model.recipe.classes, schema
     )
     rows = dataset.ids.search(ids)
     if len(unknown := np.flatnonzero(rows < 0)):
@@ -88,7 +87,7 @@ def _read_new(
         if options.unknown_ids == "refuse" and not period:
             raise InputError(f"{where} has {problem}. Pass --unknown-ids drop to drop them.")
         warnings.append(f"{where}: dropped {problem}")
-    history = LabelHistory.of(_in_trained_order(labels, model.recipe.classes, where), rows)
+    history = LabelHistory.of(labels, rows)
     if schema and period and dataset.metadata.timed:
         warnings += _unused_labels(history, schema, period["now"], where)
     return history, warnings
@@ -112,26 +111,3 @@ def _unused_labels(history: LabelHistory, schema: EdgeSchema, now: float, where:
             f"at {show_time(now, clock)}. --as-of sets that time."
         ]
     return []
-
-
-def _in_trained_order(labels: Labels, classes: list[Any], where: str) -> Labels:
-    """Renumber the labels by the model's classes."""
-    if labels.task == "regress":
-        return labels
-    numbers = {_as_text(name): number for number, name in enumerate(classes)}
-    names = list(map(_as_text, labels.classes))
-    if unknown := [name for name in names if name not in numbers]:
-        raise InputError(
-            f"{where} has labels that the model was not trained on, such as {unknown[0]!r}. Leave "
-            "those rows out, or train again."
-        )
-    order = [numbers[name] for name in names]
-    if labels.values is None:
-        return replace(labels, codes=np.array([*order, -1], np.int32)[labels.codes])
-    values = np.zeros((len(labels.codes), len(classes)), np.float16)
-    values[:, order] = labels.values
-    return replace(labels, values=values)
-
-
-def _as_text(name: Any) -> str:
-    return str(name).lower() if isinstance(name, bool) else str(name)

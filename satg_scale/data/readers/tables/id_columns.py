@@ -123,15 +123,6 @@ def refuse_blank(ids: IdColumn) -> None:
         )
 
 
-def warn_of_totals(nodes: IdColumn, summary: Summary) -> None:
-    """Warn of a spreadsheet's last row, which would pass for a node."""
-    count, examples = nodes.view.db.sample(
-        "SELECT id FROM node WHERE lower(id) IN ('total', 'totals', 'grand total', 'sum')"
-    )
-    if count:
-        summary.warn(f"{nodes.view.name} has a node {examples}. If it is a row of sums, remove it.")
-
-
 def _refuse_repeats(view: SqlTable) -> None:
     count, examples = view.db.sample("SELECT id FROM listed GROUP BY id HAVING count(*) > 1")
     if count:

@@ -1,5 +1,6 @@
 """Finding the label, time and split columns of the labelled type, and joining them to its nodes."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +14,13 @@ from satg_scale.data.readers.tables.cell_sql import plain_cell
 from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.id_columns import IdColumn, refuse_blank
 from satg_scale.data.readers.tables.names import by_position, places, position
+from satg_scale.data.readers.tables.split_columns import mask_columns, split_like_columns
 from satg_scale.data.readers.tables.times import TimeColumn
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import folded, listed
+from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
-_MASKS = {"train_mask": "train", "val_mask": "valid", "test_mask": "test"}
 _BATCH_CELLS = 2**20
 
 
@@ -32,18 +33,13 @@ def reserved_columns(names: Sequence[str], options: TableOptions, apart: bool) -
         wanted.append(options.label_time_column)
     if apart:  # a position means a column of that table
         wanted = [name for name in wanted if position(name) is None]
-    if "train_mask" in found:
-        wanted += _MASKS
-    return {found[folded(name)] for name in wanted if folded(name) in found}
+    named = {found[folded(name)] for name in wanted if folded(name) in found}
+    return named | set(mask_columns(names).values())
 
 
 def is_category(options: TableOptions) -> bool:
     """Return whether the user has stated that the labels are classes, whatever they look like."""
     return folded(f"{options.label_column or 'label'}=category") in map(folded, options.column_type)
-
-
-def follows_masks(options: TableOptions) -> bool:
-    return not options.split_column and "train_mask" not in map(folded, options.exclude)
 
 
 @dataclass(frozen=True)
@@ -96,7 +92,7 @@ class LabelColumns:
         view = ids.view
         if self.apart:
             self._check_ids(self.apart, summary)
-            self._warn_of_unused(self.apart, summary)
+            self._note_unused(self.apart, summary)
         cells = [plain_cell(view, i) for i in self.columns]
         first = self.columns[0]
         if view.types[first].endswith("]"):
@@ -115,30 +111,84 @@ class LabelColumns:
             raise InputError(f"{view.name} has no row with a node's id and a time.")
         return table
 
+    @cached_property
+    def split_like(self) -> dict[str, dict[int, list[str]]]:
+        """Return each holder's columns that seem to hold a split, by the holder's name in SQL."""
+        found = {}
+        for ids in self.holders:
+            labels = self.columns if ids is self.holders[0] else []
+            found[ids.view.sql] = split_like_columns(ids.view, {ids.column, *labels})
+        return found
+
     def splits(self, scratch: Path, given: str | None, summary: Summary) -> list[DataTable]:
         """Return the split in these tables, if any. It need not be here if --split is `given`."""
-        options, holders = self.options, self.holders
+        name, holders = self.options.split_column, self.holders
+        if not name:
+            return self._unnamed_split(scratch, summary)
         if self.time:
-            if options.split_column:
-                raise InputError(
-                    "Labels that have times are split by time: leave out --split-column."
-                )
-            return []
-        found = []
-        name = options.split_column or "split"
+            raise InputError("Labels that have times are split by time: leave out --split-column.")
         with_split = [ids for ids in holders if ids.view.find(name) is not None]
-        if options.split_column and (with_split or given is None):
-            ids = (with_split or holders)[0]
-            found.append(self.split_column(ids, ids.view.require(name, "--split-column"), scratch))
-        elif with_split:
-            summary.warn("The column 'split' is not used. To follow it, pass --split-column split.")
-        masked = next((ids for ids in holders if ids.view.find("train_mask") is not None), None)
-        if masked and follows_masks(options):
-            found.append(self.masks(masked, scratch))
-            summary.note(f"The masks in {masked.view.name} are the data's own split")
-        elif masked:
-            summary.warn(f"The masks in {masked.view.name} are not used as the split.")
-        return found
+        if given is not None and not with_split:
+            return []
+        ids = (with_split or holders)[0]
+        return [self.split_column(ids, ids.view.require(name, "--split-column"), scratch)]
+
+    def _unnamed_split(self, scratch: Path, summary: Summary) -> list[DataTable]:
+        """Follow the masks, or else the one column that says train, valid and test."""
+        columns: dict[str, tuple[IdColumn, int, list[str]]] = {}
+        for ids in self.holders:
+            view, excluded = ids.view, excluded_columns(ids.view, self.options)
+            masks = mask_columns(view.names)
+            if masks and excluded.isdisjoint(masks.values()):
+                return self._follow_masks(ids, masks, scratch, summary)
+            for column, others in self.split_like[view.sql].items():
+                if column not in excluded:
+                    columns.setdefault(view.names[column], (ids, column, others))
+        if not columns:
+            return []
+        clear = [name for name, (_, _, others) in columns.items() if not others]
+        name = (clear or list(columns))[0]
+        ids, column, others = columns[name]
+        subject = f"{ids.view.name}: the column {shown(name)}"
+        if others or self.time:
+            fault = f"holds {listed(others)}, and not just train, valid and test"
+            self._ask_about_split(f"{subject} {fault}", name, summary)
+        elif clear[1:]:
+            summary.ask_before_training(
+                f"The columns {listed(clear)} each hold a split. Name the one to follow, as in "
+                f"--split-column {shlex.quote(name)}, or pass --split 0.6,0.2,0.2 to ignore them.",
+                unless="split",
+            )
+        else:
+            summary.note(f"{subject} is the data's own split, unless --split is given")
+            return [self.split_column(ids, column, scratch)]
+        return []
+
+    def _follow_masks(
+        self, ids: IdColumn, masks: dict[str, int], scratch: Path, summary: Summary
+    ) -> list[DataTable]:
+        names = [ids.view.names[column] for column in masks.values()]
+        if self.time or "train" not in masks or folded(names[-1]) == "is_train":
+            fault = f"{ids.view.name}: {listed(names)} gives only a part of a split"
+            self._ask_about_split(fault, names[0], summary)
+            return []
+        summary.note(f"The masks in {ids.view.name} are the data's own split")
+        return [self.masks(ids, scratch)]
+
+    def _ask_about_split(self, fault: str, name: str, summary: Summary) -> None:
+        """Ask about a column that seems to hold a split, and cannot be followed."""
+        leave_out = f"--exclude {shlex.quote(name)}"
+        if self.time:
+            question = (
+                f"The column {shown(name)} holds a split, but labels that have times are split by "
+                f"time. Give its boundaries as --split time:T1,T2, or pass {leave_out}."
+            )
+        else:
+            question = (
+                f"{fault}. To follow it, write train, valid or test in one column. For a random "
+                f"split, pass --split 0.6,0.2,0.2 or {leave_out}."
+            )
+        summary.ask_before_training(question, unless="split")
 
     def split_column(self, ids: IdColumn, column: int, scratch: Path) -> DataTable:
         words = DataColumn("split", ids.view.names[column], pa.string(), "split")
@@ -146,10 +196,9 @@ class LabelColumns:
 
     def masks(self, ids: IdColumn, scratch: Path) -> DataTable:
         view, cells, columns = ids.view, [], []
-        for name, part in _MASKS.items():
-            if (column := view.find(name)) is not None:
-                cells.append(f"{view.text(column)} AS {part}")
-                columns.append(DataColumn(part, view.names[column], pa.string(), "mask"))
+        for part, column in mask_columns(view.names).items():
+            cells.append(f"{view.text(column)} AS {part}")
+            columns.append(DataColumn(part, view.names[column], pa.string(), "mask"))
         return self._joined(ids, cells, columns, scratch / "split")
 
     def _joined(
@@ -193,15 +242,16 @@ class LabelColumns:
         if count:
             summary.warn(f"{apart.view.name}: dropped {report}")
 
-    def _warn_of_unused(self, apart: IdColumn, summary: Summary) -> None:
+    def _note_unused(self, apart: IdColumn, summary: Summary) -> None:
         view = apart.view
-        splits = map(view.find, [self.options.split_column or "split", *_MASKS])
+        splits: list[int | None] = [*mask_columns(view.names).values(), *self.split_like[view.sql]]
+        splits += [view.find(self.options.split_column or "split")]
         used = {apart.column, *self.columns, *splits, self.time and self.time.column}
         used |= excluded_columns(view, self.options)
         unused = [i for i, name in enumerate(view.names) if name and i not in used]
         if not unused or (self.nodes and self.nodes.view.name == view.name):
             return
-        summary.warn(
+        summary.note(
             f"{view.name}: columns not used: {listed([view.names[i] for i in unused])}. Features "
-            "go in the node table."
+            "go in the node table"
         )

@@ -18,6 +18,7 @@ from satg_scale.data.readers.tables.label_columns import LabelColumns, reserved_
 from satg_scale.data.readers.tables.node_columns import copy_features
 from satg_scale.data.readers.tables.specs import NodeSpec, TableSpecs
 from satg_scale.data.readers.tables.time_range import cut_edges
+from satg_scale.data.readers.tables.totals import ask_about_totals
 from satg_scale.data.readers.tables.unnamed_times import ask_about_times, unnamed_edge_times
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
@@ -77,7 +78,7 @@ class Loader:
                 splits = label_columns.splits(self.scratch, self.settings.train.split, summary)
                 if not labels and self.settings.train.task not in ("link", "cluster"):
                     summary.note("No labels: name their column with --label-column")
-            features.append(self._features(spec, ids[spec.name], label_columns is not None))
+            features.append(self._features(spec, ids[spec.name], label_columns))
             self.db.run(f"ALTER TABLE node RENAME TO {self.nodes[spec.name].sql}; DROP TABLE added")
         return Database(
             name=specs.name,
@@ -140,10 +141,12 @@ class Loader:
         self.nodes[spec.name] = NodeRows(spec.name, f"node{len(self.nodes)}", ids, id_type)
         if twins := check_twins(db, next(filter(None, [*others, ids])).view.name):
             summary.warn(twins)
-        if ids:
-            id_columns.warn_of_totals(ids, summary)
         if self.sampling:  # the first rows of one table name other nodes than those of another
             return
+        if not self.saved:
+            all_ends = [end for edges in self.edges for end in edges.ends_of(spec.name)]
+            for table in filter(None, [ids, apart]):
+                ask_about_totals(table, all_ends, summary)
         if ids and db.count("added"):
             added, examples = db.sample("FROM added")
             cause = likely_cause(ids.view, ids.column, mentioned(others), "added")
@@ -159,7 +162,9 @@ class Loader:
                     f"Labelled nodes with no edge early enough: {lone:,}, such as {examples}"
                 )
 
-    def _features(self, spec: NodeSpec, ids: IdColumn | None, labelled: bool) -> DataTable:
+    def _features(
+        self, spec: NodeSpec, ids: IdColumn | None, labels: LabelColumns | None
+    ) -> DataTable:
         where = ids.view.name if ids else self.specs.name
         table = DataTable(
             name=spec.name,
@@ -171,8 +176,10 @@ class Loader:
         if not ids:
             return table
         reserved = set()
-        if labelled or self.saved:
+        if labels or self.saved:
             reserved = reserved_columns(ids.view.names, spec.options, spec.labels is not None)
+        if labels:
+            reserved.update(labels.split_like[ids.view.sql])
         trained = None
         if self.saved and self.saved.encoders is not None:
             trained = [e["column"] for e in self.saved.encoders if e.get("node_type") == spec.name]

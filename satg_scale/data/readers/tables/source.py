@@ -11,7 +11,6 @@ from satg_scale.data.encoders.text_model import folder_stamp
 from satg_scale.data.readers.tables import id_columns
 from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.readers.tables.label_columns import (
-    follows_masks,
     is_category,
     reserved_columns,
 )
@@ -98,7 +97,7 @@ class TableSource(DatabaseSource):
             found += [sorted(reserved_columns(names, options, nodes.labels is not None)), models]
         if part == "labels":
             needs_column = bool(options.split_column) and self.settings.train.split is None
-            found.append([is_category(options), follows_masks(options), needs_column])
+            found.append([is_category(options), options.exclude, needs_column])
         return found
 
     def _name(self) -> str:

@@ -1,5 +1,6 @@
 """A table of labels or a split by itself, as `predict --labels` and `--split` take them."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,19 @@ import pyarrow as pa
 from satg_scale.data.base import Labels
 from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB, open_duckdb
+from satg_scale.data.encoders.cells import BOOLEANS
 from satg_scale.data.labels import read_labels
 from satg_scale.data.placement import Placement
 from satg_scale.data.readers.tables import id_columns
 from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.readers.tables.label_columns import LabelColumns
 from satg_scale.data.readers.tables.names import by_position
+from satg_scale.data.readers.tables.split_columns import mask_columns, split_like_columns
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.splits import read_split
 from satg_scale.data.summary import Summary
 from satg_scale.data.times import CLOCKS
+from satg_scale.data.variants import canonical
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -26,9 +30,11 @@ _MEMORY = 2**30
 
 
 def read_new_labels(
-    given: Any, options: TableOptions, task: str, edge_schema: EdgeSchema | None
+    given: Any, options: TableOptions, task: str, classes: list[Any], edge_schema: EdgeSchema | None
 ) -> tuple[pa.Array, Labels, str, list[str]]:
-    """Return the table's ids as text, their labels, its name, and any warnings."""
+    """Return the table's ids as text, their labels among the `classes`, its name and warnings."""
+    if task != "regress":
+        options = replace(options, keep_class=(*options.keep_class, *map(_as_text, classes)))
     table, summary = InputTable.of("labels", given), Summary()
     if not edge_schema or edge_schema["delay"] is None:
         options = replace(options, label_time_column=None, label_delay=None)
@@ -49,7 +55,43 @@ def read_new_labels(
         labels = read_labels(
             _placement(db, found, columns.time.clock if columns.time else None), task, summary
         )
-        return _ids(db), labels, table.name, summary.warnings
+        return (
+            _ids(db),
+            _in_trained_order(labels, classes, table.name),
+            table.name,
+            summary.warnings,
+        )
+
+
+def _in_trained_order(labels: Labels, classes: list[Any], where: str) -> Labels:
+    """Renumber the labels by the model's classes, which they may spell in other ways."""
+    if labels.task == "regress":
+        return labels
+    trained = list(map(_as_text, classes))
+    exact = {name: number for number, name in enumerate(trained)}
+    meanings = Counter(map(_meaning, trained))
+    alike = {_meaning(name): exact[name] for name in trained if meanings[_meaning(name)] == 1}
+    names = list(map(_as_text, labels.classes))
+    order = [exact.get(name, alike.get(_meaning(name), -1)) for name in names]
+    if -1 in order:
+        raise InputError(
+            f"{where} has labels that the model was not trained on, such as "
+            f"{names[order.index(-1)]!r}. Leave those rows out, or train again."
+        )
+    if labels.values is None:
+        return replace(labels, codes=np.array([*order, -1], np.int32)[labels.codes])
+    values = np.zeros((len(labels.codes), len(classes)), np.float16)
+    for column, number in enumerate(order):
+        values[:, number] = np.maximum(values[:, number], labels.values[:, column])
+    return replace(labels, values=values)
+
+
+def _as_text(name: Any) -> str:
+    return str(name).lower() if isinstance(name, bool) else str(name)
+
+
+def _meaning(name: str) -> str | float:
+    return BOOLEANS.get(canonical(name), canonical(name))
 
 
 def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndarray]:
@@ -60,8 +102,11 @@ def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndar
         id_columns.number_nodes(db, ids, [])
         view, columns = ids.view, LabelColumns(None, options, None, ids)
         name = options.split_column or "split"
-        if view.find(name) is None and view.find("train_mask") is not None:
+        unnamed = [] if options.split_column else [*split_like_columns(view, {ids.column})]
+        if view.find(name) is None and "train" in mask_columns(view.names):
             split = columns.masks(ids, db.folder)
+        elif view.find(name) is None and len(unnamed) == 1:
+            split = columns.split_column(ids, unnamed[0], db.folder)
         elif view.find(name) is None and list(view.names) == [*by_position(2)]:
             split = columns.split_column(ids, 1 - ids.column, db.folder)
         else:

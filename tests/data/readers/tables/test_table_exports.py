@@ -221,8 +221,8 @@ def test_a_column_with_one_reading_keeps_it_for_later_tables(read, cells, values
 @pytest.mark.parametrize("cells", [["null", "alt", "null"], ["none", "1", "none"]])
 def test_a_class_that_looks_missing(read, cells):
     nodes, word = column("label", cells), cells[0]
-    warnings = read(nodes=nodes).warnings
-    assert f"'{word}' on 2 rows" in warnings and f"--keep-class={word}" in warnings
+    notes = read(nodes=nodes).notes
+    assert f"'{word}' on 2 rows" in notes and f"--keep-class={word}" in notes
     graph = read(nodes=nodes, keep_class=(word,))
     assert (graph.labels, graph.warnings) == (cells, "")
 

@@ -153,8 +153,9 @@ def test_a_fault_far_into_a_file_is_named_too(read):
         read("source,target\n" + f"a1,{'b2':>90}\n" * 100_000 + "a1\n", NODES)
 
 
-def test_a_row_of_sums_draws_a_warning(read):
-    assert "node 'Total'" in read(EDGES, NODES + "Total,0.5,,\n").warnings
+def test_a_row_named_total_is_refused(read):
+    with pytest.raises(InputError, match="node 'Total' has no edge"):
+        read(EDGES, NODES + "Total,0.5,,\n")
 
 
 def test_a_quoted_cell_may_end_in_a_line_break(read):
