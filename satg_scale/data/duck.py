@@ -125,6 +125,17 @@ def parquet(path: Path) -> str:
     return f"read_parquet({pattern(str(path))}, hive_partitioning = false)"
 
 
+def read_csv(paths: list[Path], width: int, separator: str, arguments: str) -> str:
+    """Return the SQL that splits text files into the columns c0, c1 and so on."""
+    files = ", ".join(pattern(str(path)) for path in paths)
+    columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
+    return (
+        f"read_csv([{files}], columns = {{{columns}}}, delim = {literal(separator)}, {arguments}, "
+        "new_line = '\\n', header = false, auto_detect = false, hive_partitioning = false, "
+        f"max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES})"
+    )
+
+
 def pattern(path: str) -> str:
     """Return a path as a literal for DuckDB's readers, which would expand wildcards."""
     return literal(re.sub(r"[*?\[]", r"[\g<0>]", path))
@@ -142,9 +153,13 @@ def _explain(message: str, origins: dict[str, str], subject: str) -> str:
             "and quote any cell that holds the separator."
         )
     elif "unterminated quote" in message:
-        cause = 'has a quote that is not closed. Inside a quoted cell, write a quote as "".'
+        cause = (
+            'has a quote that is not closed. Inside a quoted cell, write a quote as "". If quotes '
+            "are ordinary text, pass --no-quotes."
+        )
     else:
         cause = (
-            f"starts a row of over {MAX_ROW_BYTES // 2**20} MiB. Shorten it, or close its quote."
+            f"starts a row of over {MAX_ROW_BYTES // 2**20} MiB. Shorten it, or close its quote. "
+            "If quotes are ordinary text, pass --no-quotes."
         )
     return f"{name}: line {line[1]} {cause}"

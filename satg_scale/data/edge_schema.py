@@ -36,7 +36,7 @@ _SAMPLE = 2**18  # edges, about, that the encoders of a larger table are fitted 
 _MOST_TYPE_VALUES = 10_000
 _LABEL_OPTIONS = (
     *("id_column", "label_column", "label_time_column", "missing_value", "keep_class"),
-    *("separator", "text_encoding", "decimal", "date_format", "unknown_ids"),
+    *("separator", "quotes", "text_encoding", "decimal", "date_format", "unknown_ids"),
 )
 
 

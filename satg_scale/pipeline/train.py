@@ -26,7 +26,7 @@ from satg_scale.store.output import output_url, store_settings
 from satg_scale.store.ownership import PREDICTIONS
 from satg_scale.tasks import Clustering
 
-_SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding")
+_SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding", "quotes")
 
 
 def run(source: Source, out: Any, settings: Settings, progress: Progress) -> dict[str, Any]:

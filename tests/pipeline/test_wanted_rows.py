@@ -143,9 +143,11 @@ def test_the_ids_may_be_a_table_or_an_array(tmp_path, name):
 
 def test_no_line_of_a_list_is_lost(tmp_path):
     ids = ["#tag", "Ray, Bob", "a|1", "id", "007"]
-    (tmp_path / "ids.txt").write_text("\r\n".join(["ID", *ids, ""]), encoding="utf-8-sig")
+    (tmp_path / "ids.txt").write_text(
+        "\r\n".join(["```", "ID", *ids, "```", ""]), encoding="utf-8-sig"
+    )
     assert read_ids(str(tmp_path / "ids.txt"), TableOptions()).to_pylist() == ids
-    for text, message in (("n1\nn2\nid\nn3\n", "skipped lines"), ("id\n", "lists no id")):
+    for text, message in (("n1\nn2\nid\nn3\n", "like a row of data"), ("id\n", "lists no id")):
         (tmp_path / "ids.csv").write_text(text)
         with pytest.raises(InputError, match=message):
             read_ids(str(tmp_path / "ids.csv"), TableOptions())

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from satg_scale.data.inputs import PACKED, unpacked
 from satg_scale.errors import InputError
+from satg_scale.store.parquet import owned_copy
 
 EMPTY, TEXT, PARQUET = "empty", "text", "Parquet"
 MATRIX_MARKET, _NUMPY, _ARROW, _ORC, _JSON = "Matrix Market", "NumPy", "Arrow", "ORC", "JSON lines"
@@ -78,7 +79,7 @@ def load(url: str, kind: str, role: str, both_ways: bool = False) -> pa.Table:
             f"{url} is a {kind} file, which has no ids and is read only as --edges. {_ARRAYS}"
         )
     with unpacked(url) as file:
-        data = pa.BufferReader(file.read())
+        data = owned_copy(file.read())
         if kind == MATRIX_MARKET:
             return _matrix_market(url, data, both_ways)
         if kind == _NUMPY:

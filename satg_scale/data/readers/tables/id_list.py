@@ -1,5 +1,6 @@
 """A file that lists nodes: a .txt with one id a line, a table with the id column, or an .npy."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from satg_scale.data.duck import open_duckdb
 from satg_scale.data.inputs import absolute, reading
-from satg_scale.data.readers.tables import id_columns, text
+from satg_scale.data.readers.tables import id_columns, lines
 from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.wording import folded
 from satg_scale.errors import InputError
@@ -38,8 +39,9 @@ def _read_array(url: str, _: TableOptions) -> pa.Array:
 
 def _read_lines(url: str, options: TableOptions) -> pa.Array:
     """Nothing is a separator or a comment here. The first line may name the id column."""
-    with text.decoded(url, options.text_encoding) as file:
-        ids = [name for line in file if (name := line.lstrip("\ufeff").strip())]
+    with lines.decoded(url, options.text_encoding) as file:
+        stripped = (line.lstrip("\ufeff").strip() for line in file)
+        ids = [name for name in stripped if name and not re.fullmatch(lines.FENCE, name)]
     if ids and folded(ids[0]) == folded(options.id_column or "id"):
         del ids[0]
     return pa.array(ids, pa.string())
@@ -49,8 +51,8 @@ def _read_table(url: str, options: TableOptions) -> pa.Array:
     table = InputTable.of("ids", url)
     with open_duckdb(None, _MEMORY, table.name) as db:
         view = table.attach(db, replace(id_columns.expected_ids(options), headless=True), options)
-        if view.warnings and len(view.names) == 1:  # a skipped title could as well be an id
-            raise InputError(f"{view.warnings[0]}. List the ids in a .txt file, one a line.")
+        if view.questions:
+            raise InputError(view.questions[0])
         ids = (
             id_columns.IdColumn(view, 0)
             if len(view.names) == 1

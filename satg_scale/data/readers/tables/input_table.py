@@ -13,10 +13,9 @@ from urllib.parse import unquote
 
 import fsspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 import xxhash
 
-from satg_scale.data.duck import DuckDB, literal, pattern
+from satg_scale.data.duck import DuckDB, literal, open_duckdb, pattern
 from satg_scale.data.inputs import absolute, fingerprint_files, reading, size_of, unpacked
 from satg_scale.data.readers.tables import formats, text
 from satg_scale.data.readers.tables.names import Expected
@@ -26,6 +25,7 @@ from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
+from satg_scale.store.parquet import RowGroups
 
 MAX_COLUMNS = 10_000
 HEAD_BYTES = 2**25  # about, in the first rows of a large table
@@ -92,7 +92,8 @@ class InputTable:
         if kind == formats.PARQUET:
             return _schema(files[0]).names
         if kind == formats.TEXT:
-            return text.read_headers(files, expected, options)[files[0]].names
+            with open_duckdb(None, 0, self.name) as db:
+                return text.read_headers(db, files, expected, options)[files[0]].names
         return formats.load(files[0], kind, self._content).column_names
 
     def is_large(self) -> bool:
@@ -198,7 +199,7 @@ class InputTable:
     def _text(
         self, db: DuckDB, files: list[str], expected: Expected, options: TableOptions
     ) -> SqlTable:
-        headers, above = text.read_headers(files, expected, options), self._keys_above()
+        headers, above = text.read_headers(db, files, expected, options), self._keys_above()
         constants = {}
         for url, header in headers.items():
             written = set(map(folded, header.names))
@@ -232,7 +233,7 @@ def _partition_value(text: str) -> str:
 
 def _schema(url: str) -> pa.Schema:
     with reading(url) as file:
-        return pq.read_schema(file)
+        return RowGroups(file).schema
 
 
 def _check_names(role: str, parts: Mapping[str, Sequence[str]]) -> None:

@@ -25,7 +25,7 @@ from satg_scale.errors import InputError
 # The options that each part depends on. Those of the nodes decide which nodes there are.
 _OF_NODES = (
     *("id_column", "unknown_ids", "text_encoding", "separator", "source_column", "target_column"),
-    *("edge_header", "time_column", "as_of", "date_format"),
+    *("quotes", "edge_header", "time_column", "as_of", "date_format"),
 )
 _OF_CELLS = ("column_type", "missing_value", "decimal")
 _OPTIONS = {

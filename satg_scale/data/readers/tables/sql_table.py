@@ -26,6 +26,7 @@ class SqlTable:
     share: float = 1.0  # of the table's rows, if it holds only the first
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    questions: list[str] = field(default_factory=list)
 
     @cached_property
     def _places(self) -> dict[str, int]:
