@@ -87,6 +87,8 @@ class Metadata:
     link_split: str | None = None  # the folder of a split of the edges that came with them
     given_pairs: int = 0  # the links and negatives that it lists
     unlisted_types: list[str | None] = field(default_factory=list)  # see DataTable.listed
+    # Where a saved schema was followed: "node" or "edge", and the name, of each column of blanks.
+    blank_columns: list[list[str]] = field(default_factory=list)
 
     @property
     def timed(self) -> bool:

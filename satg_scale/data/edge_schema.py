@@ -69,7 +69,7 @@ def fit_edge_schema(
         labels={},
     )
     for table in tables:
-        encoders, scales, centres = _fit_columns(table, before, scratch, memory)
+        encoders, scales, centres = _fit_columns(table, before, scratch, memory, summary)
         edge_schema["tables"][str(table.name)] = {
             "uses": _uses(table),
             "ends": _ends(table),
@@ -231,7 +231,7 @@ def _fit_types(
 
 
 def _fit_columns(
-    table: DataTable, before: float, scratch: Path, memory: int
+    table: DataTable, before: float, scratch: Path, memory: int, summary: Summary
 ) -> tuple[list[Encoder], list[float], list[float]]:
     """Return the encoders, what each encoded value is divided by, and its mean after that."""
     if not (columns := table.having("feature", "weight")):
@@ -242,10 +242,10 @@ def _fit_columns(
         return iter(sample.to_batches())
 
     with open_duckdb(scratch, memory, table.where) as db:
-        encoders = fit_encoders(db, replace(table, streams=[stream]), columns, allow_text=False)
+        encoders = fit_encoders(db, replace(table, streams=[stream]), columns, summary)
     scales, centres = list[float](), list[float]()
     for column, encoder in zip(columns, encoders, strict=True):
-        if encoder["type"] == "category" or width(encoder) > MAX_EDGE_COLUMNS:
+        if "values" in encoder or width(encoder) > MAX_EDGE_COLUMNS:
             scales += [1.0] * width(encoder)
             centres += [0.0] * width(encoder)
             continue

@@ -1,30 +1,30 @@
 """Turning a node table's columns into features, by fitted or saved encoders."""
 
-import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from satg_scale.data import streams
 from satg_scale.data.base import ArrayStream, CellStream, Schema
 from satg_scale.data.database import ROW, Database, DataColumn, DataTable
 from satg_scale.data.duck import open_duckdb
 from satg_scale.data.encoders import centring
-from satg_scale.data.encoders.cells import NUMBER
 from satg_scale.data.encoders.columns import MEND_SAVED, MEND_UNFITTED, ColumnReader
-from satg_scale.data.encoders.encode import Encoder, describe, width
+from satg_scale.data.encoders.encode import Encoder, describe, value_places, width
 from satg_scale.data.encoders.fit import fit_encoders
 from satg_scale.data.encoders.row_sorter import RowSorter
+from satg_scale.data.encoders.tags import tags_in
 from satg_scale.data.encoders.text import set_text_aside, with_model_found
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
 
-_FEW_NUMBERS = 20
+_FIRST_CELLS = 16  # These nearly always show that a column is not blank.
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,17 @@ def check_matrices(database: Database, saved: Schema) -> None:
 
 
 def encode_nodes(
-    table: DataTable, saved: Schema | None, path: Path, memory: int, summary: Summary
+    table: DataTable,
+    saved: Schema | None,
+    parts: Callable[[DataTable], np.ndarray],
+    path: Path,
+    memory: int,
+    summary: Summary,
 ) -> NodeFeatures:
-    """Fit encoders, unless they are `saved`. Scratch files get names that start with `path`."""
+    """Fit encoders, unless they are `saved`, by the nodes' `parts` in training.
+
+    Scratch files get names that start with `path`.
+    """
     encoders = None
     if saved and saved.encoders is not None:
         encoders = [each for each in saved.encoders if each.get("node_type") == table.name]
@@ -73,8 +81,9 @@ def encode_nodes(
     trained = encoders is not None
     with open_duckdb(path.parent, memory, table.where) as db:
         if encoders is None:
-            encoders = fit_encoders(db, table, table.columns, allow_text=True)
-            _warn_of_doubtful(table, encoders, summary)
+            rows = np.concatenate([np.empty(0, np.int32), *table.cells(ROW)])
+            encoders = fit_encoders(db, table, table.columns, summary, parts(table)[rows])
+            _note_scattered(encoders, summary)
         else:
             encoders = [with_model_found(each, table.options.text_model) for each in encoders]
         by_column = dict(zip(table.columns, encoders, strict=True))
@@ -90,9 +99,32 @@ def encode_nodes(
             if "model" in encoder:
                 cells = set_text_aside(db, table, column, encoder, path)
                 texts[table.name, encoder["column"]] = cells
-            if trained and encoder["type"] == "category":
+            if trained and "values" in encoder:
                 _count_unseen(reader, column, encoder, summary)
     return NodeFeatures(table, [_of_type(each, table) for each in encoders], sorter.read, texts)
+
+
+def blank_columns(database: Database) -> list[list[str]]:
+    """Return "node" or "edge", and the name, of each column that has rows but no value."""
+    found = []
+    for table in database.tables:
+        kind = "edge" if table.references else "node"
+        is_qualified = len(database.edge_tables) > 1 if table.references else database.typed
+        prefix = f"{table.name}." if is_qualified else ""
+        for column in table.having("feature"):
+            if table.rows and _is_blank(ColumnReader(table), column):
+                found.append([kind, prefix + column.name])
+    return found
+
+
+def _is_blank(reader: ColumnReader, column: DataColumn) -> bool:
+    for chunk in reader.chunks(column):
+        for cells in (chunk[:_FIRST_CELLS], chunk):
+            if not pa.types.is_nested(cells.type):
+                cells = reader.parser.text(cells)
+            if cells.null_count < len(cells):
+                return False
+    return True
 
 
 def _of_matrix(table: DataTable, saved: list[Encoder] | None) -> NodeFeatures:
@@ -115,28 +147,12 @@ def _widths(types: dict[str | None, int]) -> str:
     return ", ".join(f"{name!r} ({count:,} features)" for name, count in types.items())
 
 
-def _warn_of_doubtful(table: DataTable, encoders: list[Encoder], summary: Summary) -> None:
-    # Leading zeros, or a word that means "missing", make a category of what may be amounts.
-    numeric = [
-        encoder["column"]
-        for column, encoder in zip(table.columns, encoders, strict=True)
-        if not column.stated and _count_numbers(encoder.get("values", ())) > _FEW_NUMBERS
-    ]
-    if numeric:
-        summary.warn(
-            f"Columns read as categories, though they hold many numbers: {listed(numeric)}. Say "
-            "which is meant with --column-type C=category or C=number, and --missing-value."
-        )
+def _note_scattered(encoders: list[Encoder], summary: Summary) -> None:
     if scattered := [each["column"] for each in encoders if each.get("other_share", 0) > 0.9]:
-        summary.warn(
+        summary.note(
             f"Columns whose values are nearly all distinct, so that they add little: "
-            f"{listed(scattered)}. Leave them out with --exclude, or read their words with "
-            "--column-type C=text."
+            f"{listed(scattered)} (--column-type C=text reads their words)"
         )
-
-
-def _count_numbers(values: list[str]) -> int:
-    return sum(bool(re.match(NUMBER, value)) for value in values)
 
 
 def _describe_columns(
@@ -153,17 +169,20 @@ def _describe_columns(
     for how, names in alike.items():
         summary.note(f"{'Columns' if len(names) > 1 else 'Column'} {listed(names, 20)}: {how}")
     if empty := [each["column"] for column, each in encoders.items() if missing[column] == rows]:
-        summary.warn(f"Columns with no value at all: {listed(empty)}")
+        summary.note(f"Columns with no value at all: {listed(empty)}")
 
 
 def _count_unseen(
     reader: ColumnReader, column: DataColumn, encoder: Encoder, summary: Summary
 ) -> None:
     """Report the values of a category that its saved encoder does not list."""
-    known = pa.array(encoder["values"], pa.string())
     count, examples = 0, list[str]()
-    for text in map(reader.parser.text, reader.chunks(column)):
-        unseen = text.filter(pc.invert(pc.is_in(text, known))).drop_null()
+    for chunk in reader.chunks(column):
+        if encoder["type"] == "tags":
+            text = tags_in(reader.parser, chunk, encoder["separators"])[1]
+        else:
+            text = reader.parser.text(chunk)
+        unseen = text.filter(value_places(encoder, text) == len(encoder["values"])).drop_null()
         count += len(unseen)
         examples = sorted({*examples, *unseen.unique().sort()[:3].to_pylist()})[:3]
     if not count:

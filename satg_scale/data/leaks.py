@@ -1,56 +1,161 @@
-"""Finding a column that gives the label away."""
+"""Finding the columns that give the label away.
 
-from collections.abc import Iterable
+The labelled nodes are sorted by a column. If neighbours in that order seldom differ in their label,
+the column all but decides it. That catches a copy, a renaming and a threshold on a number alike,
+and fits nothing that a column of distinct values could fool. The answer only decides whether to
+refuse, so reading held-out labels here changes no score.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from satg_scale.data.base import UNLABELLED
-from satg_scale.data.encoders.encode import Encoder, width
+from satg_scale.data.base import UNLABELLED, Labels
+from satg_scale.data.encoders.encode import Encoder, full_name, is_named, width
+from satg_scale.data.features import NodeFeatures
+from satg_scale.data.summary import Summary
+from satg_scale.data.wording import argument, shown
 
-_SAMPLE_CELLS = 2**22
-_LEAST_CHANGES = 20  # with fewer expected, luck would raise false alarms
+# The limits are shares of the disagreement between neighbours that a random order gives.
+_MEASURE_LIMIT = 0.15  # It is that of an accuracy of 96% on two classes, or an R2 of 0.98.
+_COPY_LIMIT = 0.35  # A column with about a value for each class is a copy from about 92%.
+_LEAST_BY_CHANCE = 20  # With less disagreement to expect, luck would raise false alarms.
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 20_000
+_MOST_BOOST = 5  # A rare class is oversampled this much, so that false positives still count.
+_LEAST_OF_CLASS = 50
+_MOST_LABELS = 64  # Of several labels, so many of the commonest are each checked alone.
+_MOST_ENTRIES = 128  # A longer list is checked only as a whole.
 
 
-def telling_columns(
-    encoders: list[Encoder], features: Iterable[np.ndarray], codes: np.ndarray
-) -> list[str]:
-    """Return the columns by which sorting the labelled nodes all but sorts their classes.
+@dataclass(frozen=True)
+class _Target:
+    """Each sampled node's class, or the rank of its number between 0 and 1."""
 
-    That catches a copy of the label, a renaming of it and a threshold on a number alike.
-    """
-    if not encoders:
-        return []
+    values: np.ndarray
+    by_chance: float  # This is the total disagreement between neighbours in a random order.
+    at_best: float  # Even the order of the values themselves leaves this much.
+    copy_values: int = 0  # A column with no more distinct values may be a copy.
+    only_copies: bool = False
+
+    @classmethod
+    def of_classes(cls, codes: np.ndarray, only_copies: bool = False) -> "_Target":
+        _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        by_chance = len(codes) - counts @ counts / len(codes)
+        return cls(codes, by_chance, len(counts) - 1, 2 * len(counts) + 1, only_copies)
+
+    @classmethod
+    def of_numbers(cls, numbers: np.ndarray, random: np.random.Generator) -> "_Target":
+        ranks = np.searchsorted(np.sort(numbers), numbers) / len(numbers)
+        return cls(ranks, np.abs(np.diff(random.permutation(ranks))).sum(), np.ptp(ranks))
+
+    def is_decided_by(self, order: np.ndarray, distinct: int) -> bool:
+        may_be_copy = distinct <= self.copy_values
+        avoidable = self.by_chance - self.at_best
+        if avoidable < _LEAST_BY_CHANCE or (self.only_copies and not may_be_copy):
+            return False
+        steps = np.minimum(np.abs(np.diff(self.values[order])), 1)
+        excess = max(steps.sum() - self.at_best, 0)
+        limit = _COPY_LIMIT if may_be_copy else _MEASURE_LIMIT
+        return bool(excess + np.sqrt(excess) < limit * avoidable)
+
+
+def leak_questions(
+    nodes: NodeFeatures, rows: range, labels: Labels, summary: Summary
+) -> Iterator[str]:
+    """Check the columns of the labelled type, whose `rows` among all nodes are given."""
+    kept = nodes.table.options.keep_column
+    for encoder in _telling_columns(nodes, rows, labels):
+        column = encoder["column"]
+        if is_named(encoder, kept, full_name(encoder)):
+            summary.note(f"Column {shown(column)} all but decides the label, and is kept")
+        else:
+            yield (
+                f"{nodes.table.where}: the column {shown(column)} gives the label away: alone, it "
+                "all but decides it. If it is made from the label, or filled in afterwards, pass "
+                f"--exclude {argument(column)}. If it is known before the label is, pass "
+                f"--keep-column {argument(column)}."
+            )
+
+
+def _telling_columns(nodes: NodeFeatures, rows: range, labels: Labels) -> Iterator[Encoder]:
+    labelled, examples = _last_examples(labels)
+    if not (nodes.encoders and len(examples)):
+        return
     random = np.random.default_rng(0)
-    rows = _sample(codes, min(_SAMPLE_CELLS // len(encoders), 20_000), random)
-    classes = codes[rows]
-    shares = np.bincount(classes) / max(len(rows), 1)
-    by_chance = len(rows) * (1 - shares @ shares)
-    if by_chance < _LEAST_CHANGES:
-        return []
+    counts = [1 + len(_entries(encoder)) for encoder in nodes.encoders]
+    size = min(_SAMPLE_CELLS // sum(counts), _SAMPLE_ROWS)
+    sample = _sample(labels.codes[examples], size, random)
+    keys = _sort_keys(nodes.encoders, nodes.values(), labelled[sample] - rows.start, random)
+    shuffle = random.permutation(len(sample))  # Ties must not keep id order, which may tell.
+    targets = _targets(labels, examples[sample][shuffle], random)
+    by_column = np.split(keys[shuffle].T, np.cumsum(counts)[:-1])
+    for encoder, column_keys in zip(nodes.encoders, by_column, strict=True):
+        if any(_decides(key, targets) for key in column_keys):
+            yield encoder
 
-    # A random mix of a column's features is one number that tells its values apart.
-    widths = [width(encoder) for encoder in encoders]
-    mix = random.uniform(1, 2, sum(widths))
-    starts = np.cumsum([0, *widths[:-1]])
-    keys, first = [], 0
-    for batch in features:
-        inside = rows[np.searchsorted(rows, first) : np.searchsorted(rows, first + len(batch))]
-        keys.append(np.add.reduceat(batch[inside - first] * mix, starts, axis=1))
-        first += len(batch)
-    shuffle = random.permutation(len(rows))  # ties must not keep id order, which may follow class
-    classes = classes[shuffle]
-    needed = np.count_nonzero(shares) - 1
-    telling = []
-    for encoder, key in zip(encoders, np.concatenate(keys).T, strict=True):
-        changes = np.count_nonzero(np.diff(classes[np.argsort(key[shuffle], kind="stable")]))
-        if changes - needed < 0.1 * (by_chance - needed):
-            telling.append(encoder["column"])
-    return telling
+
+def _decides(key: np.ndarray, targets: list[_Target]) -> bool:
+    order = np.argsort(key, kind="stable")
+    distinct = 1 + int(np.count_nonzero(np.diff(key[order])))
+    return any(target.is_decided_by(order, distinct) for target in targets)
+
+
+def _last_examples(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labelled nodes, and the last example of each: an undated column is that recent."""
+    examples = np.flatnonzero(labels.codes != UNLABELLED)
+    if labels.nodes is None:
+        return examples, examples
+    nodes = labels.nodes[examples]
+    is_last = np.diff(nodes, append=-1) != 0
+    return nodes[is_last], examples[is_last]
 
 
 def _sample(codes: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
-    """Return the sorted rows of about `size` labelled nodes. A rare class keeps all of its own."""
-    labelled = np.flatnonzero(codes != UNLABELLED)
-    counts = np.bincount(codes[labelled], minlength=1)
-    chances = size / len(counts) / np.maximum(counts, 1)
-    return labelled[random.random(len(labelled)) < chances[codes[labelled]]]
+    """Return the sorted positions of about `size` codes, among which rare ones are less rare."""
+    counts = np.maximum(np.bincount(codes), 1)
+    boosts = np.minimum(counts.max() / counts, _MOST_BOOST)
+    chances = boosts * min(size / (boosts @ counts), 1 / boosts.max())
+    chances = np.maximum(chances, _LEAST_OF_CLASS / counts)
+    return np.flatnonzero(random.random(len(codes)) < chances[codes])
+
+
+def _entries(encoder: Encoder) -> range:
+    """Return the features of a column that are also checked alone."""
+    has_entries = encoder["type"] in ("list", "tags") and width(encoder) <= _MOST_ENTRIES
+    return range(width(encoder) if has_entries else 0)
+
+
+def _sort_keys(
+    encoders: list[Encoder],
+    batches: Iterable[np.ndarray],
+    rows: np.ndarray,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Return for each column a random mix of its features, and then each of its entries."""
+    widths = [width(encoder) for encoder in encoders]
+    starts = np.cumsum([0, *widths[:-1]])
+    mix = random.uniform(1, 2, sum(widths))
+    places = []
+    for number, (encoder, start) in enumerate(zip(encoders, starts, strict=True)):
+        places += [number, *(len(encoders) + start + entry for entry in _entries(encoder))]
+    keys, first = [], 0
+    for batch in batches:
+        inside = rows[np.searchsorted(rows, first) : np.searchsorted(rows, first + len(batch))]
+        values = batch[inside - first]
+        keys.append(np.hstack([np.add.reduceat(values * mix, starts, axis=1), values])[:, places])
+        first += len(batch)
+    return np.concatenate(keys)
+
+
+def _targets(labels: Labels, examples: np.ndarray, random: np.random.Generator) -> list[_Target]:
+    """Of several labels, a column must decide all, or be a copy of one."""
+    if labels.values is None:
+        return [_Target.of_classes(labels.codes[examples])]
+    if labels.task == "regress":
+        return [_Target.of_numbers(labels.values[examples, 0], random)]
+    flags = labels.values[examples] == 1
+    flags = flags[:, np.argsort(-flags.sum(axis=0), kind="stable")[:_MOST_LABELS]]
+    label_sets = np.unique(np.packbits(flags, axis=1), axis=0, return_inverse=True)[1].ravel()
+    each_alone = [_Target.of_classes(flag, only_copies=True) for flag in flags.T]
+    return [_Target.of_classes(label_sets), *each_alone]

@@ -14,15 +14,15 @@ from satg_scale.data.edge_records import edge_streams
 from satg_scale.data.edge_schema import check_edges, fit_edge_schema, warn_of_unseen_types
 from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.data.encoders.text import check_model_used, text_columns
-from satg_scale.data.features import NodeFeatures, check_matrices, encode_nodes
+from satg_scale.data.features import NodeFeatures, blank_columns, check_matrices, encode_nodes
 from satg_scale.data.labels import settle_labels
-from satg_scale.data.leaks import telling_columns
+from satg_scale.data.leaks import leak_questions
 from satg_scale.data.link_periods import link_period, splits_links_by_time
 from satg_scale.data.placement import Placement
+from satg_scale.data.seen_nodes import training_parts
 from satg_scale.data.splits import read_split
 from satg_scale.data.summary import Summary
 from satg_scale.data.training_questions import open_questions
-from satg_scale.data.wording import listed
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings
 
@@ -52,21 +52,23 @@ def _read_by_schema(
         check_matrices(database, saved)
         check_edges(database, saved.edge_schema, summary)
     labels = None if saved else _labels(database, settings, summary)
+    period = database.period
+    if period and labels:
+        period = period | {"fitted": _validation_start(database, labels, settings)}
+    if not saved and splits_links_by_time(database, settings):
+        period = link_period(database, settings, summary)
+
+    parts = partial(training_parts, database, labels, period)
     nodes = [
-        encode_nodes(table, saved, scratch / f"nodes{place}", memory, summary)
+        encode_nodes(table, saved, parts, scratch / f"nodes{place}", memory, summary)
         for place, table in enumerate(database.node_tables)
     ]
     encoders = [encoder for each in nodes for encoder in each.encoders]
     models = (table.options.text_model for table in database.node_tables)
     check_model_used(models, encoders, saved is not None, summary)
     if labels:
-        _warn_of_leaks(database, nodes, labels, summary)
+        _check_leaks(database, nodes, labels, settings.train.task, summary)
 
-    period = database.period
-    if period and labels:
-        period = period | {"fitted": _validation_start(database, labels, settings)}
-    if not saved and splits_links_by_time(database, settings):
-        period = link_period(database, settings, summary)
     plain_matrix = database.numbered and not database.typed
     schema = saved or Schema(
         encoders,
@@ -105,6 +107,7 @@ def _read_by_schema(
         unnamed_times=list(database.unnamed_times),
         texts=text_columns(encoders) or None,
         link_split=database.link_split,
+        blank_columns=blank_columns(database) if saved else [],
         given_pairs=database.given_pairs,
         unlisted_types=[table.name for table in database.node_tables if not table.listed],
     )
@@ -142,22 +145,17 @@ def _labels(database: Database, settings: Settings, summary: Summary) -> Labels 
     return replace(labels, splits=np.stack(splits, axis=1)) if splits else labels
 
 
-def _warn_of_leaks(
-    database: Database, nodes: list[NodeFeatures], labels: Labels, summary: Summary
+def _check_leaks(
+    database: Database, nodes: list[NodeFeatures], labels: Labels, task: str, summary: Summary
 ) -> None:
-    """Check the named columns of the labelled type, where each node has one class."""
-    one_class = labels.task == "classify" and labels.times is None
-    if not (database.labels and one_class) or database.numbered or database.estimate:
+    """Check the named columns of the labelled type. A sample's tables name different nodes."""
+    if not database.labels or database.numbered or database.estimate:
         return
     name = database.labels.references[NODE]
-    rows = database.rows_of(name)
     [labelled] = [each for each in nodes if each.table.name == name]
-    codes = labels.codes[rows.start : rows.stop]
-    if telling := telling_columns(labelled.encoders, labelled.values(), codes):
-        summary.warn(
-            f"Columns that give the label away: {listed(telling)}. Unless they are known "
-            "before the label is, leave them out with --exclude."
-        )
+    ask = summary.ask_before_training if task in ("link", "cluster") else summary.ask
+    for question in leak_questions(labelled, database.rows_of(name), labels, summary):
+        ask(question)
 
 
 def _validation_start(database: Database, labels: Labels, settings: Settings) -> float:

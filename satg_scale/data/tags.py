@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data.base import MAX_LABELS, Labels
 from satg_scale.data.encoders.cells import MISSING
+from satg_scale.data.encoders.tags import SEPARATORS, split_tags
 from satg_scale.data.placement import Placement
 from satg_scale.data.variants import SYMBOL_LETTERS, canonical, variants
 from satg_scale.data.wording import folded
@@ -16,7 +17,6 @@ from satg_scale.errors import InputError
 
 TagBatches = Iterator[tuple[np.ndarray, pa.Array]]  # examples, and a text or list for each
 
-_MARKS = "|;,"
 _MOST_CELLS = 20_000  # So many distinct cells show whether spaces lie between labels.
 _BRACKETED = r"^\[.*\]$"
 _FLAGS = {"0": 0.0, "false": 0.0, "1": 1.0, "true": 1.0, "nan": np.nan}
@@ -47,7 +47,7 @@ def without_missing(placement: Placement, key: str) -> TagBatches:
 
 def likely_separator(cells: Collection[str]) -> str | None:
     """Return the mark that cuts these distinct cells into parts which recur, as labels would."""
-    for mark in _MARKS:
+    for mark in SEPARATORS:
         lists = [[part.strip() for part in cell.split(mark)] for cell in cells if mark in cell]
         parts = {part for each in lists for part in each}
         if not parts.isdisjoint(cells) or len(parts) < len(lists):
@@ -73,7 +73,7 @@ def read_tags(
     separator = _separator(read, kept)
     names, lengths = set[str](), set[int]()
     for _, cells in read():
-        counts, tags = _split(cells, separator)
+        counts, tags = split_tags(cells, separator)
         lengths.update(np.unique(counts).tolist())
         names.update(name for name in tags.unique().to_pylist() if name)
         if len(names) > MAX_LABELS:
@@ -99,7 +99,7 @@ def read_tags(
     values = np.full((examples, len(ordered)), np.nan, np.float16)
     for rows, cells in read():
         values[rows] = np.nan_to_num(values[rows])
-        counts, tags = _split(cells, separator)
+        counts, tags = split_tags(cells, separator)
         codes = columns.take(pc.index_in(tags, pa.array(spellings))).fill_null(-1).to_numpy()
         values[rows.repeat(counts)[codes >= 0], codes[codes >= 0]] = 1
     return Labels.of_values("multilabel", values, [int(n) if whole else n for n in ordered])
@@ -118,14 +118,14 @@ def _usual_spellings(names: list[str], kept: Collection[str]) -> list[str]:
 def _of_flags(batches: TagBatches, separator: str, examples: int, width: int) -> Labels:
     values = np.full((examples, width), np.nan, np.float16)
     for rows, cells in batches:
-        places = pc.index_in(pc.utf8_lower(_split(cells, separator)[1]), pa.array(list(_FLAGS)))
+        places = pc.index_in(pc.utf8_lower(split_tags(cells, separator)[1]), pa.array(list(_FLAGS)))
         flags = pa.array(list(_FLAGS.values())).take(places).to_numpy(zero_copy_only=False)
         values[rows] = flags.reshape(-1, width)
     return Labels.of_values("multilabel", values, list(range(width)))
 
 
 def _separator(read: Callable[[], TagBatches], kept: Collection[str]) -> str:
-    for mark in _MARKS:
+    for mark in SEPARATORS:
         texts = (cells for _, cells in read() if pa.types.is_string(cells.type))
         if any(pc.match_substring(cells, mark).true_count for cells in texts):
             return mark
@@ -142,12 +142,3 @@ def _is_spaced(batches: TagBatches, kept: Collection[str]) -> bool:
         if len(distinct) > _MOST_CELLS:
             break
     return not any(" " in name for name in kept) and _are_lists_of_words({*distinct, *kept})
-
-
-def _split(cells: pa.Array, separator: str) -> tuple[np.ndarray, pa.Array]:
-    """Return how many tags each cell has, and all of them, without quotes or a trailing ".0"."""
-    if pa.types.is_string(cells.type):
-        cells = pc.split_pattern(pc.utf8_trim(cells, "[]"), separator)
-    tags = pc.utf8_trim(cells.flatten(), " '\"")
-    counts = pc.list_value_length(cells).to_numpy()
-    return counts, pc.replace_substring_regex(tags, r"^(-?\d+)\.0+$", r"\1")

@@ -1,5 +1,6 @@
 """Comparing the user's words, and quoting them in messages."""
 
+import shlex
 from collections.abc import Sequence
 
 
@@ -17,3 +18,8 @@ def shown(value: object) -> str:
 def listed(names: Sequence[object], most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(shown, names[:most])) + more
+
+
+def argument(text: str) -> str:
+    """Return a user's text as it is typed after an option."""
+    return shlex.quote(text) if text.isprintable() else shown(text)

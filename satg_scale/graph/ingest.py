@@ -91,6 +91,7 @@ def read_source(
             source=of["features"],
             shape=shape,
             names=metadata.features,
+            encoders=metadata.encoders,  # They depend on which nodes have edges and labels.
             embedded=vectors,
         )
 

@@ -36,4 +36,4 @@ def explain_inference(
         TemporaryDirectory(prefix="satg-explain-") as folder,
         inference_graph(model, graph, f"{folder}/work", local, match_ids, progress, node) as opened,
     ):
-        return kind_of(model.recipe.task).explain_inference(opened[0], node)
+        return kind_of(model.recipe.task).explain_inference(opened.inference, node)

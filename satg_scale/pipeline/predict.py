@@ -3,27 +3,33 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from satg_scale.data.base import Metadata
+from satg_scale.data.summary import Summary
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.engine import Progress
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, VisibleLabels
-from satg_scale.kernels.scaling import origin_shift
 from satg_scale.pipeline.command import command
 from satg_scale.pipeline.examples import Inference
 from satg_scale.pipeline.kinds import choose_source, kind_of
 from satg_scale.pipeline.model import RECORD, Model, Recipe, open_model
 from satg_scale.pipeline.predictions import check_replaceable, write_predictions
 from satg_scale.pipeline.saved_nodes import SavedNodes
+from satg_scale.pipeline.shared_ids import check_shared_ids
+from satg_scale.pipeline.shifts import check_columns
 from satg_scale.settings import Settings
 from satg_scale.store import files
 from satg_scale.store.output import output_url, temporary_folder
 
-_LEAST_SHIFT = 0.5  # A column's mean must move by so many of the training graph's deviations.
+
+class InferenceGraph(NamedTuple):
+    inference: Inference
+    shifted_columns: dict[str, float]
+    warnings: list[str]
 
 
 def predict(
@@ -39,13 +45,10 @@ def predict(
     check_replaceable(out)
     model = open_model(files.absolute(url))
     with inference_graph(model, graph, f"{out}.work", settings, match_ids, progress) as opened:
-        inference, warnings = opened
+        inference, shifts, warnings = opened
         predictions, summary = kind_of(model.recipe.task).predict(inference)
         write_predictions(inference.workspace, out, predictions)
-        shifts = _shifted_columns(model.recipe, inference.prepared.dataset)
     warnings += summary.pop("warnings", [])
-    if model.uses_ids and summary["new_nodes"] == summary["nodes"]:
-        warnings.append("No id is one that the model knows, so its scores will be poor.")
     return summary | {"shifted_columns": shifts, "warnings": warnings}
 
 
@@ -58,12 +61,15 @@ def inference_graph(
     match_ids: bool,
     progress: Progress,
     only: str | None = None,
-) -> Iterator[tuple[Inference, list[str]]]:
+) -> Iterator[InferenceGraph]:
     """Read a graph as the model's own was read, and compute its tokens in a temporary folder.
 
-    With `only`, just the node with that id needs tokens. Any warnings are yielded too.
+    With `only`, just the node with that id needs tokens.
     """
     recipe, settings = model.recipe, settings.for_scoring(model.recipe.settings)
+    new_ids = settings.tables.new_ids
+    if new_ids and match_ids:
+        raise InputError("--new-ids and --match-ids say opposite things. Leave one out.")
     source = choose_source(graph, settings, recipe.schema)
     with temporary_folder(folder), command(folder, settings, progress, model=model) as job:
         workspace, kind = job.workspace, job.kind
@@ -73,11 +79,16 @@ def inference_graph(
             _check_alike(metadata, recipe)
 
         dataset = job.read(source, check)
-        if model.uses_ids and not match_ids:
+        if model.uses_ids and not (match_ids or new_ids):
             _check_ids_are_shared(dataset, recipe)
         metadata = replace(dataset.metadata, labelled_type=recipe.labelled_type)
         dataset = replace(dataset, metadata=metadata)
-        saved = SavedNodes.match(workspace, dataset.graph.keys, model)
+        saved = SavedNodes.match(workspace, dataset.graph.keys, model, new_ids)
+        summary = Summary()
+        with summary.settling():
+            if model.uses_ids and not new_ids:
+                check_shared_ids(model, dataset, saved, summary)
+            shifts = check_columns(recipe, dataset, settings.tables.accept_shift, summary)
         labels, warnings = kind.visible_labels(
             workspace, model, dataset, saved, graph.labels, job.settings
         )
@@ -89,7 +100,7 @@ def inference_graph(
             wanted[dataset.ids.find([only], metadata.name)] = True
         prepared = job.prepare(dataset, saved=saved, wanted=wanted)
         warnings += metadata.warnings + dataset.outlier_warnings
-        yield Inference(workspace, model, prepared, saved, labels), warnings
+        yield InferenceGraph(Inference(workspace, model, prepared, saved, labels), shifts, warnings)
 
 
 def _check_ids_are_shared(dataset: Dataset, recipe: Recipe) -> None:
@@ -98,7 +109,8 @@ def _check_ids_are_shared(dataset: Dataset, recipe: Recipe) -> None:
         raise InputError(
             f"{dataset.metadata.name} is not the graph that the model was trained on, and row "
             "numbers do not say which nodes the two share. If equal numbers mean the same "
-            "node, add --match-ids; otherwise use tables with ids."
+            "node, add --match-ids. If they share none, add --new-ids. Otherwise use tables with "
+            "ids."
         )
 
 
@@ -121,14 +133,3 @@ def _check_alike(metadata: Metadata, recipe: Recipe) -> None:
             f"The edges of {metadata.name} do not have the types and columns that the model was "
             "trained on. Give it a graph of the same kind."
         )
-
-
-def _shifted_columns(recipe: Recipe, dataset: Dataset) -> dict[str, float]:
-    """Return the columns whose mean has moved by more than chance would, largest first."""
-    before, after = recipe.statistics, dataset.statistics
-    deviation = np.where(before["deviation"], before["deviation"], after["deviation"])
-    moved = origin_shift(before, after) + after["mean"] - before["mean"]
-    shifts = moved / np.where(deviation, deviation, 1)
-    limit = max(_LEAST_SHIFT, 5 / np.sqrt(dataset.graph.nodes))
-    order = np.argsort(-abs(shifts), kind="stable")
-    return {recipe.features[i]: float(shifts[i]) for i in order if abs(shifts[i]) > limit}

@@ -32,17 +32,19 @@ class SavedNodes:
     encodings: Table | None = None
 
     @classmethod
-    def match(cls, workspace: Workspace, keys: Table, model: Model) -> "SavedNodes":
-        """Find each node in the model by its id."""
+    def match(cls, workspace: Workspace, keys: Table, model: Model, all_new: bool) -> "SavedNodes":
+        """Find each node in the model by its id, unless they are said to be `all_new`."""
         fingerprint = open_stage(model.url, "known")[1].fingerprint
-        with workspace.stage("known", "known nodes", model=fingerprint, keys=keys.digest) as stage:
+        recipe = {"model": fingerprint, "keys": keys.digest, "all_new": all_new}
+        with workspace.stage("known", "known nodes", **recipe) as stage:
             tables = [
                 stage.table("model-rows", keys, np.int32),
                 stage.table("new", keys, bool),
                 stage.table("labels", keys, np.int32),
                 stage.table("split", keys, np.int8),
             ]
-            task = partial(_match, keys, Table.open(model.tables, "keys"), model.table("labels"))
+            model_keys = Table.open(model.tables, "keys")
+            task = partial(_match, keys, model_keys, model.table("labels"), all_new)
             stage.fill(tables, task, per_worker=1, threads=1)
             if encodings := model.table("encodings"):
                 tables.append(_reorder_encodings(stage, encodings, tables[0]))
@@ -50,7 +52,12 @@ class SavedNodes:
 
 
 def _match(
-    keys: Table, model_keys: Table, labels: Table | None, chunks: Sequence[int], _: Budget
+    keys: Table,
+    model_keys: Table,
+    labels: Table | None,
+    all_new: bool,
+    chunks: Sequence[int],
+    _: Budget,
 ) -> Iterator[list[np.ndarray]]:
     ascending = model_keys.load()
     order = np.argsort(ascending)
@@ -58,7 +65,7 @@ def _match(
     codes = labels.load() if labels else np.broadcast_to(UNLABELLED, len(order))
     for wanted in map(keys.read, chunks):
         places = np.minimum(np.searchsorted(ascending, wanted), len(order) - 1)
-        rows = np.where(ascending[places] == wanted, order[places], -1)
+        rows = np.where((ascending[places] == wanted) & (not all_new), order[places], -1)
         found = np.where(rows < 0, UNLABELLED, codes[rows])
         yield [rows, rows < 0, found, np.where(found == UNLABELLED, NONE, TRAIN)]
 

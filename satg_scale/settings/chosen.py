@@ -27,6 +27,8 @@ SCORING = {
 TASK_OF_SETTING = {"pairs": "link", "top": "link", "link_type": "link", "clusters": "cluster"}
 NEED_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")
 NEED_TRANSFORMER = ("prune_tokens", "search")
+# These are about one command's graph or output, and so a model does not pass them on.
+_NOT_INHERITED = {"embeddings": False, "as_of": None, "accept_shift": (), "new_ids": False}
 _QUESTION = ("score", "reasons", "pairs", "top")  # These ask something of a model, once trained.
 
 
@@ -78,7 +80,7 @@ class Settings:
         """Return a model's settings, with these choices of what to read, ask and run on."""
         if fixed := [name for name in self.chosen if name not in SCORING]:
             raise InputError(f"The model fixes the setting {fixed[0]}, so leave it out.")
-        return self.over({**saved, "embeddings": False, "as_of": None})
+        return self.over({**saved, **_NOT_INHERITED})
 
     def with_defaults(self, **defaults: Any) -> "Settings":
         """Apply automatic defaults. What the user or a preset chose stands."""

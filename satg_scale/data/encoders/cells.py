@@ -19,7 +19,7 @@ from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
-TYPES = ("number", "boolean", "category", "date", "list", "text")
+TYPES = ("number", "boolean", "category", "date", "list", "tags", "text")
 MAX_CELL_BYTES = 2**20
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
@@ -35,7 +35,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _BARE_LIST = rf"^{_PLAIN}([,;] ?{_PLAIN})+$|^-?\d+\.\d+([eE][-+]?\d+)?( {_PLAIN})+$"
 _BETWEEN = r"[,;\s]+"
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
+_SPARK_VECTOR = ("type", "size", "indices", "values")
 # Loose on purpose: a column that only resembles numbers or dates is refused, not made a category.
 _RESEMBLES = {
     "date": (
@@ -77,6 +77,9 @@ class CellParser:
             return "boolean"
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             return "date"
+        if pa.types.is_list(kind) and pa.types.is_string(kind.value_type):
+            are_numbers = all(_as_floats(chunk.flatten()) is not None for chunk in chunks)
+            return "list" if are_numbers else "tags"
         if pa.types.is_nested(kind):
             return "list"
         if not pa.types.is_string(kind):
@@ -136,7 +139,7 @@ class CellParser:
 
     def vectors(self, cells: pa.Array, length: int | None, precise: bool = False) -> np.ndarray:
         """Return a row for each list, with NaN where missing. The first may set the length."""
-        if pa.types.is_struct(cells.type) and [f.name for f in cells.type] == _SPARK_VECTOR:
+        if pa.types.is_struct(cells.type) and {f.name for f in cells.type} == {*_SPARK_VECTOR}:
             cells = _dense(cells)
         if not pa.types.is_list(cells.type):
             text = self.text(cells, MAYBE_MISSING)
@@ -146,7 +149,10 @@ class CellParser:
         present = lengths > 0
         if length is None:
             length = int(lengths[present.argmax()])
-        _refuse(pa.array(present & (lengths != length)), f"is not a list of {length:,} numbers")
+        _refuse(
+            pa.array(present & (lengths != length)),
+            f"is not a list of {length:,} numbers; the column type tags reads sets of any size",
+        )
         try:
             values = CellParser(TableOptions()).scalars(cells.flatten(), "number", precise)
         except CellError as error:
@@ -246,7 +252,7 @@ def _parse_numbers(text: pa.Array, decimal: str) -> pa.Array:
 
 def _dense(vectors: pa.StructArray) -> pa.Array:
     """Return Spark ML's vectors as lists. Those of type 0 are sparse."""
-    kind, size, indices, values = vectors.flatten()
+    kind, size, indices, values = (pc.struct_field(vectors, name) for name in _SPARK_VECTOR)
     sparse = pc.equal(kind, 0).fill_null(False)
     if not pc.any(sparse).as_py():
         return values

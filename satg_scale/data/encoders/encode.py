@@ -8,7 +8,10 @@ the value is missing. The rest depends on the type:
   float32 first, unless there is a key `precise`. `decimal` or `date_format` (patterns, one a line)
   is there if the column's spelling was found without an option.
 - category: one feature for each of `values`, then one for any other value. `other_share` is the
-  share of nodes that had another value when the encoder was fitted.
+  share of nodes that had another value when the encoder was fitted. With a key `folded`, a text
+  is also the one of `values` of which it is another spelling.
+- tags: as a category, but a cell has any number of values, and `other_share` is a share of those.
+  It is a list, or a text that each character of `separators` splits.
 - list: `length` features, with 0 for a missing number, less `centres` if that is there.
 - text: `length` features. Each of a text's words adds (1 + ln of its count) times its entry in
   `weights`, or `rare_weight`, to the feature that it hashes to; the row is then scaled to length 1.
@@ -27,7 +30,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.encoders.cells import CellParser
+from satg_scale.data.encoders.tags import tags_in
 from satg_scale.data.encoders.words import hash_words, word_names
+from satg_scale.data.variants import SYMBOL_LETTERS, canonical
+from satg_scale.data.wording import folded
 
 Encoder = dict[str, Any]
 
@@ -45,7 +51,7 @@ def all_feature_names(encoders: Sequence[Encoder], node_types: Sequence[str] = (
 
 def feature_names(encoder: Encoder) -> list[str]:
     column = encoder["column"]
-    if encoder["type"] == "category":
+    if "values" in encoder:
         names = [*(f"{column}={value}" for value in encoder["values"]), f"{column} (other)"]
     elif "weights" in encoder:
         names = word_names(encoder)
@@ -66,10 +72,13 @@ def width(encoder: Encoder) -> int:
 def encode(encoder: Encoder, parser: CellParser, chunk: pa.Array, out: np.ndarray) -> int:
     """Write a chunk's features into the zeros of `out`, and count its missing values."""
     if encoder["type"] == "category":
-        text, known = parser.text(chunk), pa.array(encoder["values"], pa.string())
+        text = parser.text(chunk)
         missing = text.is_null().to_numpy(zero_copy_only=False)
-        places = pc.index_in(text, known).fill_null(len(known)).to_numpy()
-        out[np.arange(len(out)), places] = ~missing
+        out[np.arange(len(out)), value_places(encoder, text)] = ~missing
+    elif encoder["type"] == "tags":
+        cells, tags, missing = tags_in(parser, chunk, encoder["separators"])
+        filled = tags.is_valid().to_numpy(zero_copy_only=False)
+        out[cells[filled], value_places(encoder, tags)[filled]] = 1
     elif encoder["type"] == "text":
         text = parser.text(chunk)
         missing = text.is_null().to_numpy(zero_copy_only=False)
@@ -93,7 +102,41 @@ def encode(encoder: Encoder, parser: CellParser, chunk: pa.Array, out: np.ndarra
     return int(missing.sum())
 
 
+def folded_value(text: str) -> str:
+    """Return what the spellings of one value share. Saved models rely on it."""
+    word = canonical(text)
+    return word if len(word) > SYMBOL_LETTERS else text
+
+
+def value_places(encoder: Encoder, texts: pa.Array) -> np.ndarray:
+    """Return the place of each text among an encoder's values, or the next place if it has none."""
+    values = encoder["values"]
+    places = pc.index_in(texts, pa.array(values, pa.string()))
+    if "folded" in encoder and places.null_count > texts.null_count:
+        known = {folded_value(value): place for place, value in enumerate(values)}
+        others = texts.filter(places.is_null()).drop_null().unique()
+        found = pa.array(
+            [known.get(folded_value(text)) for text in others.to_pylist()], places.type
+        )
+        places = pc.coalesce(places, found.take(pc.index_in(texts, others)))
+    return places.fill_null(len(values)).to_numpy()
+
+
+def full_name(encoder: Encoder) -> str:
+    """Return the name of an encoder's column, after its type of node if it has one."""
+    column = encoder["column"]
+    return f"{encoder['node_type']}.{column}" if "node_type" in encoder else column
+
+
+def is_named(encoder: Encoder, names: Sequence[str], qualified: str) -> bool:
+    """Return whether an option names a column, with or without its table."""
+    return bool({folded(encoder["column"]), folded(qualified)} & set(map(folded, names)))
+
+
 def describe(encoder: Encoder) -> str:
+    if encoder["type"] == "tags":
+        which = "commonest values" if encoder["other_share"] else "values"
+        return f"tags, a feature for each of its {len(encoder['values'])} {which} and 'other'"
     if encoder["type"] == "category":
         count, share = len(encoder["values"]), encoder["other_share"]
         if share:

@@ -1,7 +1,8 @@
 """Fitting an encoder to each column. Neither the order of the rows nor their batches matter."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,40 +10,49 @@ import pyarrow as pa
 from satg_scale.data.base import MAX_FEATURES
 from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.duck import DuckDB
+from satg_scale.data.encoders import categories
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.columns import MEND_UNFITTED, ColumnReader
-from satg_scale.data.encoders.encode import MAX_CATEGORIES, Encoder, width
-from satg_scale.data.encoders.spellings import Chunks, may_group_thousands, read_scalars
+from satg_scale.data.encoders.encode import Encoder, width
+from satg_scale.data.encoders.spellings import may_group_thousands, read_scalars
+from satg_scale.data.encoders.tags import SEPARATORS, are_tags, separators_in
 from satg_scale.data.encoders.text import fit_text, is_free_text
-from satg_scale.data.wording import shown
+from satg_scale.data.seen_nodes import IDLE, SEEN
+from satg_scale.data.summary import Summary
+from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
 
 _HEAVY_TAIL = 100  # a largest value of this many times the typical one is compressed
 _LOSS = 1e-3  # the share of a column's spread that rounding to float32 may cost
+_DWARFING = 10  # Idle nodes may widen a column's spread this much before they are compressed.
 
 
 def fit_encoders(
-    db: DuckDB, table: DataTable, columns: Sequence[DataColumn], allow_text: bool
+    db: DuckDB,
+    table: DataTable,
+    columns: Sequence[DataColumn],
+    summary: Summary,
+    node_parts: np.ndarray | None = None,
 ) -> list[Encoder]:
-    """Infer the type of each column that has no stated one. `db` counts categories and words."""
+    """Infer the type of each column that has no stated one. `db` counts categories and words.
+
+    A node table comes with each node's part in training, in the order of its batches.
+    """
     reader = ColumnReader(table)
-    parser = reader.parser
-    rows = sum(map(len, table.cells(columns[0].key)))
+    parser, parts = reader.parser, node_parts
+    if parts is None:
+        parts = np.full(sum(map(len, table.cells(columns[0].key))), SEEN, np.int8)
     encoders, total = [], 0
     for column in columns:
-        if column.stated == "text" and not allow_text:
+        if column.stated == "text" and node_parts is None:
             raise InputError(
                 f"{table.where}: {shown(column.name)} is an edge column, and only node columns "
                 "can be text. Make it a category, or leave it out."
             )
-        chunks = partial(reader.chunks, column)
+        fitter = _ColumnFitter(db, table.where, reader, column, parts, summary)
         with reader.blaming(column, MEND_UNFITTED):
-            kind = column.stated or parser.infer(column.type, chunks())
-            may_be_text = allow_text and kind == "category" and not column.stated
-            if may_be_text and is_free_text(db, parser, chunks()):
-                kind = "text"
-            fit = _fit(db, parser, chunks, kind, rows)
-        encoders.append({"column": column.name, "type": kind, **fit})
+            kind = column.stated or fitter.infer(may_be_text=node_parts is not None)
+            encoders.append({"column": column.name, "type": kind, **fitter.fit(kind)})
         total += width(encoders[-1])
         if total > MAX_FEATURES:
             raise InputError(
@@ -61,15 +71,73 @@ def fit_encoders(
     return encoders
 
 
-def _fit(db: DuckDB, parser: CellParser, chunks: Chunks, kind: str, rows: int) -> Encoder:
-    if kind == "category":
-        return _fit_category(db, parser, chunks(), rows)
-    if kind == "text":
-        return fit_text(db, parser, chunks(), rows)
-    if kind == "list":
-        return _fit_list(parser, chunks())
-    values, spelling = read_scalars(parser, chunks, kind)
-    return _fit_scalars(values, kind) | spelling
+@dataclass
+class _ColumnFitter:
+    """Every cell must suit the column's type, but only the rows that training sees shape it."""
+
+    db: DuckDB
+    where: str
+    reader: ColumnReader
+    column: DataColumn
+    parts: np.ndarray
+    summary: Summary
+
+    def infer(self, may_be_text: bool) -> str:
+        parser = self.reader.parser
+        kind = parser.infer(self.column.type, self._chunks())
+        if kind != "category":
+            return kind
+        if are_tags(self._counts.values):
+            return "tags"
+        is_text = may_be_text and is_free_text(self.db, parser, self._seen_chunks())
+        return "text" if is_text else kind
+
+    def fit(self, kind: str) -> Encoder:
+        parser = self.reader.parser
+        if kind == "category":
+            return self._fit_category()
+        if kind == "tags":
+            is_text = pa.types.is_string(self.column.type)
+            separators = separators_in(self._counts.values) if is_text else SEPARATORS
+            return categories.fit_tags(self.db, parser, self._parted_chunks(), separators)
+        if kind == "text":
+            return fit_text(self.db, parser, self._seen_chunks(), len(self.parts))
+        if kind == "list":
+            return _fit_list(parser, self._chunks())
+        values, spelling = read_scalars(parser, self._chunks, kind)
+        seen = self.parts != IDLE
+        if seen.all():
+            return _fit_scalars(values, kind) | spelling
+        fit = _fit_scalars(values[seen], kind)
+        return fit | _against_idle(fit, values, seen) | spelling
+
+    def _fit_category(self) -> Encoder:
+        name, counts = self.column.name, self._counts
+        stated = map(folded, self.reader.parser.options.column_type)
+        folds = f"{folded(name)}=category" not in stated
+        fit = categories.fit_category(counts, int(np.count_nonzero(self.parts != IDLE)), folds)
+        if "folded" in fit:
+            categories.note_spellings(name, counts, self.summary)
+        if not self.column.stated:
+            categories.ask_if_numbers(self.where, name, counts, self.summary)
+        return fit
+
+    @cached_property
+    def _counts(self) -> categories.Counts:
+        texts = ((self.reader.parser.text(chunk), parts) for chunk, parts in self._parted_chunks())
+        return categories.count_values(self.db, texts)
+
+    def _chunks(self) -> Iterator[pa.Array]:
+        return self.reader.chunks(self.column)
+
+    def _parted_chunks(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        start = 0
+        for chunk in self._chunks():
+            yield chunk, self.parts[start : start + len(chunk)]
+            start += len(chunk)
+
+    def _seen_chunks(self) -> Iterator[pa.Array]:
+        return (chunk.filter(parts != IDLE) for chunk, parts in self._parted_chunks())
 
 
 def _fit_scalars(values: np.ndarray, kind: str) -> Encoder:
@@ -89,6 +157,17 @@ def _fit_scalars(values: np.ndarray, kind: str) -> Encoder:
     return fit | {"precise": True} if precise else fit
 
 
+def _against_idle(fit: Encoder, values: np.ndarray, seen: np.ndarray) -> Encoder:
+    """Compress idle nodes' values where they would set the scale, and so flatten the others'."""
+    present = ~np.isnan(values)
+    ours = np.sort(values[seen & present])
+    if fit["asinh_scale"] or not len(ours) or ours[0] == ours[-1]:
+        return {}
+    if values[present].std() < _DWARFING * ours.std():
+        return {}
+    return {"centre": fit["fill"], "asinh_scale": float(ours.std())}
+
+
 def _is_lost_in_float32(values: np.ndarray) -> bool:
     """Return whether the values lie so far from zero that rounding would blur their differences."""
     error = np.abs(values - values.astype(np.float32)).max(initial=0)
@@ -98,25 +177,6 @@ def _is_lost_in_float32(values: np.ndarray) -> bool:
     distances = np.abs(values - median)
     spread = _quantile(distances[distances != 0], 0.5)
     return bool(min(error, abs(median) * 2**-24) > _LOSS * spread)
-
-
-def _fit_category(db: DuckDB, parser: CellParser, chunks: Iterable[pa.Array], rows: int) -> Encoder:
-    """Keep the commonest values. Where not all fit, one that a single node has says nothing."""
-    batches = ([parser.text(chunk)] for chunk in chunks)
-    with db.spilled({"value": pa.string()}, batches) as values:
-        counts = db.run(
-            f"SELECT value, count(*) AS n, sum(count(*)) OVER () FROM {values} "
-            "WHERE value IS NOT NULL GROUP BY value "
-            f"ORDER BY n DESC, value LIMIT {MAX_CATEGORIES + 1}"
-        )
-    present = counts[0][2] if counts else 0
-    if len(counts) > MAX_CATEGORIES:
-        counts = [row for row in counts[:MAX_CATEGORIES] if row[1] > 1]
-    return {
-        "missing_flag": present < rows,
-        "values": sorted(row[0] for row in counts),
-        "other_share": (present - sum(row[1] for row in counts)) / rows,
-    }
 
 
 def _fit_list(parser: CellParser, chunks: Iterable[pa.Array]) -> Encoder:

@@ -55,19 +55,22 @@ def is_free_text(db: DuckDB, parser: CellParser, chunks: Iterable[pa.Array]) -> 
 
 
 def fit_text(db: DuckDB, parser: CellParser, chunks: Iterable[pa.Array], nodes: int) -> Encoder:
+    """Fit on some cells of a column that has this many `nodes` in all."""
     texts = map(parser.text, chunks)
     if not parser.options.text_model:
         return fit_words(db, texts, nodes)
-    model, present, size = identify(parser.options.text_model), 0, 0
+    model = identify(parser.options.text_model)
+    rows = missing = size = 0
     for chunk in texts:
         sizes = pc.binary_length(chunk.drop_null()).to_numpy()
-        present += len(sizes)
+        rows += len(chunk)
+        missing += chunk.null_count
         size += int(sizes.clip(max=_TOKEN_BYTES * model["most_tokens"]).sum())
     return {
-        "missing_flag": present < nodes,
+        "missing_flag": missing > 0,
         "length": model["width"],
         "model": model,
-        "tokens": round(size / _TOKEN_BYTES / nodes) + 2,
+        "tokens": round(size / _TOKEN_BYTES / rows) + 2,
     }
 
 

@@ -68,12 +68,13 @@ def place(word: str, columns: int) -> int:
 
 def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, Any]:
     """Weigh each word by the nodes that have it. Only whole numbers are added, in any order."""
-    present = 0
+    present = missing = 0
 
     def tallies() -> Iterator[list[Any]]:
-        nonlocal present
+        nonlocal present, missing
         held: Counter[str] = Counter()
         for chunk in chunks:
+            missing += chunk.null_count
             for text in chunk.drop_null():
                 present += 1
                 held.update(set(words(text.as_py())))
@@ -92,7 +93,7 @@ def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, A
         return round(1 + math.log((1 + present) / (1 + count)), 3)
 
     return {
-        "missing_flag": present < nodes,
+        "missing_flag": missing > 0,
         "length": _columns(distinct, nodes),
         "weights": {word: weight(n) for word, n in sorted(counts[:_LISTED]) if n > 1},
         "rare_weight": weight(counts[-1][1] if counts[_LISTED:] else 1),

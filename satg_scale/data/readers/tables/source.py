@@ -36,6 +36,7 @@ _OPTIONS = {
         "label_column",
         "split_column",
         "keep_class",
+        "keep_column",
         "missing_value",
         "decimal",
     ),

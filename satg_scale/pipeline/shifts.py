@@ -1,0 +1,190 @@
+"""Comparing an inference graph's columns with the training graph's.
+
+Drift is reported. A change that the model cannot have learnt to read, such as one of units, is a
+question until --accept-shift names the column.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from satg_scale.data.encoders.encode import Encoder, feature_names, full_name, is_named, width
+from satg_scale.data.summary import Summary
+from satg_scale.data.wording import argument, shown
+from satg_scale.graph import Dataset
+from satg_scale.kernels.scaling import origin_shift
+from satg_scale.pipeline.model import Recipe
+from satg_scale.pipeline.shift_rules import Moments, category_change, is_newly_blank, number_change
+from satg_scale.store import Table
+
+_LEAST_DRIFT = 0.5  # A column's mean must move by so many of the training graph's deviations.
+_SAMPLE_CHUNKS, _SAMPLE_VALUES = 4, 2**18  # So many values are kept of each chunk.
+_FEWEST_ROWS = 256
+_MATRIX: Encoder = {"column": "x", "type": "matrix", "missing_flag": False}
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A sample of one column's features, beside what the model knows of each."""
+
+    kind: str  # It is "node" or "edge".
+    name: str  # With several tables, it starts with the table's name.
+    encoder: Encoder
+    features: list[str]
+    trained: list[Moments | None]
+    values: np.ndarray
+
+
+def check_columns(
+    recipe: Recipe, dataset: Dataset, accepted: Sequence[str], summary: Summary
+) -> dict[str, float]:
+    """Ask about changed columns. Return the features that have drifted, largest first."""
+    edge_columns = list(_edge_columns(recipe, dataset))
+    for column in (*_node_columns(recipe, dataset), *edge_columns):
+        if not len(column.values) or is_named(column.encoder, accepted, column.name):
+            continue
+        if change := _change(column, dataset.metadata.blank_columns):
+            summary.ask(
+                f"The {column.kind} column {shown(column.name)} is not as it was in training: "
+                f"{change}. If its unit, spelling or header has changed, write it as it was. If "
+                f"the change is real, pass --accept-shift {argument(column.name)}, or train again."
+            )
+    drifts = _node_drifts(recipe, dataset)
+    for name, drift in _edge_drifts(edge_columns):
+        drifts[f"{name} (edges)" if name in recipe.features else name] = drift
+    return dict(sorted(drifts.items(), key=lambda each: -abs(each[1])))
+
+
+def chunks_across(table: Table, rows: slice) -> list[int]:
+    """Return a few evenly spaced chunks of those that hold these rows."""
+    if rows.start == rows.stop:
+        return []
+    first, last = rows.start // table.chunk_rows, (rows.stop - 1) // table.chunk_rows
+    return np.unique(np.linspace(first, last, _SAMPLE_CHUNKS).astype(int)).tolist()
+
+
+def rows_within(table: Table, chunk: int, rows: slice) -> slice:
+    """Return the part of a chunk that lies among these rows of its table."""
+    start = table.span(chunk).start
+    return slice(max(rows.start - start, 0), rows.stop - start)
+
+
+def _change(column: _Column, blank_columns: list[list[str]]) -> str | None:
+    encoder, kind = column.encoder, column.encoder["type"]
+    if [column.kind, column.name] in blank_columns:
+        newly = is_newly_blank(encoder, column.trained[-1], len(column.values))
+        return "it has no value at all" if newly else None
+    if kind in ("category", "tags"):
+        return category_change(encoder, column.trained, column.values)
+    if kind not in ("number", "list", "matrix"):  # Dates move on, and the rest have no unit.
+        return None
+    for place in range(width(encoder) - encoder["missing_flag"]):
+        trained = column.trained[place]
+        if trained and (change := number_change(encoder, trained, column.values[:, place])):
+            return change if kind == "number" else f"in {shown(column.features[place])}, {change}"
+    return None
+
+
+def _node_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
+    if (table := dataset.features) is None:
+        return
+    before = recipe.statistics
+    moved = origin_shift(before, dataset.statistics)
+    samples, first = {}, 0
+    encoders = [_MATRIX | {"length": table.width}] if recipe.encoders is None else recipe.encoders
+    for encoder in encoders:
+        node_type = encoder.get("node_type")
+        if node_type not in samples:
+            samples[node_type] = _sample_nodes(table, dataset.metadata.rows_of(node_type)) + moved
+        span = slice(first, first + width(encoder))
+        moments = (before[name][span] for name in ("mean", "deviation", "density"))
+        yield _Column(
+            kind="node",
+            name=full_name(encoder),
+            encoder=encoder,
+            features=recipe.features[span],
+            trained=list(map(Moments, *moments)),
+            values=samples[node_type][:, span],
+        )
+        first = span.stop
+
+
+def _sample_nodes(table: Table, rows: slice) -> np.ndarray:
+    parts = [
+        _thinned(table.read(chunk)[rows_within(table, chunk, rows)])
+        for chunk in chunks_across(table, rows)
+    ]
+    return np.concatenate([np.empty((0, table.width)), *parts])
+
+
+def _edge_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
+    """An edge's values are stored divided by their deviation, or by 1 if they have none."""
+    if not (schema := recipe.edge_schema):
+        return
+    for name, fit in schema["tables"].items():
+        if not fit["encoders"]:
+            continue
+        others = [each for each in schema["tables"].values() if each is not fit]
+        scales = np.array(fit["scales"])
+        own = slice(fit["first"], fit["first"] + len(scales))
+        values = _sample_edges(dataset, fit, others)[:, own] * scales
+        trained = [
+            None if scale == 1 else Moments(centre * scale, scale, None)
+            for centre, scale in zip(schema["centres"][own], scales, strict=True)
+        ]
+        prefix, first = f"{name}." if others else "", 0
+        for encoder in fit["encoders"]:
+            span = slice(first, first + width(encoder))
+            features = [prefix + feature for feature in feature_names(encoder)]
+            column = prefix + encoder["column"]
+            yield _Column("edge", column, encoder, features, trained[span], values[:, span])
+            first = span.stop
+
+
+def _sample_edges(
+    dataset: Dataset, fit: dict[str, Any], others: list[dict[str, Any]]
+) -> np.ndarray:
+    """Return the values of some of one table's edges, which their types tell from the others'."""
+    records = dataset.records
+    assert records
+    shared = {kind for other in others for kind in other["types"].values()}
+    at_source = [2 * kind for kind in set(fit["types"].values()) - shared]
+    parts = [np.empty((0, records.packing.columns))]
+    for chunk in chunks_across(records.keys, dataset.metadata.rows_of(fit["ends"][0])):
+        edges = records.read(chunk)
+        parts.append(_thinned(edges.values[np.isin(edges.kind, at_source)]))
+    return np.concatenate(parts)
+
+
+def _thinned(values: np.ndarray) -> np.ndarray:
+    wanted = max(_SAMPLE_VALUES // values.shape[1], _FEWEST_ROWS)
+    if len(values) <= wanted:
+        return values
+    return values[np.random.default_rng(0).choice(len(values), wanted, replace=False)]
+
+
+def _node_drifts(recipe: Recipe, dataset: Dataset) -> dict[str, float]:
+    before, after = recipe.statistics, dataset.statistics
+    deviation = np.where(before["deviation"], before["deviation"], after["deviation"])
+    moved = origin_shift(before, after) + after["mean"] - before["mean"]
+    drifts = zip(recipe.features, moved / np.where(deviation, deviation, 1), strict=True)
+    limit = _least_drift(dataset.graph.nodes)
+    return {name: float(drift) for name, drift in drifts if abs(drift) > limit}
+
+
+def _edge_drifts(columns: list[_Column]) -> Iterator[tuple[str, float]]:
+    for column in columns:
+        for name, trained, values in zip(
+            column.features, column.trained, column.values.T, strict=True
+        ):
+            if trained and len(values):
+                drift = float((values.mean() - trained.mean) / trained.deviation)
+                if abs(drift) > _least_drift(len(values)):
+                    yield name, drift
+
+
+def _least_drift(rows: int) -> float:
+    """Return a drift that chance would not give."""
+    return max(_LEAST_DRIFT, 5 / np.sqrt(rows))
