@@ -64,11 +64,14 @@ def run(
     features: Any = None,
     **settings: Any,
 ) -> Result:
-    """`precompute`, then `train`. Without `out`, in a temporary folder."""
-    chosen, kept = Settings.of(**settings), None
+    """Precompute, then train. Without `out`, the results lie in a temporary folder."""
+    chosen = Settings.of(**settings)
     graph = choose_source(GraphArguments(source, edges, nodes, labels, features), chosen)
-    out = out or (kept := TemporaryDirectory(prefix="satg-run-")).name
-    return Result(training.run(graph, out, chosen, Terminal()), files.absolute(out), kept)
+    temporary = None
+    if not out:
+        temporary = TemporaryDirectory(prefix="satg-run-")
+        out = temporary.name
+    return Result(training.run(graph, out, chosen, Terminal()), files.absolute(out), temporary)
 
 
 def plan(
@@ -80,7 +83,7 @@ def plan(
     features: Any = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Check a graph, and project the time, memory and disk of a `run` on it."""
+    """Check a graph, and estimate the time, memory and disk of a `run` on it."""
     chosen = Settings.of(**settings)
     graph = choose_source(GraphArguments(source, edges, nodes, labels, features), chosen)
     return planning.plan(graph, chosen, Terminal())
@@ -107,11 +110,11 @@ def predict(
     given, chosen = GraphArguments(source, edges, nodes, labels, features), Settings.of(**settings)
     if out is not None:
         return predicting.predict(model, given, out, chosen, match_ids, Terminal())
-    kept = TemporaryDirectory(prefix="satg-predict-")
+    temporary = TemporaryDirectory(prefix="satg-predict-")
     report = predicting.predict(
-        model, given, f"{kept.name}/{PREDICTIONS}", chosen, match_ids, Terminal()
+        model, given, f"{temporary.name}/{PREDICTIONS}", chosen, match_ids, Terminal()
     )
-    return Result(report, kept.name, kept)
+    return Result(report, temporary.name, temporary)
 
 
 def explain(

@@ -65,7 +65,7 @@ def _parser() -> ArgumentParser:
     def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    plan = command("plan", "check the data; project shell sizes, time, memory and disk")
+    plan = command("plan", "check the data; estimate shell sizes, time, memory and disk")
     _add_source(plan)
     _add_settings(plan, FIELDS)
 
@@ -88,7 +88,7 @@ def _parser() -> ArgumentParser:
     predict.add_argument("--out", metavar="FILE", required=True, help="a .parquet or .csv file")
 
     explain = command("explain", "show what moved one node's score")
-    explain.add_argument("folder", metavar="DIR", help="a run; or with a later graph, a model")
+    explain.add_argument("folder", metavar="DIR", help="a run; or with a graph to score, a model")
     explain.add_argument("node", metavar="ID", help="a node's id")
     explain.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
     for each, names in (

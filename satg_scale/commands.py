@@ -38,8 +38,10 @@ def predict(out: str, **arguments: Any) -> None:
 
 
 def explain(folder: str, node: str, as_json: bool, **arguments: Any) -> None:
-    told = api.explain(folder, node, **arguments)
-    _print([json.dumps(told, indent=1)] if as_json else report.describe_explanation(told))
+    explanation = api.explain(folder, node, **arguments)
+    _print(
+        [json.dumps(explanation, indent=1)] if as_json else report.describe_explanation(explanation)
+    )
 
 
 def verify(folder: str) -> int:

@@ -100,10 +100,12 @@ def labelled_in(labels: Table) -> np.ndarray:
     return np.concatenate([labels.read(chunk) != UNLABELLED for chunk in labels.chunks])
 
 
-def wanted_examples(dataset: Dataset, settings: Settings, known: Table | None = None) -> np.ndarray:
+def wanted_examples(
+    dataset: Dataset, settings: Settings, visible: Table | None = None
+) -> np.ndarray:
     """Return a mask of the examples that --score names, and of those that training needs.
 
-    An inference graph needs none for training. `known` are the labels that its model brings.
+    An inference graph needs none for training. `visible` are the labels that its model brings.
     """
     score = settings.train.score
     scores_every_type = settings.train.task in ("link", "cluster")
@@ -113,8 +115,10 @@ def wanted_examples(dataset: Dataset, settings: Settings, known: Table | None = 
         wanted[dataset.metadata.rows_of(node_type)] = True
         return wanted
     wanted = labelled_in(dataset.labels)
-    if known is not None:
-        wanted = (wanted | labelled_in(known)) & (score == "labelled")
+    if visible is not None and score == "labelled":
+        wanted |= labelled_in(visible)
+    elif visible is not None:
+        wanted[:] = False
     if score != "labelled":
         rows = dataset.ids.find(listed_ids(settings), score)
         if not scores_every_type:

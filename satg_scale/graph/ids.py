@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from satg_scale.data.base import Metadata
 from satg_scale.errors import InputError
 from satg_scale.kernels.hashing import hash_strings
-from satg_scale.store import Checksums, Table
-from satg_scale.store.parquet import read_column, write_column
+from satg_scale.store import Table
+from satg_scale.store.parquet import ParquetColumn
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,8 @@ class Ids:
         return cls(keys, metadata.numbered, metadata.node_types, metadata.labelled_type)
 
     @property
-    def chunks(self) -> range:
-        return self.keys.chunks
-
-    def key(self, chunk: int) -> str:
-        return f"ids/{chunk}.parquet"
-
-    def names(self, chunk: int) -> list[str]:
-        return [self.key(chunk)]
-
-    def write(self, chunk: int, ids: pa.Array) -> Checksums:
-        return write_column(self.keys.folder, self.key(chunk), "id", ids)
+    def stored(self) -> ParquetColumn:
+        return ParquetColumn(self.keys.folder, "ids", "id", self.keys)
 
     def read(self, chunk: int) -> pa.Array:
         if self.numbered:
@@ -54,7 +45,7 @@ class Ids:
             if self.types:
                 rows = rows - self._type_starts[self._type_codes(rows)]
             return pa.array(rows)
-        return read_column(self.keys.folder, self.key(chunk))
+        return self.stored.read(chunk)
 
     def take(self, rows: Any) -> list[Any]:
         """Return the names of a few rows."""
@@ -117,10 +108,11 @@ class Ids:
 
     def _chunks_to_search(self, names: pa.Array) -> Iterable[int]:
         """Untyped rows are sorted by id, so the chunks of a few ids are found by bisection."""
-        if len(names) > len(self.chunks) or (self.types and len(names)):
-            return self.chunks
+        chunks = self.keys.chunks
+        if len(names) > len(chunks) or (self.types and len(names)):
+            return chunks
         return {
-            max(bisect(self.chunks, _sort_key(name), key=self._first_id) - 1, 0)
+            max(bisect(chunks, _sort_key(name), key=self._first_id) - 1, 0)
             for name in names.to_pylist()
         }
 

@@ -192,7 +192,9 @@ def _store_labels(streams: GraphStreams, folder: Folder, keys: Table) -> Checksu
 def _node_shards(stage: Stage, streams: GraphStreams, keys: Table) -> list[Shard]:
     if (ids := Ids.of(keys, streams.metadata)).numbered:
         return stage.shards([keys], partial(_number_keys, ids), per_worker=0)
-    return stage.shards([keys, ids], partial(_read_ids, streams, ids), per_worker=0, pinned=True)
+    return stage.shards(
+        [keys, ids.stored], partial(_read_ids, streams, ids), per_worker=0, pinned=True
+    )
 
 
 def _number_keys(ids: Ids, chunks: Sequence[int], _: Budget) -> Iterator[list[np.ndarray]]:

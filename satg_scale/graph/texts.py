@@ -16,8 +16,8 @@ from satg_scale.data.base import CellStream, GraphStreams, Metadata
 from satg_scale.data.encoders.text_model import BATCH_TOKENS, TextModel, embed, load_same
 from satg_scale.engine import Budget, Cost, Workspace
 from satg_scale.graph.problem_size import ProblemSize
-from satg_scale.store import Checksums, Table, chunk_rows_for, files
-from satg_scale.store.parquet import read_column, write_column
+from satg_scale.store import Table, chunk_rows_for, files
+from satg_scale.store.parquet import ParquetColumn
 
 TEXT_STAGES = ("text", "embedded")
 _MOST_ROWS = 4096  # in a chunk
@@ -42,31 +42,6 @@ class Embedded:
         values[rows - span.start, columns] = self.vectors.take(rows - self.first_row)
 
 
-@dataclass(frozen=True)
-class _Texts:
-    """A column's cells as Parquet, a file for each chunk of `like`."""
-
-    like: Table
-
-    @property
-    def chunks(self) -> range:
-        return self.like.chunks
-
-    @property
-    def digest(self) -> str:
-        checksums = self.like.folder.checksums
-        return files.fingerprint([checksums[self.names(chunk)[0]] for chunk in self.chunks])
-
-    def names(self, chunk: int) -> list[str]:
-        return [f"cells/{chunk}.parquet"]
-
-    def write(self, chunk: int, texts: pa.Array) -> Checksums:
-        return write_column(self.like.folder, self.names(chunk)[0], "text", texts)
-
-    def read(self, chunk: int) -> list[str | None]:
-        return read_column(self.like.folder, self.names(chunk)[0]).to_pylist()
-
-
 def embed_texts(
     workspace: Workspace, metadata: Metadata, opened: Callable[[], GraphStreams], source: str
 ) -> list[Embedded]:
@@ -79,7 +54,8 @@ def embed_texts(
             number = int(files.fingerprint([text["node_type"], title])[:8], 16)
             recipe = {"source": source, "shape": shape, "tokens": model["most_tokens"]}
             with workspace.stage(f"text-{number}", f"text of {title}", **recipe) as stage:
-                cells = _Texts(Table(stage.folder, "cells", *shape, np.dtype(object)))
+                like = Table(stage.folder, "cells", *shape, np.dtype(object))
+                cells = ParquetColumn(stage.folder, "cells", "text", like)
                 if not stage.complete:
                     task = partial(
                         _read_texts, opened().texts[text["node_type"], title], cells.like
@@ -124,7 +100,9 @@ def _chunk_rows(nodes: int) -> int:
     return min(chunk_rows_for(nodes, 0), _MOST_ROWS)
 
 
-def _embed(workspace: Workspace, name: str, title: str, cells: _Texts, model: TextModel) -> Table:
+def _embed(
+    workspace: Workspace, name: str, title: str, cells: ParquetColumn, model: TextModel
+) -> Table:
     same = [model["weights"], model["most_tokens"], [round(x, 2) + 0.0 for x in model["probe"]]]
     with workspace.stage(name, title, cells=cells.digest, model=same) as stage:
         vectors = stage.table("vectors", cells.like, np.float16, model["width"])
@@ -146,12 +124,12 @@ def _read_texts(
 
 
 def _vectors(
-    cells: _Texts, model: TextModel, device: str, chunks: Sequence[int], _: Budget
+    cells: ParquetColumn, model: TextModel, device: str, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
     """A missing text gets zeros, and one that a chunk repeats is embedded once."""
     loaded = load_same(model)
     for chunk in chunks:
-        texts = cells.read(chunk)
+        texts = cells.read(chunk).to_pylist()
         places = {text: i for i, text in enumerate(sorted({text for text in texts if text}))}
         vectors = np.zeros((len(places) + 1, model["width"]), np.float16)
         if places:

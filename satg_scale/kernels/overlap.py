@@ -58,10 +58,8 @@ def common_neighbour_sums(
     left, right = first.nodes.indices, second.nodes.indices
     for pair in range(len(first_rows)):
         i, i_stop = first.nodes.offsets[first_rows[pair]], first.nodes.offsets[first_rows[pair] + 1]
-        j, j_stop = (
-            second.nodes.offsets[second_rows[pair]],
-            second.nodes.offsets[second_rows[pair] + 1],
-        )
+        j = second.nodes.offsets[second_rows[pair]]
+        j_stop = second.nodes.offsets[second_rows[pair] + 1]
         while i < i_stop and j < j_stop:
             if left[i] < right[j]:
                 i = _gallop(left, i, i_stop, right[j])

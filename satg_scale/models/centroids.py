@@ -75,8 +75,8 @@ class Geometry(NamedTuple):
     ) -> "Geometry":
         """Fit it to a sample of rows, which is overwritten."""
         random = np.random.default_rng(seed)
-        floors = _floors(_block_lengths(rows, blocks))
-        rows *= _stretch(rows, blocks, floors)
+        floors = _short_lengths(_block_lengths(rows, blocks))
+        rows *= _block_scales(rows, blocks, floors)
         centres = group_means(rows, types, type_count)
         rows -= centres[types]
         axes, deviations = principal_axes(rows, axis_count(clusters), random)
@@ -89,7 +89,7 @@ class Geometry(NamedTuple):
 
     def balanced(self, rows: np.ndarray, types: np.ndarray) -> np.ndarray:
         """Balance the blocks, centre each type, and scale the rows to length 1 along the axes."""
-        rows = rows * _stretch(rows, self.blocks, self.floors[:-1]) - self.centres[types]
+        rows = rows * _block_scales(rows, self.blocks, self.floors[:-1]) - self.centres[types]
         lengths = np.linalg.norm(rows @ self.axes, axis=1, keepdims=True)
         return rows / np.hypot(lengths, self.floors[-1])
 
@@ -99,7 +99,7 @@ class Geometry(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Centroids(Head):
-    """Its one output is the number of the nearest centroid."""
+    """A head for clusters, whose one output is the number of the nearest centroid."""
 
     kind = "centroids"
 
@@ -111,7 +111,7 @@ class Centroids(Head):
     def fit(
         cls, workspace: Workspace, data: TrainingSet, settings: Settings, baseline: bool = False
     ) -> tuple["Centroids", dict[str, Any]]:
-        """As a `baseline`, it sees only each node's own features."""
+        """Fit the centroids. As a `baseline`, they see only each node's own features."""
         bar, fitted = workspace.progress.bar("k-means"), []
         try:
             fitted = workspace.engine.map([partial(cls._fit, data, settings, baseline)])
@@ -237,16 +237,16 @@ def _block_lengths(rows: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(rows) @ np.sign(blocks).T)
 
 
-def _floors(lengths: np.ndarray) -> np.ndarray:
+def _short_lengths(lengths: np.ndarray) -> np.ndarray:
     return np.maximum(_SHORT * np.sqrt(np.square(lengths).mean(axis=0)), 1e-12)
 
 
 def _normalised(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
-    floor = _floors(lengths)
+    floor = _short_lengths(lengths)
     return points / np.hypot(lengths, floor), floor
 
 
-def _stretch(rows: np.ndarray, blocks: np.ndarray, floors: np.ndarray) -> np.ndarray:
+def _block_scales(rows: np.ndarray, blocks: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """Return the factors that bring each block of each row to that block's length."""
     return 1 / np.hypot(_block_lengths(rows, blocks), floors) @ blocks

@@ -38,6 +38,7 @@ class Experiment(ABC):
     split_digest: Any  # It changes whenever the head must be fitted again.
     question_digest: Any = None  # It changes when other predictions are asked of the same head.
 
+    @property
     @abstractmethod
     def training_set(self) -> TrainingSet: ...
 
@@ -97,7 +98,7 @@ class ExampleKind(ABC):
 
     @abstractmethod
     def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
-        """Return a mask of those that need tokens. An inference graph has `visible` labels."""
+        """Return a mask of the examples that need tokens. Only inference has `visible` labels."""
 
     def surveyed_graph(
         self, workspace: Workspace, dataset: Dataset, settings: Settings

@@ -14,7 +14,7 @@ def fit_head(
     workspace: Workspace, experiment: Experiment, settings: Settings
 ) -> tuple[Head, dict[str, Any]]:
     """Return the head, and the record of its training for metrics.json."""
-    data = experiment.training_set()
+    data = experiment.training_set
     searched = {"search": _search(workspace, data, settings)} if settings.train.search else {}
     settings = with_training_sizes(with_search_result(settings, searched), data.train.rows)
     head, training = head_class(experiment.head_kind).fit(workspace, data, settings)

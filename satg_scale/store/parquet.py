@@ -6,6 +6,7 @@ file is read on the calling thread, and bytes are first copied into a buffer of 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 
 from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
+from satg_scale.store.table import Table
 
 
 def owned_copy(data: files.Bytes) -> pa.BufferReader:
@@ -21,14 +23,35 @@ def owned_copy(data: files.Bytes) -> pa.BufferReader:
     return pa.BufferReader(buffer)
 
 
-def write_column(folder: Folder, path: str, name: str, values: pa.Array) -> Checksums:
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table({name: values}), sink, use_dictionary=False)
-    return folder.write(path, sink.getvalue().to_pybytes())
+@dataclass(frozen=True)
+class ParquetColumn:
+    """Values that Zarr does not suit, such as text, in a file for each chunk of a table's rows."""
 
+    folder: Folder
+    name: str  # The files lie in a folder of this name.
+    column: str
+    like: Table
 
-def read_column(folder: Folder, path: str) -> pa.Array:
-    return pq.ParquetFile(owned_copy(folder.read(path))).read()[0].combine_chunks()
+    @property
+    def chunks(self) -> range:
+        return self.like.chunks
+
+    @property
+    def digest(self) -> str:
+        checksums = self.folder.checksums
+        return files.fingerprint([checksums[self.names(chunk)[0]] for chunk in self.chunks])
+
+    def names(self, chunk: int) -> list[str]:
+        return [f"{self.name}/{chunk}.parquet"]
+
+    def write(self, chunk: int, values: pa.Array) -> Checksums:
+        sink = pa.BufferOutputStream()
+        pq.write_table(pa.table({self.column: values}), sink, use_dictionary=False)
+        return self.folder.write(self.names(chunk)[0], sink.getvalue().to_pybytes())
+
+    def read(self, chunk: int) -> pa.Array:
+        data = owned_copy(self.folder.read(self.names(chunk)[0]))
+        return pq.ParquetFile(data).read()[0].combine_chunks()
 
 
 class RowGroups:

@@ -64,7 +64,7 @@ class UnlabelledNodes(NodeExamples):
         return None, []
 
     def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:
-        """No label trains, so a file of ids does not bring the labelled nodes with it."""
+        """Return the nodes that --score names. As at inference, none is needed for training."""
         return wanted_examples(dataset, settings, visible or dataset.labels)
 
     def plan_tokens(self, problem: ProblemSize) -> tuple[TokenGroup, ...]:
@@ -101,18 +101,16 @@ class UnlabelledNodes(NodeExamples):
 
 def _assigning_cost(problem: ProblemSize, layout: Layout) -> Cost:
     """Estimate assigning every example, and counting the edges between the clusters."""
-    settings, together, entries = (
-        problem.settings,
-        problem.engine.workers_per_machine,
-        sum(problem.entries),
-    )
+    settings = problem.settings
+    workers = problem.engine.workers_per_machine
+    entries = sum(problem.entries)
     clusters, width = settings.train.clusters or 2, problem.width
     axes = axis_count(clusters)
     assigning = problem.example_rows * (layout.row_bytes + 20 * width + 8 * axes + 16 * clusters)
     counting = (
         2 * problem.rows + 8 * max(problem.entries) + 24 * clusters * (clusters + problem.classes)
     )
-    memory = max(assigning, counting) * together
+    memory = max(assigning, counting) * workers
     read = problem.padded_examples * layout.row_bytes // 2
     work = read * READ_BYTE_NS + 4 * problem.examples * width * MOVE_VALUE_NS
     embeddings = 4 * axes * problem.examples if settings.train.embeddings else 0
@@ -121,7 +119,7 @@ def _assigning_cost(problem: ProblemSize, layout: Layout) -> Cost:
         seconds=problem.seconds(work + entries * _COUNT_ENTRY_NS),
         min_memory=memory,
         memory=memory,
-        training_memory=memory + together * TASK_LIBRARY_BYTES,
+        training_memory=memory + workers * TASK_LIBRARY_BYTES,
         kept=problem.rows * (12 + settings.tokens.pe_dim) + embeddings,
         scratch=6 * problem.rows + embeddings,
         read=read + 4 * entries,

@@ -42,16 +42,11 @@ class ClusterExperiment(Experiment):
         self.split_digest = self.sequences.digest  # Every example may be in the sample.
         self.clusters = prepared.settings.train.clusters or 0
 
-    def training_set(self) -> TrainingSet:
-        return self._training_set
-
     @cached_property
-    def _training_set(self) -> TrainingSet:
-        sequences, layout, seed = (
-            self.sequences,
-            self.sequences.layout,
-            self.prepared.settings.train.seed,
-        )
+    def training_set(self) -> TrainingSet:
+        sequences = self.sequences
+        layout = self.sequences.layout
+        seed = self.prepared.settings.train.seed
         count = sample_rows(self.prepared.problem.width, self.clusters)
         nodes = _sample(sequences.examples, count, seed)
         recipe = [sequences.digest, count, seed]
@@ -79,10 +74,10 @@ class ClusterExperiment(Experiment):
         tally = Tally.of(workspace, dataset, Table.open(model.tables, "labels"), self.clusters)
         metrics = cluster_metrics(tally.links, tally.classes)
         if len(dataset.metadata.features) > len(type_marks(dataset.statistics)):
-            baseline, _ = Centroids.fit(workspace, self.training_set(), settings, baseline=True)
+            baseline, _ = Centroids.fit(workspace, self.training_set, settings, baseline=True)
             plain = Tally.of(workspace, dataset, self._assign(baseline, "baseline"), self.clusters)
             metrics["baseline"] = cluster_metrics(plain.links, plain.classes)
-        call = partial(_describing_columns, model, self.training_set(), self.clusters)
+        call = partial(_describing_columns, model, self.training_set, self.clusters)
         (columns,) = workspace.engine.map([call])
         return Evaluation(
             predictions,

@@ -78,11 +78,9 @@ def _explain(
     clusters: Table,
     cluster: int | None = None,
 ) -> dict[str, Any]:
-    dataset, head, row = (
-        sequences.dataset,
-        cast(Centroids, model.head),
-        read_row(sequences, example),
-    )
+    dataset = sequences.dataset
+    head = cast(Centroids, model.head)
+    row = read_row(sequences, example)
     outputs, _, embedding = head.predict(row, PredictOptions(embeddings=True))
     if cluster is None:
         cluster = int(outputs[0, 0])

@@ -52,6 +52,7 @@ class LinkExperiment(Experiment):
         given = [pairs for each in self.test_sets if each for pairs in (each.links, each.negatives)]
         self.split_digest = [files.checksum(pairs.tobytes()) for pairs in given]
 
+    @property
     def training_set(self) -> TrainingSet:
         return self._packed[0]
 

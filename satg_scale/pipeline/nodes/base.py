@@ -28,7 +28,7 @@ class NodeExamples(ExampleKind):
     def surveyed_graph(
         self, workspace: Workspace, dataset: Dataset, settings: Settings
     ) -> Relation:
-        """With times, no edge from after the training period may bear on the choice."""
+        """Return the graph as of the end of training, so that no later edge bears on the hops."""
         times, period = snapshot_times(dataset, settings), dataset.metadata.period
         if times is None or not period:
             return dataset.graph

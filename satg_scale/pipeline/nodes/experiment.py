@@ -1,5 +1,6 @@
 """One seed's split of the labelled nodes."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -41,7 +42,8 @@ def fit_task(
         rare = RARE_IN_TIME if dataset.timeline else RARE
         return task.of(dataset.classes, counts[TRAIN], settings.train, rare)
     training = np.flatnonzero(codes == TRAIN)
-    sample = training[:: -(-len(training) * dataset.values.width // _FITTED_VALUES)]
+    stride = math.ceil(len(training) * dataset.values.width / _FITTED_VALUES)
+    sample = training[::stride]
     return task.of(dataset.classes, dataset.values.take(sample), settings.train)
 
 
@@ -61,16 +63,11 @@ class LabelExperiment(Experiment):
         if self.head_kind == "transformer" and blends:
             self.head_kind = "ensemble"
 
-    def training_set(self) -> TrainingSet:
-        return self._training_set
-
     @cached_property
-    def _training_set(self) -> TrainingSet:
-        dataset, settings, layout = (
-            self.prepared.dataset,
-            self.prepared.settings,
-            self.sequences.layout,
-        )
+    def training_set(self) -> TrainingSet:
+        dataset = self.prepared.dataset
+        settings = self.prepared.settings
+        layout = self.sequences.layout
         train, valid = pack_split(self.workspace, self.sequences, self.split, settings.train.seed)
         return TrainingSet(
             layout=layout,
@@ -87,10 +84,8 @@ class LabelExperiment(Experiment):
         keys, values, history = dataset.graph.keys, visible.values, {}
         if timeline := dataset.timeline:
             latest = _history(dataset).latest()
-            visible, values = (
-                store_visible_labels(self.workspace, VISIBLE_LABELS, keys, latest),
-                None,
-            )
+            visible = store_visible_labels(self.workspace, VISIBLE_LABELS, keys, latest)
+            values = None
             tables = timeline.nodes, timeline.times, dataset.labels, dataset.values
             history = dict(zip(HISTORY_TABLES, tables, strict=True))
         encodings = self.prepared.first_view.encodings
@@ -108,7 +103,9 @@ class LabelExperiment(Experiment):
             workspace, Reasoner(model), sequences, settings, split=self.split.codes
         )
         evaluator = Evaluator(workspace, sequences, self.split, settings)
-        metrics, diagnostics = evaluator.with_baselines(model.head.task, scores, self.training_set)
+        metrics, diagnostics = evaluator.with_baselines(
+            model.head.task, scores, lambda: self.training_set
+        )
         examples = sequences.examples.like.rows
         attention = (scores.token_weights.load().sum(axis=0) / examples).tolist()
         metrics |= {

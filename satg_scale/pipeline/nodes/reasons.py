@@ -11,8 +11,7 @@ from scipy import sparse
 from satg_scale.engine import Workspace
 from satg_scale.models.values import as_values, value_columns
 from satg_scale.pipeline.model import Model
-from satg_scale.store import Checksums, Folder
-from satg_scale.store.parquet import read_column, write_column
+from satg_scale.store.parquet import ParquetColumn
 from satg_scale.tokens import OPERATORS
 from satg_scale.tokens.meanings import Meaning
 from satg_scale.tokens.sequences import NodeSequences
@@ -28,7 +27,7 @@ class Reasoner:
 
     @cached_property
     def meanings(self) -> list[Meaning]:
-        """Each value that the head's evidence is about has one."""
+        """Describe each value that the head's evidence is about."""
         vocabulary = self.model.vocabulary
         return [
             meaning
@@ -65,38 +64,18 @@ class Reasoner:
                 yield reasons
 
 
-@dataclass(frozen=True)
-class StoredReasons:
-    """A list of texts for each example, in a Parquet file for each chunk."""
-
-    folder: Folder
-    chunks: range
-
-    @classmethod
-    def find(
-        cls, workspace: Workspace, reasoner: Reasoner, sequences: NodeSequences, count: int
-    ) -> "StoredReasons | None":
-        if not count:
-            return None
-        recipe = [sequences.digest, reasoner.model.head.digest, count]
-        with workspace.stage("scratch/reasons", "reasons", recipe=recipe) as stage:
-            stored = cls(stage.folder, sequences.examples.like.chunks)
-            stage.fill_each([stored], partial(_texts, reasoner, sequences, count), per_worker=4)
-        return stored
-
-    def names(self, chunk: int) -> list[str]:
-        return [f"texts/{chunk}.parquet"]
-
-    def write(self, chunk: int, texts: list[list[str]]) -> Checksums:
-        reasons = pa.array(texts, pa.list_(pa.string()))
-        return write_column(self.folder, self.names(chunk)[0], "reasons", reasons)
-
-    def read(self, chunk: int) -> pa.Array:
-        return read_column(self.folder, self.names(chunk)[0])
+def store_reasons(
+    workspace: Workspace, reasoner: Reasoner, sequences: NodeSequences, count: int
+) -> ParquetColumn:
+    """Store a list of up to `count` texts for each example."""
+    recipe = [sequences.digest, reasoner.model.head.digest, count]
+    with workspace.stage("scratch/reasons", "reasons", recipe=recipe) as stage:
+        stored = ParquetColumn(stage.folder, "texts", "reasons", sequences.examples.like)
+        stage.fill_each([stored], partial(_texts, reasoner, sequences, count), per_worker=4)
+    return stored
 
 
-def _texts(
-    reasoner: Reasoner, sequences: NodeSequences, count: int, chunk: int
-) -> list[list[list[str]]]:
+def _texts(reasoner: Reasoner, sequences: NodeSequences, count: int, chunk: int) -> list[pa.Array]:
     by_row = reasoner.reasons(sequences.read(chunk), count)
-    return [[[text for text, _strength in reasons] for reasons in by_row]]
+    texts = [[text for text, _strength in reasons] for reasons in by_row]
+    return [pa.array(texts, pa.list_(pa.string()))]

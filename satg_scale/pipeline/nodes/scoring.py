@@ -13,10 +13,11 @@ from satg_scale.engine import Budget, LocalEngine, Workspace
 from satg_scale.graph import Dataset, Examples
 from satg_scale.models import Head, PredictOptions
 from satg_scale.pipeline.examples import Batches
-from satg_scale.pipeline.nodes.reasons import Reasoner, StoredReasons
+from satg_scale.pipeline.nodes.reasons import Reasoner, store_reasons
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.settings import Resources, Settings
 from satg_scale.store import Table
+from satg_scale.store.parquet import ParquetColumn
 from satg_scale.tokens.sequences import NodeSequences
 
 _DRIVER_BYTES = 64 * 2**20  # So few tokens are scored before a new worker could import torch.
@@ -62,7 +63,8 @@ def node_predictions(
     """Score the examples with the reasoner's model, and find any reasons that were asked for."""
     head = reasoner.model.head
     scores = score_examples(workspace, head, sequences, settings)
-    reasons = StoredReasons.find(workspace, reasoner, sequences, settings.train.reasons)
+    count = settings.train.reasons
+    reasons = store_reasons(workspace, reasoner, sequences, count) if count else None
     rows = _PredictionRows(
         head.task, sequences.dataset, sequences.examples, scores, split, new, reasons
     )
@@ -112,7 +114,7 @@ class _PredictionRows:
     scores: Scores
     split: Table | None
     new: Table | None
-    reasons: StoredReasons | None
+    reasons: ParquetColumn | None
 
     def batches(self) -> Iterator[pa.Table]:
         return map(self._batch, self.examples.like.chunks)

@@ -149,7 +149,8 @@ def test_refusals_come_before_the_tokens(tables, quick, tmp_path):
         with pytest.raises(InputError, match=message):
             satg_scale.run(out=tmp_path / "out", **quick | given)
         assert not (tmp_path / "out").exists()
-        assert message in satg_scale.plan(**quick | given)["warnings"][-1]
+        with pytest.raises(InputError, match=message):
+            satg_scale.plan(**quick | given)
 
 
 def test_memory_is_as_projected(tmp_path, monkeypatch):

@@ -84,16 +84,14 @@ class Rounds(Operator):
             steps.fit(current.message_network, current.fit_message_network)
             steps.average_neighbours(current.mean_messages, current.messages)
             steps.fit(current.update_network, current.fit_update_network)
-            stage.fill([current.updated], partial(_each_chunk, current.estimates))
-            stage.fill([token], partial(_each_chunk, partial(current.tokens, part.examples)))
+            stage.fill_each([current.updated], partial(_as_list, current.estimates))
+            stage.fill_each([token], partial(_as_list, partial(current.tokens, part.examples)))
             previous = current.updated
 
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:
-        rounds, folds, classes = (
-            len(group.tokens),
-            problem.settings.train.label_folds,
-            problem.classes,
-        )
+        rounds = len(group.tokens)
+        folds = problem.settings.train.label_folds
+        classes = problem.classes
         every_node = replace(problem, examples=problem.nodes)
         beliefs, messages = (
             propagation_cost(every_node, _demand(problem, width), _ONE_STEP, sum(problem.entries))
@@ -175,10 +173,8 @@ def _columns(read: Callable[[int], np.ndarray], columns: slice, chunk: int) -> n
     return read(chunk)[:, columns]
 
 
-def _each_chunk(
-    make: Callable[[int], np.ndarray], chunks: Sequence[int], _: Budget
-) -> Iterator[list[np.ndarray]]:
-    return ([make(chunk)] for chunk in chunks)
+def _as_list(make: Callable[[int], np.ndarray], chunk: int) -> list[np.ndarray]:
+    return [make(chunk)]
 
 
 def _single_chunk(make: Callable[[], np.ndarray], *_: Any) -> list[list[np.ndarray]]:

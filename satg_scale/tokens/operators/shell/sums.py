@@ -61,11 +61,9 @@ class ShellSums:
         reused: bool = False,
     ) -> "ShellSums":
         """Sketch the far shells. If they are `reused` by several slices, store their samples."""
-        graph, hops, exact = (
-            inputs.view.graph,
-            inputs.settings.tokens.hops,
-            inputs.problem.exact_hops,
-        )
+        graph = inputs.view.graph
+        hops = inputs.settings.tokens.hops
+        exact = inputs.problem.exact_hops
         lists = examples.adjacency(stage, graph)
         with_sampler = partial(cls, graph, examples, lists, hops, exact)
         if exact == hops:
