@@ -51,6 +51,13 @@ class Backtest(TypedDict):
     label_window: float  # without a stated delay: how far a training label seems to look ahead
 
 
+class KeyColumns(TypedDict):
+    """What the user's tables call their columns of ids. The only table has an empty name."""
+
+    ids: dict[str, str]  # by node table
+    ends: dict[str, list[str]]  # by edge table: its source and its target
+
+
 @dataclass(frozen=True)
 class Schema:
     """What a graph's tables and columns mean. A model saves it, and reads other graphs by it."""
@@ -59,6 +66,7 @@ class Schema:
     encoders: list[dict[str, Any]] | None = None
     edge_schema: EdgeSchema | None = None  # where an edge is more than its two ends
     labelled_type: str | None = None
+    key_columns: KeyColumns | None = None  # without them, ends have plain names or come first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +88,7 @@ class Metadata:
     node_types: dict[str, int] | None = None  # each type's nodes; its rows follow the last type's
     labelled_type: str | None = None
     edge_schema: EdgeSchema | None = None
+    key_columns: KeyColumns | None = None
     period: Period | None = None  # where edges or labels have times
     backtest: Backtest | None = None
     unnamed_times: list[str] = field(default_factory=list)  # questions, should links be predicted

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from satg_scale.data.base import CellStream, Period
+from satg_scale.data.base import CellStream, KeyColumns, Period
 from satg_scale.data.summary import Summary
 from satg_scale.settings import TableOptions
 
@@ -92,6 +92,7 @@ class Database:
     portable: bool = False  # any machine can read the edges
     # These are passed on to the Metadata.
     unnamed_times: Sequence[str] = ()
+    key_columns: KeyColumns = field(default_factory=lambda: KeyColumns(ids={}, ends={}))
     synthetic: bool = False
     binary: bool = False
     ogb_name: str | None = None

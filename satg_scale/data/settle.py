@@ -74,6 +74,7 @@ def _read_by_schema(
         encoders,
         fit_edge_schema(database, period, scratch, memory, summary),
         database.labels.references[NODE] if database.labels else None,
+        database.key_columns,
     )
     backtest = None
     if not saved and schema.edge_schema and period:
@@ -102,6 +103,7 @@ def _read_by_schema(
         node_types=types or None,
         labelled_type=schema.labelled_type,
         edge_schema=schema.edge_schema,
+        key_columns=schema.key_columns,
         period=period,
         backtest=backtest,
         unnamed_times=list(database.unnamed_times),

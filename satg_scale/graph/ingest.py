@@ -71,6 +71,8 @@ def read_source(
         engine = workspace.engine
         if source.in_memory:
             engine = LocalEngine(Resources(workers=engine.workers_per_machine))
+        if metadata.node_types and not metadata.numbered:  # Any table can decide a node's type.
+            of = dict.fromkeys(of, files.fingerprint(of))
         if not nodes.complete:
             workspace.update_index(store=None)
         nodes.facts.update(asdict(metadata))

@@ -51,6 +51,15 @@ class Links:
         return cls(relations, name, tuple(by_name[name]), types, sources, targets)
 
     @property
+    def table(self) -> str:
+        """The name of the edge table that holds them."""
+        tables = self.relations.edge_schema["tables"] if self.relations.edge_schema else {}
+        if self.name in tables:
+            return self.name
+        holders = (name for name in tables if self.edge_types[0] in tables[name]["types"].values())
+        return next(holders, "")
+
+    @property
     def symmetric(self) -> bool:
         """Whether a pair and its reverse are the same link."""
         return not self.relations.directed and self.sources == self.targets

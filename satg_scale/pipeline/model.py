@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.base import Schema
+from satg_scale.data.base import KeyColumns, Schema
 from satg_scale.data.records import EdgeSchema
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
@@ -34,6 +34,7 @@ class Recipe:
     encoders: list[dict[str, Any]] | None
     edge_schema: EdgeSchema | None
     labelled_type: str | None
+    key_columns: KeyColumns | None
     statistics: dict[str, list[float]]  # They describe the raw features, so that a shift shows.
     scaler: dict[str, list[float]]
     tokens: list[dict[str, Any]]  # Each node gets these groups.
@@ -53,6 +54,7 @@ class Recipe:
             encoders=metadata.encoders,
             edge_schema=metadata.edge_schema,
             labelled_type=metadata.labelled_type,
+            key_columns=metadata.key_columns,
             statistics=dataset.statistics,
             scaler=prepared.first_view.scaler,
             tokens=list(map(asdict, prepared.groups)),
@@ -65,7 +67,7 @@ class Recipe:
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.encoders, self.edge_schema, self.labelled_type)
+        return Schema(self.encoders, self.edge_schema, self.labelled_type, self.key_columns)
 
 
 @dataclass(frozen=True)

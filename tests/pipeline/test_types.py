@@ -74,21 +74,6 @@ def test_konects_two_sides_are_two_types(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "warned"),
-    [
-        (("user_id", "item_id"), True),
-        (("userId", "movieId"), True),
-        (("from_user", "to_user"), False),
-        (("payer", "payee"), False),
-        (("account1", "account2"), False),
-    ],
-)
-def test_ends_that_look_like_two_kinds_draw_a_warning(names, warned):
-    plan = satg_scale.plan(edges=ORDERS.set_axis(names, axis=1))
-    assert any("different kinds" in line for line in plan["warnings"]) == warned
-
-
-@pytest.mark.parametrize(
     ("source", "message"),
     [
         (shop(target="product"), "'product', an unknown node type"),

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from satg_scale.data.readers.tables.ends import SavedEnds
 from satg_scale.data.readers.tables.pair_list import read_pairs
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
@@ -54,9 +55,9 @@ class Question:
         cls, dataset: Dataset, links: Links, url: str, options: TableOptions
     ) -> "Question":
         ids, read_warnings = dataset.ids, list[str]()
-        batches = read_pairs(
-            url, options, links.types, partial(_is_node, ids, links), read_warnings.append
-        )
+        saved = SavedEnds.of(dataset.metadata.key_columns, links.table, not links.symmetric)
+        is_node = partial(_is_node, ids, links)
+        batches = read_pairs(url, options, links.types, saved, is_node, read_warnings.append)
         rows_of = partial(find_rows, ids, url)
         pairs = np.vstack([np.column_stack([*map(rows_of, ends, links.types)]) for ends in batches])
         return cls(pairs, None, read_warnings)

@@ -222,7 +222,7 @@ def test_week_two_is_read_with_the_encoders_of_week_one(read, tmp_path):
         *(tmp_path / "week2" / name for name in names[:2]), encoders=first.metadata.encoders
     )
     assert (len(first.ids), len(second.ids)) == (10_000, 11_000)
-    assert "Edge columns not used: 'amount', 'date'" in first.warnings
+    assert "edge columns not used: 'amount', 'date'" in first.notes
     assert "The edges have times, in 'date', and this run ignores them" in first.warnings
     assert {e["type"] for e in first.metadata.encoders} == {"date", "category", "boolean", "number"}
     assert first.labels.count(None) == pytest.approx(9_500, abs=1)

@@ -3,8 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from satg_scale.data.base import Schema
 from satg_scale.data.duck import DuckDB
-from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.ends import (
+    TRIPLE_ENDS,
+    SavedEnds,
+    expected_edges,
+    find_ends,
+    named_ends,
+)
 from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.readers.tables.names import position
@@ -14,6 +21,8 @@ from satg_scale.data.readers.tables.times import TimeColumn
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
+
+_RELATION_NAMES = ("relation", "relation_type", "relation_id", "rel", "predicate")
 
 
 @dataclass(frozen=True)
@@ -26,23 +35,29 @@ class EdgeColumns:
     kind: int | None
     weight: int | None
     columns: list[int]  # to summarise, the weight among them
+    unused: list[int]
 
     @classmethod
     def attach(
-        cls, db: DuckDB, spec: EdgeSpec, nodes: IdColumn | None, summary: Summary
+        cls,
+        db: DuckDB,
+        spec: EdgeSpec,
+        nodes: IdColumn | None,
+        saved: Schema | None,
+        summary: Summary,
     ) -> "EdgeColumns":
-        options = spec.options
+        options, types = spec.options, (spec.source, spec.target)
         others = options.weight_column, options.time_column, options.edge_type_column
         named = [*options.edge_column, *others]
         if options.edge_header == "auto" and any(n and position(n) is None for n in named):
             options = replace(options, edge_header="yes")
-        expected = id_columns.expected_edges(options, nodes)
-        view = spec.table.attach(db, expected, options)
+        ordered = spec.table.directed or spec.source != spec.target
+        trained = SavedEnds.of(saved.key_columns, spec.name, ordered) if saved else None
+        view = spec.table.attach(db, expected_edges(options, nodes, trained), options)
         summary.take(view)
-        ends = [
-            e.column
-            for e in id_columns.endpoints(view, expected, spec.source == spec.target, summary)
-        ]
+        ends = find_ends(view, options, types, trained, summary)
+        source, target = (shown(view.names[column]) for column in ends)
+        summary.note(f"Edges join {source} and {target}" + ("" if view.headed else " (no header)"))
 
         def find(name: str | None, flag: str) -> int | None:
             if name and view.require(name, flag) in ends:
@@ -60,12 +75,20 @@ class EdgeColumns:
             time = TimeColumn.of(view, str(options.time_column), "--time-column", options)
         used = {*ends, kind, *columns, time and time.column, *excluded_columns(view, options)}
         unused = [i for i, name in enumerate(view.names) if name and i not in used]
+        if kind is None and (saved is None or _has_edge_types(saved, spec.name)):
+            kind = _relation_of_triples(view, ends, unused)
+            unused = [column for column in unused if column != kind]
         if unused:
-            summary.warn(
-                f"Edge columns not used: {listed([view.names[i] for i in unused], 30)}. Name them "
-                "with --edge-column, --weight-column, --edge-type-column or --time-column."
+            summary.note(
+                f"{view.name}: edge columns not used: {listed([view.names[i] for i in unused], 30)}"
+                ". To use one, name it with --edge-column, --weight-column, --edge-type-column or "
+                "--time-column"
             )
-        return cls(spec, view, ends[0], ends[1], time, kind, weight, columns)
+        return cls(spec, view, ends[0], ends[1], time, kind, weight, columns, unused)
+
+    @property
+    def end_names(self) -> tuple[str, str]:
+        return self.view.names[self.source], self.view.names[self.target]
 
     @property
     def ends(self) -> tuple[IdColumn, IdColumn]:
@@ -91,3 +114,15 @@ class EdgeColumns:
             return self
         rows = f"(FROM {self.view.sql} WHERE {self.time.sql} < '{time!r}'::DOUBLE)"
         return replace(self, view=replace(self.view, sql=rows))
+
+
+def _has_edge_types(saved: Schema, table: str) -> bool:
+    tables = saved.edge_schema["tables"] if saved.edge_schema else {}
+    return table in tables and tables[table]["uses"]["edge_type_column"]
+
+
+def _relation_of_triples(view: SqlTable, ends: tuple[int, int], unused: list[int]) -> int | None:
+    """Return the third column of a table such as head, relation, tail."""
+    if named_ends(view, TRIPLE_ENDS) != ends:
+        return None
+    return next((column for column in map(view.find, _RELATION_NAMES) if column in unused), None)

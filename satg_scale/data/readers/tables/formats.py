@@ -12,7 +12,6 @@ from satg_scale.store.parquet import owned_copy
 
 EMPTY, TEXT, PARQUET = "empty", "text", "Parquet"
 MATRIX_MARKET, _NUMPY, _ARROW, _ORC, _JSON = "Matrix Market", "NumPy", "Arrow", "ORC", "JSON lines"
-TWO_TYPES = "Name the types in a TOML file of tables, and give that as SOURCE"
 
 _EXPORT = "Export it as CSV or Parquet."
 _EDGE_LIST = "Export its edges and nodes as CSV, as with NetworkX's to_pandas_edgelist."
@@ -96,18 +95,20 @@ def is_symmetric(url: str) -> bool:
         return bool(re.match(rb"(?i)%%?MatrixMarket.*(symmetric|hermitian)", file.read(512)))
 
 
+def is_square(url: str) -> bool:
+    """Return whether a Matrix Market file has as many rows as columns."""
+    with unpacked(url) as file:
+        sizes = re.search(rb"(?m)^[ \t]*(\d+)[ \t]+(\d+)", file.read(2**20))
+    return sizes is None or sizes[1] == sizes[2]
+
+
 def _matrix_market(url: str, data: pa.BufferReader, both_ways: bool) -> pa.Table:
     """Return the entries as edges. The ids are the file's own, which count from 1."""
     from scipy import sparse
     from scipy.io import mminfo, mmread
 
     text = re.sub(rb"^%(?!%)", b"%%", data.read(), count=1)  # some collections write one %
-    rows, columns, *_, symmetry = mminfo(io.BytesIO(text))
-    if rows != columns:
-        raise InputError(
-            f"{url} is a {rows:,} by {columns:,} matrix, so its rows and columns are two node "
-            f"types. {TWO_TYPES}, with the edges as a list."
-        )
+    symmetry = mminfo(io.BytesIO(text))[-1]
     matrix = sparse.coo_array(mmread(io.BytesIO(text), spmatrix=False))
     if symmetry != "general" and not both_ways:  # SciPy adds the mirror image
         matrix = sparse.tril(matrix)

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 from satg_scale.data.base import MAX_NODES
-from satg_scale.data.duck import DuckDB, literal
-from satg_scale.data.readers.tables.formats import TWO_TYPES
+from satg_scale.data.duck import DuckDB
 from satg_scale.data.readers.tables.id_faults import refuse_rounded
 from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.readers.tables.names import Expected, position
-from satg_scale.data.readers.tables.shapes import refuse_matrix, refuse_two_types, two_kinds
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import shown
@@ -18,13 +16,6 @@ from satg_scale.settings import TableOptions
 MAX_ID_BYTES = 4096
 ID_ORDER = "strlen(id), id"
 
-_ENDPOINT_FLAGS = "--source-column and --target-column"
-_ENDPOINTS = [
-    (source + suffix, target + suffix)
-    for source, target in [("source", "target"), ("src", "dst"), ("from", "to")]
-    for suffix in ("", "_id")
-]
-
 
 @dataclass(frozen=True)
 class IdColumn:
@@ -32,6 +23,10 @@ class IdColumn:
 
     view: SqlTable
     column: int
+
+    @property
+    def name(self) -> str:
+        return self.view.names[self.column]
 
     @property
     def key(self) -> str:
@@ -60,59 +55,6 @@ def attach_ids(db: DuckDB, table: InputTable, options: TableOptions, summary: Su
     view = table.attach(db, expected_ids(options), options)
     summary.take(view)
     return id_column(view, options)
-
-
-def expected_edges(options: TableOptions, nodes: IdColumn | None) -> Expected:
-    def is_node(text: str) -> bool:
-        assert nodes
-        return nodes.view.db.count(f"({nodes.query}) WHERE id = {literal(text)}") > 0
-
-    named = options.source_column, options.target_column
-    if any(position(name) is not None for name in named):
-        pair = named[0] or "column 1", named[1] or "column 2"
-        return Expected([pair], _ENDPOINT_FLAGS, options.edge_header, True, headless=True)
-    if any(named) and options.edge_header != "no":
-        pairs = [(named[0] or source, named[1] or target) for source, target in _ENDPOINTS]
-        return Expected(pairs, _ENDPOINT_FLAGS)
-    return Expected(
-        _ENDPOINTS, _ENDPOINT_FLAGS, options.edge_header, True, is_node if nodes else None
-    )
-
-
-def endpoints(
-    view: SqlTable, expected: Expected, one_type: bool, summary: Summary
-) -> tuple[IdColumn, IdColumn]:
-    named = [i for i, name in enumerate(view.names) if name]
-    pairs = ([view.find(name) for name in pair] for pair in expected.names)
-    ends = next(([a, b] for a, b in pairs if a is not None and b is not None), None)
-    if ends is None and expected.headless:
-        wanted = [position(name) for name in expected.names[0]]
-        ends = [named[i] for i in wanted if i is not None and i < len(named)]
-        if len(ends) < 2:
-            raise expected.missed(view.name, view.names)
-    if ends is None:
-        if not expected.by_position or len(named) < 2:
-            raise expected.missed(view.name, view.names)
-        ends = named[:2]
-        if named[2:]:
-            refuse_matrix(view, named)
-        if view.headed and named[2:]:
-            summary.warn(
-                f"{view.name}: the first two columns were taken for the ends of each edge. "
-                f"Confirm or change that with {_ENDPOINT_FLAGS}."
-            )
-    if ends[0] == ends[1]:
-        raise InputError(f"{_ENDPOINT_FLAGS} name the same column. An edge needs two.")
-    source, target = (shown(view.names[i]) for i in ends)
-    if one_type:
-        refuse_two_types(view, ends)
-    if one_type and two_kinds(view.names[ends[0]], view.names[ends[1]]):
-        summary.warn(
-            f"{view.name}: {source} and {target} look like different kinds of node, but equal ids "
-            f"in them are taken for one node. Are they two types? {TWO_TYPES}."
-        )
-    summary.note(f"Edges join {source} and {target}" + ("" if view.headed else " (no header)"))
-    return IdColumn(view, ends[0]), IdColumn(view, ends[1])
 
 
 def refuse_blank(ids: IdColumn) -> None:

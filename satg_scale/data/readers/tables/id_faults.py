@@ -1,9 +1,12 @@
 """Ids that another program has rewritten as numbers, or that lie in another column."""
 
 from satg_scale.data.duck import DuckDB
+from satg_scale.data.readers.tables.cell_sql import stated_types
 from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.summary import Summary
 from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
+from satg_scale.settings import TableOptions
 
 _REWRITTEN = (
     "(contains(id, '.') OR contains(id, '+')) "
@@ -18,6 +21,8 @@ _ROUNDED = (
     r"contains(id, '+') AND regexp_full_match(id, '\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)') "
     "AND strlen(id) - 6 < try_cast(right(id, 2) AS INTEGER)"
 )
+_TWINS = "SELECT whole || ' and ' || id FROM twin"
+_EXPORT = "Export the ids as integers or text (in pandas, as Int64)."
 _MOST_COLUMNS = 50
 
 
@@ -30,27 +35,47 @@ def refuse_rounded(db: DuckDB, name: str, rows: str) -> None:
         )
 
 
-def check_twins(db: DuckDB, name: str) -> str | None:
-    """Refuse ids such as 1 and 1.0, unless the node table lists both: then return a warning."""
+def check_twins(db: DuckDB, name: str) -> None:
+    """Make the table `twin`, of ids such as 1.0 beside 1. Refuse those that no node table lists."""
     db.run(
-        f"CREATE OR REPLACE TABLE twin AS SELECT id, {_WHOLE} AS whole FROM node WHERE {_REWRITTEN}"
+        f"CREATE OR REPLACE TABLE twin AS SELECT spelt.id, whole FROM node JOIN "
+        f"(SELECT id, {_WHOLE} AS whole FROM node WHERE {_REWRITTEN}) spelt ON node.id = whole "
+        "WHERE try_cast(spelt.id AS DOUBLE) = try_cast(whole AS DOUBLE)"
     )
-    if not db.count("twin"):
-        return None
-    pairs = (
-        "SELECT whole || ' and ' || twin.id FROM node JOIN twin ON node.id = whole "
-        "WHERE try_cast(twin.id AS DOUBLE) = try_cast(whole AS DOUBLE)"
-    )
-    count, examples = db.sample(f"{pairs} AND (whole IN (FROM added) OR twin.id IN (FROM added))")
+    count, examples = db.sample(f"{_TWINS} WHERE whole IN (FROM added) OR id IN (FROM added)")
     if count:
         raise InputError(
             f"{name} has ids that were rewritten as numbers, so that one node has two spellings: "
-            f"{count:,}, such as {examples}. Export the ids as integers or text (in pandas, as "
-            "Int64). If they are different nodes, list them all in a table for --nodes."
+            f"{count:,}, such as {examples}. {_EXPORT} If they are different nodes, list them all "
+            "in a table for --nodes."
         )
-    count, examples = db.sample(pairs)
-    warning = f"Nodes whose ids are one number, spelled in two ways: {count:,}, such as {examples}"
-    return warning if count else None
+
+
+def ask_about_listed_twins(
+    view: SqlTable, column: int, options: TableOptions, summary: Summary
+) -> None:
+    """A node table that was made from the edges lists both spellings of a rewritten id."""
+    count, examples = view.db.sample(_TWINS)
+    if count and stated_types(view, options).get(column) not in ("text", "category"):
+        summary.ask(
+            f"{view.name} has ids that are one number, spelled in two ways: {count:,}, such "
+            f"as {examples}. {_EXPORT} If they are different nodes, pass --column-type "
+            f"{shown(f'{view.names[column]}=text')}."
+        )
+
+
+def report_added(view: SqlTable, column: int, mentioned: str, asks: bool, summary: Summary) -> None:
+    """Count the nodes that were added, or ask if they seem to be listed under other ids."""
+    added, examples = view.db.sample("FROM added")
+    report = f"Nodes added with every value missing: {added:,}, such as {examples}."
+    cause = likely_cause(view, column, mentioned, "added")
+    is_listed = f"(FROM {mentioned} ANTI JOIN added USING (id) WHERE id IS NOT NULL LIMIT 1)"
+    if not cause and view.db.count(view.sql) and not view.db.count(is_listed):
+        cause = " It has none of the ids that the other tables name: write them all alike."
+    if cause and asks:
+        summary.ask(f"{view.name}: {report}{cause} If they are new nodes, list them in it.")
+    else:
+        summary.warn(report + cause)
 
 
 def likely_cause(nodes: SqlTable, id_column: int, mentioned: str, unknown: str) -> str:

@@ -100,10 +100,12 @@ class InputTable:
         return self._size() > _LARGE * HEAD_BYTES
 
     def is_bipartite(self) -> bool:
-        """Return whether KONECT's first line says so."""
+        """Return whether the file says so: by KONECT's first line, or by a matrix's shape."""
         if self.arrow is not None:
             return False
         kind, files = self._parts()
+        if kind == formats.MATRIX_MARKET:
+            return not formats.is_square(files[0])
         with unpacked(files[0]) as file:
             start = file.read(64)
         return kind == formats.TEXT and bool(re.match(rb"(\xef\xbb\xbf)?% *bip\b", start))

@@ -23,6 +23,7 @@ from satg_scale.data.readers.tables.edges import EdgeColumns
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.readers.tables.id_faults import likely_cause, refuse_rounded
 from satg_scale.data.summary import Summary
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 
 _BATCH_CELLS = 2**21
@@ -40,7 +41,11 @@ class NodeRows:
 
 
 class Join:
-    def __init__(self, edges: EdgeColumns, types: Mapping[str | None, NodeRows]) -> None:
+    def __init__(
+        self, edges: EdgeColumns, types: Mapping[str | None, NodeRows], asks: bool
+    ) -> None:
+        """If it `asks`, it drops no edges whose ids seem to be nodes under another spelling."""
+        self._asks = asks
         self.edges = edges
         self.types = types
         self.nodes = types[edges.spec.source], types[edges.spec.target]
@@ -111,28 +116,52 @@ class Join:
         blank, partners = view.db.sample(
             f"SELECT coalesce(a, b, '') FROM {self._given()} WHERE a IS NULL OR b IS NULL"
         )
-        faults, cause = [], ""
+        faults, cause, other_type = [], "", ""
         if broken > blank:
-            kind, unknown, cause = self._strays()
+            kind, unknown, cause, other_type = self._strays()
             faults.append(f"{broken - blank:,} with an id that is not {kind}, such as {unknown}")
         if blank:
             faults.append(f"{blank:,} with a blank end, such as at {partners}")
         report = f"of {rows:,} edges, {' and '.join(faults)}"
         if self.edges.spec.options.unknown_ids == "refuse":
             add = ", or --unknown-ids add to make those ids nodes" if broken > blank else ""
+            cause = cause or other_type or self._suggest_two_types()
             raise InputError(
                 f"{view.name} has, {report}.{cause} {'Or pass' if cause else 'Pass'} "
                 f"--unknown-ids drop to drop them{add}."
             )
-        summary.warn(f"{view.name}: dropped, {report}.{cause}")
+        if self._asks and (cause or broken == rows):
+            summary.ask(
+                f"{view.name} has, {report}.{cause or other_type or ' No edge would be left.'} "
+                "If they are really not edges of this graph, remove them."
+            )
+        else:
+            summary.warn(f"{view.name}: dropped, {report}.{cause or other_type}")
+
+    def _suggest_two_types(self) -> str:
+        """Return advice for a graph of one type whose node table lists just one of the ends."""
+        nodes, db = self.nodes[0], self.edges.view.db
+        if nodes.name is not None or not nodes.ids:
+            return ""
+        lacking = [
+            end.name
+            for end in self.edges.ends
+            if db.count(f"({end.query}) ANTI JOIN {nodes.sql} USING (id) WHERE id IS NOT NULL")
+        ]
+        if len(lacking) != 1:
+            return ""
+        return f" If {shown(lacking[0])} holds another type of node, pass --bipartite yes."
 
     def _given(self, cells: Sequence[str] = ()) -> str:
         one, other = self.edges.ends
         more = "".join(f", {cell}" for cell in cells)
         return f"(SELECT {one.key} AS a, {other.key} AS b{more} FROM {one.view.sql})"
 
-    def _strays(self) -> tuple[str, str, str]:
-        """Return the first type that lacks some ids, a few of those, and a likely cause."""
+    def _strays(self) -> tuple[str, str, str, str]:
+        """Return the first type that lacks some ids, a few of those, and two possible causes.
+
+        The first cause is all but sure. The second is that another type has those ids.
+        """
         view = self.edges.view
         for nodes in self.nodes:
             named = mentioned(self.edges.ends_of(nodes.name))
@@ -144,11 +173,12 @@ class Join:
                 break
         refuse_rounded(view.db, view.name, "stray")
         cause = likely_cause(nodes.ids.view, nodes.ids.column, named, "stray") if nodes.ids else ""
+        other_type = ""
         for other in self.types.values():
-            if not cause and view.db.count(f"stray SEMI JOIN {other.sql} USING (id)") == strays:
-                cause = f" They are ids of the type {other.name!r}: check source and target."
+            if view.db.count(f"stray SEMI JOIN {other.sql} USING (id)") == strays:
+                other_type = f" They are ids of the type {other.name!r}: check source and target."
         kind = f"a node of the type {nodes.name!r}" if nodes.name else "a node"
-        return kind, view.db.sample("FROM stray")[1], cause
+        return kind, view.db.sample("FROM stray")[1], cause, other_type
 
 
 def mentioned(columns: Sequence[IdColumn]) -> str:

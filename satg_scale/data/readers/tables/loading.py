@@ -4,21 +4,27 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from satg_scale.data.base import MAX_NODES, Schema
+from satg_scale.data.base import MAX_NODES, KeyColumns, Schema
 from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB
 from satg_scale.data.readers.tables import id_columns
 from satg_scale.data.readers.tables.edges import EdgeColumns
 from satg_scale.data.readers.tables.excluded import check_excluded
 from satg_scale.data.readers.tables.id_columns import IdColumn
-from satg_scale.data.readers.tables.id_faults import check_twins, likely_cause
+from satg_scale.data.readers.tables.id_faults import (
+    ask_about_listed_twins,
+    check_twins,
+    report_added,
+)
 from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.readers.tables.join import Join, NodeRows, mentioned
 from satg_scale.data.readers.tables.label_columns import LabelColumns, reserved_columns
 from satg_scale.data.readers.tables.node_columns import copy_features
+from satg_scale.data.readers.tables.non_links import ask_about_non_links, without_zero_weights
 from satg_scale.data.readers.tables.specs import NodeSpec, TableSpecs
 from satg_scale.data.readers.tables.time_range import cut_edges
 from satg_scale.data.readers.tables.totals import ask_about_totals
+from satg_scale.data.readers.tables.two_types import EndIds, TwoTypes
 from satg_scale.data.readers.tables.unnamed_times import ask_about_times, unnamed_edge_times
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
@@ -49,15 +55,9 @@ class Loader:
             return self._load()
 
     def _load(self) -> Database:
-        specs, summary = self.specs, self.summary
-        ids = {spec.name: self._attach(spec.table, spec) for spec in specs.nodes}
-        labelled = None if self.saved else specs.labelled()
-        if labelled:
-            apart = self._attach(labelled.labels, labelled)
-            self.label_columns = LabelColumns(
-                labelled.name, labelled.options, ids[labelled.name], apart
-            )
-        edges = [EdgeColumns.attach(self.db, e, ids[e.source], summary) for e in specs.edges]
+        summary = self.summary
+        ids, edges = self._attach_tables()
+        specs = self.specs
         if not self.saved:
             self._check_stated_types([*filter(None, ids.values())], edges)
             self._check_excluded(ids, edges)
@@ -71,7 +71,8 @@ class Loader:
 
         features, labels, splits = [], None, []
         for spec in specs.nodes:
-            label_columns = self.label_columns if spec is labelled else None
+            is_labelled = self.label_columns and self.label_columns.node_type == spec.name
+            label_columns = self.label_columns if is_labelled else None
             self._number(spec, ids[spec.name], label_columns)
             if label_columns:
                 labels = label_columns.labels(self.scratch, summary)
@@ -89,12 +90,57 @@ class Loader:
             period=period,
             unnamed_times=unnamed_times,
             summary=summary,
+            key_columns=KeyColumns(
+                ids={name or "": each.name for name, each in ids.items() if each},
+                ends={each.spec.name: list(each.end_names) for each in edges},
+            ),
         )
+
+    def _attach_tables(self) -> tuple[dict[str | None, IdColumn | None], list[EdgeColumns]]:
+        """Find every table's columns of ids, and settle the types of node."""
+        specs = self.specs
+        ids = {spec.name: self._attach(spec.table, spec) for spec in specs.nodes}
+        labelled = None if self.saved else specs.labelled()
+        apart = self._attach(labelled.labels, labelled) if labelled else None
+        edges = [
+            EdgeColumns.attach(self.db, spec, ids[spec.source], self.saved, self.summary)
+            for spec in specs.edges
+        ]
+        labelled_type = labelled.name if labelled else None
+        if not specs.typed and (found := self._two_types(EndIds(edges[0], ids[None], apart))):
+            self.specs = specs.with_two_types(*found)
+            ids = dict.fromkeys(found.names) | {found.of_nodes: ids[None]}
+            edges = [replace(edges[0], spec=self.specs.edges[0])]
+            labelled_type = found.of_labels
+        if labelled:
+            options = labelled.options
+            self.label_columns = LabelColumns(labelled_type, options, ids[labelled_type], apart)
+        return ids, edges
+
+    def _two_types(self, ends: EndIds) -> TwoTypes | None:
+        choice = ends.edges.spec.options.bipartite
+        if choice == "auto" and not self.saved and ends.are_two_types(self._of_links, self.summary):
+            choice = "yes"
+        return ends.two_types(self.summary) if choice == "yes" else None
+
+    @property
+    def _of_links(self) -> bool:
+        return self.settings.train.task == "link"
+
+    @property
+    def _is_strict(self) -> bool:
+        """A model that saved no key columns takes the ids and the rows as they come."""
+        return self.saved is None or self.saved.key_columns is not None
 
     def _attach(self, table: InputTable | None, spec: NodeSpec) -> IdColumn | None:
         if table is None:
             return None
-        return id_columns.attach_ids(self.db, table, spec.options, self.summary)
+        ids = id_columns.attach_ids(self.db, table, spec.options, self.summary)
+        saved = self.saved.key_columns if self.saved else None
+        if saved and not spec.options.id_column and (name := saved["ids"].get(spec.name or "")):
+            column = ids.view.find(name)
+            return ids if column is None else IdColumn(ids.view, column)
+        return ids
 
     def _check_stated_types(self, ids: list[IdColumn], edges: list[EdgeColumns]) -> None:
         holders = self.label_columns.holders if self.label_columns else []
@@ -139,8 +185,9 @@ class Loader:
             )
         id_type = id_columns.number_nodes(db, ids, others)
         self.nodes[spec.name] = NodeRows(spec.name, f"node{len(self.nodes)}", ids, id_type)
-        if twins := check_twins(db, next(filter(None, [*others, ids])).view.name):
-            summary.warn(twins)
+        check_twins(db, next(filter(None, [*others, ids])).view.name)
+        if ids and not self.saved:
+            ask_about_listed_twins(ids.view, ids.column, spec.options, summary)
         if self.sampling:  # the first rows of one table name other nodes than those of another
             return
         if not self.saved:
@@ -148,11 +195,7 @@ class Loader:
             for table in filter(None, [ids, apart]):
                 ask_about_totals(table, all_ends, summary)
         if ids and db.count("added"):
-            added, examples = db.sample("FROM added")
-            cause = likely_cause(ids.view, ids.column, mentioned(others), "added")
-            summary.warn(
-                f"Nodes added with every value missing: {added:,}, such as {examples}.{cause}"
-            )
+            report_added(ids.view, ids.column, mentioned(others), self._is_strict, summary)
         if apart and cut_off and ends:
             lone, examples = db.sample(
                 f"SELECT id FROM node ANTI JOIN {mentioned(ends)} USING (id)"
@@ -201,7 +244,14 @@ class Loader:
         return found
 
     def _joined_edges(self) -> list[DataTable]:
-        return [
-            Join(edges, self.nodes).table(self.scratch / f"edges{place}", self.summary)
-            for place, edges in enumerate(self.edges)
-        ]
+        summary, tables = self.summary, []
+        for place, edges in enumerate(self.edges):
+            if self._of_links and not self.saved:
+                ask_about_non_links(edges, summary)
+            if self._of_links and self._is_strict:
+                edges = without_zero_weights(edges, summary)
+            join = Join(edges, self.nodes, self._is_strict)
+            tables.append(join.table(self.scratch / f"edges{place}", summary))
+        if not (self.specs.typed or self.saved or self.sampling or self.nodes[None].ids):
+            EndIds(self.edges[0]).ask_if_counted_apart(tables[0], summary)
+        return tables

@@ -15,21 +15,22 @@ from satg_scale.data.readers.tables.label_columns import (
     reserved_columns,
 )
 from satg_scale.data.readers.tables.loading import Loader
+from satg_scale.data.readers.tables.names import position
 from satg_scale.data.readers.tables.sample import first_rows, load_sample
 from satg_scale.data.readers.tables.specs import TableSpecs
 from satg_scale.data.settle import settle
 from satg_scale.data.source import DatabaseSource
-from satg_scale.data.wording import listed
+from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
 
 # The options that each part depends on. Those of the nodes decide which nodes there are.
 _OF_NODES = (
     *("id_column", "unknown_ids", "text_encoding", "separator", "source_column", "target_column"),
-    *("quotes", "edge_header", "time_column", "as_of", "date_format"),
+    *("quotes", "edge_header", "time_column", "as_of", "date_format", "bipartite"),
 )
 _OF_CELLS = ("column_type", "missing_value", "decimal")
 _OPTIONS = {
-    "edges": (*_OF_NODES, "edge_column", "weight_column", "edge_type_column"),
+    "edges": _OF_NODES,
     "features": (*_OF_NODES, *_OF_CELLS, "exclude", "static", "keep_column"),
     "labels": (
         *_OF_NODES,
@@ -50,6 +51,8 @@ class TableSource(DatabaseSource):
     specs: TableSpecs
 
     def __post_init__(self) -> None:
+        if self.saved:
+            self.specs = self.specs.as_trained(self.saved)
         encoders = self.saved.encoders if self.saved else None
         given = {spec.name for spec in self.specs.nodes if spec.table}
         if absent := [each for each in encoders or () if each.get("node_type") not in given]:
@@ -79,18 +82,21 @@ class TableSource(DatabaseSource):
     def contents(self, part: Part) -> Any:
         specs = self.specs
         models = [folder_stamp(n.options.text_model) for n in specs.nodes if n.options.text_model]
-        if specs.typed or specs.nodes[0].options.label_time_column:
-            return [part, self._everything(), models]
         nodes, options = specs.nodes[0], specs.nodes[0].options
+        if specs.typed or options.label_time_column:
+            return [part, self._everything(), models]
         adding = options.unknown_ids == "add"
         tables = [nodes.table]
-        if part == "edges" or adding or not nodes.table:
+        reads_edges = part == "edges" or adding or not nodes.table
+        if reads_edges:
             tables.append(specs.edges[0].table)
         if part == "labels" or adding or (specs.as_of and not nodes.table):
             tables.append(nodes.labels)  # it adds nodes, as does cutting off a node's only edges
 
         found: list[Any] = [[table and table.fingerprint() for table in tables]]
         found.append([getattr(options, name) for name in _OPTIONS[part]])
+        if reads_edges:
+            found.append(self._decides_ends())
         if part == "edges" and (options.edge_column or options.weight_column):
             found.append([getattr(options, name) for name in _OF_CELLS])
         if part == "features" and nodes.table:
@@ -100,6 +106,15 @@ class TableSource(DatabaseSource):
             needs_column = bool(options.split_column) and self.settings.train.split is None
             found.append([is_category(options), options.exclude, needs_column])
         return found
+
+    def _decides_ends(self) -> list[Any]:
+        """Return what else can decide the ends of the only edge table, their types and its rows."""
+        edges = self.specs.edges[0]
+        options = edges.options
+        columns = edges.columns() if options.exclude else set()
+        excluded = [n for n in options.exclude if folded(n) in columns or position(n) is not None]
+        named = [options.edge_column, options.weight_column, options.edge_type_column, excluded]
+        return [*named, self.settings.train.task == "link"]
 
     def _name(self) -> str:
         return " or ".join(table.name for table in self._tables())

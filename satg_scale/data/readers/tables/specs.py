@@ -3,13 +3,15 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from satg_scale.data.base import Schema
 from satg_scale.data.inputs import absolute, reading
 from satg_scale.data.readers.tables import id_columns
+from satg_scale.data.readers.tables.ends import expected_edges
 from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.readers.tables.names import places
 from satg_scale.data.wording import folded, listed
@@ -22,7 +24,7 @@ _OPTIONS = {each.name for each in fields(TableOptions)} - {"as_of"}
 OF_NODES = ("label_column", "split_column", "label_time_column")
 _OF_EDGES = ("edge_column", "weight_column", "edge_type_column", "time_column")
 _ONLY_NODES = (*OF_NODES, "id_column", "label_delay", "keep_class", "text_model")
-_ONLY_EDGES = (*_OF_EDGES, "source_column", "target_column", "edge_header")
+_ONLY_EDGES = (*_OF_EDGES, "source_column", "target_column", "edge_header", "bipartite")
 _MOST_TABLES = 100
 _SHAPE = "It has a section [nodes.NAME] for each node type, and [edges.NAME] for each edge table."
 
@@ -53,7 +55,7 @@ class EdgeSpec:
 
     def columns(self) -> set[str]:
         options = replace(self.options, edge_header="yes")
-        return set(places(self.table.names(id_columns.expected_edges(options, None), options)))
+        return set(places(self.table.names(expected_edges(options), options)))
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,12 @@ class TableSpecs:
 
     @classmethod
     def of_tables(cls, edges: Any, nodes: Any, labels: Any, options: TableOptions) -> "TableSpecs":
-        """Name single tables. KONECT's bipartite files have two types; the nodes are the left."""
+        """Name single tables. They have one type of node until the edges' ends are known."""
         table = InputTable.of("edges", edges)
-        left, right = ("left", "right") if table.is_bipartite() else (None, None)
-        kinds = [NodeSpec(left, _table("nodes", nodes), _table("labels", labels), options)]
-        if right:
-            kinds.append(NodeSpec(right, None, None, TableOptions()))
+        options = _as_declared(table, options)
+        kind = NodeSpec(None, _table("nodes", nodes), _table("labels", labels), options)
         name = PurePosixPath(table.urls[0]).name if table.urls else "tables"
-        return cls(name, kinds, [EdgeSpec("", table, left, right, options)], options.as_of)
+        return cls(name, [kind], [EdgeSpec("", table, None, None, options)], options.as_of)
 
     @classmethod
     def read(cls, source: Any, options: TableOptions) -> "TableSpecs":
@@ -107,6 +107,32 @@ class TableSpecs:
             _narrowed(tables, edges, options, _OF_EDGES),
             options.as_of,
         )
+
+    def with_two_types(self, types: Sequence[str], of_nodes: str, of_labels: str) -> "TableSpecs":
+        """Give the ends of the only edge table a type each, and say whose the other tables are."""
+        [given], [edges] = self.nodes, self.edges
+        nodes = [
+            NodeSpec(
+                name,
+                given.table if name == of_nodes else None,
+                given.labels if name == of_labels else None,
+                given.options,
+            )
+            for name in sorted(types)
+        ]
+        return replace(self, nodes=nodes, edges=[replace(edges, source=types[0], target=types[1])])
+
+    def as_trained(self, saved: Schema) -> "TableSpecs":
+        """Read one table of edges as two types if the model's own was."""
+        tables = saved.edge_schema["tables"] if saved.edge_schema else {}
+        if self.typed or "" not in tables or self.edges[0].options.bipartite == "no":
+            return self
+        source, target = tables[""]["ends"]
+        if source == target:
+            return self
+        listed_types = saved.key_columns["ids"] if saved.key_columns else {}
+        of_nodes = next(iter(listed_types), saved.labelled_type or source)
+        return self.with_two_types((source, target), of_nodes, of_nodes)
 
     def labelled(self) -> NodeSpec | None:
         """Return the node type that the labels lie on. Without types, that is the only one."""
@@ -197,6 +223,11 @@ class _Section:
                 )
         if (table := self.table("file", role)) is None:
             raise InputError(f"{self.where} has no file. Give the path of its table.")
+        if ends[0] == ends[1] and _as_declared(table, chosen).bipartite == "yes":
+            raise InputError(
+                f"{self.where} joins two types of node, and has {ends[0]!r} at both ends. Name a "
+                'type for each in source and target, or set bipartite = "no".'
+            )
         return EdgeSpec(self.name, table, ends[0], ends[1], chosen)
 
 
@@ -218,6 +249,13 @@ def _narrowed(
                 changed: dict[str, Any] = {option: left}
                 tables[i] = replace(tables[i], options=replace(tables[i].options, **changed))
     return tables
+
+
+def _as_declared(edges: InputTable, options: TableOptions) -> TableOptions:
+    """Take a file's own word that it joins two types, unless the options say otherwise."""
+    if options.bipartite == "auto" and edges.is_bipartite():
+        return replace(options, bipartite="yes")
+    return options
 
 
 def _table(role: str, given: Any) -> InputTable | None:

@@ -57,7 +57,6 @@ def test_edge_lists(read, edges):
         ({"edges": "100000,1\n1e+05,2\n"}, "rewritten as numbers"),
         ({"edges": "1.29E+18,1.3E+18\n1.3E+18,1.31E+18\n"}, "digits are lost"),
         ({"nodes": "id\n1.29E+18\n1.29E+18\n"}, "digits are lost"),
-        ({"edges": ":START_ID(A),:END_ID(B)\n1,1\n"}, "two node types"),
         ({"edges": "0,1,2,3,4,5,6\n1,2,3,4,5,6,0\n"}, "2 rows and 7 columns"),
         ({"edges": "0,1,0\n1,0,1\n0,1,0\n"}, "adjacency matrix"),
         ({"edges": b""}, "is empty"),
@@ -98,8 +97,8 @@ def test_advice_works(read, tables, advice, options):
 
 
 def test_a_node_table_keeps_two_spellings_apart(read):
-    graph = read("1,1.0\n", "id\n1\n1.0\n")
-    assert graph.edges == [("1", "1.0")] and "two ways" in graph.warnings
+    graph = read("1,1.0\n", "id\n1\n1.0\n", column_type=("id=text",))
+    assert graph.edges == [("1", "1.0")]
 
 
 def test_lines_that_may_be_rows_or_comments_are_refused_until_the_separator_is_given(read):

@@ -85,11 +85,10 @@ def test_bad_tables_are_refused_by_name(read, tables, message):
         read(**tables)
 
 
-def test_endpoint_columns_are_chosen_by_name_and_a_guess_is_said(read):
+def test_endpoint_columns_are_chosen_by_name(read):
     edges = "ref,payee,payer\n1,a,b\n"
     named = read(edges, source_column="Payer", target_column="payee")
-    assert named.edges == [("b", "a")] and "Edge columns not used: 'ref'." in named.warnings
-    assert "first two columns" in read(edges, edge_header="yes").warnings
+    assert named.edges == [("b", "a")] and "edge columns not used: 'ref'." in named.notes
 
 
 def test_a_pandas_index_is_an_id_only_if_named(read, tmp_path):

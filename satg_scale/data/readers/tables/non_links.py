@@ -1,0 +1,57 @@
+"""Rows of an edge table that say that two nodes are not linked."""
+
+from dataclasses import replace
+
+from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.summary import Summary
+from satg_scale.data.wording import folded, shown
+
+_SAYS_IF_LINKED = {
+    *("label", "y", "class", "weight", "link", "linked", "is_link", "edge", "is_edge", "exists"),
+    *("connected", "click", "clicked"),
+}
+
+
+def ask_about_non_links(edges: EdgeColumns, summary: Summary) -> None:
+    """Ask about an unused column that seems to mark negative examples."""
+    view = edges.view
+    for column in edges.unused:
+        name = view.names[column]
+        if folded(name) not in _SAYS_IF_LINKED:
+            continue
+        number = _number(view, column)
+        [(zeros, negatives, others)] = view.db.run(
+            f"SELECT count_if(n = 0), count_if(n = -1), count_if(n NOT IN (-1, 0, 1)) FROM "
+            f"(SELECT {number} AS n FROM {view.sql})"
+        )
+        if not (zeros or negatives) or (others and not (zeros and folded(name) == "weight")):
+            continue
+        can_weigh = not negatives and edges.weight is None
+        fix = f"pass --weight-column {name}, which leaves them out" if can_weigh else "remove them"
+        summary.ask(
+            f"{view.name}: {shown(name)} is {'0 or -1' if negatives else '0'} on "
+            f"{zeros + negatives:,} rows. If those pairs are not links, {fix}. If every row is a "
+            f"link, pass --exclude {name}."
+        )
+
+
+def without_zero_weights(edges: EdgeColumns, summary: Summary) -> EdgeColumns:
+    """Leave out the rows of weight 0. Their ids are still nodes."""
+    if edges.weight is None:
+        return edges
+    view = edges.view
+    weight = _number(view, edges.weight)
+    if not (zeros := view.db.count(f"{view.sql} WHERE {weight} = 0")):
+        return edges
+    summary.note(f"{view.name}: rows of weight 0, which are not links and are left out: {zeros:,}")
+    rows = f"(FROM {view.sql} WHERE {weight} IS DISTINCT FROM 0)"
+    return replace(edges, view=replace(view, sql=rows))
+
+
+def _number(view: SqlTable, column: int) -> str:
+    """Return the SQL for a column as numbers that are exact for 0 and 1, however it is written."""
+    if view.types[column] != "VARCHAR":
+        return f"try_cast(c{column} AS DOUBLE)"
+    number = f"try_cast(replace(c{column}, ',', '.') AS DOUBLE)"
+    return f"coalesce({number}, try_cast({view.text(column)} AS BOOLEAN)::DOUBLE)"
