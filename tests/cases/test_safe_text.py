@@ -122,7 +122,7 @@ def test_titles_are_skipped_with_a_note(save):
     labels = save("Report of March,,\nMade on,2024-03-01,\nKey,Text,Outcome\n" + titled({}))
     plan = satg_scale.plan(edges=ring(), labels=labels)
     assert "skipped title lines: 3, such as 'Report of March,,'" in " ".join(plan["notes"])
-    assert "skipped" not in " ".join(plan["warnings"])
+    assert "lines" not in " ".join(plan["warnings"])
 
 
 @pytest.mark.parametrize("options", [{}, {"separator": "::"}])
