@@ -120,7 +120,8 @@ def _from_whole(streams: GraphStreams, settings: Settings, progress: Progress) -
         tempfile.TemporaryDirectory(prefix="satg-plan-") as out,
         command(out, local, progress) as job,
     ):
-        dataset = read_source(job.workspace, _Opened(streams), lambda metadata: None, embeds=False)
+        source, directed = _Opened(streams), settings.tokens.directed
+        dataset = read_source(job.workspace, source, lambda metadata: None, directed, embeds=False)
         trains = _trains(settings, bool(dataset.classes))
         dataset, counts, _, problem = job.scope(dataset, trains)
         job.kind.check_problem(problem)
