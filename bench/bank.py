@@ -57,5 +57,6 @@ def tables(folder: Path, without: str) -> dict[str, Any]:
     document = tomllib.loads((folder / "graph.toml").read_text())
     for table in (*document["nodes"].values(), *document["edges"].values()):
         table |= {key: str(folder / table[key]) for key in ("file", "labels") if key in table}
-        table.pop(without, None)
+        if table.pop(without, None) and without == "time_column":
+            table |= {"exclude": "time", "static": True}  # which is false, and lets the future in
     return document

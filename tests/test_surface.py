@@ -133,7 +133,7 @@ OUTPUTS = {
 }
 METRICS_OF_A_BACKTEST = """
     periods.split periods.start time.edges_before time.undated_tables time.snapshots
-    time.label_delay time.left_out graph.node_types
+    time.label_delay time.left_out backtest.static backtest.faults graph.node_types
 """
 EXPLANATION = """
     id task split label prediction probability threshold.class threshold.probability degree

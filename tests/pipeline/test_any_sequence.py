@@ -88,6 +88,7 @@ SAMPLES = {
     "as_of": "15",
     "label_time_column": "count",
     "label_delay": "1",
+    "static": True,
     "snapshots": 3,
     "task": "multilabel",
     "reasons": 2,
@@ -102,8 +103,9 @@ SAMPLES = {
 }
 # These need others beside them, or a model, and their own tasks' tests change them in one folder.
 APART = {"pairs", "top", "link_type", "clusters", "text_model"}
-NEEDS = {"as_of": {"time_column"}, "label_time_column": {"time_column"}, "prune_tokens": {"panel"}}
-NEEDS["label_delay"] = NEEDS["snapshots"] = {"time_column", "label_time_column"}
+NEEDS = {"as_of": {"time_column"}, "prune_tokens": {"panel"}}
+TIMED = {"time_column", "label_time_column", "label_delay", "static"}
+NEEDS |= dict.fromkeys(("label_time_column", "label_delay", "snapshots"), TIMED)
 INPUTS = ("edges", "features", "labels", "splits")
 
 

@@ -12,7 +12,7 @@ from satg_scale.cli import main
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
-TIMED = {"directed": True, "label_time_column": "time", **COLUMNS}
+TIMED = {"directed": True, "label_time_column": "time", "static": True, **COLUMNS}
 DAY = pd.Timestamp("2024-01-01")
 
 
@@ -35,7 +35,8 @@ def test_what_happens_in_the_test_period_changes_no_earlier_score(tmp_path):
     """Not through new nodes, types, scales or labels either."""
     edges, labels = history(0, 40, 400)[0], reviews(0, 40, (20, 30, 50, 70, 90))
     later = history(1, 90, 300, kinds=9)[0].eval("time = time + 70").eval("amount = amount * 1e6")
-    given = {"edge_type_column": "kind", "split": "time:50,70", "epochs": 3, **TIMED}
+    given = {"edge_type_column": "kind", "split": "time:50,70", "epochs": 3, "label_delay": 0}
+    given |= TIMED
     first = run(tmp_path / "a", edges=edges, labels=labels, **given).predictions
     flipped = labels.assign(label=(labels["label"] + (labels["time"] >= 70)) % 2)
     second = run(tmp_path / "b", edges=pd.concat([edges, later]), labels=flipped, **given)
@@ -171,21 +172,17 @@ def test_an_edge_with_only_a_date_is_not_seen_until_its_day_is_over():
     assert counts == [1, 1, 2]
 
 
-def test_times_in_different_units_are_noticed():
-    edges, labels = (
-        history(0)[0].eval("time = time + 1.7e9"),
-        reviews(0).eval("time = time + 1.7e9"),
-    )
-    plan = satg_scale.plan(edges=edges, labels=labels.eval("time = time * 1000"), **TIMED)
-    assert "long after every edge" in "".join(plan["warnings"])
+def test_edges_in_a_finer_unit_than_the_labels_are_refused():
+    edges = history(0)[0].eval("time = 1000 * (time + 1.7e9)")
     with pytest.raises(InputError, match=r"leaves no edge.*Check their units"):
-        satg_scale.plan(edges=edges.eval("time = time * 1000"), labels=labels, **TIMED)
+        satg_scale.plan(edges=edges, labels=reviews(0).eval("time = time + 1.7e9"), **TIMED)
 
 
-def test_with_undated_edges_predict_sees_every_label_or_those_known_as_of(tmp_path):
+def test_with_static_edges_predict_sees_every_label_or_those_known_as_of(tmp_path):
     edges, labels = history(0)[0][["source", "target"]], reviews(0)
-    result = run(tmp_path, edges=edges, labels=labels, label_time_column="time")
-    assert not result.metrics["point_in_time"]
+    timing = {"label_time_column": "time", "label_delay": 0, "static": True}
+    result = run(tmp_path, edges=edges, labels=labels, **timing)
+    assert result.metrics["point_in_time"]
     seen = [
         satg_scale.explain(result, 0, edges=edges, as_of=time)["neighbours"] for time in (None, 30)
     ]

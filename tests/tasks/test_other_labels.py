@@ -131,6 +131,7 @@ def test_on_ray_with_two_workers(ray, tmp_path):
         engine="ray",
         workers=2,
         epochs=4,
+        label_delay=0,
         **timing,
     )
     assert result.metrics["training"]["workers"] == 2 and len(result.predictions) == 900

@@ -113,6 +113,7 @@ def test_each_snapshot_has_the_edges_and_labels_from_before_it(tmp_path, seed, d
         nodes=nodes,
         labels=labels,
         directed=True,
+        static=True,
         **COLUMNS,
         **timing,
         **TOKENS_ONLY,
@@ -163,6 +164,7 @@ def test_row_order_and_memory_change_no_byte(tmp_path, monkeypatch, timed):
     labels = labels if timed else labels.drop_duplicates("id").drop(columns="time")
     options = {"directed": True, "weight_column": "weight", "edge_type_column": "kind", **COLUMNS}
     options |= {"label_time_column": "time" if timed else None, "shells": "sketch", **TOKENS_ONLY}
+    options |= {"label_delay": 0, "static": True} if timed else {}
     first = run(tmp_path / "whole", edges=edges, nodes=nodes, labels=labels, workers=1, **options)
 
     monkeypatch.setattr(MemoryModel, "fit", lambda demand, *_: Slicing(demand.width, 8, 8, 2, 1))

@@ -223,7 +223,6 @@ def test_week_two_is_read_with_the_encoders_of_week_one(read, tmp_path):
     )
     assert (len(first.ids), len(second.ids)) == (10_000, 11_000)
     assert "edge columns not used: 'amount', 'date'" in first.notes
-    assert "The edges have times, in 'date', and this run ignores them" in first.warnings
     assert {e["type"] for e in first.metadata.encoders} == {"date", "category", "boolean", "number"}
     assert first.labels.count(None) == pytest.approx(9_500, abs=1)
     assert first.labels.count("fraud") == pytest.approx(10, abs=1)

@@ -11,8 +11,8 @@ from satg_scale.graph.candidates import CandidateWalker
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
-BY_TIME = {"time_column": "day", "split": "time:60,80"}
-SPLITS = [{}, {"directed": True}, BY_TIME]
+BY_TIME = {"time_column": "day", "split": "time:60,80", "static": True}
+SPLITS = [{"exclude": "day"}, {"exclude": "day", "directed": True}, BY_TIME]
 
 
 def weights(result):

@@ -200,7 +200,7 @@ def test_refusals(tmp_path, chosen, pairs, message):
     if pairs:
         (tmp_path / "pairs.csv").write_text(pairs)
     with pytest.raises(InputError, match=message):
-        run(circles(), pairs=pairs and tmp_path / "pairs.csv", **chosen)
+        run(circles(), pairs=pairs and tmp_path / "pairs.csv", exclude="day", **chosen)
 
 
 @pytest.mark.cluster
