@@ -1,5 +1,6 @@
 """No row of a text file is lost, merged or made up."""
 
+import pandas as pd
 import pytest
 from cases import ratings, refusal, ring
 
@@ -149,4 +150,32 @@ def test_adjacency_lists_are_refused_with_the_way_to_convert(save, spread):
     message = refusal(edges=save("".join(" ".join(map(str, row)) + "\n" for row in lists)))
     assert "like adjacency lists. Write one edge a row" in message
     pairs = [f"{row[0]} {other}\n" for row in lists for other in row[1:]]
-    assert edge_rows(edges=save("".join(pairs))) == len(pairs)
+    assert edge_rows(edges=save("".join(pairs)), bipartite="yes") == len(pairs)
+
+
+@pytest.mark.parametrize("row", ["3,NA", "#N/A,3", "-,-", "source,target"])
+def test_a_placeholder_among_numbered_ids_is_no_node(save, row):
+    rows = ring().to_csv(index=False, header=False)
+    edges = save(f"{rows}{row}\n")
+    assert "seem to stand for no node" in refusal(edges=edges)
+    ids = {*map(str, range(60)), *row.split(",")}
+    assert edge_rows(edges=edges, nodes=pd.DataFrame({"id": sorted(ids)})) == 121
+
+
+def test_a_placeholder_among_words_is_a_word(save):
+    assert edge_rows(edges=save("source,target\nnull,void\nvoid,none\nnone,NA\n")) == 3
+    assert "'#N/A'" in refusal(edges=save("source,target\nann,bob\nbob,#N/A\n"))
+
+
+@pytest.mark.parametrize("ids", [("Zo\u00eb", "Zoe\u0308"), ("1", "\uff11"), ("A B", "A\u00a0B")])
+def test_an_id_in_two_unicode_forms_is_not_two_nodes(ids):
+    edges = pd.DataFrame({"source": ids, "target": ["2", "3"]})
+    assert "another Unicode form" in refusal(edges=edges)
+    assert edge_rows(edges=edges, nodes=pd.DataFrame({"id": [*ids, "2", "3"]})) == 2
+
+
+@pytest.mark.parametrize("role", ["nodes", "labels"])
+def test_ids_saved_with_a_point_are_named_as_the_cause(save, role):
+    table = save("id,label\n" + "".join(f"{i}.0,{'ab'[i % 2]}\n" for i in range(60)))
+    message = refusal(edges=ring(), **{role: table})
+    assert "rewritten as numbers" in message

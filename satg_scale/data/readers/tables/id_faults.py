@@ -1,6 +1,7 @@
-"""Ids that another program has rewritten as numbers, or that lie in another column."""
+"""Ids that another program has rewritten, that stand for no node, or that lie in another column."""
 
-from satg_scale.data.duck import DuckDB
+from satg_scale.data.duck import DuckDB, literal
+from satg_scale.data.encoders.cells import MAYBE_MISSING, MISSING
 from satg_scale.data.readers.tables.cell_sql import stated_types
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
@@ -24,6 +25,10 @@ _ROUNDED = (
 _TWINS = "SELECT whole || ' and ' || id FROM twin"
 _EXPORT = "Export the ids as integers or text (in pandas, as Int64)."
 _MOST_COLUMNS = 50
+# These say that a value is missing, or are a header that was sorted in among its rows.
+_PLACEHOLDERS = sorted({*MISSING, *MAYBE_MISSING, "inf", "infinity", "source", "src", "from"})
+_NUMBERED = 0.9  # Where this share of the ids holds a digit, `null` is not one more word or name.
+_LOOKALIKES = "\u00a0" + "".join(map(chr, range(0xFF10, 0xFF1A)))  # No-break space, wide digits.
 
 
 def refuse_rounded(db: DuckDB, name: str, rows: str) -> None:
@@ -64,6 +69,32 @@ def ask_about_listed_twins(
         )
 
 
+def ask_about_false_nodes(db: DuckDB, name: str, summary: Summary) -> None:
+    """Where no table lists the nodes, any text at the end of an edge would become one."""
+    listing = "list every node in a table for --nodes."
+    words = ", ".join(map(literal, _PLACEHOLDERS))
+    marks = f"FROM added WHERE strlen(id) < 9 AND lower(id) IN ({words})"
+    count, examples = db.sample(marks)
+    if count:
+        numbered = db.count(r"node WHERE regexp_matches(id, '\d')")
+        is_no_word = db.count(rf"({marks}) WHERE regexp_matches(id, '^[#<\\]')")
+        if is_no_word or numbered > _NUMBERED * (db.count("node") - count):
+            summary.ask(
+                f"{name} has ids that seem to stand for no node: {examples}. Remove their rows. If "
+                f"they are nodes, {listing}"
+            )
+    plain = f"translate(nfc_normalize(id), '{_LOOKALIKES}', ' 0123456789')"
+    count, examples = db.sample(
+        f"SELECT odd.id FROM (SELECT id, {plain} AS plain FROM added "
+        "WHERE strlen(id) > length(id)) odd JOIN node ON node.id = plain AND node.id <> odd.id"
+    )
+    if count:
+        summary.ask(
+            f"{name} has ids that are also written in another Unicode form: {count:,}, such as "
+            f"{examples}. Write each id in one way. If they are different nodes, {listing}"
+        )
+
+
 def report_added(view: SqlTable, column: int, mentioned: str, asks: bool, summary: Summary) -> None:
     """Count the nodes that were added, or ask if they seem to be listed under other ids."""
     added, examples = view.db.sample("FROM added")
@@ -78,11 +109,20 @@ def report_added(view: SqlTable, column: int, mentioned: str, asks: bool, summar
         summary.warn(report + cause)
 
 
+def rewriting_cause(db: DuckDB, unknown: str, nodes: str) -> str:
+    """Return a sentence if the unknown ids, or the nodes of those numbers, are written like 1.0."""
+    whole = f"(SELECT {_WHOLE} AS id FROM {nodes} WHERE {_REWRITTEN})"
+    if db.count(f"{unknown} WHERE ({_REWRITTEN}) OR id IN {whole}"):
+        return " Some ids were rewritten as numbers, as 1.0 for 1: export them as integers or text."
+    return ""
+
+
 def likely_cause(nodes: SqlTable, id_column: int, mentioned: str, unknown: str) -> str:
     """Return a sentence on why the ids in the rows `unknown` are not nodes, or nothing."""
     db = nodes.db
-    if db.count(f"{unknown} WHERE {_REWRITTEN}"):
-        return " Some were rewritten as numbers: export the ids as integers or text."
+    listed = f"(SELECT {nodes.key(id_column)} AS id FROM {nodes.sql})"
+    if cause := rewriting_cause(db, unknown, listed):
+        return cause
     some = f"SELECT id FROM {mentioned} WHERE id IS NOT NULL LIMIT 10000"
     db.run(f"CREATE OR REPLACE TABLE asked AS SELECT DISTINCT id FROM ({some})")
     for column, name in enumerate(nodes.names[:_MOST_COLUMNS]):

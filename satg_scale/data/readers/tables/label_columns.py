@@ -13,6 +13,7 @@ from satg_scale.data.readers.tables.batches import store_batches
 from satg_scale.data.readers.tables.cell_sql import plain_cell
 from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.id_columns import IdColumn, refuse_blank
+from satg_scale.data.readers.tables.id_faults import rewriting_cause
 from satg_scale.data.readers.tables.names import by_position, places, position
 from satg_scale.data.readers.tables.split_columns import mask_columns, split_like_columns
 from satg_scale.data.readers.tables.times import TimeColumn
@@ -232,13 +233,15 @@ class LabelColumns:
     def _check_ids(self, apart: IdColumn, summary: Summary) -> None:
         """Check that the ids of a separate label table are filled in, and are nodes."""
         refuse_blank(apart)
-        count, examples = apart.view.db.sample(f"FROM ({apart.query}) ANTI JOIN node USING (id)")
+        unknown = f"(FROM ({apart.query}) ANTI JOIN node USING (id))"
+        count, examples = apart.view.db.sample(f"FROM {unknown}")
         report = f"rows whose id is not a node: {count:,}, such as {examples}"
         if count and self.options.unknown_ids == "refuse":
-            raise InputError(
-                f"{apart.view.name} has {report}. Pass --unknown-ids drop to drop them, "
-                "or --unknown-ids add to make those ids nodes."
+            advice = rewriting_cause(apart.view.db, unknown, "node") or (
+                " Pass --unknown-ids drop to drop them, or --unknown-ids add to make those ids "
+                "nodes."
             )
+            raise InputError(f"{apart.view.name} has {report}.{advice}")
         if count:
             summary.warn(f"{apart.view.name}: dropped {report}")
 

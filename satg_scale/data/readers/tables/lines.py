@@ -60,7 +60,10 @@ class FirstLines:
         with decoded(url, options.text_encoding) as text:
             start = next(_blocks(url, text, _FIRST_CHARACTERS), "")
             if "\0" in start:  # Much UTF-16 is also valid UTF-8.
-                raise UnicodeError
+                raise InputError(
+                    f"{url} holds NUL characters, as UTF-16 and binary files do. Save it as CSV "
+                    "without them, or name its encoding, as in --text-encoding utf-16-le."
+                )
         self.lines = start.split("\n", _FIRST_LINES)[:-1]
 
     def rows(self, separator: str) -> list[Row]:

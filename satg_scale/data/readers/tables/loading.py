@@ -12,6 +12,7 @@ from satg_scale.data.readers.tables.edges import EdgeColumns
 from satg_scale.data.readers.tables.excluded import check_excluded
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.readers.tables.id_faults import (
+    ask_about_false_nodes,
     ask_about_listed_twins,
     check_twins,
     report_added,
@@ -188,6 +189,8 @@ class Loader:
         check_twins(db, next(filter(None, [*others, ids])).view.name)
         if ids and not self.saved:
             ask_about_listed_twins(ids.view, ids.column, spec.options, summary)
+        if ends and not self.saved:
+            ask_about_false_nodes(db, ends[0].view.name, summary)
         if self.sampling:  # the first rows of one table name other nodes than those of another
             return
         if not self.saved:
