@@ -92,6 +92,7 @@ class Metadata:
     period: Period | None = None  # where edges or labels have times
     backtest: Backtest | None = None
     unnamed_times: list[str] = field(default_factory=list)  # questions, should links be predicted
+    unfit_for_links: bool = False  # read for links, its edges or its types might be other ones
     texts: list[TextColumn] | None = None  # where some features are made from free text
     link_split: str | None = None  # the folder of a split of the edges that came with them
     given_pairs: int = 0  # the links and negatives that it lists

@@ -45,13 +45,15 @@ class Report:
 
     def result_lines(self, metrics: Record) -> list[str]:
         keys = dict.fromkeys([metrics["selection"]["metric"], *_ALWAYS_PRINTED])
-        lines = []
+        lines, examples = [], text.example_word(metrics)
         for split in ("valid", "test"):
             over_seeds = metrics.get("repeats", {}).get(split, {})
             for key in keys:
                 if key in metrics[split].get("intervals", ()):
                     title = f"{split:<5} {text.metric_title(key, metrics[split])}"
-                    lines.append(text.metric_line(title, metrics[split], key, over_seeds))
+                    lines.append(
+                        text.metric_line(title, metrics[split], key, over_seeds, examples=examples)
+                    )
         return lines
 
     def describe_prediction(self, report: Record, path: str) -> list[str]:

@@ -35,6 +35,7 @@ class NodeReport(Report):
                 metrics["selection"]["metric"], metrics["selection"]
             ),
             "head_is_trees": metrics["settings"].get("head") == "trees",
+            "examples": text.example_word(metrics),
             "time_line": time_line(metrics),
             "largest_classes": sorted(present, key=lambda each: -each["nodes"])[:most_listed],
             "class_count": len(present),
@@ -45,14 +46,15 @@ class NodeReport(Report):
     def result_lines(self, metrics: Record) -> list[str]:
         train_nodes = metrics["training"].get("train_nodes", metrics["train"]["nodes"])
         lines = text.shell_lines([hop["method"] for hop in metrics["hops"]])
-        lines.append(text.training_line(metrics["training"], f"{train_nodes:,} nodes"))
+        examples = text.example_word(metrics)
+        lines.append(text.training_line(metrics["training"], f"{train_nodes:,} {examples}"))
         lines += super().result_lines(metrics)
         lines += _baseline_lines(metrics, train_nodes)
         if "time" in metrics:
             lines.append(time_line(metrics))
         scored_some = metrics["settings"].get("score", "all") != "all"
         if scored_some and metrics["scored"] < metrics["graph"]["nodes"]:
-            lines.append(f"Scored {metrics['scored']:,} nodes; --score all gives the others")
+            lines.append(f"Scored {metrics['scored']:,} {examples}; --score all gives the others")
         return lines
 
     def describe_explanation(self, explanation: Record) -> list[str]:
@@ -79,7 +81,8 @@ def _baseline_lines(metrics: Record, train_nodes: int) -> list[str]:
         if on_test is not None:
             lines.append(f"  {gets} {on_test:.4f} on test")
             if baseline["train_nodes"] < train_nodes:
-                lines[-1] += f", from a sample of {baseline['train_nodes']:,} training nodes"
+                sample = f"{baseline['train_nodes']:,} training {text.example_word(metrics)}"
+                lines[-1] += f", from a sample of {sample}"
         if on_valid is None or key not in metrics["valid"]:
             continue
         ours = metrics["valid"][key]

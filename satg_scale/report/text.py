@@ -105,6 +105,11 @@ def shell_lines(methods: list[str]) -> list[str]:
     return ["Shells: " + ", ".join(hops)] if hops else []
 
 
+def example_word(metrics: Record) -> str:
+    """Say what a run's examples are. A node may have many labels if they have times."""
+    return "labels" if "time" in metrics else "nodes"
+
+
 def training_line(training: Record, examples: str) -> str:
     return (
         f"Trained on {examples} with {training['workers']} {training['device'].upper()} "
@@ -113,12 +118,17 @@ def training_line(training: Record, examples: str) -> str:
 
 
 def metric_line(
-    title: str, metrics: Record, key: str, over_seeds: Record, comparison: str = ""
+    title: str,
+    metrics: Record,
+    key: str,
+    over_seeds: Record,
+    comparison: str = "",
+    examples: str = "nodes",
 ) -> str:
     """Give one metric with its interval, any `comparison`, and its spread over any seeds."""
     low, high = metrics["intervals"][key]
-    nodes = f"; {metrics['nodes']:,} nodes" if "nodes" in metrics else ""
-    line = f"  {title} {metrics[key]:.4f} (95%: {low:.4f} to {high:.4f}{nodes}){comparison}"
+    count = f"; {metrics['nodes']:,} {examples}" if "nodes" in metrics else ""
+    line = f"  {title} {metrics[key]:.4f} (95%: {low:.4f} to {high:.4f}{count}){comparison}"
     if key in over_seeds:
         line += f"; {len(over_seeds[key]['values'])} seeds: {mean_and_deviation(over_seeds[key])}"
     return line

@@ -1,13 +1,15 @@
 """An edge table's ends are evident, named by an option, or matched to a model's by name."""
 
+import re
 import shlex
 
 import numpy as np
 import pandas as pd
 import pytest
-from cases import blocks, ratings, refusal, ring
+from cases import blocks, ratings, refusal, ring, weekly
 
 import satg_scale
+from satg_scale import cli
 from satg_scale.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
@@ -173,6 +175,15 @@ def test_rows_of_zero_are_not_links(name):
     assert size(**given, exclude=[name]) == (60, 180)
 
 
+def test_a_store_that_was_read_for_another_task_does_not_pass_on_its_zeros(tmp_path):
+    given = {"edges": with_non_links("weight", 0), "weight_column": "weight", "out": tmp_path}
+    satg_scale.precompute(**given, engine="local")
+    with pytest.raises(InputError, match="precompute with --task link"):
+        satg_scale.train(tmp_path, task="link", **QUICK)
+    satg_scale.precompute(**given, task="link", engine="local")
+    assert satg_scale.train(tmp_path, task="link", **QUICK)["graph"]["edges"] == 120
+
+
 def test_a_label_that_marks_no_negatives_is_no_question():
     assert "remove them" in refusal(edges=with_non_links("label", -1), task="link")
     assert size(edges=ring().assign(label=ROWS % 3), task="link") == (60, 120)
@@ -184,6 +195,20 @@ def test_unused_edge_columns_are_a_note_that_names_their_table():
     plan = satg_scale.plan({"nodes": {"user": {}}, "edges": edges})
     notes = [note for note in plan["notes"] if "not used: 'fee'" in note]
     assert not plan["warnings"] and "called" in notes[0] and "paid" in notes[1]
+
+
+def test_labels_that_have_times_are_not_called_nodes(tmp_path, capsys):
+    edges, labels = weekly(5)
+    for name, table in {"edges": edges, "labels": labels}.items():
+        table.to_parquet(tmp_path / f"{name}.parquet")
+    files = (
+        f"--edges {tmp_path}/edges.parquet --labels {tmp_path}/labels.parquet --out {tmp_path}/r"
+    )
+    options = "--time-column time --label-time-column time --engine local --epochs 1"
+    assert not cli.main(f"run {files} {options}".split())
+    printed = "".join(capsys.readouterr())
+    assert re.search(r"Trained on [\d,]+ labels", printed) and " nodes)" not in printed
+    assert "held-out labels" in (tmp_path / "r" / "report.html").read_text()
 
 
 @pytest.mark.parametrize("choice", ["add", "drop"])
@@ -200,5 +225,5 @@ def test_ids_that_match_no_node_are_neither_all_added_nor_all_dropped(choice):
 def test_a_node_table_that_lists_two_spellings_of_a_number_is_a_question():
     edges = ring().astype({"target": float}).astype(str)
     nodes = pd.DataFrame({"id": pd.unique(edges.to_numpy().ravel())})
-    assert "--column-type 'id=text'" in refusal(edges=edges, nodes=nodes)
+    assert "--column-type id=text" in refusal(edges=edges, nodes=nodes)
     assert size(edges=edges, nodes=nodes, column_type=["id=text"]) == (120, 120)

@@ -54,6 +54,10 @@ def test_ratings_without_a_header_are_a_question(tmp_path):
     assert (graph["node_types"], graph["edges"]) == ({"left": 40, "right": 30}, 240)
 
 
+def test_sources_and_targets_that_are_numbered_separately_are_a_question():
+    assert "--bipartite yes" in refusal(edges=ratings().set_axis(["source", "target"], axis=1))
+
+
 @pytest.mark.parametrize(
     "names",
     [("id_1", "id_2"), ("payer", "payee"), ("citing", "cited"), ("user_id", "friend_id")],

@@ -62,6 +62,11 @@ class Pairs(ExampleKind):
         self, workspace: Workspace, dataset: Dataset, settings: Settings
     ) -> tuple[Dataset, None]:
         questions = questions_of_links(dataset.metadata.unnamed_times, settings)
+        if dataset.metadata.unfit_for_links:
+            questions.append(
+                f"{dataset.metadata.name} was read for another task, and may list pairs that are "
+                "not links, or join two types of node. Run satg precompute with --task link."
+            )
         Summary(questions=questions).refuse_if_in_doubt()  # A store may be from another task.
         links = Links.of(dataset.metadata, settings)
         Question.of(dataset, links, settings)

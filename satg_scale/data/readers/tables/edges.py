@@ -5,8 +5,8 @@ from typing import Any
 
 from satg_scale.data.base import Schema
 from satg_scale.data.duck import DuckDB
+from satg_scale.data.readers.tables.end_names import TRIPLE_ENDS
 from satg_scale.data.readers.tables.ends import (
-    TRIPLE_ENDS,
     SavedEnds,
     expected_edges,
     find_ends,

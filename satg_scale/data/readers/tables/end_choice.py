@@ -7,7 +7,7 @@ from itertools import combinations
 from satg_scale.data.readers.tables import end_names
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import listed, shown
+from satg_scale.data.wording import argument, listed, shown
 
 Ends = tuple[int, int]  # These are the columns of the source and the target.
 
@@ -22,8 +22,7 @@ _LEAST_SHARED_NUMBERS, _LEAST_JACCARD = 10, 0.25
 
 def ends_options(view: SqlTable, ends: Sequence[int]) -> str:
     """Return the options that name these ends, as they are typed."""
-    names = (view.names[column] for column in ends)
-    source, target = (name if name.isidentifier() else shown(name) for name in names)
+    source, target = (argument(view.names[column]) for column in ends)
     return f"--source-column {source} --target-column {target}"
 
 
@@ -80,7 +79,7 @@ def _choose_by_ids(view: SqlTable, columns: list[int], summary: Summary) -> Ends
         return first_two
     as_triples = ""
     if rival == (columns[0], columns[2]):
-        as_triples = f" (for triples, with --edge-type-column {shown(view.names[columns[1]])})"
+        as_triples = f" (for triples, with --edge-type-column {argument(view.names[columns[1]])})"
     summary.ask(
         f"{view.name} does not name its columns, and {shown(view.names[rival[0]])} and "
         f"{shown(view.names[rival[1]])} look more like the ends of its edges than the first two "

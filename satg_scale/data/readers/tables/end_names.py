@@ -3,8 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from satg_scale.data.readers.tables.names import node_type
+from satg_scale.data.readers.tables.names import node_type, places
 from satg_scale.data.wording import folded
+
+PLAIN_ENDS = [
+    *(("source", "target"), ("source_id", "target_id"), ("src", "dst"), ("src_id", "dst_id")),
+    *(("from", "to"), ("from_id", "to_id")),
+]
+TRIPLE_ENDS = [("head", "tail"), ("head_id", "tail_id"), ("subject", "object")]
 
 # Each has the word for an edge's source, and then for its target.
 _ROLES = [
@@ -42,6 +48,12 @@ _ATTRIBUTES = {
 def are_placeholders(names: Sequence[str]) -> bool:
     """Return whether the names only count the columns, as 'column 1' and R's V1 do."""
     return all(re.fullmatch(r"(column|col|_c|v|x)?[ _]?\d+", folded(name)) for name in names)
+
+
+def are_plain(names: Sequence[str]) -> bool:
+    """Return whether two names say only that the first is the source and the second the target."""
+    found = places(names)
+    return any((found.get(source), found.get(target)) == (0, 1) for source, target in PLAIN_ENDS)
 
 
 def names_an_attribute(name: str) -> bool:
@@ -86,7 +98,7 @@ def may_be_two_kinds(source: str, target: str) -> bool:
 
 def suggest_one_kind(source: str, target: str) -> bool:
     """Return whether the names are the two roles of one kind of node, as user and friend are."""
-    if are_placeholders([source, target]):
+    if are_placeholders([source, target]) or are_plain([source, target]):
         return False
     roles = {word for word in _words(target) if len(word) > 1} & _ROLE_WORDS
     return bool(roles) or are_counterparts(source, target)

@@ -7,8 +7,9 @@ from satg_scale.data.base import KeyColumns
 from satg_scale.data.duck import literal
 from satg_scale.data.readers.tables import end_names
 from satg_scale.data.readers.tables.end_choice import Ends, choose_ends, ends_options, holds_dates
+from satg_scale.data.readers.tables.end_names import PLAIN_ENDS, TRIPLE_ENDS
 from satg_scale.data.readers.tables.id_columns import IdColumn
-from satg_scale.data.readers.tables.names import Expected, places, position
+from satg_scale.data.readers.tables.names import Expected, position
 from satg_scale.data.readers.tables.shapes import refuse_matrix
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
@@ -17,16 +18,6 @@ from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
 _FLAGS = "--source-column and --target-column"
-
-
-def _with_suffixes(*pairs: tuple[str, str]) -> list[tuple[str, str]]:
-    return [
-        (source + suffix, target + suffix) for source, target in pairs for suffix in ("", "_id")
-    ]
-
-
-PLAIN_ENDS = _with_suffixes(("source", "target"), ("src", "dst"), ("from", "to"))
-TRIPLE_ENDS = _with_suffixes(("head", "tail"), ("subject", "object"))
 
 
 @dataclass(frozen=True)
@@ -187,13 +178,8 @@ def _ends_as_trained(
 def _have_same_order(trained: Sequence[str], given: Sequence[str]) -> bool:
     """Return whether both pairs of names are sure to have the source first."""
     if end_names.are_placeholders(trained):
-        return end_names.are_placeholders(given) or _are_plain(given)
-    return _are_plain(trained) and _are_plain(given)
-
-
-def _are_plain(names: Sequence[str]) -> bool:
-    found = places(names)
-    return any((found.get(source), found.get(target)) == (0, 1) for source, target in PLAIN_ENDS)
+        return end_names.are_placeholders(given) or end_names.are_plain(given)
+    return end_names.are_plain(trained) and end_names.are_plain(given)
 
 
 def _check_against_training(view: SqlTable, ends: Ends, saved: SavedEnds, summary: Summary) -> None:

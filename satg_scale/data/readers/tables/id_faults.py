@@ -5,7 +5,7 @@ from satg_scale.data.encoders.cells import MAYBE_MISSING, MISSING
 from satg_scale.data.readers.tables.cell_sql import stated_types
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import shown
+from satg_scale.data.wording import argument, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -65,7 +65,7 @@ def ask_about_listed_twins(
         summary.ask(
             f"{view.name} has ids that are one number, spelled in two ways: {count:,}, such "
             f"as {examples}. {_EXPORT} If they are different nodes, pass --column-type "
-            f"{shown(f'{view.names[column]}=text')}."
+            f"{argument(f'{view.names[column]}=text')}."
         )
 
 

@@ -21,7 +21,11 @@ from satg_scale.data.readers.tables.input_table import InputTable
 from satg_scale.data.readers.tables.join import Join, NodeRows, mentioned
 from satg_scale.data.readers.tables.label_columns import LabelColumns, reserved_columns
 from satg_scale.data.readers.tables.node_columns import copy_features
-from satg_scale.data.readers.tables.non_links import ask_about_non_links, without_zero_weights
+from satg_scale.data.readers.tables.non_links import (
+    ask_about_non_links,
+    may_list_non_links,
+    without_zero_weights,
+)
 from satg_scale.data.readers.tables.specs import NodeSpec, TableSpecs
 from satg_scale.data.readers.tables.time_range import cut_edges
 from satg_scale.data.readers.tables.totals import ask_about_totals
@@ -90,6 +94,7 @@ class Loader:
             clock=clock,
             period=period,
             unnamed_times=unnamed_times,
+            unfit_for_links=self._is_unfit_for_links(),
             summary=summary,
             key_columns=KeyColumns(
                 ids={name or "": each.name for name, each in ids.items() if each},
@@ -123,6 +128,16 @@ class Loader:
         if choice == "auto" and not self.saved and ends.are_two_types(self._of_links, self.summary):
             choice = "yes"
         return ends.two_types(self.summary) if choice == "yes" else None
+
+    def _is_unfit_for_links(self) -> bool:
+        """Return whether --task link might have read other edges, or other types."""
+        if self._of_links or self.saved:
+            return False
+        if any(map(may_list_non_links, self.edges)):
+            return True
+        edges = self.edges[0]
+        is_open = not self.specs.typed and edges.spec.options.bipartite == "auto"
+        return is_open and not self.nodes[None].ids and EndIds(edges).seem_to_share_no_id()
 
     @property
     def _of_links(self) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from satg_scale.data.readers.tables.edges import EdgeColumns
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import folded, shown
+from satg_scale.data.wording import argument, folded, shown
 
+_SAMPLE = 10_000
 _SAYS_IF_LINKED = {
     *("label", "y", "class", "weight", "link", "linked", "is_link", "edge", "is_edge", "exists"),
     *("connected", "click", "clicked"),
@@ -28,12 +29,30 @@ def ask_about_non_links(edges: EdgeColumns, summary: Summary) -> None:
         if not (zeros or negatives) or (others and not (zeros and folded(name) == "weight")):
             continue
         can_weigh = not negatives and edges.weight is None
-        fix = f"pass --weight-column {name}, which leaves them out" if can_weigh else "remove them"
+        fix = (
+            f"pass --weight-column {argument(name)}, which leaves them out"
+            if can_weigh
+            else "remove them"
+        )
         summary.ask(
             f"{view.name}: {shown(name)} is {'0 or -1' if negatives else '0'} on "
             f"{zeros + negatives:,} rows. If those pairs are not links, {fix}. If every row is a "
-            f"link, pass --exclude {name}."
+            f"link, pass --exclude {argument(name)}."
         )
+
+
+def may_list_non_links(edges: EdgeColumns) -> bool:
+    """Judge by the first rows alone. Where links are not predicted, that is all it may cost."""
+    view, weight = edges.view, edges.weight
+    flags = [column for column in edges.unused if folded(view.names[column]) in _SAYS_IF_LINKED]
+    conditions = [f"bool_and({_number(view, column)} IN (-1, 0, 1))" for column in flags]
+    if weight is not None:
+        number = _number(view, weight)
+        conditions += [f"bool_or({number} = 0)", f"bool_and({number} = 1)"]
+    if not conditions:
+        return False
+    first = f"(FROM {view.sql} LIMIT {_SAMPLE})"
+    return any(view.db.run(f"SELECT {', '.join(conditions)} FROM {first}")[0])
 
 
 def without_zero_weights(edges: EdgeColumns, summary: Summary) -> EdgeColumns:

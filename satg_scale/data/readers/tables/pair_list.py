@@ -9,7 +9,6 @@ from satg_scale.data.duck import open_duckdb
 from satg_scale.data.readers.tables import end_names
 from satg_scale.data.readers.tables.end_choice import Ends
 from satg_scale.data.readers.tables.ends import (
-    PLAIN_ENDS,
     SavedEnds,
     expected_edges,
     find_ends,
@@ -83,6 +82,6 @@ def _other_ends(
     if doubts.questions or (saved.ordered and has_names):
         summary.ask(
             f"{view.name} has the columns {listed(view.names)}, which do not say which is each "
-            f"pair's source and which its target. Head those two {listed(PLAIN_ENDS[0])}."
+            f"pair's source and which its target. Head those two {listed(end_names.PLAIN_ENDS[0])}."
         )
     return ends

@@ -60,7 +60,8 @@ class EndIds:
                 self._ask("are named like different kinds of node", summary)
                 return True
         # As one type, sources would be recommended to each other, and be the easy negatives.
-        return for_links and self._share_no_id() and not any(map(self._lists_both_ends, tables))
+        is_bipartite = for_links and self.seem_to_share_no_id() and not self._all.both
+        return is_bipartite and not any(map(self._lists_both_ends, tables))
 
     def two_types(self, summary: Summary) -> TwoTypes:
         """Name the types, and say which of them the node table and the labels list."""
@@ -94,6 +95,15 @@ class EndIds:
         is_tree = joined.rows < every.total
         if numbers == ids >= _DENSE * (last or 0) and every.both and not is_tree:
             self._ask(f"seem to be numbered separately, one only up to {last:,}", summary)
+
+    def seem_to_share_no_id(self) -> bool:
+        """Judge by the first rows."""
+        source, target = self.edges.ends
+        view = self.edges.view
+        first = view.db.run(f"SELECT {source.key}, {target.key} FROM {view.sql} LIMIT {_SAMPLE}")
+        sources, targets = {row[0] for row in first}, {row[1] for row in first}
+        is_matching = len(sources) == len(targets) == len(first)
+        return len(first) >= _LEAST_EDGES and not is_matching and (sources & targets) <= {None}
 
     @cached_property
     def _all(self) -> _Counts:
@@ -144,16 +154,6 @@ class EndIds:
         """Return whether the ends have ids in common by what may be chance, as only numbers do."""
         numbers = "end_id WHERE is_source AND is_target AND regexp_full_match(id, '[0-9]+')"
         return bool(self._all.both and self.edges.view.db.count(numbers))
-
-    def _share_no_id(self) -> bool:
-        source, target = self.edges.ends
-        view = self.edges.view
-        first = view.db.run(f"SELECT {source.key}, {target.key} FROM {view.sql} LIMIT {_SAMPLE}")
-        sources, targets = {row[0] for row in first}, {row[1] for row in first}
-        is_matching = len(sources) == len(targets) == len(first)
-        if len(first) < _LEAST_EDGES or is_matching or (sources & targets) - {None}:
-            return False
-        return not self._all.both
 
     def _ask(self, sign: str, summary: Summary) -> None:
         view = self.edges.view
