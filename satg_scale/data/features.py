@@ -169,7 +169,7 @@ def _describe_columns(
     for how, names in alike.items():
         summary.note(f"{'Columns' if len(names) > 1 else 'Column'} {listed(names, 20)}: {how}")
     if empty := [each["column"] for column, each in encoders.items() if missing[column] == rows]:
-        summary.note(f"Columns with no value at all: {listed(empty)}")
+        summary.warn(f"Columns with no value at all: {listed(empty)}")
 
 
 def _count_unseen(

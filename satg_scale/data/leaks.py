@@ -121,9 +121,11 @@ def _sample(codes: np.ndarray, size: int, random: np.random.Generator) -> np.nda
 
 
 def _entries(encoder: Encoder) -> range:
-    """Return the features of a column that are also checked alone."""
-    has_entries = encoder["type"] in ("list", "tags") and width(encoder) <= _MOST_ENTRIES
-    return range(width(encoder) if has_entries else 0)
+    """Return the features of a column that are also checked alone: its entries, or its flag."""
+    count = width(encoder)
+    if encoder["type"] in ("list", "tags") and count <= _MOST_ENTRIES:
+        return range(count)
+    return range(count - encoder["missing_flag"], count)
 
 
 def _sort_keys(

@@ -88,7 +88,8 @@ def inference_graph(
         with summary.settling():
             if model.uses_ids and not new_ids:
                 check_shared_ids(model, dataset, saved, summary)
-            shifts = check_columns(recipe, dataset, settings.tables.accept_shift, summary)
+            accepted = settings.tables.accept_shift
+            shifts = check_columns(recipe, dataset, saved.new, accepted, summary)
         labels, warnings = kind.visible_labels(
             workspace, model, dataset, saved, graph.labels, job.settings
         )

@@ -48,7 +48,8 @@ def category_change(
     known = values[filled, :count]
     shares = [moments.mean if moments else 0.0 for moments in trained]
     blank_share = shares[-1] if encoder["missing_flag"] else 0.0
-    unseen_before = encoder["other_share"] / max(1 - blank_share, _CHANCE)
+    other_share = max(encoder["other_share"], shares[count])  # The second counts idle nodes too.
+    unseen_before = other_share / max(1 - blank_share, _CHANCE)
     if len(known) < _FEW_ROWS or unseen_before > 0.5:
         return None
     unseen = 1 - known.any(axis=1).mean()

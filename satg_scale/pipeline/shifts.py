@@ -14,7 +14,7 @@ from satg_scale.data.encoders.encode import Encoder, feature_names, full_name, i
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import argument, shown
 from satg_scale.graph import Dataset
-from satg_scale.kernels.scaling import origin_shift
+from satg_scale.kernels.scaling import ByColumn, origin_shift
 from satg_scale.pipeline.model import Recipe
 from satg_scale.pipeline.shift_rules import Moments, category_change, is_newly_blank, number_change
 from satg_scale.store import Table
@@ -22,6 +22,7 @@ from satg_scale.store import Table
 _LEAST_DRIFT = 0.5  # A column's mean must move by so many of the training graph's deviations.
 _SAMPLE_CHUNKS, _SAMPLE_VALUES = 4, 2**18  # So many values are kept of each chunk.
 _FEWEST_ROWS = 256
+_FEWEST_KNOWN = 30  # So many of the model's nodes show whether a category is spelt as it was.
 _MATRIX: Encoder = {"column": "x", "type": "matrix", "missing_flag": False}
 
 
@@ -34,15 +35,16 @@ class _Column:
     encoder: Encoder
     features: list[str]
     trained: list[Moments | None]
+    suspect: np.ndarray  # This is a mask of the features that may have changed.
     values: np.ndarray
 
 
 def check_columns(
-    recipe: Recipe, dataset: Dataset, accepted: Sequence[str], summary: Summary
+    recipe: Recipe, dataset: Dataset, is_new: Table, accepted: Sequence[str], summary: Summary
 ) -> dict[str, float]:
     """Ask about changed columns. Return the features that have drifted, largest first."""
     edge_columns = list(_edge_columns(recipe, dataset))
-    for column in (*_node_columns(recipe, dataset), *edge_columns):
+    for column in (*_node_columns(recipe, dataset, is_new), *edge_columns):
         if not len(column.values) or is_named(column.encoder, accepted, column.name):
             continue
         if change := _change(column, dataset.metadata.blank_columns):
@@ -80,25 +82,32 @@ def _change(column: _Column, blank_columns: list[list[str]]) -> str | None:
         return category_change(encoder, column.trained, column.values)
     if kind not in ("number", "list", "matrix"):  # Dates move on, and the rest have no unit.
         return None
-    for place in range(width(encoder) - encoder["missing_flag"]):
+    for place in np.flatnonzero(column.suspect[: width(encoder) - encoder["missing_flag"]]):
         trained = column.trained[place]
         if trained and (change := number_change(encoder, trained, column.values[:, place])):
             return change if kind == "number" else f"in {shown(column.features[place])}, {change}"
     return None
 
 
-def _node_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
+def _node_columns(recipe: Recipe, dataset: Dataset, is_new: Table) -> Iterator[_Column]:
     if (table := dataset.features) is None:
         return
     before = recipe.statistics
-    moved = origin_shift(before, dataset.statistics)
+    origin, suspect = (
+        origin_shift(before, dataset.statistics),
+        _suspects(before, dataset.statistics),
+    )
     samples, first = {}, 0
     encoders = [_MATRIX | {"length": table.width}] if recipe.encoders is None else recipe.encoders
     for encoder in encoders:
         node_type = encoder.get("node_type")
         if node_type not in samples:
-            samples[node_type] = _sample_nodes(table, dataset.metadata.rows_of(node_type)) + moved
+            samples[node_type] = _sample_nodes(table, is_new, dataset.metadata.rows_of(node_type))
         span = slice(first, first + width(encoder))
+        rows, known = samples[node_type]
+        values = rows[:, span] + origin[span]
+        if "values" in encoder and np.count_nonzero(known) >= _FEWEST_KNOWN:
+            values = values[known]  # New nodes may well bring new categories.
         moments = (before[name][span] for name in ("mean", "deviation", "density"))
         yield _Column(
             kind="node",
@@ -106,17 +115,28 @@ def _node_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
             encoder=encoder,
             features=recipe.features[span],
             trained=list(map(Moments, *moments)),
-            values=samples[node_type][:, span],
+            suspect=suspect[span],
+            values=values,
         )
         first = span.stop
 
 
-def _sample_nodes(table: Table, rows: slice) -> np.ndarray:
-    parts = [
-        _thinned(table.read(chunk)[rows_within(table, chunk, rows)])
-        for chunk in chunks_across(table, rows)
-    ]
-    return np.concatenate([np.empty((0, table.width)), *parts])
+def _suspects(before: ByColumn, after: ByColumn) -> np.ndarray:
+    """Mark the features whose statistics have changed, so that no sample is judged for its luck."""
+    was, now = np.array(before["deviation"]), np.array(after["deviation"])
+    moved = origin_shift(before, after) + after["mean"] - before["mean"]
+    return (np.abs(moved) > was) | (now > 2 * was) | (2 * now < was)
+
+
+def _sample_nodes(table: Table, is_new: Table, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features of some of these rows, and a mask of those that the model knows."""
+    values, known = [np.empty((0, table.width), np.float32)], [np.empty(0, bool)]
+    for chunk in chunks_across(table, rows):
+        within = np.arange(table.size(chunk))[rows_within(table, chunk, rows)]
+        within = _thinned(within, table.width)
+        values.append(table.read(chunk)[within])
+        known.append(~is_new.read(chunk)[within])
+    return np.concatenate(values), np.concatenate(known)
 
 
 def _edge_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
@@ -139,7 +159,10 @@ def _edge_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
             span = slice(first, first + width(encoder))
             features = [prefix + feature for feature in feature_names(encoder)]
             column = prefix + encoder["column"]
-            yield _Column("edge", column, encoder, features, trained[span], values[:, span])
+            suspect = np.ones(width(encoder), bool)
+            yield _Column(
+                "edge", column, encoder, features, trained[span], suspect, values[:, span]
+            )
             first = span.stop
 
 
@@ -154,15 +177,14 @@ def _sample_edges(
     parts = [np.empty((0, records.packing.columns))]
     for chunk in chunks_across(records.keys, dataset.metadata.rows_of(fit["ends"][0])):
         edges = records.read(chunk)
-        parts.append(_thinned(edges.values[np.isin(edges.kind, at_source)]))
+        rows = np.flatnonzero(np.isin(edges.kind, at_source))
+        parts.append(edges.values[_thinned(rows, records.packing.columns)])
     return np.concatenate(parts)
 
 
-def _thinned(values: np.ndarray) -> np.ndarray:
-    wanted = max(_SAMPLE_VALUES // values.shape[1], _FEWEST_ROWS)
-    if len(values) <= wanted:
-        return values
-    return values[np.random.default_rng(0).choice(len(values), wanted, replace=False)]
+def _thinned(rows: np.ndarray, columns: int) -> np.ndarray:
+    wanted = max(_SAMPLE_VALUES // columns, _FEWEST_ROWS)
+    return np.random.default_rng(0).choice(rows, min(wanted, len(rows)), replace=False)
 
 
 def _node_drifts(recipe: Recipe, dataset: Dataset) -> dict[str, float]:

@@ -35,11 +35,12 @@ def test_every_column_that_gives_a_class_away_is_asked_about_at_once():
     edges, nodes = blocks(600, 2)
     random = np.random.default_rng(1)
     label = random.integers(2, size=600)
+    dates = pd.Series(pd.date_range("2024-01-01", periods=600))
     leaks = {
         "status": np.where(label, "fraud", random.choice(["new", "open"], 600)),
         "noisy copy": flipped(label, 0.06, random),
         "refund": 100 * label + random.random(600),
-        "closed_on": pd.Series(pd.date_range("2024-01-01", periods=600)).where(label == 1),
+        "closed_on": dates.where(flipped(label, 0.05, random) == 1),
         "scores": list(np.c_[random.normal(size=(600, 3)), label]),
     }
     nodes = nodes.assign(label=label, **leaks)
@@ -117,9 +118,12 @@ def cities(idle):
 
 
 def test_idle_nodes_do_not_crowd_out_the_labelled_nodes_categories(tmp_path):
-    result = satg_scale.run(**cities(15_000), out=tmp_path, **TREES)
+    given = cities(15_000)
+    result = satg_scale.run(**given, out=tmp_path, **TREES)
     assert features(tmp_path) == [*(f"city=town {i}" for i in range(8)), "city (other)"]
     assert result.metrics["test"]["roc_auc"] > 0.75
+    later = satg_scale.predict(tmp_path, edges=given["edges"], nodes=given["nodes"])
+    assert not later.metrics["shifted_columns"]
 
 
 def test_unlabelled_neighbours_do_not_crowd_them_out_either_nor_does_a_stale_store(tmp_path):

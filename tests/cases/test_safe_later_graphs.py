@@ -154,6 +154,13 @@ def test_drift_dates_counters_and_a_stray_value_are_no_change_of_units(model):
     assert {"x", "amount", "logins", "seen", "fee"} <= set(later.metrics["shifted_columns"])
 
 
+def test_many_new_nodes_may_bring_a_new_category(model):
+    edges, nodes = graph()
+    more = nodes.sample(9000, replace=True, random_state=0).assign(id=range(600, 9600), plan="Team")
+    later = satg_scale.predict(model, edges=edges, nodes=pd.concat([nodes, more]))
+    assert later.metrics["new_nodes"] == 9000
+
+
 @pytest.mark.parametrize("size", [2, 6])
 def test_a_small_graph_is_not_refused_by_chance(model, size):
     edges, nodes = graph(5)

@@ -97,7 +97,8 @@ def test_only_the_columns_that_give_a_rare_label_away_are_named(read):
             "reported": np.where(label, 1.0, np.nan),
         }
     )
-    assert "give the label away: 'refund', 'status', 'reported'." in read(nodes=nodes).warnings
+    with pytest.raises(InputError, match=r"(?s)3 things.*'refund'.*'status'.*'reported'"):
+        read(nodes=nodes)
 
 
 IDS = "id\na\nb\nc\nd\n"

@@ -84,7 +84,7 @@ def test_columns_that_become_one_number(read, nodes, options, values):
         (column("01/02/24"), {"date_format": "%Q"}, "not a strptime pattern"),
         (column("2024-02-30"), {}, "'2024-02-30'"),
         (typed([[1.0, 2.0], [3.0]]), {}, "at id '1', is not a list of 2 numbers"),
-        (typed([["red"], ["blue"]]), {}, "not a list of numbers"),
+        (typed([["red"], ["blue"]]), {"column_type": ("x=list",)}, "not a list of numbers"),
         (typed([{"a": 1}]), {}, "is of type struct.*--exclude"),
         (typed([[0.0] * 70_000]), {}, "limit is 65,536"),
         (column(1), {"column_type": ("x=float",)}, "NAME=TYPE"),
@@ -134,7 +134,7 @@ def test_many_distinct_strings_have_bounded_width(read):
     assert graph.ids == list(range(10**5))
     assert np.flatnonzero(graph.matrix[:, 0]).tolist() == [0, 1, 2, 5]
     assert graph.matrix[:, 1].sum() == 10**5 - 4
-    assert "nearly all distinct" in graph.warnings
+    assert "nearly all distinct" in graph.notes
 
 
 def test_encoders_depend_on_neither_row_order_nor_parts_nor_memory(read, tmp_path):
@@ -209,9 +209,10 @@ def test_one_leading_zero_does_not_make_codes_of_amounts(read):
 @pytest.mark.parametrize(
     "cells", [[f"{i:03}" for i in range(60)], [f"{i}.5" for i in range(40)] + ["unknown"] * 60]
 )
-def test_a_category_of_many_numbers_draws_a_warning_until_its_type_is_given(read, cells):
-    assert "many numbers: 'amount'" in read(nodes=one_column(cells)).warnings
-    assert "numbers" not in read(nodes=one_column(cells), column_type=("amount=category",)).warnings
+def test_a_category_of_many_numbers_is_refused_until_its_type_is_given(read, cells):
+    with pytest.raises(InputError, match="'amount' holds many numbers"):
+        read(nodes=one_column(cells))
+    assert "category" in read(nodes=one_column(cells), column_type=("amount=category",)).notes
 
 
 def test_week_two_is_read_with_the_encoders_of_week_one(read, tmp_path):

@@ -146,6 +146,7 @@ def test_a_model_reads_new_texts_and_names_their_words(tmp_path):
     satg.run(edges=ring(200), nodes=papers(200), out=tmp_path / "run", epochs=15, **LEAN)
     later = papers(200, seed=1).assign(id=lambda nodes: nodes["id"] + 1000)
     options = {"edges": ring(200) + 1000, "nodes": later, "reasons": 1, "workers": 1}
+    options["new_ids"] = True
     report = satg.predict(tmp_path / "run", out=tmp_path / "p.csv", text_model="any", **options)
     assert any("--text-model is not used" in line for line in report["warnings"])
     scored = pd.read_csv(tmp_path / "p.csv").merge(later)
