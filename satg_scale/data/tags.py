@@ -107,7 +107,8 @@ def read_tags(
 
 def _usual_spellings(names: list[str], kept: Collection[str]) -> list[str]:
     """Return each name as the first of its spellings."""
-    apart, first = set(map(canonical, kept)), {}
+    apart = set(map(canonical, kept))
+    first: dict[str, str] = {}
     for group in variants(names):
         word = canonical(group[0])
         if word not in apart and len(word) > SYMBOL_LETTERS:

@@ -105,6 +105,13 @@ def test_tags_in_a_cell_are_refused_until_the_task_is_given():
     assert len(sizes(**given, task="classify")) == 15
 
 
+def test_the_plan_of_a_large_graph_lists_labels_and_asks_for_the_task(monkeypatch):
+    monkeypatch.setattr("satg_scale.pipeline.plan._READ_EDGES", 0)
+    given = frames(np.array(["a", "a;b", "b"])[CLASSES])
+    assert "--task multilabel" in refusal(**given)
+    assert sizes(**given, task="multilabel") == {"a": 400, "b": 400}
+
+
 def test_spaces_between_labels_are_understood_or_refused():
     cells = [" ".join(GENRES[(i // 2 + k) % 4] for k in range(1 + i % 2)) for i in range(60)]
     nodes = pd.DataFrame({"id": range(60), "x": NOISE[:60], "label": cells})

@@ -39,6 +39,14 @@ def test_a_split_in_the_label_table_or_in_flags_is_followed():
     assert outline(nodes=NODES.assign(**flags)) == [100, 200, 300, 1]
 
 
+def test_a_class_with_no_training_node_is_only_warned_of():
+    nodes = NODES.assign(split=PARTS, label=np.where(PARTS == "test", 2, NODES["label"]))
+    nodes.loc[nodes["id"] % 3 == 0, "label"] = 0
+    assert "have no training node: 2" in "".join(
+        satg_scale.plan(edges=EDGES, nodes=nodes)["warnings"]
+    )
+
+
 def test_the_option_overrides_the_column():
     assert outline(nodes=NODES.assign(set=UNEVEN), split="0.8,0.1,0.1") == [480, 60, 60, 1]
 
