@@ -95,7 +95,7 @@ class Metadata:
     unfit_for_links: bool = False  # read for links, its edges or its types might be other ones
     texts: list[TextColumn] | None = None  # where some features are made from free text
     link_split: str | None = None  # the folder of a split of the edges that came with them
-    given_pairs: int = 0  # the links and negatives that it lists
+    link_split_pairs: int = 0  # the links and negatives that it lists
     unlisted_types: list[str | None] = field(default_factory=list)  # see DataTable.listed
     # Where a saved schema was followed: "node" or "edge", and the name, of each column of blanks.
     blank_columns: list[list[str]] = field(default_factory=list)

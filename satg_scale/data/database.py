@@ -98,7 +98,7 @@ class Database:
     binary: bool = False
     ogb_name: str | None = None
     link_split: str | None = None
-    given_pairs: int = 0
+    link_split_pairs: int = 0
 
     @property
     def node_tables(self) -> list[DataTable]:

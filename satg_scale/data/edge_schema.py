@@ -24,7 +24,6 @@ from satg_scale.data.records import (
     OTHER,
     EdgeSchema,
     EdgeType,
-    spare_type,
 )
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed, shown
@@ -100,7 +99,7 @@ def fit_edge_schema(
     return edge_schema
 
 
-def check_edges(database: Database, saved: EdgeSchema | None, summary: Summary) -> None:
+def check_edges(database: Database, saved: EdgeSchema | None) -> None:
     """Refuse edge tables unlike those that a model was trained on."""
     tables = database.edge_tables
     if saved is None:
@@ -119,8 +118,6 @@ def check_edges(database: Database, saved: EdgeSchema | None, summary: Summary) 
     for table in tables:
         if table.name in known:
             _check_table(table, saved["tables"][str(table.name)])
-    if absent := sorted(known - given):
-        summary.warn(f"Edge types of the model that this graph lacks: {', '.join(absent[:8])}.")
     if database.clock and database.clock != saved["clock"]:
         raise InputError(
             f"The edges' times are {times.CLOCKS[database.clock]}, and the model was trained on "
@@ -140,20 +137,6 @@ def _check_table(table: DataTable, saved: dict[str, Any]) -> None:
                 f"{table.where}: the model was trained {'without' if used else 'with'} "
                 f"{shown(option)} for this table. Read it in the same way."
             )
-
-
-def warn_of_unseen_types(table: DataTable, edge_schema: EdgeSchema, summary: Summary) -> None:
-    """Count the edges of types that the schema was not fitted on."""
-    known = edge_schema["tables"].get(str(table.name), {}).get("types", {})
-    sizes = _type_sizes(table, math.inf)
-    unseen = {value or table.name: size for value, size in sizes.items() if value not in known}
-    if count := sum(unseen.values()):
-        has_relation = spare_type(edge_schema) < len(edge_schema["types"])
-        fate = f"count as {OTHER!r}" if has_relation else "have no relation"
-        summary.warn(
-            f"{table.where}: edges of a type not seen in training: {count:,}, such as "
-            f"{listed(list(unseen)[:3])}. They {fate}, and are part of the shells."
-        )
 
 
 def _ends(table: DataTable) -> list[str | None]:
@@ -184,7 +167,7 @@ def _duration(tables: list[DataTable], before: float) -> float:
     return max(ends) - min(ends) if ends else 0
 
 
-def _type_sizes(table: DataTable, before: float) -> dict[str, int]:
+def type_sizes(table: DataTable, before: float) -> dict[str, int]:
     """Count the edges by the value of their type column, which is empty where there is none."""
     if not table.having("edge type"):
         return {"": _count(table, before)}
@@ -210,7 +193,7 @@ def _fit_types(
     """
     found = []
     for table in tables:
-        for value, size in _type_sizes(table, before).items():
+        for value, size in type_sizes(table, before).items():
             prefix = table.relation or table.name if len(tables) > 1 or not value else ""
             source, target = _ends(table)
             kind = EdgeType(name=f"{prefix} {value}".strip(), source=source, target=target)

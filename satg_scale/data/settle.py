@@ -11,18 +11,19 @@ from satg_scale.data.backtest import check_backtest
 from satg_scale.data.base import MAX_FEATURES, GraphStreams, Labels, Metadata, Schema
 from satg_scale.data.database import NODE, Database
 from satg_scale.data.edge_records import edge_streams
-from satg_scale.data.edge_schema import check_edges, fit_edge_schema, warn_of_unseen_types
+from satg_scale.data.edge_schema import check_edges, fit_edge_schema
 from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.data.encoders.text import check_model_used, text_columns
 from satg_scale.data.features import NodeFeatures, blank_columns, check_matrices, encode_nodes
 from satg_scale.data.labels import settle_labels
 from satg_scale.data.leaks import leak_questions
-from satg_scale.data.link_periods import link_period, splits_links_by_time
+from satg_scale.data.link_periods import link_period, questions_of_links, splits_links_by_time
 from satg_scale.data.placement import Placement
 from satg_scale.data.seen_nodes import training_parts
 from satg_scale.data.splits import read_split
 from satg_scale.data.summary import Summary
 from satg_scale.data.training_questions import open_questions
+from satg_scale.data.unseen_types import check_types
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings
 
@@ -50,11 +51,14 @@ def _read_by_schema(
 ) -> GraphStreams:
     if saved:
         check_matrices(database, saved)
-        check_edges(database, saved.edge_schema, summary)
+        check_edges(database, saved.edge_schema)
     labels = None if saved else _labels(database, settings, summary)
     period = database.period
     if period and labels:
         period = period | {"fitted": _validation_start(database, labels, settings)}
+    if not saved and settings.train.task == "link":
+        for question in questions_of_links(database.unnamed_times, settings):
+            summary.ask(question)
     if not saved and splits_links_by_time(database, settings):
         period = link_period(database, settings, summary)
 
@@ -82,8 +86,8 @@ def _read_by_schema(
             database, nodes, labels, schema.edge_schema, period["fitted"], settings, summary
         )
     if schema.edge_schema:
-        for table in database.edge_tables:
-            warn_of_unseen_types(table, schema.edge_schema, summary)
+        accepted = settings.tables.accept_shift if saved else None
+        check_types(database, schema.edge_schema, accepted, summary)
     edges, records = edge_streams(database, schema.edge_schema, scratch)
 
     types = {table.name: table.rows for table in database.node_tables if table.name is not None}
@@ -111,7 +115,7 @@ def _read_by_schema(
         texts=text_columns(encoders) or None,
         link_split=database.link_split,
         blank_columns=blank_columns(database) if saved else [],
-        given_pairs=database.given_pairs,
+        link_split_pairs=database.link_split_pairs,
         unlisted_types=[table.name for table in database.node_tables if not table.listed],
     )
     if len(metadata.features) > MAX_FEATURES:

@@ -11,6 +11,7 @@ class Cost:
         min_memory: The working memory of a machine below which the stage cannot run.
         memory: The working memory that it takes on a machine, under the given budget.
         training_memory: The memory that the training processes take on one machine.
+        driver_memory: The memory that the driver holds meanwhile, outside the budget.
         kept: The disk space that stays in use once the stage is complete.
         scratch: The further disk space that it needs until then.
         read: The bytes that it reads.
@@ -24,6 +25,7 @@ class Cost:
     min_memory: int
     memory: int
     training_memory: int = 0
+    driver_memory: int = 0
     kept: int = 0
     scratch: int = 0
     read: int = 0

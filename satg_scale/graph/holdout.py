@@ -1,6 +1,6 @@
 """Which links train, validate and test, as a filter of the edges for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -9,8 +9,9 @@ import numpy as np
 
 from satg_scale.data import times
 from satg_scale.data.base import Metadata
+from satg_scale.data.inputs import absolute
 from satg_scale.data.link_periods import FRACTIONS
-from satg_scale.data.readers.ogbl import read_link_split
+from satg_scale.data.readers.ogbl import read_links, read_training_edges
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
@@ -35,7 +36,7 @@ class Holdout:
     filters: tuple[EdgeFilter, ...]
     seed: int = 0
     folder: str = ""  # A given split was read from here.
-    # These are its validation pairs and its test pairs, in both directions, as sorted pair codes.
+    # These are its validation pairs and its test pairs, and their reverses, as sorted codes.
     given_pairs: tuple[np.ndarray, ...] = ()
 
     @property
@@ -81,13 +82,29 @@ def choose_holdout(
             f"--split {split}: a split of links in OGB's layout names rows, and tables have ids. "
             "Give fractions such as 0.7,0.1,0.2, or time:T1,T2."
         )
-    given_pairs = tuple(
-        np.unique(pair_codes(np.vstack([part.links, part.links[:, ::-1]])))
-        for part in read_link_split(split, dataset.metadata.nodes)
-    )
+    folder = absolute(split)
+    held_out, _pairs = read_links(folder, dataset.metadata.nodes)
+    given_pairs = tuple(np.unique(_codes_both_ways(pairs)) for pairs in held_out)
     valid = EdgeFilter(before=1.0, start=1.0, stop=2.0)
     test = EdgeFilter(before=1.0, start=2.0, stop=3.0)
-    return Holdout("given", (*_folds(1.0, link_count), valid, test), seed, split, given_pairs)
+    return Holdout("given", (*_folds(1.0, link_count), valid, test), seed, folder, given_pairs)
+
+
+def keep_training_edges(holdout: Holdout, metadata: Metadata, links: Links) -> Holdout:
+    """Leave a given split's training edges in its views, even where a held-out link repeats one."""
+    if not holdout.folder:
+        return holdout
+    repeated = [np.empty(0, np.int64)]
+    is_own = holdout.folder == metadata.link_split
+    for edges in read_training_edges(holdout.folder, metadata.nodes, in_raw=is_own):
+        codes = _codes_both_ways(edges) if links.symmetric else pair_codes(edges)
+        repeated += [codes[isin_sorted(codes, given)] for given in holdout.given_pairs]
+    hidden = (np.setdiff1d(given, np.concatenate(repeated)) for given in holdout.given_pairs)
+    return replace(holdout, given_pairs=tuple(hidden))
+
+
+def _codes_both_ways(pairs: np.ndarray) -> np.ndarray:
+    return np.r_[pair_codes(pairs), pair_codes(pairs[:, ::-1])]
 
 
 def fold_count(training_links: float) -> int:

@@ -33,6 +33,7 @@ class ProblemSize:
     valid: int = 0
     hops: list[Hop] = field(default_factory=list)
     binary: bool = False  # Whether the source needs no parsing.
+    link_split_pairs: int = 0  # The links and negatives of a split that came with the source.
     inference: bool = False  # Whether a saved model scores the graph, and so fixes the settings.
     texts: tuple[tuple[TextColumn, int], ...] = ()  # Each text column, and its number of nodes.
 
@@ -49,6 +50,7 @@ class ProblemSize:
             entries=entries or [metadata.edge_rows // chunks] * chunks,
             edge_rows=metadata.edge_rows,
             binary=metadata.binary,
+            link_split_pairs=metadata.link_split_pairs,
             relations=Relations.of(metadata, rest["settings"].tokens.directed),
             **rest,
         )

@@ -59,8 +59,9 @@ class CostEstimate:
         """The peak on one machine, Ray included."""
         engine = self.problem.engine
         working = min(max(cost.memory for cost in self.costs), engine.memory)
+        held = max(cost.driver_memory for cost in self.costs)
         peak = max(
-            working + engine.workers_per_machine * _TASK_BYTES,
+            held + working + engine.workers_per_machine * _TASK_BYTES,
             *(cost.training_memory for cost in self.costs),
         )
         return _RAY_BYTES + _LABEL_BYTES * self.problem.train + peak

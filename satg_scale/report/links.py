@@ -110,7 +110,12 @@ def _holdout_line(metrics: Record) -> str:
     links = f"Links of {name!r}" if name else "Links"
     if source:
         links += f" from {source!r} to {target!r}"
-    return f"{links} were held out {_HELD_OUT[metrics['held_out']]}"
+    line = f"{links} were held out {_HELD_OUT[metrics['held_out']]}"
+    if starts := metrics.get("held_out_from"):
+        line += f", from {starts[0]} to validate and from {starts[1]} to test"
+    if metrics.get("seen_nodes_only"):
+        line += ", among nodes that had another edge"
+    return line
 
 
 def _predictions_line(metrics: Record) -> str:

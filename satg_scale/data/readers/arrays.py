@@ -16,6 +16,7 @@ from satg_scale.data.database import (
     NODE,
     SOURCE,
     TARGET,
+    TIME,
     Batches,
     BatchStream,
     DataColumn,
@@ -135,10 +136,11 @@ class EdgeArray:
     rows: int
     streams: Sequence[EdgeStream]
     checks: Sequence[EdgeStream] = ()  # as in a DataTable
+    times: np.ndarray | None = None  # float64, in the order of the only stream
 
     @classmethod
-    def held(cls, edges: np.ndarray, where: str) -> "EdgeArray":
-        return cls(where, edges.shape[1], [partial(held_pairs, edges)])
+    def held(cls, edges: np.ndarray, where: str, times: np.ndarray | None = None) -> "EdgeArray":
+        return cls(where, edges.shape[1], [partial(held_pairs, edges)], times=times)
 
     @classmethod
     def in_parts(cls, where: str, rows: int, streams: Sequence[EdgeStream]) -> "EdgeArray":
@@ -154,15 +156,21 @@ class EdgeArray:
             name=name,
             where=self.where,
             rows=self.rows,
-            streams=[partial(_edge_batches, stream) for stream in self.streams],
-            checks=[partial(_edge_batches, stream) for stream in self.checks],
+            streams=[partial(_edge_batches, stream, self.times) for stream in self.streams],
+            checks=[partial(_edge_batches, stream, None) for stream in self.checks],
             references={SOURCE: source, TARGET: target},
+            timed=self.times is not None,
         )
 
 
-def _edge_batches(stream: EdgeStream, keys: Sequence[str]) -> Batches:
+def _edge_batches(stream: EdgeStream, times: np.ndarray | None, keys: Sequence[str]) -> Batches:
+    first = 0
     for ends in stream():
-        yield pa.record_batch([np.ascontiguousarray(e, np.int64) for e in ends], [SOURCE, TARGET])
+        batch = pa.record_batch([np.ascontiguousarray(e, np.int64) for e in ends], [SOURCE, TARGET])
+        if times is not None:
+            batch = batch.append_column(TIME, pa.array(times[first : first + len(batch)]))
+        first += len(batch)
+        yield batch
 
 
 def label_table(labels: NodeArray, count: int, node_type: str | None = None) -> DataTable:

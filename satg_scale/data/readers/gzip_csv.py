@@ -34,7 +34,7 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
     layout = csv.ReadOptions(column_names=names, use_threads=False, block_size=PARSE_BYTES)
     types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind), null_values=missing)
 
-    def parse(lines: memoryview) -> np.ndarray:
+    def parse(lines: pa.Buffer) -> np.ndarray:
         try:
             table = csv.read_csv(pa.BufferReader(lines), layout, convert_options=types)
         except pa.ArrowInvalid as error:
@@ -76,19 +76,29 @@ def count_columns(url: str) -> int:
         return text.readline(PARSE_BYTES).count(b",") + 1
 
 
-def _whole_lines(url: str) -> Iterator[memoryview]:
+def _whole_lines(url: str) -> Iterator[pa.Buffer]:
     with _unzipped(url) as stream:
         rest = b""
         while block := stream.read(TEXT_BYTES):
-            text = rest + block
-            end = text.rfind(b"\n") + 1
-            if end:
-                yield memoryview(text)[:end]
-            elif len(text) > PARSE_BYTES:
+            if end := block.rfind(b"\n") + 1:
+                yield _joined(rest, memoryview(block)[:end])
+                rest = block[end:]
+            elif len(rest := rest + block) > PARSE_BYTES:
                 raise ValueError("it has no line breaks")
-            rest = text[end:]
         if rest:
-            yield memoryview(rest)
+            yield _joined(rest)
+
+
+def _joined(*parts: bytes | memoryview) -> pa.Buffer:
+    """Join text in a buffer of Arrow's own. Even a serial reader reads ahead on another thread.
+
+    Were the buffer Python's, that thread could release it as Python exits, and abort the process.
+    """
+    buffer = pa.allocate_buffer(sum(map(len, parts)))
+    writer = pa.FixedSizeBufferWriter(buffer)
+    for part in parts:
+        writer.write(part)
+    return buffer
 
 
 @contextmanager

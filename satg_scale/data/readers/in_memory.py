@@ -6,26 +6,32 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xxhash
 
 from satg_scale.data.base import Part
 from satg_scale.data.database import Database, DataTable
 from satg_scale.data.readers import checks
 from satg_scale.data.readers.arrays import (
-    EdgeArray,
     NodeArray,
     label_table,
     mask_tables,
     node_table,
 )
+from satg_scale.data.readers.bipartite import bipartite_database, is_bipartite
 from satg_scale.data.readers.edge_types import Triple, title, typed_edge_tables
+from satg_scale.data.readers.held_edges import (
+    Attributes,
+    HeldEdges,
+    least_sides,
+    other_arrays,
+    with_period,
+)
 from satg_scale.data.readers.tensors import as_features, as_labels, convert, shape_of
-from satg_scale.data.source import DatabaseSource
+from satg_scale.data.readers.unused import ask_of_unused_split, with_unread_times
+from satg_scale.data.source import DatabaseSource, wants_latest_links
 from satg_scale.data.summary import Summary
 from satg_scale.errors import InputError
 
-Attributes = Mapping[str, Any]  # of a Data, or of one node or edge type of a HeteroData
 _MASKS = ("train_mask", "val_mask", "test_mask")
 
 
@@ -51,41 +57,73 @@ class InMemory(DatabaseSource):
         sizes = [[table.name, table.rows] for table in database.node_tables]
         return [sizes, [[table.name, table.references, _digest(table)] for table in tables]]
 
+    @property
+    def dated(self) -> bool:
+        return self._database.clock is not None
+
+    @property
+    def _reads_times(self) -> bool:
+        """Times serve to split links. The labels of these graphs have none to compare them with."""
+        if self.saved:
+            return bool(self.saved.edge_schema and self.saved.edge_schema["clock"])
+        return wants_latest_links(self.settings)
+
     @cached_property
     def _database(self) -> Database:
         graph = self.graph
         if hasattr(graph, "node_types"):
             return self._of_hetero_data()
+        if hasattr(graph, "num_events"):
+            return self._of_one_type(_of_events(graph))
         if hasattr(graph, "edge_index") and hasattr(graph, "to_dict"):
             attributes = {name: getattr(graph, name, None) for name in ("edge_index", "x", "y")}
             return self._of_one_type(graph.to_dict() | attributes)
         return self._of_one_type({"edge_index": graph})
 
     def _of_one_type(self, data: Attributes) -> Database:
-        edges, sides = _edges_of(data, "The edge array")
+        found = HeldEdges.of(data, "The edge array", self._reads_times)
         features = as_features(data.get("x") if self.features is None else self.features)
         labels = as_labels(data.get("y") if self.labels is None else self.labels)
-        if sides:
-            count = checks.square(sides, "The graph")
-        else:
-            lengths = [shape[0] for each in (features, labels) if (shape := shape_of(each))]
-            count = data.get("num_nodes") or (lengths[0] if lengths else max(_least_sides(edges)))
-            count = checks.node_count(count, "The graph")
-        checks.rows_within(edges, count, "The edge array")
-
-        summary = Summary()
-        _warn_of_unused("Data", _unused(data, _edges_key(data), "x", "y", *_MASKS), summary)
         matrix = None if features is None else NodeArray.held(features, "The feature matrix")
-        labelled = labels is not None and not self.saved
-        return Database(
-            name="graph",
-            tables=[node_table(count, matrix), EdgeArray.held(edges, "The edge array").table()],
-            labels=label_table(NodeArray.held(labels, "The label array"), count)
-            if labelled
-            else None,
-            splits=mask_tables(_masks_of(data), count, "the Data"),
-            summary=summary,
-        )
+        values = None if labels is None or self.saved else NodeArray.held(labels, "The label array")
+        masks, summary = _masks_of(data), Summary()
+        unused = other_arrays(data, *found.keys, "x", "y", *_MASKS)
+        _warn_of_unused("Data", unused, summary)
+
+        if is_bipartite(found.sides, self.settings, self.saved):
+            database = bipartite_database(
+                "graph", found.array, found.sides, matrix, values, masks, summary
+            )
+        else:
+            count = self._count_nodes(data, found, [features, labels], summary)
+            checks.rows_within(found.ends, count, "The edge array")
+            database = Database(
+                name="graph",
+                tables=[node_table(count, matrix), found.array.table()],
+                labels=values and label_table(values, count),
+                splits=mask_tables(masks, count, "the Data"),
+                summary=summary,
+            )
+        ask_of_unused_split(database, unused, all(mask is not None for mask in masks))
+        return with_unread_times(with_period(database, [found.array]), found.unread)
+
+    def _count_nodes(
+        self, data: Attributes, edges: HeldEdges, of_nodes: list[Any], summary: Summary
+    ) -> int:
+        if edges.sides:
+            return checks.square(edges.sides, "The graph")
+        if count := data.get("num_nodes"):
+            return checks.node_count(count, "The graph")
+        least = max(least_sides(edges.ends))
+        count = next((shape[0] for each in of_nodes if (shape := shape_of(each))), least)
+        counts_y = of_nodes[0] is None and self.labels is None and not self.saved
+        if counts_y and least < count == edges.array.rows:
+            summary.ask(
+                f"The Data's y has a value for each of its {count:,} edges, which name {least:,} "
+                "nodes. If the values are the edges', remove them with del data.y. If they are "
+                f"the labels of nodes, set data.num_nodes = {count}."
+            )
+        return checks.node_count(count, "The graph")
 
     def _of_hetero_data(self) -> Database:
         if self.features is not None or self.labels is not None:
@@ -93,7 +131,17 @@ class InMemory(DatabaseSource):
                 "A HeteroData brings its own features and labels. Set them on their node type, "
                 "as in data['paper'].y = labels."
             )
-        edges, least, unused = _typed_edges(self.graph)
+        found = {
+            triple: HeldEdges.of(store.to_dict(), f"data[{triple}]", self._reads_times)
+            for triple, store in sorted(self.graph.edge_items(), key=lambda item: item[0])
+        }
+        edges, least = {triple: each.array for triple, each in found.items()}, _least_counts(found)
+        of_edges = [f"{title(triple)}.{n}" for triple, each in found.items() for n in each.unread]
+        unused = [
+            f"{title(triple)}.{name}"
+            for triple, each in found.items()
+            for name in other_arrays(self.graph[triple].to_dict(), *each.keys)
+        ]
         types: dict[str, Attributes] = {name: {} for name in least}
         types |= {name: store.to_dict() for name, store in self.graph.node_items()}
         labelled = self.saved.labelled_type if self.saved else _labelled_type(types)
@@ -103,7 +151,7 @@ class InMemory(DatabaseSource):
             matrix = None if features is None else NodeArray.held(features, f"data[{name!r}].x")
             nodes[name] = node_table(_count(attributes, least.get(name, 0)), matrix, name)
             used = ("x", "y", *_MASKS) if name == labelled else ("x",)
-            unused += [f"{name}.{each}" for each in _unused(attributes, *used)]
+            unused += [f"{name}.{each}" for each in other_arrays(attributes, *used)]
         checks.node_count(sum(table.rows for table in nodes.values()), "The graph")
 
         labels, splits = None, []
@@ -114,7 +162,7 @@ class InMemory(DatabaseSource):
             splits = mask_tables(_masks_of(types[labelled]), count, where, labelled)
         summary = Summary()
         _warn_of_unused("HeteroData", unused, summary)
-        return Database(
+        database = Database(
             name="graph",
             tables=[*nodes.values(), *typed_edge_tables(edges, nodes, self.saved, summary)],
             labels=labels,
@@ -122,6 +170,18 @@ class InMemory(DatabaseSource):
             summary=summary,
             binary=True,
         )
+        has_masks = labelled is not None and set(_MASKS) <= set(types[labelled])
+        ask_of_unused_split(database, unused, has_masks)
+        return with_unread_times(with_period(database, edges.values()), of_edges)
+
+
+def _of_events(data: Any) -> Attributes:
+    """A TemporalData's arrays are its events', so none is taken for a node's label or mask."""
+    arrays = {name: value for name, value in data.to_dict().items() if name not in ("src", "dst")}
+    for name in ("x", "y", *_MASKS):
+        if name in arrays and (name != "x" or shape_of(arrays[name])[:1] == (data.num_events,)):
+            arrays[f"{name} (of the events)"] = arrays.pop(name)
+    return arrays | {"edge_index": data.edge_index}
 
 
 def _digest(table: DataTable) -> str:
@@ -131,42 +191,13 @@ def _digest(table: DataTable) -> str:
     return digest.hexdigest()
 
 
-def _edges_key(attributes: Attributes) -> str | None:
-    keys = ("edge_index", "adj_t", "adj")
-    return next((key for key in keys if attributes.get(key) is not None), None)
-
-
-def _edges_of(attributes: Attributes, where: str) -> tuple[np.ndarray, tuple[int, ...] | None]:
-    """Return the edges as (2, edges), and the sides of their matrix if they come as one."""
-    key = _edges_key(attributes)
-    given = convert(attributes[key]) if key else np.empty((2, 0), np.int64)
-    step = -1 if key == "adj_t" else 1
-    if not isinstance(given, np.ndarray):
-        return np.stack(given.nonzero())[::step], given.shape[::step]
-    if given.dtype == object and given.shape[1:] != (2,):
-        raise InputError(
-            "The source is not a graph that can be read. Pass a path, a data set's name, an edge "
-            "array, a SciPy matrix, a SparseTensor, or a PyG Data or HeteroData."
-        )
-    edges = given if checks.edge_axis(given.shape, given.dtype, where) else given.T
-    return edges[::step], None
-
-
-def _least_sides(edges: np.ndarray) -> list[int]:
-    return [int(ends.max()) + 1 if ends.size else 0 for ends in edges]
-
-
-def _typed_edges(data: Any) -> tuple[dict[Triple, EdgeArray], dict[str, int], list[str]]:
-    """Return each type's edges, the least size that they allow a node type, and unused arrays."""
-    arrays, least, unused = {}, dict[str, int](), list[str]()
-    for triple, store in sorted(data.edge_items(), key=lambda item: item[0]):
-        attributes = store.to_dict()
-        edges, sides = _edges_of(attributes, f"data[{triple}]")
-        arrays[triple] = EdgeArray.held(edges, f"data[{triple}]")
-        for name, side in zip(triple[::2], sides or _least_sides(edges), strict=True):
+def _least_counts(edges: Mapping[Triple, HeldEdges]) -> dict[str, int]:
+    """Return the least size that the edges allow each node type."""
+    least: dict[str, int] = {}
+    for triple, found in edges.items():
+        for name, side in zip(triple[::2], found.sides or least_sides(found.ends), strict=True):
             least[name] = max(least.get(name, 0), side)
-        unused += [f"{title(triple)}.{n}" for n in _unused(attributes, _edges_key(attributes))]
-    return arrays, least, unused
+    return least
 
 
 def _count(attributes: Attributes, least: int) -> int:
@@ -192,14 +223,10 @@ def _masks_of(attributes: Attributes) -> list[Any]:
     return [convert(attributes.get(name)) for name in _MASKS]
 
 
-def _unused(attributes: Attributes, *used: str | None) -> list[str]:
-    return [name for name, value in attributes.items() if name not in used and shape_of(value)]
-
-
 def _warn_of_unused(holder: str, names: Sequence[str], summary: Summary) -> None:
     if names:
         summary.warn(
             f"The {holder} has arrays that are not used: {', '.join(names)}. Those that are read "
-            "are x, y, the masks, and edge_index or adj_t. Edge values and times are read from "
-            "tables: see --edge-column and --time-column."
+            "are x, y, the masks, edge_index or adj_t, and the edges' times where links are split "
+            "by them. Other edge values are read from tables: see --edge-column."
         )

@@ -22,6 +22,8 @@ from satg_scale.data.readers.arrays import (
     mask_tables,
     node_table,
 )
+from satg_scale.data.readers.bipartite import bipartite_database, is_bipartite
+from satg_scale.data.readers.unused import ask_of_unused_split, with_unread_times
 from satg_scale.data.source import DatabaseSource
 from satg_scale.data.summary import Summary
 from satg_scale.errors import InputError
@@ -67,11 +69,12 @@ class Npz(DatabaseSource):
         is_matrix = "adj_indptr" in archive or "format" in archive
         if key := picker.name(_EDGES[:1], () if is_matrix else _EDGES):
             count, edges = _edge_list(archive, key, features or labels)
+            sides: tuple[int, ...] = count, count
         else:
             adjacency = _Adjacency(archive)
             picker.used.update(adjacency.names)
-            count, edges = adjacency.nodes, adjacency.edges()
-        masks = [_mask(archive, picker.name(*names), count) for names in _MASKS]
+            sides, edges = adjacency.sides, adjacency.edges()
+        masks = [_mask(archive, picker.name(*names), sides[0]) for names in _MASKS]
 
         summary = Summary()
         if unused := [name for name in archive.names if name not in picker.used]:
@@ -79,13 +82,26 @@ class Npz(DatabaseSource):
                 f"{self.url} has arrays that are not used: {', '.join(unused)}. Those that are "
                 "read are named edge_index, x (a matrix), y, train_mask, val_mask and test_mask."
             )
-        return Database(
-            name=self.name or self.url.rpartition("/")[2].partition(".npz")[0],
-            tables=[node_table(count, features), edges.table()],
-            labels=label_table(labels, count) if labels and not self.saved else None,
-            splits=mask_tables(masks, count, self.url),
-            summary=summary,
-        )
+        name = self.name or self.url.rpartition("/")[2].partition(".npz")[0]
+        labels = None if self.saved else labels
+        if is_bipartite(sides, self.settings, self.saved):
+            database = bipartite_database(name, edges, sides, features, labels, masks, summary)
+        else:
+            count = checks.square(sides, self.url)
+            database = Database(
+                name=name,
+                tables=[node_table(count, features), edges.table()],
+                labels=labels and label_table(labels, count),
+                splits=mask_tables(masks, count, self.url),
+                summary=summary,
+            )
+        ask_of_unused_split(database, unused, all(mask is not None for mask in masks))
+        of_edges = [name for name in unused if _is_flat(archive, name, edges.rows)]
+        return with_unread_times(database, of_edges)
+
+
+def _is_flat(archive: Archive, name: str, length: int) -> bool:
+    return not archive.holds_objects(name) and archive.header(name).shape == (length,)
 
 
 class _Picker:
@@ -163,7 +179,9 @@ class _Adjacency:
                 f"{archive.url} holds a matrix in {self._format} format. Save matrix.tocsr()."
             )
         self.names = [f"adj_{key}" for key in _CSR] if self._prefix else _SCIPY
-        self.nodes = checks.square(archive.load(f"{self._prefix}shape").ravel(), archive.url)
+        self.sides = tuple(map(int, archive.load(f"{self._prefix}shape").ravel()))
+        if len(self.sides) != 2:
+            checks.square(self.sides, archive.url)
 
     def edges(self) -> EdgeArray:
         archive = self._archive
@@ -192,7 +210,8 @@ class _Adjacency:
         """Yield each entry's row. Only the rows that start within these entries are held."""
         archive, name = self._archive, f"{self._prefix}indptr"
         count = math.prod(archive.header(f"{self._prefix}indices").shape)
-        sound = archive.header(name).shape == (self.nodes + 1,)
+        lists = self.sides[1] if self._format == "csc" else self.sides[0]
+        sound = archive.header(name).shape == (lists + 1,)
         stop = stop or count
         before = last = 0
         kept: list[np.ndarray] = []

@@ -13,6 +13,7 @@ from satg_scale.data.readers.arrays import label_table, node_table, split_table
 from satg_scale.data.readers.edge_types import typed_edge_tables
 from satg_scale.data.readers.ogb_layouts import BINARY_LABELS, EDGES, NODE_COUNT, OgbArrays
 from satg_scale.data.readers.split_files import read_ogb_split
+from satg_scale.data.readers.unused import with_unread_times
 from satg_scale.data.source import DatabaseSource
 from satg_scale.data.summary import Summary
 from satg_scale.errors import InputError
@@ -72,7 +73,7 @@ class OgbFolder(DatabaseSource):
             published = self._published(nodes, sum(table.rows for table in edge_tables))
         self._remark(layout, published, summary)
         labels, splits = (None, []) if self.saved else self._labels_and_splits(layout)
-        return Database(
+        database = Database(
             name=published or self.folder.rpartition("/")[2],
             tables=[*node_tables, *edge_tables],
             labels=labels,
@@ -82,6 +83,8 @@ class OgbFolder(DatabaseSource):
             binary=layout.binary,
             ogb_name=published,
         )
+        of_edges = [name for name in layout.unused if name.startswith("edge")]
+        return with_unread_times(database, of_edges)
 
     def _labels_and_splits(self, layout: OgbArrays) -> tuple[DataTable | None, list[DataTable]]:
         if len(layout.labels) > 1:

@@ -1,6 +1,7 @@
 """Files that list the ids of a split: an .npz, or the folders and pickles of OGB."""
 
 import pickle
+import zipfile
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from satg_scale.errors import InputError
 
 _CODES = np.array([TRAIN, VALID, TEST], np.int8)
 SPLIT_DICT = "split_dict.pt"  # as ogb's DatasetSaver writes it
+_SAFE_PROTOCOL = 2  # torch's default, and the only one that its safe loader knows in full
 
 
 def ogb_split_files(folder: str, node_type: str | None = None) -> list[str]:
@@ -59,11 +61,28 @@ def load_arrays(url: str, fix: str) -> Any:
         try:
             return torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
+            if (protocol := _pickle_protocol(file)) not in (None, _SAFE_PROTOCOL):
+                raise InputError(
+                    f"{url} was saved with pickle protocol {protocol}, which torch cannot read "
+                    "safely. If you trust the file, load it with torch.load(path, "
+                    "weights_only=False), and torch.save it again with no pickle_protocol."
+                ) from None
             raise InputError(
                 f"{url} holds more than arrays of numbers, and loading it could run code. {fix}"
             ) from None
         except (RuntimeError, LookupError) as error:
             raise ValueError("torch cannot load it") from error
+
+
+def _pickle_protocol(file: Any) -> int | None:
+    """Return the protocol that a file of torch's declares, in either of its formats."""
+    is_archive = zipfile.is_zipfile(file)
+    file.seek(0)
+    if is_archive:
+        archive = zipfile.ZipFile(file)
+        file = archive.open(next(name for name in archive.namelist() if name.endswith("data.pkl")))
+    opcode, protocol = file.read(2)
+    return protocol if opcode == pickle.PROTO[0] else None
 
 
 def _saved_lists(url: str, node_type: str | None = None) -> list[np.ndarray]:

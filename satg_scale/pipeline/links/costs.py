@@ -3,6 +3,9 @@
 from dataclasses import replace
 from functools import reduce
 
+from satg_scale.data.inputs import absolute
+from satg_scale.data.readers.ogbl import read_links
+from satg_scale.data.times import BY_TIME
 from satg_scale.engine import Cost
 from satg_scale.graph import ProblemSize
 from satg_scale.graph.candidates import candidate_count
@@ -10,6 +13,7 @@ from satg_scale.graph.holdout import TRAINING_LINKS, fold_count
 from satg_scale.graph.link_samples import EVALUATED_LINKS, EVALUATED_SOURCES, NEGATIVES
 from satg_scale.graph.link_views import edge_profile_width
 from satg_scale.graph.snapshot import records_memory
+from satg_scale.graph.split import fractions_of
 from satg_scale.models.costs import transformer_cost, trees_cost
 from satg_scale.pipeline.defaults import DEFAULT_TOP, with_training_sizes
 from satg_scale.pipeline.links.scoring import CHUNK_PAIRS
@@ -21,6 +25,7 @@ from satg_scale.tokens.signals.components import MOST_COMPONENTS
 
 _CUT_ENTRY_NS, _PAIR_NS, _SOURCE_WALKS_NS = 30, 12_000, 200_000
 _CUT_ENTRY_BYTES = 64
+_DRIVER_PAIR_BYTES = 50  # The driver holds each evaluated pair, its scores and their ranks.
 _USUAL_SHARED_WIDTH, _USUAL_TRAINING_SHARE = 32, 0.7
 
 
@@ -51,7 +56,8 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
         return [whole, scores]
     training_links = int(_USUAL_TRAINING_SHARE * entries)
     rows = (1 + 2 * NEGATIVES) * min(training_links, TRAINING_LINKS)
-    held_out = min(entries // 3, 4 * EVALUATED_LINKS)
+    held_out = _given_pairs(problem) or min(entries // 3, 4 * EVALUATED_LINKS)
+    evaluation = scoring("evaluation", held_out, 2 * min(sources, EVALUATED_SOURCES))
     settings = with_training_sizes(problem.settings, rows)
     pairs = replace(
         problem, settings=settings, train=rows, valid=rows // 4, classes=1, features=components
@@ -63,10 +69,20 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
         scoring("training rows", rows, 0),
         replace(training, read=(train.epochs or 1) * packed, scratch=views.kept + 2 * packed),
         trees_cost(replace(pairs, examples=held_out), layout),
-        scoring("evaluation", held_out, 2 * min(sources, EVALUATED_SOURCES)),
+        replace(evaluation, driver_memory=_DRIVER_PAIR_BYTES * held_out),
         scores,
     ]
     return [whole, *(cost.times(train.repeats) for cost in of_seed)]
+
+
+def _given_pairs(problem: ProblemSize) -> int:
+    """Return how many links and negatives the split lists, or 0 if they are to be drawn."""
+    split = problem.settings.train.split
+    if split is None:
+        return problem.link_split_pairs
+    if split.startswith(BY_TIME) or fractions_of(split):
+        return 0
+    return read_links(absolute(split), problem.nodes)[1]
 
 
 def _view_cost(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> Cost:

@@ -7,8 +7,10 @@ import numpy as np
 
 from satg_scale.data.readers.ogbl import LinkTestSet
 from satg_scale.engine import Workspace
+from satg_scale.graph import View
 from satg_scale.graph.link_samples import draw_test_set, links_from, sample_sources
 from satg_scale.graph.links import isin_sorted, pair_codes
+from satg_scale.graph.other_edges import is_linked
 from satg_scale.pipeline.links.scoring import PairScorer
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks.link import mean_metrics, ogb_metrics, ranking_metrics
@@ -52,6 +54,19 @@ def evaluate_split(
             entry["intervals"] |= mean.pop("intervals")
             entry |= mean | {"k": settings.top, "sources": len(sources)}
     return SplitResult(metrics, pairs, scores[:, 0])
+
+
+def lift_of_repeats(valid: LinkTestSet, view: View) -> float:
+    """Return the log of how much likelier a link is than a negative to repeat a visible link.
+
+    Only a given split lists such pairs. Training has none, so validation says what they are worth.
+    """
+    of_links = is_linked(valid.links, view).mean()
+    if not of_links:
+        return 0.0
+    of_negatives = is_linked(valid.negatives, view).mean()
+    one_link = 1 / len(valid.links)
+    return float(np.log((of_links + one_link) / (of_negatives + one_link)))
 
 
 def _recalls(

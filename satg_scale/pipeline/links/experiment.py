@@ -1,14 +1,14 @@
 """One seed's split of the links: the views that hide them, and the pairs that train and test."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from satg_scale.data.readers.ogbl import LinkTestSet, read_link_split
+from satg_scale.data.readers.ogbl import read_test_set, split_fingerprint
+from satg_scale.data.times import show_time
 from satg_scale.engine import Workspace
 from satg_scale.graph import View
-from satg_scale.graph.holdout import choose_holdout
+from satg_scale.graph.holdout import choose_holdout, keep_training_edges
 from satg_scale.graph.link_views import split_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.plausibility import warnings
@@ -18,13 +18,13 @@ from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.trees import Trees
 from satg_scale.models.values import mean_values, row_targets
 from satg_scale.pipeline.examples import Evaluation, Experiment
-from satg_scale.pipeline.links.evaluation import evaluate_split
+from satg_scale.pipeline.links.evaluation import SplitResult, evaluate_split, lift_of_repeats
 from satg_scale.pipeline.links.packing import pack_pairs
 from satg_scale.pipeline.links.question import Question, pair_predictions
 from satg_scale.pipeline.links.scoring import PairScorer, pair_sequences
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.prepared import Prepared, each_view
-from satg_scale.store import Table, files
+from satg_scale.store import Table
 from satg_scale.tasks import Link
 from satg_scale.tokens.compute import compute_tokens
 from satg_scale.tokens.pairs import BASELINES, PairSequences
@@ -45,12 +45,13 @@ class LinkExperiment(Experiment):
         self.sequences = pair_sequences(prepared.first_view)
         self.question = Question.of(dataset, self.links, settings)
         self.question_digest = self.question.digest
-        self.holdout = choose_holdout(workspace, dataset, self.links, settings)
-        self.test_sets: Sequence[LinkTestSet | None] = [None, None]  # Unless given, they are drawn.
-        if self.holdout.folder:
-            self.test_sets = read_link_split(self.holdout.folder, dataset.graph.nodes)
-        given = [pairs for each in self.test_sets if each for pairs in (each.links, each.negatives)]
-        self.split_digest = [files.checksum(pairs.tobytes()) for pairs in given]
+        holdout = choose_holdout(workspace, dataset, self.links, settings)
+        self.holdout = keep_training_edges(holdout, dataset.metadata, self.links)
+        self.split_digest = [
+            dataset.metadata.unlisted_types,
+            self.holdout.digest,
+            holdout.folder and split_fingerprint(holdout.folder),
+        ]
 
     @property
     def training_set(self) -> TrainingSet:
@@ -68,20 +69,7 @@ class LinkExperiment(Experiment):
         )
         scorer = PairScorer.of(model.head, self.prepared)
         with_baselines = replace(scorer, trees=trees)
-        is_official = self.holdout.folder == dataset.metadata.link_split
-        results = {
-            split: evaluate_split(
-                workspace,
-                split,
-                replace(with_baselines, sequences=sequences),
-                test_set,
-                settings.train,
-                dataset.metadata.ogb_name if is_official else None,
-            )
-            for split, sequences, test_set in zip(
-                ("valid", "test"), self.view_sequences[-2:], self.test_sets, strict=True
-            )
-        }
+        results = self._evaluate_splits(with_baselines)
         if len(self.question.rows):
             predictions = self.question.answer(workspace, scorer, dataset.ids)
         else:
@@ -97,6 +85,8 @@ class LinkExperiment(Experiment):
             "baselines": dict(zip(BASELINES, others[-len(BASELINES) :], strict=True)),
             "links": {"name": links.name, "types": links.types, "symmetric": links.symmetric},
             "held_out": self.holdout.kind,
+            "held_out_from": self._period_starts(),
+            "seen_nodes_only": bool(self._views[-1].unlisted) and not self.holdout.folder,
             **point_in_time(dataset.metadata, settings, self.holdout.kind == "time"),
             "scored": len(self.question.rows),
             "warnings": self._warnings(of_model) + self.question.warnings(self.sequences.view),
@@ -107,6 +97,29 @@ class LinkExperiment(Experiment):
             sizes = {"train_pairs": grown["train_nodes"], "values": len(trees.columns)}
             metrics["trees"] = sizes | others[0]
         return Evaluation(predictions, metrics)
+
+    def _period_starts(self) -> list[str] | None:
+        """Return when validation and test begin, in a split by time."""
+        schema = self.prepared.dataset.metadata.edge_schema
+        if self.holdout.kind != "time" or not schema:
+            return None
+        return [show_time(each.start, str(schema["clock"])) for each in self.holdout.filters[-2:]]
+
+    def _evaluate_splits(self, scorer: PairScorer) -> dict[str, SplitResult]:
+        """Given negatives can be very many, so each split's are read only when its turn comes."""
+        metadata, settings = self.prepared.dataset.metadata, self.prepared.settings.train
+        folder = self.holdout.folder
+        ogb_name = metadata.ogb_name if folder == metadata.link_split else None
+        results = {}
+        for split, sequences in zip(("valid", "test"), self.view_sequences[-2:], strict=True):
+            scorer = replace(scorer, sequences=sequences)
+            given = read_test_set(folder, split, metadata.nodes) if folder else None
+            if given and split == "valid":
+                scorer = replace(scorer, repeat_lift=lift_of_repeats(given, sequences.view))
+            results[split] = evaluate_split(
+                self.workspace, split, scorer, given, settings, ogb_name
+            )
+        return results
 
     @cached_property
     def _views(self) -> list[View]:
@@ -146,8 +159,8 @@ class LinkExperiment(Experiment):
         lines = warnings(replace(dataset, classes=[]), None)
         if dataset.metadata.period and self.holdout.kind == "random":
             lines.append(
-                "The edges have times, and were held out at random: a link is predicted from later "
-                "ones too, which flatters the results. Use --split time:T1,T2."
+                "As --split asks, links that have times were held out at random. The results say "
+                "how well missing links are found, and flatter a forecast. For that, leave it out."
             )
         if not metrics["valid"]["links"]:
             lines.append(

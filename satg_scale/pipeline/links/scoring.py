@@ -10,7 +10,7 @@ import numpy as np
 from satg_scale.engine import Budget, Stage, Workspace
 from satg_scale.graph.candidates import SOURCE_BYTES, CandidateWalker, candidate_count
 from satg_scale.graph.links import Links
-from satg_scale.graph.other_edges import candidates_in
+from satg_scale.graph.other_edges import candidates_in, is_linked
 from satg_scale.models import Head, PredictOptions
 from satg_scale.pipeline.links.packing import MEMORY_PARTS, in_groups
 from satg_scale.pipeline.prepared import Prepared
@@ -40,6 +40,7 @@ class PairScorer:
     sequences: PairSequences
     precision: str
     trees: Head | None = None
+    repeat_lift: float = 0.0  # The heads add this for a listed pair that is linked already.
 
     @classmethod
     def of(cls, head: Head, prepared: Prepared) -> "PairScorer":
@@ -57,7 +58,10 @@ class PairScorer:
             scores = stage.table("scores", listed, np.float32, self.rankings)
             task = partial(self._score_chunks, listed, stage.engine.device)
             stage.fill([scores], task, per_worker=1, uses_model=True)
-        return scores.load()
+        found = scores.load()
+        if self.repeat_lift:
+            found[is_linked(pairs, self.sequences.view), : -len(BASELINES)] += self.repeat_lift
+        return found
 
     def recommend(
         self, workspace: Workspace, name: str, sources: np.ndarray, top: int, rankings: int = 1
@@ -92,8 +96,10 @@ class PairScorer:
         for rows, baselines in zip(
             np.split(all_rows, ends), np.split(all_baselines, ends), strict=True
         ):
-            boosted = [self.trees.predict(rows, PredictOptions()).outputs] if self.trees else []
-            yield np.column_stack([self.lifts(rows, device, budget.gpu_bytes), *boosted, baselines])
+            lifts = [self.lifts(rows, device, budget.gpu_bytes)]
+            if trees := self.trees:
+                lifts.append(trees.task.scores(trees.predict(rows, PredictOptions()).outputs))
+            yield np.column_stack([*lifts, baselines])
 
     def _score_chunks(
         self, listed: Table, device: str, chunks: Sequence[int], budget: Budget

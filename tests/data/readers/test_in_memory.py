@@ -99,7 +99,6 @@ def test_labels_come_back_as_given(labels, expected):
         (PATH - 1, {}, "such as -1"),
         (PATH * 2**40, {}, "limit"),
         (np.empty((2, 0), int), {}, "no nodes"),
-        (sparse.eye(3, 4), {}, "square"),
         (PATH, {"features": np.ones((3, 2))}, "such as 3"),
         (ADJACENCY, {"features": np.ones((3, 2))}, "one row for each node"),
         (PATH, {"features": sparse.csr_array((4, 10**7))}, "limit"),

@@ -32,10 +32,10 @@ def test_usual_names_are_read(tmp_path, names, mask):
 
 
 def test_every_unused_array_is_named_and_the_advice_works(tmp_path):
-    others = {"attrs": GRAPH.features, "x": GRAPH.labels, "y": np.array([{}]), "idx_train": [1]}
+    others = {"attrs": GRAPH.features, "x": GRAPH.labels, "y": np.array([{}]), "idx_map": [1]}
     np.savez(tmp_path / "g.npz", edges=GRAPH.edges, labels=GRAPH.labels, **others)
     (warning,) = read(tmp_path / "g.npz").metadata.warnings
-    assert "not used: attrs, x, y, idx_train." in warning and "x (a matrix)" in warning
+    assert "not used: attrs, x, y, idx_map." in warning and "x (a matrix)" in warning
     np.savez(tmp_path / "g.npz", edges=GRAPH.edges, labels=GRAPH.labels, x=GRAPH.features)
     assert (
         len((metadata := read(tmp_path / "g.npz").metadata).features) == 5 and not metadata.warnings
