@@ -41,7 +41,9 @@ class NodeFeatures:
 
 def check_matrices(database: Database, saved: Schema) -> None:
     """Refuse numbered nodes whose types or widths are not those of the model's training graph."""
-    if not database.numbered or not (database.typed or saved.edge_schema):
+    edge_schema = saved.edge_schema
+    has_only_times = database.clock and edge_schema and not edge_schema["columns"]
+    if not database.numbered or (not database.typed and (has_only_times or not edge_schema)):
         return
     matrices = [each for each in saved.encoders or () if each["type"] == "matrix"]
     if not (matrices and database.typed):

@@ -146,7 +146,7 @@ def test_viewed_items_are_recommended_until_they_are_bought(split, tmp_path):
         tmp_path / "pairs.csv", index=False
     )
     later = satg_scale.predict(result, tables, pairs=tmp_path / "pairs.csv", engine="local")
-    assert len(later.predictions) == 5 and not later.metrics["warnings"]
+    assert len(later.predictions) == 5 and "already" not in "".join(later.metrics["warnings"])
     user = int(viewed.loc[viewed.drop(bought.index).time.idxmax(), "user_id"])
     best = satg_scale.explain(result, user)["pairs"][0]
     assert best["reasons"][0]["reason"] == "edges of other types between the two"

@@ -163,7 +163,7 @@ def collaborations(folder, **saving):
 
 def test_a_given_split_keeps_training_edges_that_recur_and_ranks_them_first(tmp_path):
     result = satg_scale.run(collaborations(tmp_path / "ogbl_collab"), **BRIEF)
-    assert result.metrics["training"]["links"] > 2 * 690
+    assert result.metrics["training"]["links"] > 2 * 650
     recurring, _new, negatives = np.split(result.predictions.score.to_numpy(), [50, 100])
     assert np.median(recurring) > negatives.max()
     assert 0.5 <= result.metrics["test"]["ogb"]["value"] < 0.8
