@@ -156,12 +156,12 @@ def test_types_that_share_a_name_and_the_rarest_types():
 def test_a_later_graph_keeps_the_places_of_its_model(tmp_path):
     later, saved = library(30, {WRITES: 5, ABOUT: 200, REVIEWS: 300}), saved_of(hetero_data(GRAPH))
     for form in ToUndirected()(hetero_data(later)), write_mag(tmp_path, later):
-        got = read(form, saved=saved)
+        got = read(form, saved=saved, accept_shift="cites")
         assert got.metadata.edge_schema == saved.edge_schema
         assert np.bincount([row[2] for row in got.records]).tolist() == [5, 0, 200, 300]
         absent, unseen = got.metadata.warnings
         assert "300, such as '(author, reviews, paper)'. They have no relation" in unseen
-        assert "lacks: (paper, cites, paper)" in absent
+        assert "(paper, cites, paper), which this graph lacks" in absent
 
 
 def test_a_later_graph_has_the_node_types_of_its_model():
