@@ -179,3 +179,10 @@ def test_ids_saved_with_a_point_are_named_as_the_cause(save, role):
     table = save("id,label\n" + "".join(f"{i}.0,{'ab'[i % 2]}\n" for i in range(60)))
     message = refusal(edges=ring(), **{role: table})
     assert "rewritten as numbers" in message
+
+
+def test_notes_beside_a_table_are_left_out_and_a_shifted_row_is_not(save):
+    rows = "source,target,,\n1,2,,mean\n" + "2,3,,\n" * 600
+    assert edge_rows(edges=save(rows)) == 601
+    assert "too many cells" in refusal(edges=save(rows + "3,4,5,\n"))
+    assert "too many cells" in refusal(edges=save("source,target,\n1,2,\n2,3,4\n"))

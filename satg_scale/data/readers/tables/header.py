@@ -157,7 +157,7 @@ class _Search:
 
     def _header_at(self, separator: str, rows: list[Row], top: int) -> Header:
         above, row, below = rows[:top], rows[top], rows[top + 1 :]
-        names = row.cells[: row.length]
+        names = list(row.cells) if _has_side_notes(row, below) else row.cells[: row.length]
         if _has_row_names(rows[top:]):
             names.insert(0, "")
         if len(below) > 1 and (least := min(each.length for each in below)) > len(names):
@@ -237,6 +237,14 @@ def _has_row_names(rows: list[Row]) -> bool:
         and all(len(row.cells) == len(rows[0].cells) + 1 for row in rows[1:])
         and any(row.cells[-1] for row in rows[1:])
     )
+
+
+def _has_side_notes(header: Row, below: list[Row]) -> bool:
+    """Return whether a spreadsheet has cells beside its table, beyond an empty column."""
+    if any(len(row.cells) != len(header.cells) for row in below):
+        return False
+    longer = [row for row in below if row.length > header.length]
+    return bool(longer) and not any(row.cells[header.length] for row in longer)
 
 
 def _width(rows: list[Row]) -> int:

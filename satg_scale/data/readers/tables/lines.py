@@ -115,6 +115,7 @@ def copy_rows(url: str, header: Header, options: TableOptions, path: Path, most:
         path.open("wb") as out,
     ):
         _write(out, "".join("\n" for _ in islice(text, header.start)))
+        blocks: Iterator[str]
         blocks = (_tidy("\n" + block, header) for block in _blocks(url, text, _BLOCK))
         if options.quotes:
             blocks = copy.quoting.whole_rows(blocks, header.separator, len(header.names))

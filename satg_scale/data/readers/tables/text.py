@@ -56,8 +56,7 @@ def attach(
         cells = {folded(column): f"c{i}" for i, column in enumerate(header.names)}
         cells |= {folded(column): value for column, value in constants[url].items()}
         select = ", ".join(f"{cells[folded(column)]} AS c{i}" for i, column in enumerate(names))
-        if len(header.names) == 1:  # DuckDB reads a blank line as a row of such a table.
-            select += " WHERE c0 IS NOT NULL"
+        select += _row_filter(header)
         alike[len(header.names), header.separator, quoting, select].append(copy.path)
     scans = (
         f"FROM {read_csv(paths, width, separator, quoting)} SELECT {select}"
@@ -86,6 +85,17 @@ def attach(
         notes=notes,
         questions=questions[:1],  # The other parts were written by the same program.
     )
+
+
+def _row_filter(header: Header) -> str:
+    if len(header.names) == 1:  # DuckDB reads a blank line as a row of such a table.
+        return " WHERE c0 IS NOT NULL"
+    if header.names[-1] or not any(header.names):
+        return ""
+    # Notes lie beside the table. A cell in the gap before them was pushed there by a separator.
+    gap = max(i for i, name in enumerate(header.names) if name) + 1
+    fault = f"error('a row has too many cells, the last being ' || c{gap})"
+    return f" WHERE if(c{gap} IS NULL, true, {fault})"
 
 
 def _read_part(
