@@ -41,7 +41,8 @@ def read(tmp_path):
         tables = [place(folder, role, table) for role, table in given.items()]
         saved = None if encoders is None else Schema(encoders)
         specs = TableSpecs.of_tables(*tables, TableOptions(**options))
-        source = TableSource(specs, settings=Settings.of(task=task), saved=saved)
+        settings = Settings.of(task=task, exclude=options.get("exclude"))
+        source = TableSource(specs, settings=settings, saved=saved)
         reader = pickle.loads(pickle.dumps(source.open(folder / "scratch", memory)))
         metadata, found = reader.metadata, reader.labels()
         ids = [node for batch in reader.ids() for node in batch.to_pylist()]

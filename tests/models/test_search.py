@@ -20,6 +20,7 @@ TABLE = pd.DataFrame({"id": range(NODES), "amount": RANDOM.normal(size=NODES)})
 TABLE["town"] = [f"town {each}" for each in RANDOM.integers(80, size=NODES)]
 TABLE["label"] = np.where(TABLE["amount"].abs().between(0.3, 1), "yes", "no")
 BRIEF = {"hops": 1, "walk_hops": 0, "pe_dim": 0, "width": 16, "heads": 2, "epochs": 4}
+BRIEF["keep_column"] = "amount"
 
 
 def learn(out, table=TABLE, **options):

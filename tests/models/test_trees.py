@@ -63,9 +63,8 @@ def test_trees_learn_each_task_and_are_saved_as_text(tmp_path, task):
 
 def test_a_planted_column_among_many_is_read_and_is_the_first_reason(tmp_path):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(NODES, 150))).add_prefix("x")
-    result = learn(
-        tmp_path, wide["x140"] > 0, wide.assign(id=range(NODES)), head="trees", reasons=1
-    )
+    options = {"head": "trees", "reasons": 1, "keep_column": "x140"}
+    result = learn(tmp_path, wide["x140"] > 0, wide.assign(id=range(NODES)), **options)
     head = open_model(str(tmp_path)).head
     assert len(head.columns) == boosting.MOST_COLUMNS < len(value_tokens(head.layout))
     assert result.metrics["test"]["accuracy"] > 0.9

@@ -43,16 +43,17 @@ OPTIONS = {"directed": True, "edge_column": ["amount", "fee"], "time_column": "t
     ],
 )
 def test_a_planted_cause_comes_first(tmp_path, cause, named):
-    model, later = run(tmp_path, **planted(cause), **OPTIONS), planted(cause, seed=1)
+    model = run(tmp_path, **planted(cause), keep_column="age", **OPTIONS)
+    later = planted(cause, seed=1)
     later["nodes"]["id"] += 1000
     later["edges"][["source", "target"]] += 1000
-    scored = satg_scale.predict(model, **later, reasons=3).predictions
+    scored = satg_scale.predict(model, **later, new_ids=True, reasons=3).predictions
     found = scored[scored["prediction"] & later["nodes"]["label"]]
     first = found["reasons"].str[0]
     assert len(found) > 80 and scored["reasons"].str.len().max() == 3
     assert (first.str.contains(named) & ~first.str.contains("among")).mean() > 0.9
 
-    told = satg_scale.explain(tmp_path / "model", found["id"].iloc[0], **later)
+    told = satg_scale.explain(tmp_path / "model", found["id"].iloc[0], **later, new_ids=True)
     assert told["new"] and told["reasons"][0]["reason"] == first.iloc[0]
     assert told["probability"] == pytest.approx(found["p_True"].iloc[0], abs=1e-5)
 
