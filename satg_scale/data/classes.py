@@ -1,6 +1,5 @@
 """Reading one label column as classes: which values are unlabelled, and which are one class."""
 
-import shlex
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +22,7 @@ from satg_scale.data.sentinels import (
 )
 from satg_scale.data.summary import Summary
 from satg_scale.data.variants import SYMBOL_LETTERS, canonical, variants
-from satg_scale.data.wording import folded, listed, shown
+from satg_scale.data.wording import argument, folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -131,7 +130,7 @@ def _note_unlabelled(where: str, rows: Mapping[str, int], summary: Summary) -> N
     for word, count in rows.items():
         line = f"{where} has {shown(word)} on {count:,} rows, which count as unlabelled"
         if folded(word) in MISSING | MAYBE_MISSING:
-            line += f" (--keep-class={shlex.quote(word)} makes it a class)"
+            line += f" (--keep-class={argument(word)} makes it a class)"
         summary.note(line)
 
 
@@ -147,7 +146,7 @@ def _merge_spellings(
             continue
         usual = max(group, key=rows.__getitem__)
         merged |= dict.fromkeys(group, usual)
-        apart = f"--keep-class={shlex.quote(usual)}"
+        apart = f"--keep-class={argument(usual)}"
         if _case_may_matter(group):
             summary.ask(
                 f"{where} has {listed(group)}, which differ only in case. Pass {apart} if they are "

@@ -1,7 +1,6 @@
 """Labels that may stand for "unknown": a number such as -1 or -999, or a word such as "NA"."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
 from satg_scale.data.summary import Summary
 from satg_scale.data.variants import canonical
-from satg_scale.data.wording import folded, shown
+from satg_scale.data.wording import argument, folded, shown
 from satg_scale.settings import TableOptions
 
 WHOLE = re.compile(r"(-?[1-9][0-9]{0,17}|0)(\.0+)?")
@@ -42,8 +41,8 @@ def ask_about_sentinels(
         text = label if isinstance(label, str) else plain(label)
         summary.ask(
             f"{where} has {shown(text)} on {doubtful[label]:,} rows. Pass "
-            f"--missing-value={shlex.quote(text)} if it means unlabelled, or "
-            f"--keep-class={shlex.quote(text)} if it is a real label."
+            f"--missing-value={argument(text)} if it means unlabelled, or "
+            f"--keep-class={argument(text)} if it is a real label."
         )
     return labels
 

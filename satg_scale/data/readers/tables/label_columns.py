@@ -1,6 +1,5 @@
 """Finding the label, time and split columns of the labelled type, and joining them to its nodes."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +17,7 @@ from satg_scale.data.readers.tables.names import by_position, places, position
 from satg_scale.data.readers.tables.split_columns import mask_columns, split_like_columns
 from satg_scale.data.readers.tables.times import TimeColumn
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import folded, listed, shown
+from satg_scale.data.wording import argument, folded, listed, shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -157,7 +156,7 @@ class LabelColumns:
         elif clear[1:]:
             summary.ask_before_training(
                 f"The columns {listed(clear)} each hold a split. Name the one to follow, as in "
-                f"--split-column {shlex.quote(name)}, or pass --split 0.6,0.2,0.2 to ignore them.",
+                f"--split-column {argument(name)}, or pass --split 0.6,0.2,0.2 to ignore them.",
                 unless="split",
             )
         else:
@@ -178,7 +177,7 @@ class LabelColumns:
 
     def _ask_about_split(self, fault: str, name: str, summary: Summary) -> None:
         """Ask about a column that seems to hold a split, and cannot be followed."""
-        leave_out = f"--exclude {shlex.quote(name)}"
+        leave_out = f"--exclude {argument(name)}"
         if self.time:
             question = (
                 f"The column {shown(name)} holds a split, but labels that have times are split by "

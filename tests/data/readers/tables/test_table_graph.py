@@ -145,7 +145,7 @@ def test_a_fingerprint_changes_with_its_own_part(tmp_path):
     assert changed() == []
     assert changed(("labels", "id,label\nb,1\n")) == changed(label_column="y") == ["labels"]
     assert changed(("edges", "source,target\na,c\n")) == ["edges"]
-    assert changed(exclude=("age",)) == ["features"]
+    assert changed(exclude=("age",)) == ["features", "labels"]  # It may name a split column.
     assert changed(label_column="age") == ["features", "labels"]
     assert changed(("nodes", NODES + "d,4\n")) == ["edges", "features", "labels"]
 
