@@ -92,7 +92,7 @@ class Metadata:
     period: Period | None = None  # where edges or labels have times
     backtest: Backtest | None = None
     unnamed_times: list[str] = field(default_factory=list)  # questions, should links be predicted
-    unfit_for_links: bool = False  # read for links, its edges or its types might be other ones
+    for_links: bool | None = None  # whether it was read for links, if that may have mattered
     texts: list[TextColumn] | None = None  # where some features are made from free text
     link_split: str | None = None  # the folder of a split of the edges that came with them
     link_split_pairs: int = 0  # the links and negatives that it lists
@@ -168,6 +168,10 @@ class Source(ABC):
     """Names a graph without reading it."""
 
     in_memory = False  # it is read where it lies, and is not copied into tasks
+
+    @property
+    def for_links(self) -> bool:
+        return False
 
     @abstractmethod
     def fingerprint(self, part: Part) -> str:

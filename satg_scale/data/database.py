@@ -93,7 +93,7 @@ class Database:
     # These are passed on to the Metadata.
     unnamed_times: Sequence[str] = ()
     key_columns: KeyColumns = field(default_factory=lambda: KeyColumns(ids={}, ends={}))
-    unfit_for_links: bool = False
+    for_links: bool | None = None
     synthetic: bool = False
     binary: bool = False
     ogb_name: str | None = None

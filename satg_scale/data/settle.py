@@ -108,7 +108,7 @@ def _read_by_schema(
         labelled_type=schema.labelled_type,
         edge_schema=schema.edge_schema,
         key_columns=schema.key_columns,
-        unfit_for_links=database.unfit_for_links,
+        for_links=database.for_links,
         period=period,
         backtest=backtest,
         unnamed_times=list(database.unnamed_times),

@@ -65,14 +65,14 @@ def read_source(
                 workspace.stage(name, STAGE_TITLES.get(name, "edge records"), **recipe)
             )
 
-        metadata = _stored_metadata(workspace, of) or opened().metadata
+        metadata = _stored_metadata(workspace, of, source.for_links) or opened().metadata
         check(metadata)
-        nodes = stage("nodes", **of, texts=metadata.texts)
+        nodes = stage("nodes", **of, texts=metadata.texts, for_links=metadata.for_links)
         engine = workspace.engine
         if source.in_memory:
             engine = LocalEngine(Resources(workers=engine.workers_per_machine))
         if metadata.node_types and not metadata.numbered:  # Any table can decide a node's type.
-            of = dict.fromkeys(of, files.fingerprint(of))
+            of = dict.fromkeys(of, files.fingerprint([of, list(metadata.node_types)]))
         if not nodes.complete:
             workspace.update_index(store=None)
         nodes.facts.update(asdict(metadata))
@@ -122,13 +122,16 @@ def read_source(
     return Dataset.of({name: (each.folder, each.manifest) for name, each in used.items()})
 
 
-def _stored_metadata(workspace: Workspace, of: dict[str, str]) -> Metadata | None:
+def _stored_metadata(workspace: Workspace, of: dict[str, str], for_links: bool) -> Metadata | None:
     """Return an unchanged source's metadata, unless its encoders will be fitted anew."""
     if not (known := workspace.complete_manifest("nodes")):
         return None
     metadata = Metadata(**known.facts)
+    if metadata.for_links not in (None, for_links):
+        return None
     # A text model's name may have come to stand for other weights.
-    if known.fingerprint != files.fingerprint(of | {"texts": metadata.texts}):
+    recipe = of | {"texts": metadata.texts, "for_links": metadata.for_links}
+    if known.fingerprint != files.fingerprint(recipe):
         return None
     return None if metadata.encoders and not workspace.is_intact("features") else metadata
 

@@ -222,6 +222,14 @@ def test_ids_that_match_no_node_are_neither_all_added_nor_all_dropped(choice):
     assert size(edges=ring(), nodes=some, unknown_ids=choice)[0] == {"add": 60, "drop": 50}[choice]
 
 
+def test_dated_labels_whose_ids_match_no_edge_are_refused():
+    edges, labels = weekly(5)
+    given = {"edges": edges, "time_column": "time", "label_time_column": "time"}
+    padded = labels.assign(id=labels["id"].map("{:04}".format))
+    assert "write its ids as the edges do" in refusal(**given, labels=padded)
+    assert size(**given, labels=labels)[0] == 300
+
+
 def test_a_node_table_that_lists_two_spellings_of_a_number_is_a_question():
     edges = ring().astype({"target": float}).astype(str)
     nodes = pd.DataFrame({"id": pd.unique(edges.to_numpy().ravel())})

@@ -109,6 +109,7 @@ def test_a_matrix_that_is_not_square_has_two_types(tmp_path):
 
 def test_only_items_are_recommended_where_the_ends_share_no_id(tmp_path):
     edges = pd.DataFrame({"source": ratings()["user"], "target": ratings()["item"] + 100})
+    satg_scale.precompute(edges=edges, out=tmp_path, engine="local")  # This reads one type.
     run = satg_scale.run(edges=edges, task="link", top=3, out=tmp_path, **QUICK)
     assert run.predictions["source"].max() == 40 and run.predictions["target"].min() > 100
 

@@ -62,7 +62,7 @@ class Pairs(ExampleKind):
         self, workspace: Workspace, dataset: Dataset, settings: Settings
     ) -> tuple[Dataset, None]:
         questions = questions_of_links(dataset.metadata.unnamed_times, settings)
-        if dataset.metadata.unfit_for_links:
+        if dataset.metadata.for_links is False:
             questions.append(
                 f"{dataset.metadata.name} was read for another task, and may list pairs that are "
                 "not links, or join two types of node. Run satg precompute with --task link."

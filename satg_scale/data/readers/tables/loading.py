@@ -9,6 +9,7 @@ from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB
 from satg_scale.data.readers.tables import id_columns
 from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.end_names import are_two_kinds
 from satg_scale.data.readers.tables.excluded import check_excluded
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.readers.tables.id_faults import (
@@ -94,7 +95,7 @@ class Loader:
             clock=clock,
             period=period,
             unnamed_times=unnamed_times,
-            unfit_for_links=self._is_unfit_for_links(),
+            for_links=self._of_links if self._depends_on_task() else None,
             summary=summary,
             key_columns=KeyColumns(
                 ids={name or "": each.name for name, each in ids.items() if each},
@@ -115,7 +116,7 @@ class Loader:
         labelled_type = labelled.name if labelled else None
         if not specs.typed and (found := self._two_types(EndIds(edges[0], ids[None], apart))):
             self.specs = specs.with_two_types(*found)
-            ids = dict.fromkeys(found.names) | {found.of_nodes: ids[None]}
+            ids = {name: ids[None] if name == found.of_nodes else None for name in found.names}
             edges = [replace(edges[0], spec=self.specs.edges[0])]
             labelled_type = found.of_labels
         if labelled:
@@ -129,15 +130,18 @@ class Loader:
             choice = "yes"
         return ends.two_types(self.summary) if choice == "yes" else None
 
-    def _is_unfit_for_links(self) -> bool:
-        """Return whether --task link might have read other edges, or other types."""
-        if self._of_links or self.saved:
+    def _depends_on_task(self) -> bool:
+        """Return whether links may have other edges, or other types, than other tasks have."""
+        if self.saved:
             return False
         if any(map(may_list_non_links, self.edges)):
             return True
         edges = self.edges[0]
-        is_open = not self.specs.typed and edges.spec.options.bipartite == "auto"
-        return is_open and not self.nodes[None].ids and EndIds(edges).seem_to_share_no_id()
+        if edges.spec.name or edges.spec.options.bipartite != "auto":
+            return False
+        if are_two_kinds(*edges.end_names) or (not self.specs.typed and self.nodes[None].ids):
+            return False
+        return EndIds(edges).seem_to_share_no_id()
 
     @property
     def _of_links(self) -> bool:
@@ -218,10 +222,14 @@ class Loader:
             lone, examples = db.sample(
                 f"SELECT id FROM node ANTI JOIN {mentioned(ends)} USING (id)"
             )
-            if lone:
-                summary.warn(
-                    f"Labelled nodes with no edge early enough: {lone:,}, such as {examples}"
+            report = f"Labelled nodes with no edge early enough: {lone:,}, such as {examples}"
+            if lone and lone == db.count(f"(SELECT DISTINCT id FROM ({apart.query}))"):
+                summary.ask(
+                    f"{report}. That is all of {apart.view.name}: write its ids as the edges do, "
+                    "and check the times."
                 )
+            elif lone:
+                summary.warn(report)
 
     def _features(
         self, spec: NodeSpec, ids: IdColumn | None, labels: LabelColumns | None

@@ -43,12 +43,13 @@ def ask_about_non_links(edges: EdgeColumns, summary: Summary) -> None:
 
 def may_list_non_links(edges: EdgeColumns) -> bool:
     """Judge by the first rows alone. Where links are not predicted, that is all it may cost."""
-    view, weight = edges.view, edges.weight
+    view, conditions = edges.view, []
     flags = [column for column in edges.unused if folded(view.names[column]) in _SAYS_IF_LINKED]
-    conditions = [f"bool_and({_number(view, column)} IN (-1, 0, 1))" for column in flags]
-    if weight is not None:
-        number = _number(view, weight)
-        conditions += [f"bool_or({number} = 0)", f"bool_and({number} = 1)"]
+    for column in flags if edges.weight is None else [*flags, edges.weight]:
+        number = _number(view, column)
+        conditions.append(f"bool_and({number} IN (-1, 0, 1))")
+        if column == edges.weight or folded(view.names[column]) == "weight":
+            conditions.append(f"bool_or({number} = 0)")
     if not conditions:
         return False
     first = f"(FROM {view.sql} LIMIT {_SAMPLE})"

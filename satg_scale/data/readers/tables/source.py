@@ -79,6 +79,10 @@ class TableSource(DatabaseSource):
     def dated(self) -> bool:
         return any(spec.options.time_column for spec in self.specs.edges)
 
+    @property
+    def for_links(self) -> bool:
+        return self.settings.train.task == "link"
+
     def contents(self, part: Part) -> Any:
         specs = self.specs
         models = [folder_stamp(n.options.text_model) for n in specs.nodes if n.options.text_model]
@@ -114,7 +118,7 @@ class TableSource(DatabaseSource):
         columns = edges.columns() if options.exclude else set()
         excluded = [n for n in options.exclude if folded(n) in columns or position(n) is not None]
         named = [options.edge_column, options.weight_column, options.edge_type_column, excluded]
-        return [*named, self.settings.train.task == "link"]
+        return [*named, bool(options.weight_column) and self.for_links]
 
     def _name(self) -> str:
         return " or ".join(table.name for table in self._tables())
