@@ -120,6 +120,11 @@ class Dataset:
         return [files.fingerprint([self.graph.digest, tables, self.classes, *more])]
 
     @property
+    def records_digest(self) -> str | None:
+        """This covers the edges' directions, times and values, which `digest` omits."""
+        return files.fingerprint(self.records.digest) if self.records else None
+
+    @property
     def description(self) -> dict[str, Any]:
         types = {"node_types": self.metadata.node_types} if self.metadata.node_types else {}
         return {

@@ -24,9 +24,9 @@ def store_tokens(job: Command, dataset: Dataset, trains: bool) -> Prepared:
     workspace = job.workspace
     if workspace.store is not None:
         return job.prepare(dataset, trains)
-    _withdraw_if_stale(workspace, dataset.digest)  # Do so before anything can stop the command.
+    _withdraw_if_stale(workspace, dataset, dataset.digest)  # Do so before anything can stop it.
     prepared = job.prepare(dataset, trains)
-    _withdraw_if_stale(workspace, prepared.digest)
+    _withdraw_if_stale(workspace, dataset, prepared.digest)
     stages = [name for name in workspace.used if stage_kind(name) in store_stages()]
     # Nodes and links have separate tokens. The other kind's stay, since runs may rely on them.
     earlier = (read_index(workspace.url).get("store") or {}).get("stages", [])
@@ -37,10 +37,13 @@ def store_tokens(job: Command, dataset: Dataset, trains: bool) -> Prepared:
     return prepared
 
 
-def _withdraw_if_stale(workspace: Workspace, inputs: list[Any]) -> None:
+def _withdraw_if_stale(workspace: Workspace, dataset: Dataset, inputs: list[Any]) -> None:
     """Remove the results of a run whose inputs have been replaced."""
     run = read_index(workspace.url).get("run")
-    if run and any(old != new for old, new in zip(run["inputs"], inputs, strict=False)):
+    if not run:
+        return
+    other_records = run.get("records") and run["records"] != dataset.records_digest
+    if other_records or any(old != new for old, new in zip(run["inputs"], inputs, strict=False)):
         workspace.progress.say("Removing the metrics, predictions and reports of the earlier input")
         for name in files.names_under(f"{workspace.url}/repeats"):
             if name.endswith(f"/{INDEX}"):

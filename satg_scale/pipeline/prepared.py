@@ -36,12 +36,7 @@ class Prepared:
     def digest(self) -> list[Any]:
         """If this changes, an earlier run's results no longer describe the folder."""
         tokens = [arrays.parts[0].digest for view in self.views.values() for arrays in view.arrays]
-        return [*self.stored_digest, *tokens, self.records_digest]
-
-    @property
-    def records_digest(self) -> Any:
-        """The dataset's own digest omits the edges' directions, times and values."""
-        return self.dataset.records and self.dataset.records.digest
+        return self.stored_digest + tokens
 
     def for_seed(self, seed: int) -> "Prepared":
         settings = replace(self.settings, train=replace(self.settings.train, seed=seed, repeats=1))

@@ -53,6 +53,7 @@ def record_run(
         "store": workspace.relative_url(prepared.dataset.graph.keys.folder.url).rpartition("/")[0],
         "stages": [name for name in used if workspace.owns(name)],
         "inputs": prepared.digest,
+        "records": prepared.dataset.records_digest,
         "tokens": {name: workspace.relative_url(workspace.used[name].url) for name in tokens},
         "sequences": files.fingerprint(experiment.sequences.digest),
     }

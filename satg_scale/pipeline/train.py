@@ -75,7 +75,7 @@ def _train_seed(
     recipe = Recipe.of(prepared, experiment.task)
     fitted_on = [
         prepared.dataset.digest,
-        prepared.records_digest,
+        prepared.dataset.records_digest,
         experiment.split_digest,
         tree_sample_size(prepared.problem),
     ]
