@@ -11,7 +11,7 @@ from satg_scale.data.link_periods import splits_links_by_time
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.summary import Summary
 from satg_scale.data.times import show_length
-from satg_scale.data.wording import folded, listed, shown
+from satg_scale.data.wording import argument, folded, listed, shown
 from satg_scale.settings import Settings
 
 
@@ -46,7 +46,7 @@ def check_backtest(
         summary.ask(
             f"{table.where}: the column {shown(column)} {finding}, so it is not static. Leave it "
             f"out {how}. If its dates were known in advance, as a due date is, pass --keep-column "
-            f"{shown(column)}; the run is then not called point-in-time."
+            f"{argument(column)}; the run is then not called point-in-time."
         )
 
     if labels and not edge_schema["delay_stated"]:
@@ -55,7 +55,7 @@ def check_backtest(
             "just after its time, pass --label-delay 0"
         )
         overlap = label_overlap(labels, valid_start)
-        _allow_for_overlap(overlap, backtest, str(database.clock), summary)
+        _allow_for_overlap(overlap, backtest, str(database.clock), valid_start, summary)
     return backtest
 
 
@@ -85,7 +85,7 @@ def _undated_question(table: DataTable, database: Database) -> str:
 
 
 def _allow_for_overlap(
-    overlap: LabelOverlap | None, backtest: Backtest, clock: str, summary: Summary
+    overlap: LabelOverlap | None, backtest: Backtest, clock: str, typical: float, summary: Summary
 ) -> None:
     """Keep training labels whose windows may reach past their period out of the weights."""
     if overlap is None:
@@ -95,7 +95,8 @@ def _allow_for_overlap(
             "a node keeps its label, and no --label-delay says when that became known"
         )
         return
-    alike = f"A node's labels agree when they are under {show_length(overlap.window, clock)} apart"
+    apart = show_length(overlap.window, clock, typical)
+    alike = f"A node's labels agree when they are under {apart} apart"
     if overlap.leaves_enough:
         backtest["label_window"] = overlap.window
         summary.note(f"{alike}, so training ends that long before validation begins")

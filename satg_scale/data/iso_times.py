@@ -8,11 +8,11 @@ from satg_scale.data.duck import literal
 
 _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _OFFSET = r"[-+]\d\d(?::?\d\d)?"
-_CASTABLE = literal(rf"^{_DATE}([T ]\d\d?:\d\d(:\d\d(\.\d+)?(Z|{_OFFSET})?)?)?$")
+_CASTABLE = literal(rf"^{_DATE}([T ]\d\d?:\d\d?(:\d\d?(\.\d+)?(Z|{_OFFSET})?)?)? *$")
 _PARTS = ("day", "hour", "minute", "second", "half", "shift", "place")
 _SPELT_OUT = literal(
     rf"^({_DATE})(?:T| +)(\d\d?)(:\d\d)?(:\d\d(?:\.\d+)?)? ?(?:([AaPp])\.?[Mm]\.?)? ?"
-    rf"(?:Z|UTC|GMT|(?:UTC|GMT)?({_OFFSET})(?: [A-Z]{{3,5}})?|([A-Z]\w+/[\w/+-]+))?$"
+    rf"(?:Z|UTC|GMT|(?:UTC|GMT)?({_OFFSET})(?: [A-Z]{{3,5}})?|([A-Z]\w+/[\w/+-]+))? *$"
 )
 
 

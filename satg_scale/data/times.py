@@ -16,7 +16,7 @@ SECOND, DAY = 1e6, 86_400e6
 YEAR = 365 * DAY
 BY_TIME = "time:"
 # Numbers that count from 1970 in one of these units fall between these years in no other.
-EPOCH_UNITS = {SECOND: "seconds", 1e3: "milliseconds", 1.0: "microseconds", 1e-3: "nanoseconds"}
+_EPOCH_UNITS = (SECOND, 1e3, 1.0, 1e-3)
 _YEAR_1980, _YEAR_2101 = 3_652 * DAY, 47_847 * DAY
 WHOLE_DAYS = 0.3  # With this share of times at midnight, those are dates whose hour is unknown.
 _FAR = 10  # Years, or times a number's size. Units differ by more: a day has 24 hours.
@@ -35,7 +35,7 @@ def unit_of(time: float, clock: str) -> float | None:
     """Return the microseconds in one unit of a clock that shows this time, if that is evident."""
     if clock != "number":
         return 1.0
-    return next((unit for unit in EPOCH_UNITS if _YEAR_1980 <= time * unit < _YEAR_2101), None)
+    return next((unit for unit in _EPOCH_UNITS if _YEAR_1980 <= time * unit < _YEAR_2101), None)
 
 
 def is_far(time: float, first: float, last: float, clock: str) -> bool:
@@ -93,9 +93,10 @@ def show_time(time: float, clock: str) -> str:
     return moment.isoformat(" ", "seconds").removesuffix(" 00:00:00")
 
 
-def show_length(length: float, clock: str) -> str:
-    if clock == "number":
+def show_length(length: float, clock: str, typical: float = 0.0) -> str:
+    if (scale := unit_of(typical, clock)) is None:
         return f"{length:,.4g}"
+    length *= scale
     names = {"day": DAY, "hour": 3600 * SECOND, "minute": 60 * SECOND}
     name, unit = next(((n, u) for n, u in names.items() if length >= u), ("second", SECOND))
     count = round(length / unit)

@@ -175,7 +175,7 @@ def test_times_that_no_option_names_are_asked_about(named):
     edges, labels = churn()
     message = refusal(edges=edges, labels=labels, **dict.fromkeys(named, "time"))
     for option in DATED:
-        assert (f"--{option.replace('_', '-')} 'time'" in message) == (option not in named)
+        assert (f"--{option.replace('_', '-')} time" in message) == (option not in named)
 
 
 def test_unnamed_times_are_answered_by_naming_or_excluding_them():
@@ -192,7 +192,7 @@ def test_unnamed_times_are_answered_by_naming_or_excluding_them():
 
 def test_a_labels_time_in_the_node_table_is_asked_about_and_a_birth_date_is_not():
     edges, nodes = churn()
-    assert "--label-time-column 'time'" in refusal(edges=edges, nodes=nodes, time_column="time")
+    assert "--label-time-column time" in refusal(edges=edges, nodes=nodes, time_column="time")
     assert satg_scale.plan(edges=edges, nodes=nodes, keep_column="time")["graph"]["features"] == 1
     born = nodes.rename(columns={"time": "birth_date"}).assign(year=2000 + nodes["id"] % 7)
     assert "the labels have none" in "".join(satg_scale.plan(edges=edges, nodes=born)["notes"])
@@ -201,12 +201,12 @@ def test_a_labels_time_in_the_node_table_is_asked_about_and_a_birth_date_is_not(
 def test_links_ask_about_unnamed_times_and_not_about_durations(tmp_path):
     edges = churn()[0][:4000]
     stamped = edges.assign(time=in_seconds(edges["time"])).rename(columns={"time": "unix"})
-    assert "--time-column 'unix'" in refusal(edges=stamped, task="link")
+    assert "--time-column unix" in refusal(edges=stamped, task="link")
     for answer in ({"time_column": "unix"}, {"exclude": "unix"}, {"split": "0.7,0.1,0.2"}):
         assert satg_scale.plan(edges=stamped, task="link", **answer)["task"] == "link"
     roads = edges.drop(columns="time").assign(travel_time=5.5, trip_id=10**9 + edges.index)
     assert satg_scale.plan(edges=roads, task="link")["task"] == "link"
 
     satg_scale.precompute(edges=stamped, out=tmp_path, hops=1, pe_rounds=1, engine="local")
-    with pytest.raises(satg_scale.InputError, match="--time-column 'unix'"):
+    with pytest.raises(satg_scale.InputError, match="--time-column unix"):
         satg_scale.train(tmp_path, task="link", engine="local")

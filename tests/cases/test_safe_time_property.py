@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("quick_runs")
 
 SEEDS = range(int(os.environ.get("SATG_FUTURE_SEEDS", 28)))
 NODES, WEEKS = 400, 8
-CHANCE, LEAK = 0.64, 0.75  # ROC-AUC. Chance is over three standard errors for 160 test labels.
+CHANCE, LEAK = 0.68, 0.75  # ROC-AUC. With 100 test labels, 0.18 is three standard errors.
 QUICK = {"hops": 1, "walk_hops": 1, "engine": "local"}
 FOR_NODES = {"head": "trees", "label_walk_hops": 1, "snapshots": 4, **QUICK}
 FOR_LINKS = {"task": "link", "epochs": 2, "width": 16, "batch_size": 128, **QUICK}

@@ -88,7 +88,7 @@ def test_one_edge_far_after_the_rest_does_not_move_the_present(model):
 @pytest.mark.parametrize("time", ["time * 1000", "time / 86400 + 25569"])
 def test_times_in_another_unit_than_the_models_are_refused(model, time):
     edges, labels = weekly(6)
-    with pytest.raises(InputError, match=r"far from the model's.*--accept-shift 'time'"):
+    with pytest.raises(InputError, match=r"far from the model's.*--accept-shift time"):
         called(model, edges.eval(f"time = {time}"))
     with pytest.raises(InputError, match="Write them in that unit"):
         called(model, edges, labels=labels.eval(f"time = {time}"))

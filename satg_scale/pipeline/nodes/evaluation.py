@@ -126,8 +126,8 @@ class Evaluator:
         }
         if snapshots is not None:
             time["snapshots"] = len(snapshots)
-            delay = schema["delay"] or 0.0
-            time["label_delay"] = show_length(delay, clock) if schema["delay_stated"] else None
+            delay = show_length(schema["delay"] or 0.0, clock, period["now"])
+            time["label_delay"] = delay if schema["delay_stated"] else None
             time["left_out"] = int(self.split.counts[NONE].sum())
         return verdict | {"time": time}
 

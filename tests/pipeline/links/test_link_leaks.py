@@ -11,8 +11,9 @@ from satg_scale.graph.candidates import CandidateWalker
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
+AT_RANDOM = {"split": "0.7,0.1,0.2"}
 BY_TIME = {"time_column": "day", "split": "time:60,80", "static": True}
-SPLITS = [{"exclude": "day"}, {"exclude": "day", "directed": True}, BY_TIME]
+SPLITS = [AT_RANDOM, AT_RANDOM | {"directed": True}, BY_TIME]
 
 
 def weights(result):
@@ -70,7 +71,7 @@ def test_a_training_link_has_the_row_that_it_would_have_if_it_were_none(tmp_path
     assert not listed(bare.view.targets) and np.array_equal(one, other)
 
 
-@pytest.mark.parametrize("chosen", [{}, BY_TIME])
+@pytest.mark.parametrize("chosen", [AT_RANDOM, BY_TIME])
 def test_test_links_change_neither_the_weights_nor_validation(tmp_path, chosen):
     edges, nodes = circles(), node_table()
     test = sorted(listed(held_out(tmp_path, {"edges": edges}, **chosen)[-1].view.targets))

@@ -11,7 +11,7 @@ from satg_scale.data.readers.tables.times import TimeColumn, common_clock
 from satg_scale.data.records import EdgeSchema
 from satg_scale.data.summary import Summary
 from satg_scale.data.times import DAY, WHOLE_DAYS, is_far, parse_time, show_time, unit_of
-from satg_scale.data.wording import shown
+from satg_scale.data.wording import argument
 from satg_scale.errors import InputError
 
 _SAME_UNIT = "Write all times in one unit."
@@ -122,5 +122,5 @@ def _ask_about_model_span(edges: list[EdgeColumns], trained: Span, summary: Summ
             summary.ask(
                 f"{view.name} has times far from the model's.{spans.described('edges')} The "
                 f"model's ran {trained.described(clock)}. Write them in that unit; or if they "
-                f"are, pass --accept-shift {shown(view.names[each.time.column])}."
+                f"are, pass --accept-shift {argument(view.names[each.time.column])}."
             )

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from satg_scale.data.duck import literal
 from satg_scale.data.encoders.spellings import DATE_FORMATS
@@ -48,7 +49,8 @@ class TimeColumn:
         if clock == "number" and _are_days(view, sql):
             sql, clock = _formatted(f"try_cast({sql} AS BIGINT)::VARCHAR", "%Y%m%d"), "date"
         faulty = f"FROM {view.sql} WHERE {sql} IS NULL AND ({text} IS NOT NULL OR {needed})"
-        if view.db.count(f"({faulty})"):
+        found = cls(view, column, sql, clock)
+        if found._has_gaps and view.db.count(f"({faulty})"):
             unread, examples = view.db.sample(f"SELECT {text} {faulty} AND {text} IS NOT NULL")
             if not unread:
                 blank = view.db.count(f"({faulty})")
@@ -61,23 +63,19 @@ class TimeColumn:
                 "Write all as numbers, or all as in 2024-01-31 12:00; --date-format reads other "
                 "dates, as in '%d/%m/%Y'."
             )
-        return cls(view, column, sql, clock)
+        return found
 
     @cached_property
     def day(self) -> float | None:
         """The length of a day, unless the times are numbers in no evident unit."""
-        found = self.view.db.run(f"FROM {self._times} LIMIT 1")
+        found = self.view.db.run(f"FROM {self._times} WHERE t IS NOT NULL LIMIT 1")
         unit = unit_of(found[0][0], self.clock) if found else None
         return unit and float(round(DAY / unit))
 
-    @cached_property
+    @property
     def histogram(self) -> list[tuple[float, float, int, int]]:
         """Each narrow bin's first and last time, its rows, and those of them at midnight."""
-        midnights = f"count_if(t % {self.day!r}::DOUBLE = 0)" if self.day else "0"
-        return self.view.db.run(
-            f"SELECT min(t), max(t), count(*), {midnights} FROM {self._times} "
-            f"GROUP BY floor({_BINS} * asinh(t))"
-        )
+        return [each for each in self._bins if each[0] is not None]
 
     @property
     def midnight_share(self) -> float:
@@ -90,9 +88,22 @@ class TimeColumn:
         day, rest = f"{self.day!r}::DOUBLE", f"{self.day - self.day / DAY!r}::DOUBLE"
         return replace(self, sql=f"(({self.sql}) + if(({self.sql}) % {day} = 0, {rest}, 0))")
 
+    @cached_property
+    def _bins(self) -> list[Any]:
+        """One pass over the column. The rows that have no time share a bin."""
+        midnights = f"count_if(t % {self.day!r}::DOUBLE = 0)" if self.day else "0"
+        return self.view.db.run(
+            f"SELECT min(t), max(t), count(*), {midnights} FROM {self._times} "
+            f"GROUP BY floor({_BINS} * asinh(t))"
+        )
+
+    @property
+    def _has_gaps(self) -> bool:
+        return len(self.histogram) < len(self._bins)
+
     @property
     def _times(self) -> str:
-        return f"(FROM (SELECT {self.sql} AS t FROM {self.view.sql}) WHERE t IS NOT NULL)"
+        return f"(SELECT {self.sql} AS t FROM {self.view.sql})"
 
 
 def common_clock(columns: list[TimeColumn]) -> str | None:

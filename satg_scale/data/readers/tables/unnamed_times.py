@@ -11,7 +11,7 @@ from satg_scale.data.readers.tables.label_columns import LabelColumns
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
 from satg_scale.data.times import unit_of
-from satg_scale.data.wording import folded, listed, shown
+from satg_scale.data.wording import argument, folded, listed
 from satg_scale.settings import Settings
 
 _DATED = literal(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[T ])")
@@ -35,8 +35,8 @@ def unnamed_edge_times(edges: Iterable[EdgeColumns]) -> list[str]:
             questions.append(
                 f"{each.view.name} has times in {listed(names)}, and without them an example "
                 "would see edges from its own future. Name the time of each edge with "
-                f"--time-column {shown(names[0])}, or ignore such a column with --exclude "
-                f"{shown(names[0])}."
+                f"--time-column {argument(names[0])}, or ignore such a column with --exclude "
+                f"{argument(names[0])}."
             )
     return questions
 
@@ -81,7 +81,7 @@ def _unnamed_label_time(labels: LabelColumns, edges_have_times: bool) -> str | N
         used |= {i for i, name in enumerate(view.names) if not _is_label_time_name(name)}
     if (holds_features and not edges_have_times) or not (names := _dated_columns(view, used)):
         return None
-    name = shown(names[0])
+    name = argument(names[0])
     as_feature = f" If it is a feature, pass --keep-column {name}." if holds_features else ""
     return (
         f"{view.name} has times in {listed(names)}, and without them a label would be predicted "
