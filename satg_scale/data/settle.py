@@ -52,6 +52,8 @@ def _read_by_schema(
     if saved:
         check_matrices(database, saved)
         check_edges(database, saved.edge_schema)
+    elif settings.tables.bipartite == "yes" and not database.typed:
+        raise InputError("--bipartite yes goes with a matrix, or with a table given as --edges.")
     labels = None if saved else _labels(database, settings, summary)
     period = database.period
     if period and labels:

@@ -38,8 +38,6 @@ class GraphArguments:
                     f"--{name.replace('_', '-')} goes with tables: give --edges FILE, or a TOML "
                     "file of tables as SOURCE."
                 )
-        if settings.tables.bipartite == "yes":
-            raise InputError("--bipartite yes goes with one table of edges: give --edges FILE.")
         from satg_scale.datasets.locate import locate
 
         source = locate(self.source, features=self.features, labels=labels)

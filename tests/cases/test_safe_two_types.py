@@ -101,10 +101,25 @@ def test_a_node_table_that_lists_one_end_gets_advice_that_keeps_the_other():
     assert types(**given, bipartite="yes") == {"source": 40, "target": 30}
 
 
+def test_a_file_of_tables_that_gives_users_and_items_one_type_is_a_question():
+    rated = {"file": ratings()}
+    assert 'bipartite = "no"' in refusal({"nodes": {"any": {}}, "edges": {"rated": rated}})
+    source = {"nodes": {"any": {}}, "edges": {"rated": rated | {"bipartite": "no"}}}
+    assert satg_scale.plan(source)["graph"]["nodes"] == 40
+
+
 def test_a_matrix_that_is_not_square_has_two_types(tmp_path):
     users, items = ratings().to_numpy().T - 1
     io.mmwrite(tmp_path / "ratings.mtx", sparse.coo_array((np.ones(240), (users, items))))
     assert types(edges=tmp_path / "ratings.mtx") == {"source": 40, "target": 30}
+
+
+def test_a_square_matrix_has_two_types_only_if_that_is_stated():
+    matrix = sparse.coo_array((np.ones(120), ring().to_numpy().T))
+    assert not satg_scale.plan(matrix)["graph"].get("node_types")
+    graph = satg_scale.plan(matrix, bipartite="yes")["graph"]
+    assert graph["node_types"] == {"left": 60, "right": 60}
+    assert "goes with a matrix" in refusal("demo", bipartite="yes")
 
 
 def test_only_items_are_recommended_where_the_ends_share_no_id(tmp_path):

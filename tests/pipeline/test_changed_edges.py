@@ -32,8 +32,8 @@ def test_the_results_of_links_are_withdrawn(tmp_path):
 
 def test_tokens_for_nodes_leave_those_that_a_run_of_links_relies_on(tmp_path):
     store, run = tmp_path / "store", tmp_path / "run"
-    satg_scale.precompute(edges=EDGES, out=store, task="link", directed=True)
+    satg_scale.precompute(edges=EDGES, out=store, task="link", directed=True, bipartite="no")
     satg_scale.train(store, run, epochs=1)
     before = satg_scale.explain(run, 0)
-    satg_scale.precompute(edges=EDGES, out=store, directed=True, pe_dim=0)
+    satg_scale.precompute(edges=EDGES, out=store, directed=True, pe_dim=0, bipartite="no")
     assert satg_scale.explain(run, 0) == before

@@ -26,7 +26,8 @@ def is_bipartite(sides: Sequence[int], settings: Settings, saved: Schema | None)
         return False
     if saved:
         return saved.edge_schema is not None and saved.edge_schema["types"][0]["source"] == "left"
-    return sides[0] != sides[1] and settings.tables.bipartite != "no"
+    choice = settings.tables.bipartite
+    return choice == "yes" or (choice == "auto" and sides[0] != sides[1])
 
 
 def bipartite_database(

@@ -113,6 +113,9 @@ class Loader:
             EdgeColumns.attach(self.db, spec, ids[spec.source], self.saved, self.summary)
             for spec in specs.edges
         ]
+        if specs.typed and not self.saved:
+            for each in edges:
+                EndIds(each, ids[each.spec.source]).ask_if_given_one_type(self.summary)
         labelled_type = labelled.name if labelled else None
         if not specs.typed and (found := self._two_types(EndIds(edges[0], ids[None], apart))):
             self.specs = specs.with_two_types(*found)

@@ -11,7 +11,7 @@ from satg_scale.data.readers.tables import end_names
 from satg_scale.data.readers.tables.edges import EdgeColumns
 from satg_scale.data.readers.tables.id_columns import IdColumn
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import shown
+from satg_scale.data.wording import listed, shown
 
 _SAMPLE = 10_000  # Within so many edges, a graph of one type has a node at both ends.
 _LEAST_EDGES = 20  # With fewer, that no node is at both ends may be chance.
@@ -77,6 +77,19 @@ class EndIds:
                 summary.note(f"{table.view.name} lists nodes of the type {shown(name)}")
         return TwoTypes(names, of_nodes, of_labels)
 
+    def ask_if_given_one_type(self, summary: Summary) -> None:
+        """Ask about a TOML file's table that has one type at ends such as user_id and item_id."""
+        spec = self.edges.spec
+        is_open = spec.source == spec.target and spec.options.bipartite == "auto"
+        if not (is_open and end_names.are_two_kinds(*self.names) and self._all.both):
+            return
+        if not (self.nodes and self._lists_both_ends(self.nodes)):
+            summary.ask(
+                f"{self.edges.view.name}: {listed(self.names)} are different kinds of node, and "
+                f"both have the type {shown(spec.source)}. Name a type for each in source and "
+                'target. If equal ids are one node, set bipartite = "no".'
+            )
+
     def ask_if_counted_apart(self, joined: DataTable, summary: Summary) -> None:
         """Ask about ends that each number their nodes from the start, as ratings' do."""
         is_stated = self.edges.spec.options.bipartite != "auto"
@@ -131,11 +144,11 @@ class EndIds:
         """Return 0 if a table lists the type of the sources, and 1 if that of the targets."""
         if (side := self._named_side(table)) is not None:
             return side
-        listed, every = self._listed_in(table), self._all
-        if listed.total == listed.targets == every.targets != every.sources:
+        found, every = self._listed_in(table), self._all
+        if found.total == found.targets == every.targets != every.sources:
             return 1
-        are_sources = listed.sources >= _MOST_OF_A_TABLE * listed.total
-        return int(listed.targets > listed.sources and not are_sources)
+        are_sources = found.sources >= _MOST_OF_A_TABLE * found.total
+        return int(found.targets > found.sources and not are_sources)
 
     def _named_side(self, table: IdColumn) -> int | None:
         """Return the end that a table's id column is named for, if it is named for just one."""
@@ -145,10 +158,10 @@ class EndIds:
     def _lists_both_ends(self, table: IdColumn) -> bool:
         if end_names.are_two_kinds(*self.names) and self._named_side(table) is not None:
             return False
-        listed, every = self._listed_in(table), self._all
+        found, every = self._listed_in(table), self._all
         if not every.both:
-            return bool(listed.sources and listed.targets)
-        return table is self.nodes and listed[1:] == every[1:]
+            return bool(found.sources and found.targets)
+        return table is self.nodes and found[1:] == every[1:]
 
     def _share_numbers(self) -> bool:
         """Return whether the ends have ids in common by what may be chance, as only numbers do."""
