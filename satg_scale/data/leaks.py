@@ -41,7 +41,7 @@ class _Target:
     @classmethod
     def of_classes(cls, codes: np.ndarray, only_copies: bool = False) -> "_Target":
         _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
-        by_chance = len(codes) - counts @ counts / len(codes)
+        by_chance = len(codes) - float(counts @ counts) / len(codes)
         return cls(codes, by_chance, len(counts) - 1, 2 * len(counts) + 1, only_copies)
 
     @classmethod

@@ -56,7 +56,7 @@ def _respelling(
     prefix = f"{node_type}:" if node_type else ""
     names = pa.array([prefix + before for _, before, _ in tried])
     matches = [tried[place] for place in np.flatnonzero(np.isin(id_keys(names), missed))]
-    new_nodes = np.count_nonzero(is_new[rows])
+    new_nodes = int(np.count_nonzero(is_new[rows]))
     respelt = new_nodes * len({now for now, _, _ in matches}) / len(sample)
     if respelt < max(min(new_nodes, len(missed)) / 2, min(_FEWEST_MATCHES, len(is_new))):
         return None

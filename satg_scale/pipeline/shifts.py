@@ -23,7 +23,6 @@ _LEAST_DRIFT = 0.5  # A column's mean must move by so many of the training graph
 _SAMPLE_CHUNKS, _SAMPLE_VALUES = 4, 2**18  # So many values are kept of each chunk.
 _FEWEST_ROWS = 256
 _FEWEST_KNOWN = 30  # So many of the model's nodes show whether a category is spelt as it was.
-_MATRIX: Encoder = {"column": "x", "type": "matrix", "missing_flag": False}
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,9 @@ def _node_columns(recipe: Recipe, dataset: Dataset, is_new: Table) -> Iterator[_
         _suspects(before, dataset.statistics),
     )
     samples, first = {}, 0
-    encoders = [_MATRIX | {"length": table.width}] if recipe.encoders is None else recipe.encoders
+    encoders = recipe.encoders
+    if encoders is None:
+        encoders = [{"column": "x", "type": "matrix", "missing_flag": False, "length": table.width}]
     for encoder in encoders:
         node_type = encoder.get("node_type")
         if node_type not in samples:

@@ -138,6 +138,17 @@ def test_a_backtest_checks_edge_columns_and_passes_on_no_answer(tmp_path, quick_
     assert report["shifted_columns"]["amount"] > 100 and report["new_nodes"] == 0
 
 
+def test_a_matrix_of_features_is_checked_too(tmp_path, quick_runs):
+    edges, nodes = graph()
+    pairs, features = edges[["source", "target"]].to_numpy().T, nodes[["x", "amount"]].to_numpy()
+    satg_scale.run(pairs, tmp_path, features=features, labels=IDS % 2, **QUICK)
+    given = {"source": pairs, "features": features * [1, 100]}
+    assert "in 'x1'" in refused(tmp_path, **given)
+    assert (
+        "x1" in satg_scale.predict(tmp_path, **given, accept_shift="x").metrics["shifted_columns"]
+    )
+
+
 def test_drift_dates_counters_and_a_stray_value_are_no_change_of_units(model):
     edges, nodes = graph(5)
     edges.loc[0, "fee"] = 1000
