@@ -20,7 +20,7 @@ install: .venv/installed
 text-model: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[text]'
 	HF_HUB_CACHE=.venv/models $(BIN)/python -c \
-		'from satg_scale.data.text_model import load; load("sentence-transformers/all-MiniLM-L6-v2")'
+		'from satg_scale.data.encoders.text_model import load; load("sentence-transformers/all-MiniLM-L6-v2")'
 
 demo: install
 	$(ISOLATED) $(BIN)/satg run demo --out runs/demo

@@ -17,6 +17,7 @@ from satg_scale.errors import InputError
 BATCH_TOKENS = 8192  # at most. It is fixed, as padding can change the last bit
 _PROBE = "Seven naive Graphs met in Z\u00fcrich, and none had 2 edges alike."
 _PROBE_NUMBERS, _PROBE_TOLERANCE = 8, 1e-3
+_MODULES = "modules.json"
 _LOADING = threading.Lock()  # transformers changes torch's global state while it loads
 
 
@@ -83,7 +84,7 @@ def embed(loaded: Any, texts: list[str], device: str) -> np.ndarray:
 
 
 def load(name: str) -> Any:
-    """Load onto the CPU. A hub model is downloaded only if not cached, and its code never runs."""
+    """Load onto the CPU. A hub model is downloaded unless wholly cached. Its code never runs."""
     if not find_spec("sentence_transformers"):
         raise InputError("A text model needs an extra: pip install 'satg-scale[text]'.")
     if os.path.isabs(name) and not os.path.isdir(name):
@@ -111,9 +112,24 @@ def _load(name: str, cached: bool) -> Any:
     model = SentenceTransformer(
         name, device="cpu", trust_remote_code=False, local_files_only=cached
     )
+    if not (os.path.isabs(name) or _knows_modules(name)):
+        raise FileNotFoundError(f"the cached copy lacks {_MODULES}, which says how it pools")
     if BATCH_TOKENS < (model.max_seq_length or 0) < math.inf:
         model.max_seq_length = BATCH_TOKENS
     return model.float()
+
+
+def _knows_modules(name: str) -> bool:
+    """Return whether the cache has a hub model's list of modules, or records that there is none.
+
+    Without that list, as when only transformers has fetched the model, the library takes the mean
+    of the tokens, whatever the model's own pooling is.
+    """
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    names = [name] if "/" in name else [f"sentence-transformers/{name}", name]
+    return any(try_to_load_from_cache(each, _MODULES, folder) is not None for each in names)
 
 
 def _most_tokens(loaded: Any) -> int:

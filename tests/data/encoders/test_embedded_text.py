@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -179,6 +181,22 @@ def test_predict_says_how_a_text_model_differs(trained, tmp_path, change, messag
 def test_a_model_that_cannot_be_had_is_refused(oracle):
     with pytest.raises(InputError, match="is not a folder, is not cached, and cannot be download"):
         read(papers(), text_model="models/absent")
+
+
+def test_a_cached_model_without_its_list_of_modules_is_not_used(oracle, tmp_path, monkeypatch):
+    cached = Path(os.environ["HF_HUB_CACHE"], f"models--{MODEL.replace('/', '--')}")
+    copy = shutil.copytree(cached, tmp_path / cached.name, symlinks=True)
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path))
+    [modules] = copy.glob("snapshots/*/modules.json")
+    modules.unlink()
+    given = {"edges": ring(), "nodes": papers(), "text_model": MODEL}
+    with pytest.raises(InputError, match=r"cannot be downloaded .* lacks modules\.json"):
+        satg.plan(**given)
+
+    known_to_be_absent = copy / ".no_exist" / modules.parent.name
+    known_to_be_absent.mkdir(parents=True, exist_ok=True)
+    (known_to_be_absent / modules.name).touch()
+    assert any("embedded by" in note for note in satg.plan(**given)["notes"])
 
 
 def test_the_extra_is_named_where_it_is_absent(monkeypatch):
