@@ -90,6 +90,17 @@ def test_events_are_split_by_their_times_and_a_model_reads_them_again():
     assert result.metrics["held_out_from"] == ["168", "192"]
     again = satg_scale.predict(result, events(), top=1, engine="local")
     assert again.predictions.equals(result.predictions)
+    assert result.predictions.source.tolist() == list(range(40))
+    assert result.predictions.target.between(40, 69).all()
+
+
+def test_ends_that_share_no_node_are_two_types_unless_told_otherwise():
+    data = Data(edge_index=events().edge_index, x=torch.arange(140.0).reshape(70, 2))
+    assert satg_scale.plan(data, **BRIEF)["graph"]["node_types"] == {"left": 40, "right": 30}
+    assert "node_types" not in satg_scale.plan(data, bipartite="no", **BRIEF)["graph"]
+    result = satg_scale.run(data, top=1, **BRIEF)
+    again = satg_scale.predict(result, data, top=1, engine="local")
+    assert again.predictions.equals(result.predictions)
 
 
 def test_the_edge_times_of_other_graphs_split_their_links_too():

@@ -1,8 +1,12 @@
-"""A matrix that is not square joins two types of node: those of its rows and of its columns."""
+"""Arrays that join two types of node: a matrix that is not square, or ends that share no node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from satg_scale.data.base import Schema
 from satg_scale.data.database import Database
@@ -25,9 +29,45 @@ def is_bipartite(sides: Sequence[int], settings: Settings, saved: Schema | None)
     if len(sides) != 2:
         return False
     if saved:
-        return saved.edge_schema is not None and saved.edge_schema["types"][0]["source"] == "left"
+        return _has_two_types(saved)
     choice = settings.tables.bipartite
     return choice == "yes" or (choice == "auto" and sides[0] != sides[1])
+
+
+def has_distinct_ends(ends: np.ndarray, settings: Settings, saved: Schema | None) -> bool:
+    """Return whether links lead from users to items, though the two are numbered in one range."""
+    if saved:
+        return _has_two_types(saved)
+    if settings.train.task != "link" or settings.tables.bipartite == "no" or not ends.size:
+        return False
+    return not np.isin(ends[1], ends[0]).any()
+
+
+def _has_two_types(saved: Schema) -> bool:
+    return saved.edge_schema is not None and saved.edge_schema["types"][0]["source"] == _TYPES[0]
+
+
+def database_of_ends(
+    ends: np.ndarray, edges: EdgeArray, features: Any, summary: Summary
+) -> Database:
+    """Make a type of each end's nodes. They keep their numbers, as ids."""
+    nodes, rows = [], []
+    for node_type, numbers in zip(_TYPES, ends, strict=True):
+        ids, places = np.unique(numbers, return_inverse=True)
+        matrix = None if features is None else NodeArray.held(features[ids], "The feature matrix")
+        table = node_table(len(ids), matrix, node_type)
+        nodes.append(replace(table, ids=partial(_id_cells, ids), listed=False))
+        rows.append(places)
+    summary.note(
+        f"The edges join two types of node: their {nodes[0].rows:,} sources are 'left', and their "
+        f"{nodes[1].rows:,} targets are 'right'. For one type, pass --bipartite no"
+    )
+    table = EdgeArray.held(np.stack(rows), edges.where, edges.times).table("", *_TYPES)
+    return Database(name="graph", tables=[*nodes, table], summary=summary, binary=True)
+
+
+def _id_cells(ids: np.ndarray) -> Iterator[pa.Array]:
+    yield pa.array(ids, pa.int64())
 
 
 def bipartite_database(
@@ -60,7 +100,7 @@ def bipartite_database(
     return Database(
         name=name,
         tables=[*nodes, edges.table("", *_TYPES)],
-        labels=labels and label_table(labels, counts[labelled], labelled),
+        labels=label_table(labels, counts[labelled], labelled) if labels else None,
         splits=mask_tables(masks, counts[labelled], edges.where, labelled) if labels else [],
         summary=summary,
         binary=True,

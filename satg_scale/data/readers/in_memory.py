@@ -17,7 +17,12 @@ from satg_scale.data.readers.arrays import (
     mask_tables,
     node_table,
 )
-from satg_scale.data.readers.bipartite import bipartite_database, is_bipartite
+from satg_scale.data.readers.bipartite import (
+    bipartite_database,
+    database_of_ends,
+    has_distinct_ends,
+    is_bipartite,
+)
 from satg_scale.data.readers.edge_types import Triple, title, typed_edge_tables
 from satg_scale.data.readers.held_edges import (
     Attributes,
@@ -100,10 +105,12 @@ class InMemory(DatabaseSource):
             database = Database(
                 name="graph",
                 tables=[node_table(count, matrix), found.array.table()],
-                labels=values and label_table(values, count),
+                labels=label_table(values, count) if values else None,
                 splits=mask_tables(masks, count, "the Data"),
                 summary=summary,
             )
+            if not found.sides and has_distinct_ends(found.ends, self.settings, self.saved):
+                database = database_of_ends(found.ends, found.array, features, summary)
         ask_of_unused_split(database, unused, all(mask is not None for mask in masks))
         return with_unread_times(with_period(database, [found.array]), found.unread)
 
@@ -186,6 +193,8 @@ def _of_events(data: Any) -> Attributes:
 
 def _digest(table: DataTable) -> str:
     digest = xxhash.xxh3_128(repr([column.type for column in table.columns]).encode())
+    for ids in table.ids() if table.ids else ():
+        digest.update(ids.to_numpy().data)
     for batch in table.read(*table.references, *(column.key for column in table.columns)):
         digest.update(batch.serialize())
     return digest.hexdigest()

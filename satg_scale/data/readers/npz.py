@@ -91,7 +91,7 @@ class Npz(DatabaseSource):
             database = Database(
                 name=name,
                 tables=[node_table(count, features), edges.table()],
-                labels=labels and label_table(labels, count),
+                labels=label_table(labels, count) if labels else None,
                 splits=mask_tables(masks, count, self.url),
                 summary=summary,
             )
