@@ -62,7 +62,8 @@ def late_edge_columns(database: Database, edge_schema: EdgeSchema) -> list[LateC
             count = 0
             for batch in table.read(TIME, column.key):
                 own = batch[TIME].to_numpy() * _unit(database)
-                count += np.count_nonzero(_moments(table, encoder, batch[column.key]) > own + DAY)
+                dates = _moments(table, encoder, batch[column.key])
+                count += int(np.count_nonzero(dates > own + DAY))
             if count:
                 finding = f"is later than the edge's own time for {count:,} edge(s)"
                 found.append(LateColumn(table, column.name, finding))

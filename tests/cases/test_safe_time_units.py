@@ -67,7 +67,7 @@ def test_an_as_of_in_another_unit_is_refused():
 @pytest.fixture(scope="module")
 def model(quick_runs, tmp_path_factory):
     edges, labels = weekly(5)
-    quick = {"head": "trees", "hops": 1, "walk_hops": 0, "engine": "local", "label_delay": "1d"}
+    quick = {"head": "trees", "hops": 1, "walk_hops": 0, "engine": "local", "label_delay": 0}
     out = tmp_path_factory.mktemp("weekly")
     return satg_scale.run(edges=edges, labels=labels, directed=True, out=out, **DATED, **quick)
 
@@ -92,6 +92,12 @@ def test_times_in_another_unit_than_the_models_are_refused(model, time):
         called(model, edges.eval(f"time = {time}"))
     with pytest.raises(InputError, match="Write them in that unit"):
         called(model, edges, labels=labels.eval(f"time = {time}"))
+
+
+def test_new_labels_of_no_known_id_are_refused(model):
+    edges, labels = weekly(6)
+    with pytest.raises(InputError, match="not nodes"):
+        called(model, edges, labels=labels.assign(id=labels["id"].map("user {}".format)))
 
 
 def test_a_later_year_is_scored_and_a_later_era_once_it_is_accepted(model):

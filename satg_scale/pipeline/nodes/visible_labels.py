@@ -84,7 +84,8 @@ def _read_new(
         examples = ", ".join(map(repr, ids.take(unknown[:3]).to_pylist()))
         problem = f"{len(unknown):,} id(s) that are not nodes, such as {examples}"
         # With times, an id may be missing only because its edges came later.
-        if options.unknown_ids == "refuse" and not period:
+        may_come_later = period and len(unknown) < len(rows)
+        if options.unknown_ids == "refuse" and not may_come_later:
             raise InputError(f"{where} has {problem}. Pass --unknown-ids drop to drop them.")
         warnings.append(f"{where}: dropped {problem}")
     history = LabelHistory.of(labels, rows)

@@ -74,7 +74,7 @@ def ask_about_times(
 def _unnamed_label_time(labels: LabelColumns, edges_have_times: bool) -> str | None:
     ids, options = labels.holders[0], labels.options
     view = ids.view
-    used = {ids.column, *labels.columns, *excluded_columns(view, options)}
+    used: set[int | None] = {ids.column, *labels.columns, *excluded_columns(view, options)}
     holds_features = labels.nodes is not None and labels.nodes.view.name == view.name
     if holds_features:
         used |= {view.find(name) for name in options.keep_column}
