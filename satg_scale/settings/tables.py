@@ -15,10 +15,10 @@ class TableOptions:
         None, flag="the column to predict, blank if unknown (default: label)"
     )
     source_column: str | None = setting(
-        None, flag="one end of each edge (default: source, src, from or the first column)"
+        None, flag="one end of each edge (default: source, or the evident one)"
     )
     target_column: str | None = setting(
-        None, flag="its other end (default: target, dst, to or the second column)"
+        None, flag="its other end (default: target, or the evident one)"
     )
     split_column: str | None = setting(None, flag="a column that says train, valid or test")
     exclude: tuple[str, ...] = setting((), flag="a column to leave out")
