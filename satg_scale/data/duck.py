@@ -29,7 +29,14 @@ class DuckDB:
     origins: dict[str, str] = field(default_factory=dict)  # the user's file behind each copy
 
     def run(self, query: str) -> list[tuple[Any, ...]]:
-        return self.connection.execute(query).fetchall()
+        """Return a statement's rows. Under a LIMIT they are the first, on any number of threads."""
+        if " LIMIT " not in query:
+            return self.connection.execute(query).fetchall()
+        self.connection.execute("SET preserve_insertion_order = true")
+        try:
+            return self.connection.execute(query).fetchall()
+        finally:
+            self.connection.execute("SET preserve_insertion_order = false")
 
     def count(self, rows: str) -> int:
         return self.run(f"SELECT count(*) FROM {rows}")[0][0]

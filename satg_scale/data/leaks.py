@@ -116,7 +116,7 @@ def _sample(codes: np.ndarray, size: int, random: np.random.Generator) -> np.nda
     counts = np.maximum(np.bincount(codes), 1)
     boosts = np.minimum(counts.max() / counts, _MOST_BOOST)
     chances = boosts * min(size / (boosts @ counts), 1 / boosts.max())
-    chances = np.maximum(chances, _LEAST_OF_CLASS / counts)
+    chances = np.maximum(chances, min(_LEAST_OF_CLASS, size / len(counts)) / counts)
     return np.flatnonzero(random.random(len(codes)) < chances[codes])
 
 

@@ -11,8 +11,6 @@ from satg_scale.data.times import BY_TIME
 from satg_scale.settings import Settings
 from satg_scale.store import files
 
-LABEL_TASKS = ("classify", "regress", "multilabel")  # links and clusters take labels as they come
-
 
 def wants_latest_links(settings: Settings) -> bool:
     """Return whether the latest links are to be held out, provided that edges have times."""
@@ -41,13 +39,12 @@ class DatabaseSource(Source):
         return False
 
     def fingerprint(self, part: Part) -> str:
-        train = self.settings.train
-        label_task = train.task if part == "labels" and train.task in LABEL_TASKS else None
-        found = [self.contents(part), label_task, self.saved and vars(self.saved)]
+        train, tables = self.settings.train, self.settings.tables
+        found = [self.contents(part), tables.bipartite, self.saved and vars(self.saved)]
         if part == "edges" and self.dated and wants_latest_links(self.settings):
             found.append([train.split, train.link_type])  # they decide which edges are fitted on
-        if part == "labels":
-            found.append([self.settings.tables.missing_value, self.settings.tables.keep_class])
+        if part == "labels":  # These also decide which questions the source raises.
+            found.append([train.task, tables.static, tables.missing_value, tables.keep_class])
         return files.fingerprint(found)
 
     def open(self, scratch: Path, memory: int) -> GraphStreams:

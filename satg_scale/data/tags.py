@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.base import MAX_LABELS, Labels
-from satg_scale.data.encoders.cells import MISSING
+from satg_scale.data.encoders.cells import MISSING, is_among
 from satg_scale.data.encoders.tags import SEPARATORS, split_tags
 from satg_scale.data.placement import Placement
 from satg_scale.data.variants import SYMBOL_LETTERS, canonical, variants
@@ -37,11 +37,11 @@ def holds_lists(chunks: Iterable[pa.Array]) -> bool:
 def without_missing(placement: Placement, key: str) -> TagBatches:
     options = placement.table.options
     usual = MISSING - set(map(folded, options.keep_class))
-    words = pa.array([*usual, *map(folded, options.missing_value)])
+    words = [*usual, *options.missing_value]
     for examples, cells in placement.read(key):
         given = cells.is_valid()
         if pa.types.is_string(cells.type):
-            given = pc.and_not(given, pc.is_in(pc.utf8_lower(cells), words))
+            given = pc.and_not(given, is_among(cells, words))
         yield examples[given.to_numpy(zero_copy_only=False)], cells.filter(given)
 
 

@@ -1,6 +1,7 @@
 """Comparing the user's words, and quoting them in messages."""
 
 import shlex
+import unicodedata
 from collections.abc import Sequence
 
 
@@ -22,4 +23,7 @@ def listed(names: Sequence[object], most: int = 8) -> str:
 
 def argument(text: str) -> str:
     """Return a user's text as it is typed after an option."""
-    return shlex.quote(text) if text.isprintable() else shown(text)
+    if not any(unicodedata.category(letter) in ("Cc", "Cf") for letter in text):
+        return shlex.quote(text)
+    # A terminal would obey control characters, so they are escaped as Bash and zsh read them.
+    return "$'" + text.encode("unicode_escape").decode().replace("'", "\\'") + "'"

@@ -32,7 +32,7 @@ class GraphArguments:
         labels = None if saved else self.labels
         if self.source is None or _lists_tables(self.source):
             return self._tables(labels, settings, saved)
-        for name in _OF_TABLES:
+        for name in _OF_TABLES if saved else (*_OF_TABLES, "exclude", "column_type"):
             if getattr(settings.tables, name) != getattr(TableOptions, name):
                 raise InputError(
                     f"--{name.replace('_', '-')} goes with tables: give --edges FILE, or a TOML "

@@ -165,7 +165,7 @@ def test_an_edge_column_of_amounts_and_a_word_is_asked_about():
     edges, nodes = blocks(600, 2)
     edges["fee"] = [f"{i}.5" if i % 3 == 0 else "unknown" for i in range(len(edges))]
     given = {"edges": edges, "nodes": nodes, "edge_column": "fee"}
-    assert "--column-type fee=number --missing-value unknown" in refusal(**given)
+    assert "--column-type fee=number --missing-value=unknown" in refusal(**given)
     assert "'fee': number" in notes(**given, column_type="fee=number", missing_value="unknown")
 
 

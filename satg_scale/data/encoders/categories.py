@@ -126,7 +126,7 @@ def ask_if_numbers(where: str, column: str, counts: Counts, summary: Summary) ->
         return
     words = [value for value in counts.values if not re.match(NUMBER, value)][:3]
     cause = f"words such as {listed(words)}" if words else "leading zeros"
-    missing = "".join(f" --missing-value {argument(word)}" for word in words)
+    missing = "".join(f" --missing-value={argument(word)}" for word in words)
     summary.ask(
         f"{where}: the column {shown(column)} holds many numbers, such as {listed(numbers[:2])}, "
         f"but also {cause}. If they are amounts, pass --column-type "

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from satg_scale.data.base import MAX_FEATURES
 from satg_scale.data.duck import literal
 from satg_scale.data.iso_times import iso_time
-from satg_scale.data.wording import folded, shown
+from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 
@@ -129,8 +129,9 @@ class CellParser:
         text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
         too_long = pc.greater(pc.binary_length(text), MAX_CELL_BYTES)
         _refuse(too_long, f"is over {MAX_CELL_BYTES // 2**20} MiB, the limit for a cell")
-        words = pa.array([*MISSING, *missing, *map(folded, self.options.missing_value)])
-        return pc.if_else(pc.is_in(pc.utf8_lower(text), words), None, text)
+        return pc.if_else(
+            is_among(text, [*MISSING, *missing, *self.options.missing_value]), None, text
+        )
 
     def scalars(self, cells: pa.Array, kind: str, precise: bool = False) -> np.ndarray:
         """Return float32, or float64 if `precise`, with NaN where missing or beyond float32."""
@@ -285,3 +286,9 @@ def _finite(numbers: pa.Array, precise: bool) -> np.ndarray:
 def _refuse(faulty: pa.Array, fault: str) -> None:
     if pc.any(faulty).as_py():
         raise CellError(pc.index(faulty, True).as_py(), fault)
+
+
+def is_among(cells: pa.Array, words: list[str]) -> pa.Array:
+    """Return a mask of the cells that are one of these words, in any case."""
+    trimmed = pc.utf8_trim_whitespace(pa.array(words, pa.string()))
+    return pc.is_in(pc.utf8_lower(cells), pc.utf8_lower(trimmed))

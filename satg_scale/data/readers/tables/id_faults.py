@@ -133,6 +133,6 @@ def likely_cause(nodes: SqlTable, id_column: int, mentioned: str, unknown: str) 
                 f"(SELECT DISTINCT id FROM {cells} SEMI JOIN asked USING (id))",
             )
             if found == db.count("asked") > 0:
-                word = name if name.isidentifier() else shown(name)
-                return f" The node column {shown(name)} holds these ids: pass --id-column {word}."
+                option = f"--id-column {argument(name)}"
+                return f" The node column {shown(name)} holds these ids: pass {option}."
     return ""

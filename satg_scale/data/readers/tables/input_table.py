@@ -76,6 +76,7 @@ class InputTable:
         if self.arrow is None:
             files = self._files()
             steps = [f"{key}={value}" for url in files for key, value in partitions(url)]
+            steps += sorted(self._keys_above())
             if self.directed and any(map(formats.is_symmetric, files)):
                 steps.append("both ways")
             return " ".join([fingerprint_files(files), *steps])

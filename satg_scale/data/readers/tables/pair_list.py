@@ -45,7 +45,6 @@ def read_pairs(
     if types[0] != types[1]:
         names += [[f"{kind}{suffix}" for kind in types] for suffix in ("", "_id")]
     with open_duckdb(None, _MEMORY, table.name) as db:
-        db.run("SET preserve_insertion_order = true")
         view = table.attach(db, replace(usual, names=names, is_node=is_node), options)
         summary.take(view)
         found = named_ends(view, names) or _other_ends(view, options, types, saved, summary)
@@ -58,6 +57,7 @@ def read_pairs(
         if not db.count(view.sql):
             raise InputError(f"{table.name} lists no pair. List a source and a target a row.")
         query = f"SELECT {ends[0].key}, {ends[1].key} FROM {view.sql}"
+        db.run("SET preserve_insertion_order = true")
         for batch in db.connection.sql(query).to_arrow_reader(_BATCH_ROWS):
             yield batch[0], batch[1]
 

@@ -99,6 +99,7 @@ class TableSource(DatabaseSource):
 
         found: list[Any] = [[table and table.fingerprint() for table in tables]]
         found.append([getattr(options, name) for name in _OPTIONS[part]])
+        found.append(adding and self.for_links)  # The added nodes may then be of a second type.
         if reads_edges:
             found.append(self._decides_ends())
         if part == "edges" and (options.edge_column or options.weight_column):

@@ -68,7 +68,7 @@ class TimeColumn:
     @cached_property
     def day(self) -> float | None:
         """The length of a day, unless the times are numbers in no evident unit."""
-        found = self.view.db.run(f"FROM {self._times} WHERE t IS NOT NULL LIMIT 1")
+        found = self.view.db.run(f"FROM {self._times} WHERE t <> 0 LIMIT 1")
         unit = unit_of(found[0][0], self.clock) if found else None
         return unit and float(round(DAY / unit))
 

@@ -24,7 +24,8 @@ def ask_about_totals(table: IdColumn, ends: Sequence[IdColumn], summary: Summary
     db = table.view.db
     named = db.run(f"SELECT id FROM node WHERE lower(id) IN ({_NAMES})")
     suspects = {name: "is named like" for (name,) in named}
-    if db.count("node") * len(table.view.names) <= _MOST_CELLS:
+    most_rows = _MOST_CELLS // len(table.view.names)
+    if db.count("node") <= most_rows and db.count(table.view.sql) <= most_rows:
         suspects |= dict.fromkeys(_rows_of_sums(table), "has the values of")
     for name, sign in suspects.items():
         has_it = f"WHERE id = {literal(name)}"

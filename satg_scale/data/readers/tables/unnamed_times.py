@@ -56,7 +56,7 @@ def ask_about_times(
     questions: list[str] = []
     if settings.train.task == "link":
         questions += questions_of_links(of_edges, settings)
-    elif settings.train.task == "cluster" or not (labels and labels.columns):
+    elif not (labels and labels.columns):
         return
     elif labels.time:
         questions += of_edges
@@ -67,8 +67,10 @@ def ask_about_times(
             "The edges have times and the labels have none, so each label sees every edge. For a "
             "forecast, date the labels and pass --label-time-column"
         )
+    # A store that was made for clusters may later be trained on its labels.
+    ask = summary.ask_before_training if settings.train.task == "cluster" else summary.ask
     for question in questions:
-        summary.ask(question)
+        ask(question)
 
 
 def _unnamed_label_time(labels: LabelColumns, edges_have_times: bool) -> str | None:
