@@ -41,6 +41,7 @@ class Period(TypedDict):
     now: float  # every edge that was read is from before this
     fitted: float  # and so is every edge that the encoders were fitted on
     links: NotRequired[list[float]]  # when validation and test begin, if links are split by time
+    intervals: NotRequired[dict[str, str]]  # as in the edge schema
 
 
 class Backtest(TypedDict):

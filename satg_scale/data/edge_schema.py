@@ -64,6 +64,7 @@ def fit_edge_schema(
         delay_stated=False,
         span=[period["first"], period["now"]] if period else None,
         whole_days=times.WHOLE_DAYS,
+        intervals=period.get("intervals", {}) if period else {},
         tables={},
         labels={},
     )

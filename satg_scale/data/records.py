@@ -28,6 +28,7 @@ class EdgeSchema(TypedDict):
     delay_stated: bool  # if not, it is 0, and no label is an input
     span: list[float] | None  # the first and last time that training saw
     whole_days: float | None  # the least share of midnights at which they stand for whole days
+    intervals: dict[str, str]  # by edge table: the "week" or the like that each date stands for
     tables: dict[str, Any]  # by name: each edge table's encoders, scales and types
     labels: dict[str, str]  # the options that named the columns of ids, labels and their times
 

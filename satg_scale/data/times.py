@@ -141,6 +141,8 @@ def boundaries(split: str | None, times: np.ndarray, clock: str) -> tuple[float,
             "fractions that add up to 1, such as 0.6,0.2,0.2."
         ) from None
     distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) == 2 and split is None:  # A test matters more than a validation.
+        return float(distinct[1]), float(distinct[1])
     starts = np.append(distinct, math.inf)
     before = np.append(0, counts.cumsum()) / counts.sum()
     first, second = (int(abs(before - share).argmin()) for share in (train, train + valid))

@@ -78,6 +78,13 @@ def split_by_time(metadata: Metadata, label_times: np.ndarray, given: str | None
     codes[(label_times >= valid_start) & times.is_known(label_times, delay, test_start)] = VALID
     codes[label_times >= test_start] = TEST
 
+    if given is None and not (codes == TEST).any():
+        time = times.show_time(label_times.max(), clock)
+        raise InputError(
+            f"Every label has the time {time}, so no later one can test the model. To test on "
+            f"other nodes at that time, replace --label-time-column by --as-of '{time}', and "
+            "--exclude the labels' times. To train with no test, pass --split 1,0,0."
+        )
     required = (TRAIN, VALID, TEST) if given and given.startswith(times.BY_TIME) else (TRAIN,)
     for code in required:
         if not (codes == code).any():

@@ -74,10 +74,25 @@ def test_lists_without_a_header_stay_one_type(tmp_path):
         assert not types(edges=tmp_path / "snap.txt", task="link")
 
 
-@pytest.mark.parametrize("offset", [0, 100])
-def test_ends_that_one_node_table_lists_stay_one_type(offset):
-    edges = ratings() + np.array([0, offset])
+def test_ends_that_one_node_table_lists_stay_one_type():
+    edges = ratings() + np.array([0, 100])
     assert not types(edges=edges, nodes=table(np.unique(edges))[["id"]], task="link")
+
+
+def test_a_table_of_users_that_covers_the_items_ids_is_a_question():
+    given = {"edges": ratings(), "nodes": table(range(1, 41))}
+    assert "--bipartite yes" in refusal(**given)
+    assert types(**given, bipartite="yes") == {"user": 40, "item": 30}
+    assert not types(**given, bipartite="no")
+    source = {"nodes": {"any": {"file": given["nodes"]}}, "edges": {"rated": {"file": ratings()}}}
+    assert 'bipartite = "no"' in refusal(source)
+
+
+def test_ends_go_to_the_types_that_their_names_are_like():
+    edges = ratings().set_axis(["customer_id", "sku"], axis=1)[["sku", "customer_id"]]
+    bought = {"file": edges, "source": "users", "target": "items"}
+    source = {"nodes": {"users": {}, "items": {}}, "edges": {"bought": bought}}
+    assert types(source=source) == {"users": 40, "items": 30}
 
 
 @pytest.mark.parametrize(

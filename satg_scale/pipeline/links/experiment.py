@@ -30,6 +30,7 @@ from satg_scale.tokens.compute import compute_tokens
 from satg_scale.tokens.pairs import BASELINES, PairSequences
 
 _FEW_NEGATIVES = 500
+_ALL_BUT_PERFECT = 0.98  # Counting common neighbours scores so only on a copy of the links.
 
 
 class LinkExperiment(Experiment):
@@ -93,10 +94,22 @@ class LinkExperiment(Experiment):
             "selection": {"metric": self.task.metric},
             "training": sizes,
         }
+        if self._are_links_spelled_out(metrics["baselines"]["common_neighbours"]["test"]):
+            metrics["warnings"].append(
+                "Nearly every held-out link still has a path through a third node, as from a user "
+                "through an order to its item, so these figures are no test. Leave out the tables "
+                "of that path, or give all tables their times and split by time."
+            )
         if trees:
             sizes = {"train_pairs": grown["train_nodes"], "values": len(trees.columns)}
             metrics["trees"] = sizes | others[0]
         return Evaluation(predictions, metrics)
+
+    def _are_links_spelled_out(self, of_common_neighbours: dict[str, Any]) -> bool:
+        """Two types of node have common neighbours only through other tables."""
+        source, target = self.links.types
+        is_found = of_common_neighbours.get("roc_auc", 0) > _ALL_BUT_PERFECT
+        return is_found and source != target and self.holdout.kind == "random"
 
     def _period_starts(self) -> list[str] | None:
         """Return when validation and test begin, in a split by time."""

@@ -29,7 +29,7 @@ def upgrade_stored_graph(metadata: dict[str, Any]) -> dict[str, Any]:
 def _of_times(edge_schema: dict[str, Any]) -> dict[str, Any]:
     """Earlier labels were always inputs, and only a column of bare dates counted as whole days."""
     whole_days = None if edge_schema["clock"] == "number" else 1.0
-    return {"delay_stated": True, "span": None, "whole_days": whole_days}
+    return {"delay_stated": True, "span": None, "whole_days": whole_days, "intervals": {}}
 
 
 def _of_typed_arrays(edge_schema: dict[str, Any]) -> dict[str, Any]:

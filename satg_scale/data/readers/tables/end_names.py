@@ -70,8 +70,12 @@ def are_counterparts(one: str, other: str) -> bool:
 def are_reversed(first: str, second: str, types: Sequence[str | None]) -> bool:
     """Return whether the names say that the second column is the source."""
     if types[0] != types[1] and not are_placeholders([first, second]):
-        in_order = is_of_kind(first, types[0]) or is_of_kind(second, types[1])
-        return not in_order and (is_of_kind(first, types[1]) or is_of_kind(second, types[0]))
+        for fits in (is_of_kind, _is_like):
+            if fits(first, types[0]) or fits(second, types[1]):
+                return False
+            if fits(first, types[1]) or fits(second, types[0]):
+                return True
+        return False
     return _difference(second, first) in _ROLES or _are_person_and_thing(second, first)
 
 
@@ -133,6 +137,12 @@ def _difference(one: str, other: str) -> tuple[str, str] | None:
         return None
     different = [(a, b) for a, b in zip(_words(one), _words(other), strict=True) if a != b]
     return different[0] if len(different) == 1 else None
+
+
+def _is_like(name: str, kind: str | None) -> bool:
+    """Return whether both are people or both are things, as sku and items are."""
+    nouns = {_noun(each).removesuffix("s") for each in (name, kind or "")}
+    return nouns <= _PEOPLE or nouns <= _THINGS
 
 
 def _are_person_and_thing(person: str, thing: str) -> bool:

@@ -24,6 +24,7 @@ from satg_scale.data.readers.tables.label_columns import LabelColumns, reserved_
 from satg_scale.data.readers.tables.node_columns import copy_features
 from satg_scale.data.readers.tables.non_links import (
     ask_about_non_links,
+    ask_about_split_columns,
     may_list_non_links,
     without_zero_weights,
 )
@@ -32,6 +33,7 @@ from satg_scale.data.readers.tables.time_range import cut_edges
 from satg_scale.data.readers.tables.totals import ask_about_totals
 from satg_scale.data.readers.tables.two_types import EndIds, TwoTypes
 from satg_scale.data.readers.tables.unnamed_times import ask_about_times, unnamed_edge_times
+from satg_scale.data.source import wants_latest_links
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import folded
@@ -73,7 +75,9 @@ class Loader:
         trained = self.saved.edge_schema if self.saved else None
         fits = trained["tables"] if trained else {}
         edges = [e.as_trained(fits[e.spec.name]) if e.spec.name in fits else e for e in edges]
-        self.edges, clock, period = cut_edges(edges, label_time, specs.as_of, trained, summary)
+        self.edges, clock, period = cut_edges(
+            edges, label_time, specs.as_of, trained, self._predicted(edges), summary
+        )
 
         features, labels, splits = [], None, []
         for spec in specs.nodes:
@@ -126,6 +130,15 @@ class Loader:
             options = labelled.options
             self.label_columns = LabelColumns(labelled_type, options, ids[labelled_type], apart)
         return ids, edges
+
+    def _predicted(self, edges: list[EdgeColumns]) -> EdgeColumns | None:
+        """Return which of several tables holds the links, if they are split by time."""
+        if self.saved or len(edges) < 2 or not wants_latest_links(self.settings):
+            return None
+        if name := self.settings.train.link_type:
+            named = [each for each in edges if each.spec.name == name]
+            edges = named or [each for each in edges if each.kind is not None] or edges
+        return max(edges, key=lambda each: self.db.count(each.view.sql) / each.view.share)
 
     def _two_types(self, ends: EndIds) -> TwoTypes | None:
         choice = ends.edges.spec.options.bipartite
@@ -277,6 +290,8 @@ class Loader:
         for place, edges in enumerate(self.edges):
             if self._of_links and not self.saved:
                 ask_about_non_links(edges, summary)
+                if not self.settings.train.split:
+                    ask_about_split_columns(edges, summary)
             if self._of_links and self._is_strict:
                 edges = without_zero_weights(edges, summary)
             join = Join(edges, self.nodes, self._is_strict)

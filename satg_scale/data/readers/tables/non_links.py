@@ -1,8 +1,9 @@
-"""Rows of an edge table that say that two nodes are not linked."""
+"""Rows of an edge table that say that two nodes are not linked, or that a link is held out."""
 
 from dataclasses import replace
 
 from satg_scale.data.readers.tables.edges import EdgeColumns
+from satg_scale.data.readers.tables.split_columns import split_like_columns
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import argument, folded, shown
@@ -38,6 +39,18 @@ def ask_about_non_links(edges: EdgeColumns, summary: Summary) -> None:
             f"{view.name}: {shown(name)} is {'0 or -1' if negatives else '0'} on "
             f"{zeros + negatives:,} rows. If those pairs are not links, {fix}. If every row is a "
             f"link, pass --exclude {argument(name)}."
+        )
+
+
+def ask_about_split_columns(edges: EdgeColumns, summary: Summary) -> None:
+    """Ask about an unused column that says which links train and which test."""
+    view = edges.view
+    for column in split_like_columns(view, set(range(len(view.names))) - set(edges.unused)):
+        name = view.names[column]
+        summary.ask(
+            f"{view.name}: {shown(name)} holds a split, and links cannot be split by a column, so "
+            f"its test links would be trained on. For a new split, pass --exclude {argument(name)}"
+            ". To keep yours, give only the training rows as edges, and the others to --pairs."
         )
 
 

@@ -15,6 +15,7 @@ from satg_scale.data.wording import argument
 from satg_scale.errors import InputError
 
 _SAME_UNIT = "Write all times in one unit."
+_SHORT_HISTORY = 0.25  # A window that rolls on keeps its length. One of this share is an increment.
 
 
 def cut_edges(
@@ -22,11 +23,13 @@ def cut_edges(
     labels: TimeColumn | None,
     as_of: str | None,
     trained: EdgeSchema | None,
+    predicted: EdgeColumns | None,
     summary: Summary,
 ) -> tuple[list[EdgeColumns], str | None, Period | None]:
     """Return the edges that are left, their clock and their period.
 
     They end at `as_of` or the last label's time, whichever is first; or else with the last edge.
+    `predicted` is the table of the links, where those are split by time.
     """
     dated = [each.time for each in edges if each.time]
     clock = common_clock([*dated, labels] if labels else dated)
@@ -46,14 +49,19 @@ def cut_edges(
         _ask_about_edges(of_edges, of_labels, until, now, summary)
     if trained and of_model and trained["clock"] == clock:
         _ask_about_model_span(edges, of_model, summary)
+        _ask_about_history(edges, of_edges, of_model, summary)
     if of_labels.whole and of_labels.whole.last > until:
         summary.note(f"Labels after --as-of {as_of} see only the edges from before it")
 
+    intervals = trained["intervals"] if trained else _intervals(edges, labels, predicted, summary)
+    if intervals and len(intervals) < len(dated) and now == math.inf and of_edges.whole:
+        now = math.nextafter(of_edges.whole.last, math.inf)  # The last interval is not over yet.
     unit = unit_of(typical.last, clock)
+    whole_days = None
     if unit and ((as_of and until % round(DAY / unit)) or (labels and labels.midnight_share < 1)):
         whole_days = trained["whole_days"] if trained else WHOLE_DAYS
-        edges = [_by_whole_days(each, whole_days) for each in edges]
-        of_edges = TimeSpans.of([each.time for each in edges], clock)
+    edges = [_at_end(each, intervals.get(each.spec.name), whole_days) for each in edges]
+    of_edges = TimeSpans.of([each.time for each in edges], clock)
     span = of_edges.whole
     if span and span.first >= now:
         cause = f"--as-of {as_of}" if now == until else "The last label's time"
@@ -62,14 +70,43 @@ def cut_edges(
     kept = [each.before(now) for each in edges]
     if now == math.inf:
         now = math.nextafter(span.last, math.inf) if span else sys.float_info.max
-    return kept, clock, Period(first=span.first if span else now, now=now, fitted=now)
+    period = Period(first=span.first if span else now, now=now, fitted=now)
+    if intervals:
+        period["intervals"] = intervals
+    return kept, clock, period
 
 
-def _by_whole_days(edges: EdgeColumns, least_share: float | None) -> EdgeColumns:
-    """Count an edge that has only a date from its last moment: it may be from any hour."""
-    if edges.time and least_share and edges.time.midnight_share >= least_share:
-        return replace(edges, time=edges.time.at_days_end())
-    return edges
+def _intervals(
+    edges: list[EdgeColumns],
+    labels: TimeColumn | None,
+    predicted: EdgeColumns | None,
+    summary: Summary,
+) -> dict[str, str]:
+    """Return the tables whose dates each stand for an interval that an example may fall within."""
+    of_links = predicted.time if predicted else None
+    intervals = {}
+    for each in edges:
+        if not (each.time and (labels or of_links)) or each is predicted:
+            continue
+        interval = each.time.rounded_to
+        if of_links and of_links.midnight_share < WHOLE_DAYS <= each.time.midnight_share:
+            interval = interval or "day"
+        if interval:
+            intervals[each.spec.name] = interval
+            summary.note(
+                f"{each.view.name}: each date may stand for a whole {interval}, so its edges count "
+                "from the end of that. If the dates are exact, give them an hour"
+            )
+    return intervals
+
+
+def _at_end(edges: EdgeColumns, interval: str | None, whole_days: float | None) -> EdgeColumns:
+    """Count an edge that has only a date from the last moment that the date may stand for."""
+    if not (edges.time and edges.time.day):
+        return edges
+    if not interval and whole_days and edges.time.midnight_share >= whole_days:
+        interval = "day"
+    return replace(edges, time=edges.time.at_end_of(interval)) if interval else edges
 
 
 def _ask_about_edges(
@@ -124,3 +161,25 @@ def _ask_about_model_span(edges: list[EdgeColumns], trained: Span, summary: Summ
                 f"model's ran {trained.described(clock)}. Write them in that unit; or if they "
                 f"are, pass --accept-shift {argument(view.names[each.time.column])}."
             )
+
+
+def _ask_about_history(
+    edges: list[EdgeColumns], spans: TimeSpans, trained: Span, summary: Summary
+) -> None:
+    """Ask about edges that seem to be only those since training. The model holds none itself."""
+    dated = [(each.time, each.spec.options) for each in edges if each.time]
+    if not spans.whole or any(time.view.share < 1 for time, _ in dated):
+        return
+    if any(time.column in map(time.view.find, options.accept_shift) for time, options in dated):
+        return
+    least = _SHORT_HISTORY * (trained.last - trained.first)
+    first, last = spans.whole
+    is_short = first > trained.first + least and last - first < least
+    if is_short and not is_far(first, *trained, spans.clock):
+        time = dated[0][0]
+        summary.ask(
+            f"The edges run only {spans.whole.described(spans.clock)}, and the model's ran "
+            f"{trained.described(spans.clock)}. A model holds no edges, so give the earlier ones "
+            "too. If there are none, pass --accept-shift "
+            f"{argument(time.view.names[time.column])}."
+        )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from satg_scale.data.duck import literal
 from satg_scale.data.encoders.spellings import DATE_FORMATS
 from satg_scale.data.iso_times import iso_time
@@ -22,6 +24,8 @@ _ABBREVIATION = literal(r"(?i)(?::\d\d(?:\.\d+)?|[AP]M) ?([A-Z]{3,5})$")
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL")
 _YEAR_1000 = -3.06e16
 _BINS = 1024  # for each factor of e, so that a bin of recent dates is about three weeks wide
+_LEAST_DATES = 4  # Fewer dates than this may share a day of the week by chance.
+_MONTHS = {"year": 12, "quarter": 3, "month": 1}
 
 
 @dataclass(frozen=True)
@@ -82,10 +86,30 @@ class TimeColumn:
         rows = sum(count for _, _, count, _ in self.histogram)
         return sum(count for _, _, _, count in self.histogram) / max(rows, 1)
 
-    def at_days_end(self) -> "TimeColumn":
-        """Move each time that is a midnight to the last microsecond of its day."""
+    @property
+    def rounded_to(self) -> str | None:
+        """The year, quarter, month or week of which every time is the start, if there is one."""
+        times = np.unique([row[:2] for row in self.histogram])
+        if not self.day or self.midnight_share < 1 or len(times) < _LEAST_DATES:
+            return None
+        days = np.round(times / self.day).astype(np.int64)
+        dates = days.astype("datetime64[D]")
+        months = dates.astype("datetime64[M]")
+        for name, length in _MONTHS.items():
+            if (months == dates).all() and not (months.astype(np.int64) % length).any():
+                return name
+        return None if (np.diff(days) % 7).any() else "week"
+
+    def at_end_of(self, interval: str) -> "TimeColumn":
+        """Move each midnight to the last microsecond of the day, week and so on that it begins."""
         assert self.day is not None
         day, rest = f"{self.day!r}::DOUBLE", f"{self.day - self.day / DAY!r}::DOUBLE"
+        if interval == "week":
+            rest += f" + 6 * {day}"
+        elif interval in _MONTHS:
+            date = f"DATE '1970-01-01' + try_cast(({self.sql}) / {day} AS INTEGER)"
+            days = f"date_diff('day', {date}, {date} + INTERVAL {_MONTHS[interval]} MONTH)"
+            rest += f" + ({days} - 1) * {day}"
         return replace(self, sql=f"(({self.sql}) + if(({self.sql}) % {day} = 0, {rest}, 0))")
 
     @cached_property

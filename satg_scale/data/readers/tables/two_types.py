@@ -53,7 +53,9 @@ class EndIds:
         is_certain = end_names.are_two_kinds(*self.names)
         if is_certain or end_names.may_be_two_kinds(*self.names):
             if any(map(self._lists_both_ends, tables)):
-                return False
+                if not (is_certain and self._share_numbers()):
+                    return False
+                self._ask("are named like different kinds of node", summary)
             if is_certain:
                 return True
             if self._share_numbers():
@@ -83,7 +85,7 @@ class EndIds:
         is_open = spec.source == spec.target and spec.options.bipartite == "auto"
         if not (is_open and end_names.are_two_kinds(*self.names) and self._all.both):
             return
-        if not (self.nodes and self._lists_both_ends(self.nodes)):
+        if self._share_numbers() or not (self.nodes and self._lists_both_ends(self.nodes)):
             summary.ask(
                 f"{self.edges.view.name}: {listed(self.names)} are different kinds of node, and "
                 f"both have the type {shown(spec.source)}. Name a type for each in source and "

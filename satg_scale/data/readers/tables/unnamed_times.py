@@ -9,9 +9,10 @@ from satg_scale.data.readers.tables.edges import EdgeColumns
 from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.label_columns import LabelColumns
 from satg_scale.data.readers.tables.sql_table import SqlTable
+from satg_scale.data.source import wants_latest_links
 from satg_scale.data.summary import Summary
 from satg_scale.data.times import unit_of
-from satg_scale.data.wording import argument, folded, listed
+from satg_scale.data.wording import argument, folded, listed, shown
 from satg_scale.settings import Settings
 
 _DATED = literal(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[T ])")
@@ -22,6 +23,7 @@ _TIME_SUFFIX = re.compile(r".*(time|timestamp|date|_ts|_at|_on)")
 # In a node table, other dates are features, such as that of a birth or a publication.
 _LABEL_TIME_NAME = re.compile(rf"(label\w*?[_ ]?)?({_MOMENTS})")
 _ID_NAME = re.compile(r".*(id|key|number|_no)")
+_FIRST_AND_LAST = {"first": "last", "min": "max", "earliest": "latest"}
 _SAMPLE_ROWS, _MOST_COLUMNS = 100, 30
 
 
@@ -32,11 +34,13 @@ def unnamed_edge_times(edges: Iterable[EdgeColumns]) -> list[str]:
         used = {each.source, each.target, each.kind, *each.columns}
         used |= excluded_columns(each.view, each.spec.options)
         if not each.time and (names := _dated_columns(each.view, used)):
+            option = f"--time-column {argument(names[0])}"
+            if each.spec.name:
+                option = f'time_column = "{names[0]}" under [edges.{each.spec.name}]'
             questions.append(
                 f"{each.view.name} has times in {listed(names)}, and without them an example "
                 "would see edges from its own future. Name the time of each edge with "
-                f"--time-column {argument(names[0])}, or ignore such a column with --exclude "
-                f"{argument(names[0])}."
+                f"{option}, or ignore such a column with --exclude {argument(names[0])}."
             )
     return questions
 
@@ -56,10 +60,12 @@ def ask_about_times(
     questions: list[str] = []
     if settings.train.task == "link":
         questions += questions_of_links(of_edges, settings)
+        if wants_latest_links(settings):
+            questions += _questions_of_totals(edges)
     elif not (labels and labels.columns):
         return
     elif labels.time:
-        questions += of_edges
+        questions += [*of_edges, *_questions_of_totals(edges)]
     elif of_labels := _unnamed_label_time(labels, edges_have_times):
         questions += [of_labels, *of_edges]
     elif edges_have_times:
@@ -71,6 +77,27 @@ def ask_about_times(
     ask = summary.ask_before_training if settings.train.task == "cluster" else summary.ask
     for question in questions:
         ask(question)
+
+
+def _questions_of_totals(edges: Iterable[EdgeColumns]) -> list[str]:
+    """Ask about rows that sum up a pair's events from first_seen to last_seen, or the like."""
+    questions = []
+    for each in edges:
+        if not (each.time and each.columns):
+            continue
+        view = each.view
+        first = view.names[each.time.column]
+        for starts, ends in _FIRST_AND_LAST.items():
+            last = view.find(folded(first).replace(starts, ends))
+            if last in each.unused:
+                name = view.names[last]
+                questions.append(
+                    f"{view.name}: each edge runs from {shown(first)} to {shown(name)}, so "
+                    f"{listed([view.names[i] for i in each.columns])} may sum up events after its "
+                    f"time. Give a row for each event, or pass --time-column {argument(name)}. If "
+                    f"the values were known from the start, pass --exclude {argument(name)}."
+                )
+    return questions
 
 
 def _unnamed_label_time(labels: LabelColumns, edges_have_times: bool) -> str | None:
