@@ -7,7 +7,7 @@ refuse, so reading held-out labels here changes no score.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,11 +20,13 @@ from satg_scale.data.wording import argument, shown
 # The limits are shares of the disagreement between neighbours that a random order gives.
 _MEASURE_LIMIT = 0.15  # It is that of an accuracy of 96% on two classes, or an R2 of 0.98.
 _COPY_LIMIT = 0.35  # A column with about a value for each class is a copy from about 92%.
+_DUMMY_LIMIT = 0.05  # An honest flag may go with one class of several, but hardly this closely.
 _LEAST_BY_CHANCE = 20  # With less disagreement to expect, luck would raise false alarms.
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 20_000
 _MOST_BOOST = 5  # A rare class is oversampled this much, so that false positives still count.
 _LEAST_OF_CLASS = 50
 _MOST_LABELS = 64  # Of several labels, so many of the commonest are each checked alone.
+_MOST_CLASSES = 12  # So are these of the classes, if there are three or more.
 _MOST_ENTRIES = 128  # A longer list is checked only as a whole.
 
 
@@ -37,6 +39,7 @@ class _Target:
     at_best: float  # Even the order of the values themselves leaves this much.
     copy_values: int = 0  # A column with no more distinct values may be a copy.
     only_copies: bool = False
+    copy_limit: float = _COPY_LIMIT
 
     @classmethod
     def of_classes(cls, codes: np.ndarray, only_copies: bool = False) -> "_Target":
@@ -56,7 +59,7 @@ class _Target:
             return False
         steps = np.minimum(np.abs(np.diff(self.values[order])), 1)
         excess = max(steps.sum() - self.at_best, 0)
-        limit = _COPY_LIMIT if may_be_copy else _MEASURE_LIMIT
+        limit = self.copy_limit if may_be_copy else _MEASURE_LIMIT
         return bool(excess + np.sqrt(excess) < limit * avoidable)
 
 
@@ -151,9 +154,13 @@ def _sort_keys(
 
 
 def _targets(labels: Labels, examples: np.ndarray, random: np.random.Generator) -> list[_Target]:
-    """Of several labels, a column must decide all, or be a copy of one."""
+    """Of several labels or classes, a column must decide all, or be a copy of one."""
     if labels.values is None:
-        return [_Target.of_classes(labels.codes[examples])]
+        codes = labels.codes[examples]
+        common = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]
+        alone = (_Target.of_classes(codes == code, only_copies=True) for code in common)
+        dummies = [replace(each, copy_limit=_DUMMY_LIMIT) for each in alone if len(common) > 2]
+        return [_Target.of_classes(codes), *dummies]
     if labels.task == "regress":
         return [_Target.of_numbers(labels.values[examples, 0], random)]
     flags = labels.values[examples] == 1

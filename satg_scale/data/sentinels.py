@@ -16,13 +16,14 @@ WHOLE = re.compile(r"(-?[1-9][0-9]{0,17}|0)(\.0+)?")
 
 # These are the codes of surveys (99, -998), and the greatest values of integer types.
 _NINES = [sign * (10**k - d) for k in range(2, 13) for d in (1, 2, 3) for sign in (1, -1)]
-_CODES = np.array([*_NINES, 2**8 - 1, 2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31)], float)
+CODES = np.array([*_NINES, 2**8 - 1, 2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31)], float)
 _OFTEN = 0.01  # A measurement seldom repeats exactly on this share of the rows.
 _LEAST_REPEATS = 3
 _MEASURED = 10  # Fewer distinct values may be classes, which lie any distance apart.
 
-_NO_LABEL = (MISSING | MAYBE_MISSING | {"unlabelled", "unlabeled", "missing"}) - {"none"}
-_MAYBE_NO_LABEL = {"unknown", "unk", "undefined", "tbd"}
+_NO_LABEL = (MISSING | MAYBE_MISSING | {"missing", "-1"}) - {"none"}
+_UNLABELLED = re.compile(r"(un|no|not)[ _-]?(label(l?ed)?|annotated|reviewed)")
+_MAYBE_NO_LABEL = {"unknown", "unk", "undefined", "tbd", "pending", "unassigned", "unclassified"}
 
 
 def plain(value: object) -> str:
@@ -49,7 +50,7 @@ def ask_about_sentinels(
 
 def doubtful_numbers(values: np.ndarray, counts: np.ndarray) -> list[float]:
     """Return those of the sorted, distinct `values` that stand apart as a code would."""
-    is_code = np.isin(values, _CODES)
+    is_code = np.isin(values, CODES)
     rest, rest_counts = values[~is_code], counts[~is_code]
     if len(rest) < 2:
         return []
@@ -86,7 +87,7 @@ def doubtful_words(counts: Mapping[str, int]) -> list[str]:
     found = []
     for name, rows in counts.items():
         word = canonical(name)
-        if name == "None" or word in _NO_LABEL or word == "-1":
+        if name == "None" or word in _NO_LABEL or _UNLABELLED.fullmatch(word):
             found.append(name)
         elif word in _MAYBE_NO_LABEL:
             others = (canonical(other) for other in counts if other != name)

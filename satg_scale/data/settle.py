@@ -20,7 +20,7 @@ from satg_scale.data.leaks import leak_questions
 from satg_scale.data.link_periods import link_period, questions_of_links, splits_links_by_time
 from satg_scale.data.placement import Placement
 from satg_scale.data.seen_nodes import training_parts
-from satg_scale.data.splits import read_split
+from satg_scale.data.splits import placeholder_questions, read_split
 from satg_scale.data.summary import Summary
 from satg_scale.data.training_questions import open_questions
 from satg_scale.data.unseen_types import check_types
@@ -151,6 +151,10 @@ def _labels(database: Database, settings: Settings, summary: Summary) -> Labels 
     else:
         labels = Labels.none(database.nodes)
     splits = [read_split(Placement.of(table, database)) for table in database.splits]
+    if database.labels and splits and not database.estimate:
+        kept = (*settings.tables.keep_class, *database.labels.options.keep_class)
+        for question in placeholder_questions(labels, splits[0], kept):
+            summary.ask_before_training(question)
     return replace(labels, splits=np.stack(splits, axis=1)) if splits else labels
 
 

@@ -12,13 +12,14 @@ from satg_scale.data.encoders.cells import MISSING, is_among
 from satg_scale.data.encoders.tags import SEPARATORS, split_tags
 from satg_scale.data.placement import Placement
 from satg_scale.data.variants import SYMBOL_LETTERS, canonical, variants
-from satg_scale.data.wording import folded
+from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
 
 TagBatches = Iterator[tuple[np.ndarray, pa.Array]]  # examples, and a text or list for each
 
 _MOST_CELLS = 20_000  # So many distinct cells show whether spaces lie between labels.
 _BRACKETED = r"^\[.*\]$"
+_FRACTION = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?")
 _FLAGS = {"0": 0.0, "false": 0.0, "1": 1.0, "true": 1.0, "nan": np.nan}
 
 
@@ -67,8 +68,8 @@ def read_tags(
 ) -> Labels:
     """Give an example the labels that it lists, and none of the others.
 
-    Lists of three or more zeros and ones are rows of a label matrix instead. The `kept` labels
-    are neither cut at their spaces nor merged with other spellings.
+    Lists of zeros and ones, all pairs or all longer, are rows of a label matrix instead. The
+    `kept` labels are neither cut at their spaces nor merged with other spellings.
     """
     separator = _separator(read, kept)
     names, lengths = set[str](), set[int]()
@@ -78,7 +79,10 @@ def read_tags(
         names.update(name for name in tags.unique().to_pylist() if name)
         if len(names) > MAX_LABELS:
             break
-    are_flags = set(map(str.lower, names)) <= _FLAGS.keys() and min(lengths, default=0) > 2
+    are_vectors = min(lengths, default=0) > 2 or lengths == {2}
+    are_flags = are_vectors and set(map(str.lower, names)) <= _FLAGS.keys()
+    if are_vectors and len(lengths) == 1:
+        _refuse_fractions(names, where, kept)
     if (max(lengths) if are_flags else len(names)) > MAX_LABELS:
         raise InputError(f"{where} has over {MAX_LABELS:,} labels, the limit. Leave out rare ones.")
     if are_flags:
@@ -103,6 +107,17 @@ def read_tags(
         codes = columns.take(pc.index_in(tags, pa.array(spellings))).fill_null(-1).to_numpy()
         values[rows.repeat(counts)[codes >= 0], codes[codes >= 0]] = 1
     return Labels.of_values("multilabel", values, [int(n) if whole else n for n in ordered])
+
+
+def _refuse_fractions(names: set[str], where: str, kept: Collection[str]) -> None:
+    """Lists of one length that hold fractions are probabilities or measurements."""
+    fractions = sorted(filter(_FRACTION.fullmatch, names))
+    if 2 * len(fractions) >= max(len(names), 1) and names.isdisjoint(kept):
+        raise InputError(
+            f"{where} has lists of numbers such as {listed(fractions[:3])}. Give their argmax, "
+            "lists of 0 and 1, or one number for each node. If each number names a label, pass "
+            f"--keep-class={fractions[0]}."
+        )
 
 
 def _usual_spellings(names: list[str], kept: Collection[str]) -> list[str]:

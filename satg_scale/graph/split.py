@@ -79,7 +79,8 @@ def check_trainable(name: str, counts: np.ndarray, classes: bool = True) -> None
         raise InputError(
             f"{name} has {counts.shape[1]} class(es) and "
             f"{counts[TRAIN].sum()} labelled training node(s). Training needs two classes and "
-            "some training nodes: check the labels and --split."
+            "some training nodes: check the labels and --split. If only the positives are "
+            "labelled, label the negatives too."
         )
 
 

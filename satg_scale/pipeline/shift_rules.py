@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satg_scale.data.encoders.encode import Encoder
+from satg_scale.data.sentinels import CODES
 from satg_scale.data.wording import shown
 
 _MOST_DEVIATIONS = 6  # A season moves a mean by a few deviations at most.
@@ -66,6 +67,8 @@ def number_change(encoder: Encoder, trained: Moments, values: np.ndarray) -> str
         return None
     if len(values) >= _FEW_ROWS and not values.any() and abs(trained.mean) > trained.deviation:
         return "every value is 0"
+    if code := _new_code(encoder, trained, values):
+        return code
     density = trained.density or np.count_nonzero(values) / len(values)
     is_logarithmic = encoder.get("asinh_scale") and not encoder["centre"]
     if density <= 0.5 or is_logarithmic:
@@ -80,6 +83,19 @@ def number_change(encoder: Encoder, trained: Moments, values: np.ndarray) -> str
         return None
     least, most = _quartile_spread(values) / trained.deviation, values.std() / trained.deviation
     return _ratio_change("its spread is", least, most, len(values))
+
+
+def _new_code(encoder: Encoder, trained: Moments, values: np.ndarray) -> str | None:
+    """Find a far value such as -999, on more rows than the training graph's deviation allows."""
+    far = values[np.abs(values - trained.mean) > _MOST_DEVIATIONS * trained.deviation]
+    distinct, counts = np.unique(far, return_counts=True)
+    if counts.max(initial=0) < _FEWEST_ROWS:
+        return None
+    value, share = distinct[counts.argmax()], counts.max() / len(values)
+    codes = CODES[np.isclose(CODES, _decoded(encoder, value), rtol=1e-5)]
+    if not len(codes) or np.sqrt(share) * abs(value - trained.mean) < 2 * trained.deviation:
+        return None
+    return f"{share:.0%} of its values are {codes[0]:.0f}, which may stand for a blank"
 
 
 def _size_change(

@@ -178,3 +178,12 @@ def test_a_small_graph_is_not_refused_by_chance(model, size):
     edges = edges[:size].assign(source=IDS[:size], target=0)
     nodes = nodes[:size].assign(plan="Team", refunds=0.0, balance=nodes["balance"].where(IDS > 1))
     assert satg_scale.predict(model, edges=edges, nodes=nodes).metrics["nodes"] == size
+
+
+@pytest.mark.parametrize("column", ["amount", "logins", "refunds"])
+def test_a_new_code_for_blanks_is_refused(model, column):
+    edges, nodes = graph()
+    coded = nodes.assign(**{column: nodes[column].where(IDS % 5 > 0, -999)})
+    assert "20% of its values are -999" in refused(model, edges=edges, nodes=coded)
+    blank = nodes.assign(**{column: nodes[column].where(IDS % 5 > 0)})
+    assert len(satg_scale.predict(model, edges=edges, nodes=blank).predictions) == 600

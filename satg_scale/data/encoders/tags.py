@@ -7,17 +7,31 @@ import pyarrow.compute as pc
 from satg_scale.data.encoders.cells import CellParser
 
 SEPARATORS = "|;,"  # The first that a column holds is its separator.
-_BETWEEN_QUOTES = r"""['"]\s+['"]"""  # NumPy prints an array without commas.
+_SET_OR_TUPLE = r"""^(?:\{(.*)\}|\((['"\d].*?),?\)|(?:set)?\(\))$"""
+_ALL_QUOTED = r"""^(?:(?:'[^']*'|"[^"]*")[\s,]*)+$"""
+_BETWEEN_QUOTES = r"""['"][\s,]+['"]"""  # NumPy prints an array without commas.
+_CUT = "\x1f"
 _LONGEST_TAG = 4  # words, on average. Longer pieces are the clauses of a text.
 
 
-def split_tags(cells: pa.Array, separator: str) -> tuple[np.ndarray, pa.Array]:
+def split_tags(cells: pa.Array, separators: str) -> tuple[np.ndarray, pa.Array]:
     """Return how many tags each cell has, and all of them, without quotes or a trailing ".0"."""
     if pa.types.is_string(cells.type):
-        cells = pc.split_pattern(pc.utf8_trim(cells, "[]"), separator)
+        cells = _cut(cells, separators)
     tags = pc.utf8_trim(cells.flatten().cast(pa.string()), " '\"")
     counts = pc.list_value_length(cells).fill_null(0).to_numpy()
     return counts, pc.replace_substring_regex(tags, r"^(-?\d+)\.0+$", r"\1")
+
+
+def _cut(texts: pa.Array, separators: str) -> pa.Array:
+    """Cut texts into lists. Where each value is quoted, a separator within one is kept."""
+    inside = pc.utf8_trim(pc.replace_substring_regex(texts, _SET_OR_TUPLE, r"\1\2"), "[]")
+    marked = pc.if_else(
+        pc.match_substring_regex(inside, _ALL_QUOTED),
+        pc.replace_substring_regex(inside, _BETWEEN_QUOTES, _CUT),
+        pc.replace_substring_regex(inside, f"[{separators}]", _CUT),
+    )
+    return pc.split_pattern(marked, _CUT)
 
 
 def tags_in(
@@ -25,9 +39,8 @@ def tags_in(
 ) -> tuple[np.ndarray, pa.Array, np.ndarray]:
     """Return each tag's row, the tags, and a mask of the cells that are missing."""
     if not (pa.types.is_list(chunk.type) and not pa.types.is_nested(chunk.type.value_type)):
-        between = f"[{separators}]|{_BETWEEN_QUOTES}"
-        chunk = pc.replace_substring_regex(parser.text(chunk), between, separators[0])
-    counts, tags = split_tags(chunk, separators[0])
+        chunk = parser.text(chunk)
+    counts, tags = split_tags(chunk, separators)
     missing = chunk.is_null().to_numpy(zero_copy_only=False)
     return np.arange(len(chunk)).repeat(counts), parser.text(tags), missing
 

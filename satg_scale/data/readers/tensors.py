@@ -32,10 +32,12 @@ def convert(value: Any) -> Any:
 
 def as_labels(value: Any) -> Any:
     """Convert a list to objects, or a NaN among text would become "nan"."""
+    _check_row_order(value, "labels")
     return convert(np.array(value, object) if isinstance(value, list | tuple) else value)
 
 
 def as_features(value: Any) -> Any:
+    _check_row_order(value, "features")
     features = convert(value)
     return features.reshape(-1, 1) if len(shape_of(features)) == 1 else features
 
@@ -47,6 +49,18 @@ def shape_of(value: Any) -> tuple[int, ...]:
     if hasattr(value, "sparse_sizes"):
         return tuple(value.sparse_sizes())
     return tuple(getattr(value, "shape", ()))
+
+
+def _check_row_order(value: Any, name: str) -> None:
+    """Refuse a pandas object whose index numbers the nodes otherwise than its rows do."""
+    if not hasattr(value, "sort_index") or value.index.is_monotonic_increasing:
+        return
+    if value.index.dtype.kind in "iu" and value.index.max() < len(value):
+        raise InputError(
+            f"The index of the {name} numbers the rows in another order than they are in. If it "
+            f"holds the nodes' numbers, pass {name}.sort_index(). If the first row is node 0, "
+            f"pass {name}.to_numpy()."
+        )
 
 
 def _from_tensor(tensor: Any) -> Any:

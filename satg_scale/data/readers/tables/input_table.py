@@ -18,6 +18,7 @@ import xxhash
 from satg_scale.data.duck import DuckDB, literal, open_duckdb, pattern
 from satg_scale.data.inputs import absolute, fingerprint_files, reading, size_of, unpacked
 from satg_scale.data.readers.tables import formats, text
+from satg_scale.data.readers.tables.frames import as_table, without_half_floats
 from satg_scale.data.readers.tables.names import Expected
 from satg_scale.data.readers.tables.parts import expand, partitions
 from satg_scale.data.readers.tables.shapes import ONE_A_ROW
@@ -48,9 +49,7 @@ class InputTable:
         if places and all(isinstance(place, str | os.PathLike) for place in places):
             return cls(role, [absolute(place) for place in places])
         try:
-            if hasattr(given, "reset_index"):  # pandas: a named index is a column, another is not
-                given = given.reset_index(drop=not any(given.index.names)).rename(columns=str)
-            return cls(role, arrow=pa.table(given))
+            return cls(role, arrow=as_table(given))
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"The {role.rstrip(digits)} cannot be read as a table ({error}). Give a path, a "
@@ -155,7 +154,7 @@ class InputTable:
             raise InputError(
                 f"The parts of {self.name} disagree ({error}). Give each column one type."
             ) from error
-        db.connection.register(f"{self.role}_arrow", table)
+        db.connection.register(f"{self.role}_arrow", without_half_floats(table))
         return self._typed(db, f"{self.role}_arrow", table.schema, set())
 
     def _keys_above(self) -> set[str]:
