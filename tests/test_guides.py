@@ -61,9 +61,8 @@ def test_every_setting_is_documented():
         (ROOT / "docs" / name).read_text()
         for name in ("settings.md", "own-data.md", "relations.md", "time.md")
     )
-    assert not [
-        n for n in FIELDS if f"`{n}`" not in manual and f"--{n.replace('_', '-')}" not in manual
-    ]
+    for name in FIELDS:
+        assert re.search(f"`{name}`|--(no-)?{name.replace('_', '-')}", manual), name
 
 
 def test_the_ogbn_products_settings_run_on_a_small_likeness(tmp_path):

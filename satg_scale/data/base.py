@@ -99,7 +99,7 @@ class Metadata:
     link_split_pairs: int = 0  # the links and negatives that it lists
     unlisted_types: list[str | None] = field(default_factory=list)  # see DataTable.listed
     # Where a saved schema was followed: "node" or "edge", and the name, of each column of blanks.
-    blank_columns: list[list[str]] = field(default_factory=list)
+    blank_columns: dict[str, float] = field(default_factory=dict)
 
     @property
     def timed(self) -> bool:

@@ -24,7 +24,7 @@ from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed, shown
 from satg_scale.errors import InputError
 
-_FIRST_CELLS = 16  # These nearly always show that a column is not blank.
+_FIRST_CELLS = 256  # A column is counted only if half of these are blank.
 
 
 @dataclass(frozen=True)
@@ -106,27 +106,25 @@ def encode_nodes(
     return NodeFeatures(table, [_of_type(each, table) for each in encoders], sorter.read, texts)
 
 
-def blank_columns(database: Database) -> list[list[str]]:
-    """Return "node" or "edge", and the name, of each column that has rows but no value."""
-    found = []
+def blank_columns(database: Database) -> dict[str, float]:
+    """Return the share of blank cells in columns that have many, by "node NAME" or "edge NAME"."""
+    found = {}
     for table in database.tables:
         kind = "edge" if table.references else "node"
         is_qualified = len(database.edge_tables) > 1 if table.references else database.typed
         prefix = f"{table.name}." if is_qualified else ""
         for column in table.having("feature"):
-            if table.rows and _is_blank(ColumnReader(table), column):
-                found.append([kind, prefix + column.name])
+            if table.rows and (blanks := _count_blanks(ColumnReader(table), column)):
+                found[f"{kind} {prefix}{column.name}"] = blanks / table.rows
     return found
 
 
-def _is_blank(reader: ColumnReader, column: DataColumn) -> bool:
-    for chunk in reader.chunks(column):
-        for cells in (chunk[:_FIRST_CELLS], chunk):
-            if not pa.types.is_nested(cells.type):
-                cells = reader.parser.text(cells)
-            if cells.null_count < len(cells):
-                return False
-    return True
+def _count_blanks(reader: ColumnReader, column: DataColumn) -> int:
+    def blanks(cells: pa.Array) -> int:
+        return (cells if pa.types.is_nested(cells.type) else reader.parser.text(cells)).null_count
+
+    first = next(iter(reader.chunks(column)))[:_FIRST_CELLS]
+    return sum(map(blanks, reader.chunks(column))) if 2 * blanks(first) > len(first) else 0
 
 
 def _of_matrix(table: DataTable, saved: list[Encoder] | None) -> NodeFeatures:

@@ -10,7 +10,6 @@ from satg_scale.data.base import Period
 from satg_scale.data.database import SOURCE, TARGET, TIME, Database, DataTable
 from satg_scale.data.source import wants_latest_links
 from satg_scale.data.summary import Summary
-from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Settings
 
 FRACTIONS = "0.7,0.1,0.2"  # These shares of the links train, validate and test by default.
@@ -76,6 +75,8 @@ def _predicted_tables(database: Database, link_type: str | None) -> list[DataTab
 
 def _sample_times(tables: list[DataTable]) -> np.ndarray:
     """Return the times of some pairs' edges. The order of the rows plays no part."""
+    from satg_scale.kernels.hashing import draws  # Numba is slow to import.
+
     one_in = max(sum(table.rows for table in tables) // _SAMPLE, 1)
     parts = [np.empty(0)]
     for table in tables:

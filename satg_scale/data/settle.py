@@ -116,7 +116,7 @@ def _read_by_schema(
         unnamed_times=list(database.unnamed_times),
         texts=text_columns(encoders) or None,
         link_split=database.link_split,
-        blank_columns=blank_columns(database) if saved else [],
+        blank_columns=blank_columns(database) if saved else {},
         link_split_pairs=database.link_split_pairs,
         unlisted_types=[table.name for table in database.node_tables if not table.listed],
     )

@@ -11,6 +11,7 @@ from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Relations
 from satg_scale.models import Head, head_class
+from satg_scale.pipeline.likeness import Likeness, likeness_of
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.settings import Settings
 from satg_scale.store import Checksums, Folder, Table, files, open_stage
@@ -43,6 +44,7 @@ class Recipe:
     settings: dict[str, Any]  # They are all here, so that new defaults change nothing.
     numbered: bool
     graph: str  # This is a fingerprint of the training graph.
+    likeness: Likeness | None  # An inference graph is compared with this.
 
     @classmethod
     def of(cls, prepared: Prepared, task: Any) -> "Recipe":
@@ -63,6 +65,7 @@ class Recipe:
             settings=prepared.settings.of_model(),
             numbered=metadata.numbered,
             graph=files.fingerprint(dataset.graph.digest),
+            likeness=likeness_of(dataset, dataset.statistics),
         )
 
     @property

@@ -22,6 +22,7 @@ _TOTAL_POWER = 0.75  # A sum's spread grows as the root of its mean, and a unit'
 _NEARLY_ALL = 0.9
 _COMMON = 0.2  # A category of this share does not vanish by chance.
 _CHANCE = 1e-6
+_MOST_NEW_BLANKS = 0.5  # The share of blank cells may rise by so much.
 _USUAL_BLANKS = 0.05  # A column that had no blanks may come to have this share.
 
 
@@ -33,12 +34,14 @@ class Moments(NamedTuple):
     density: float | None  # This is the share that is not zero. Edges do not record it.
 
 
-def is_newly_blank(encoder: Encoder, flag: Moments | None, rows: int) -> bool:
-    """Return whether so many blank rows are more than the training graph's blanks explain."""
+def is_newly_blank(encoder: Encoder, flag: Moments | None, blank: float, rows: int) -> bool:
+    """Return whether the training graph's blanks cannot explain this share of so many rows."""
     share = _USUAL_BLANKS
     if encoder["missing_flag"]:
         share = max(flag.mean if flag else 0.5, share)
-    return share < _NEARLY_ALL and share**rows < _CHANCE
+    if blank < 1 and blank - share < _MOST_NEW_BLANKS:
+        return False
+    return share < _NEARLY_ALL and share ** (blank * rows) < _CHANCE
 
 
 def category_change(

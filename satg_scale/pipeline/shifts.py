@@ -72,11 +72,13 @@ def rows_within(table: Table, chunk: int, rows: slice) -> slice:
     return slice(max(rows.start - start, 0), rows.stop - start)
 
 
-def _change(column: _Column, blank_columns: list[list[str]]) -> str | None:
+def _change(column: _Column, blank_columns: dict[str, float]) -> str | None:
     encoder, kind = column.encoder, column.encoder["type"]
-    if [column.kind, column.name] in blank_columns:
-        newly = is_newly_blank(encoder, column.trained[-1], len(column.values))
-        return "it has no value at all" if newly else None
+    blank = blank_columns.get(f"{column.kind} {column.name}", 0)
+    if blank and is_newly_blank(encoder, column.trained[-1], blank, len(column.values)):
+        return "it has no value at all" if blank == 1 else f"{blank:.0%} of its cells are blank"
+    if blank == 1:
+        return None
     if kind in ("category", "tags"):
         return category_change(encoder, column.trained, column.values)
     if kind not in ("number", "list", "matrix"):  # Dates move on, and the rest have no unit.

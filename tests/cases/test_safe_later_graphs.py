@@ -187,3 +187,33 @@ def test_a_new_code_for_blanks_is_refused(model, column):
     assert "20% of its values are -999" in refused(model, edges=edges, nodes=coded)
     blank = nodes.assign(**{column: nodes[column].where(IDS % 5 > 0)})
     assert len(satg_scale.predict(model, edges=edges, nodes=blank).predictions) == 600
+
+
+def test_nodes_that_were_numbered_anew_are_refused(model):
+    edges, nodes = renamed(*graph(), dict(enumerate(np.random.default_rng(0).permutation(600))))
+    with pytest.raises(InputError, match=r"numbered anew.*--new-ids.*--match-ids"):
+        satg_scale.predict(model, edges=edges, nodes=nodes)
+    assert satg_scale.predict(model, edges=edges, nodes=nodes, new_ids=True).metrics["new_nodes"]
+    satg_scale.predict(model, edges=edges, nodes=nodes, match_ids=True)
+
+
+def test_nodes_may_keep_their_numbers_while_half_of_their_columns_change(model):
+    (edges, nodes), changing = graph(), ["x", "amount", "logins", "refunds"]
+    nodes[changing] = graph(seed=5)[1][changing]
+    assert satg_scale.predict(model, edges=edges, nodes=nodes).metrics["new_nodes"] == 0
+
+
+def test_only_the_new_edges_are_refused(model):
+    edges, nodes = graph()
+    with pytest.raises(InputError, match=r"whole graph.*--accept-shift edges"):
+        satg_scale.predict(model, edges=edges[-200:], nodes=nodes)
+    satg_scale.predict(model, edges=edges[-200:], nodes=nodes, accept_shift="edges")
+    satg_scale.predict(model, edges=edges[-1200:], nodes=nodes)
+
+
+def test_a_column_that_has_become_mostly_blank_is_refused(model):
+    edges, nodes = graph()
+    with pytest.raises(InputError, match=r"80% of its cells are blank.*--accept-shift amount"):
+        satg_scale.predict(model, edges=edges, nodes=nodes.assign(amount=nodes["amount"][::5]))
+    nodes.loc[::5, "amount"] = np.nan
+    satg_scale.predict(model, edges=edges, nodes=nodes)

@@ -63,8 +63,7 @@ def test_whole_numbers_are_classes_unless_the_task_says_otherwise(form):
     np.testing.assert_array_equal(got.values[:, 0], COUNTS)
 
     before = fingerprints(**given)
-    assert fingerprints(**given, task="link") == before
-    for task in ("classify", "regress", "multilabel"):
+    for task in ("classify", "regress", "multilabel", "link"):
         assert changed(before, fingerprints(**given, task=task)) == {"labels"}
 
 

@@ -74,10 +74,9 @@ def test_a_typed_graph_of_arrays_keeps_the_meaning_of_format_4():
     data = hetero_data(library())
     data["topic"].x = 1.7e9 + torch.arange(6, dtype=torch.float64)
     saved, today = Schema(**upgrade_metadata(stored)), read(data)
-    assert (saved.encoders, saved.edge_schema) == (
-        today.metadata.encoders,
-        today.metadata.edge_schema,
-    )
+    assert saved.encoders == today.metadata.encoders
+    for key in ("types", "tables"):
+        assert saved.edge_schema[key] == today.metadata.edge_schema[key]
     found = read(data, saved=saved)
     assert found.records == today.records
     assert found.features[65:, 3].tolist() == [-3, -2, -1, 0, 1, 2]

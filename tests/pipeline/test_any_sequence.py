@@ -89,6 +89,9 @@ SAMPLES = {
     "label_time_column": "count",
     "label_delay": "1",
     "static": True,
+    "keep_column": ["x"],
+    "quotes": False,
+    "bipartite": "no",
     "snapshots": 3,
     "task": "multilabel",
     "reasons": 2,
@@ -102,7 +105,8 @@ SAMPLES = {
     "search": True,
 }
 # These need others beside them, or a model, and their own tasks' tests change them in one folder.
-APART = {"pairs", "top", "link_type", "clusters", "text_model"}
+APART = {"pairs", "top", "link_type", "clusters", "text_model", "positive_class"}
+APART |= {"accept_shift", "new_ids"}
 NEEDS = {"as_of": {"time_column"}, "prune_tokens": {"panel"}}
 TIMED = {"time_column", "label_time_column", "label_delay", "static"}
 NEEDS |= dict.fromkeys(("label_time_column", "label_delay", "snapshots"), TIMED)

@@ -105,5 +105,9 @@ def test_a_large_graph_is_planned_from_a_sample_much_as_from_all_of_it(monkeypat
 
 def test_a_sampled_plan_counts_classes_that_become_numbers(monkeypatch):
     monkeypatch.setattr("satg_scale.pipeline.plan._READ_EDGES", 0)
-    (labelled,) = satg_scale.plan("demo", task="multilabel")["classes"]
+    matrix, features, labels = communities(100)
+    (labelled,) = satg_scale.plan(matrix, features=features, labels=labels, task="regress")[
+        "classes"
+    ]
     assert labelled["train"] > labelled["valid"] > 0
+    assert len(satg_scale.plan("demo", task="multilabel")["classes"]) > 1

@@ -34,7 +34,7 @@ _WEIGHT_NAMES = {
 
 def upgrade_model(record: dict[str, Any]) -> dict[str, Any]:
     recipe: dict[str, Any] = {"task": "classify", "labelled_type": None, "other_relations": []}
-    recipe["key_columns"] = None
+    recipe |= {"key_columns": None, "likeness": None}
     recipe |= upgrade_metadata(record["recipe"])
     recipe["settings"] = _OMITTED_SETTINGS | recipe["settings"]
     owner = record.get("architecture") or record.get("trees")

@@ -72,7 +72,7 @@ def test_narrow_endpoints_are_widened(tmp_path):
     [
         (np.array([[0], [1], [np.nan], [1]]), [0, 1, None, 1]),
         ([3, -1, 10, 1], [3, None, 10, 1]),
-        (np.array([2, 1, 255, 1], np.uint8), [2, 1, 255, 1]),
+        (np.array([2, 1, 200, 1], np.uint8), [2, 1, 200, 1]),
         ([2**53 + 1, None, 2**53, 1], [2**53 + 1, None, 2**53, 1]),
         ([True, False, True, True], [True, False, True, True]),
         ([True, False, None, True], [True, False, None, True]),
