@@ -11,6 +11,8 @@ from satg_scale.data.times import BY_TIME
 from satg_scale.settings import Settings
 from satg_scale.store import files
 
+LABEL_TASKS = ("classify", "regress", "multilabel")  # The others take labels as they come.
+
 
 def wants_latest_links(settings: Settings) -> bool:
     """Return whether the latest links are to be held out, provided that edges have times."""
@@ -43,8 +45,9 @@ class DatabaseSource(Source):
         found = [self.contents(part), tables.bipartite, self.saved and vars(self.saved)]
         if part == "edges" and self.dated and wants_latest_links(self.settings):
             found.append([train.split, train.link_type])  # they decide which edges are fitted on
-        if part == "labels":  # These also decide which questions the source raises.
-            found.append([train.task, tables.static, tables.missing_value, tables.keep_class])
+        if part == "labels":
+            task = train.task if train.task in LABEL_TASKS else None
+            found.append([task, tables.static, tables.missing_value, tables.keep_class])
         return files.fingerprint(found)
 
     def open(self, scratch: Path, memory: int) -> GraphStreams:

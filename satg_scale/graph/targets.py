@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from satg_scale.data.source import LABEL_TASKS
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 
-_LABEL_TASKS = ("classify", "regress", "multilabel")  # The others take labels as they come.
 TARGETS = "targets"
 
 
 def for_task(workspace: Workspace, dataset: Dataset, task: str) -> Dataset:
-    if task not in _LABEL_TASKS or task == dataset.task or not dataset.classes:
+    if task not in LABEL_TASKS or task == dataset.task or not dataset.classes:
         return dataset
     if dataset.task != "classify":
         raise InputError(

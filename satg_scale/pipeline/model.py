@@ -65,7 +65,7 @@ class Recipe:
             settings=prepared.settings.of_model(),
             numbered=metadata.numbered,
             graph=files.fingerprint(dataset.graph.digest),
-            likeness=likeness_of(dataset, dataset.statistics),
+            likeness=likeness_of(dataset),
         )
 
     @property

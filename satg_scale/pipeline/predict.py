@@ -16,7 +16,7 @@ from satg_scale.graph import Dataset, VisibleLabels
 from satg_scale.pipeline.command import command
 from satg_scale.pipeline.examples import Inference
 from satg_scale.pipeline.kinds import choose_source, kind_of
-from satg_scale.pipeline.likeness import check_degrees, check_numbering, likeness_of
+from satg_scale.pipeline.likeness import check_degrees, check_numbering
 from satg_scale.pipeline.model import RECORD, Model, Recipe, open_model
 from satg_scale.pipeline.predictions import check_replaceable, write_predictions
 from satg_scale.pipeline.saved_nodes import SavedNodes
@@ -92,13 +92,9 @@ def inference_graph(
             accepted = settings.tables.accept_shift
             shifts = check_columns(recipe, dataset, saved.new, accepted, summary)
             if recipe.likeness and not (metadata.timed or "edges" in accepted):
-                degrees = dataset.graph.degree.load()[saved.new.load() == 0]
-                check_degrees(recipe.likeness, degrees, metadata.name, summary)
-            # Columns that have changed their meaning say nothing of the ids.
-            is_settled = match_ids or new_ids or accepted or summary.questions
-            if recipe.likeness and model.uses_ids and not is_settled:
-                now = likeness_of(dataset, recipe.statistics)
-                check_numbering(recipe.likeness, now, metadata.name, summary)
+                check_degrees(recipe.likeness, dataset, saved.new, summary)
+            if recipe.likeness and model.uses_ids and not (match_ids or new_ids):
+                check_numbering(recipe.likeness, dataset, summary)
         labels, warnings = kind.visible_labels(
             workspace, model, dataset, saved, graph.labels, job.settings
         )

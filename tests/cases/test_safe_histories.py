@@ -112,12 +112,18 @@ def test_a_file_of_tables_is_told_to_name_each_tables_time_there():
     assert 'time_column = "day" under [edges.rated]' in refusal(source, task="link")
 
 
-def test_a_path_that_spells_out_each_held_out_link_is_reported():
+def test_a_path_that_spells_out_each_held_out_link_is_refused():
     rows = ratings().assign(order=range(240))
     pairs = {"bought": ["user", "item"], "placed": ["user", "order"], "holds": ["order", "item"]}
     edges = {
         name: {"file": rows[[a, b]], "source": a, "target": b} for name, (a, b) in pairs.items()
     }
     source = {"nodes": {name: {} for name in rows}, "edges": edges}
-    result = satg_scale.run(source, task="link", link_type="bought", engine="local", epochs=1)
+    links = {"task": "link", "link_type": "bought"}
+    assert "path through a third node" in refusal(source, **links)
+    del edges["holds"]
+    assert satg_scale.plan(source, **links)["task"] == "link"
+
+    edges["holds"] = {"file": rows[["order", "item"]], "source": "order", "target": "item"}
+    result = satg_scale.run(source, **links, split="0.7,0.1,0.2", epochs=1)
     assert "path through a third node" in "".join(result.metrics["warnings"])

@@ -190,7 +190,8 @@ def test_a_new_code_for_blanks_is_refused(model, column):
 
 
 def test_nodes_that_were_numbered_anew_are_refused(model):
-    edges, nodes = renamed(*graph(), dict(enumerate(np.random.default_rng(0).permutation(600))))
+    given = renamed(*graph(), dict(enumerate(np.random.default_rng(0).permutation(600))))
+    edges, nodes = given["edges"], given["nodes"].assign(x=graph(5)[1]["x"])
     with pytest.raises(InputError, match=r"numbered anew.*--new-ids.*--match-ids"):
         satg_scale.predict(model, edges=edges, nodes=nodes)
     assert satg_scale.predict(model, edges=edges, nodes=nodes, new_ids=True).metrics["new_nodes"]

@@ -63,7 +63,8 @@ def test_whole_numbers_are_classes_unless_the_task_says_otherwise(form):
     np.testing.assert_array_equal(got.values[:, 0], COUNTS)
 
     before = fingerprints(**given)
-    for task in ("classify", "regress", "multilabel", "link"):
+    assert fingerprints(**given, task="link") == before
+    for task in ("classify", "regress", "multilabel"):
         assert changed(before, fingerprints(**given, task=task)) == {"labels"}
 
 

@@ -1,6 +1,7 @@
 """Examples that are pairs of nodes, some of which a link joins."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from satg_scale.pipeline.examples import Batches, ExampleKind, Experiment, Infer
 from satg_scale.pipeline.links import explanation
 from satg_scale.pipeline.links.costs import link_costs
 from satg_scale.pipeline.links.experiment import LinkExperiment
+from satg_scale.pipeline.links.paths import SPELLED_OUT, are_spelled_out
 from satg_scale.pipeline.links.question import Question
 from satg_scale.pipeline.links.scoring import PairScorer
 from satg_scale.pipeline.model import Model
@@ -77,6 +79,16 @@ class Pairs(ExampleKind):
         links = Links.of(dataset.metadata, settings)
         holdout = choose_holdout(workspace, dataset, links, settings)
         schema, period = dataset.metadata.edge_schema, dataset.metadata.period
+        if (
+            holdout.kind == "random"
+            and settings.train.split is None
+            and dataset.metadata.node_types
+        ):
+            test = split_views(workspace, dataset, links, holdout)[-1]
+            if workspace.engine.map([partial(are_spelled_out, test, links)])[0]:
+                raise InputError(
+                    f"{SPELLED_OUT} If those paths come before the links, pass --split {FRACTIONS}."
+                )
         if holdout.kind != "time" or not (schema and period):
             return
         views = split_views(workspace, dataset, links, holdout)

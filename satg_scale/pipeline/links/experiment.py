@@ -1,7 +1,7 @@
 """One seed's split of the links: the views that hide them, and the pairs that train and test."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from satg_scale.data.readers.ogbl import read_test_set, split_fingerprint
@@ -20,6 +20,7 @@ from satg_scale.models.values import mean_values, row_targets
 from satg_scale.pipeline.examples import Evaluation, Experiment
 from satg_scale.pipeline.links.evaluation import SplitResult, evaluate_split, lift_of_repeats
 from satg_scale.pipeline.links.packing import pack_pairs
+from satg_scale.pipeline.links.paths import SPELLED_OUT, are_spelled_out
 from satg_scale.pipeline.links.question import Question, pair_predictions
 from satg_scale.pipeline.links.scoring import PairScorer, pair_sequences
 from satg_scale.pipeline.model import Model
@@ -30,7 +31,6 @@ from satg_scale.tokens.compute import compute_tokens
 from satg_scale.tokens.pairs import BASELINES, PairSequences
 
 _FEW_NEGATIVES = 500
-_ALL_BUT_PERFECT = 0.98  # Counting common neighbours scores so only on a copy of the links.
 
 
 class LinkExperiment(Experiment):
@@ -94,22 +94,14 @@ class LinkExperiment(Experiment):
             "selection": {"metric": self.task.metric},
             "training": sizes,
         }
-        if self._are_links_spelled_out(metrics["baselines"]["common_neighbours"]["test"]):
-            metrics["warnings"].append(
-                "Nearly every held-out link still has a path through a third node, as from a user "
-                "through an order to its item, so these figures are no test. Leave out the tables "
-                "of that path, or give all tables their times and split by time."
-            )
+        if self.holdout.kind == "random" and settings.train.split:  # Otherwise it was refused.
+            check = partial(are_spelled_out, self.view_sequences[-1].view, self.links)
+            if workspace.engine.map([check])[0]:
+                metrics["warnings"].append(SPELLED_OUT)
         if trees:
             sizes = {"train_pairs": grown["train_nodes"], "values": len(trees.columns)}
             metrics["trees"] = sizes | others[0]
         return Evaluation(predictions, metrics)
-
-    def _are_links_spelled_out(self, of_common_neighbours: dict[str, Any]) -> bool:
-        """Two types of node have common neighbours only through other tables."""
-        source, target = self.links.types
-        is_found = of_common_neighbours.get("roc_auc", 0) > _ALL_BUT_PERFECT
-        return is_found and source != target and self.holdout.kind == "random"
 
     def _period_starts(self) -> list[str] | None:
         """Return when validation and test begin, in a split by time."""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 from satg_scale.data.duck import literal
-from satg_scale.data.link_periods import questions_of_links
 from satg_scale.data.readers.tables.edges import EdgeColumns
 from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.label_columns import LabelColumns
@@ -54,27 +53,27 @@ def ask_about_times(
 ) -> None:
     """Ask about the labels' unnamed times, and ask the questions `of_edges` if examples have times.
 
-    Links have those of their edges. Labels without any say nothing of a future.
+    Labels without any say nothing of a future. For links, `settle` asks the questions `of_edges`.
     """
     edges_have_times = bool(of_edges) or any(each.time for each in edges)
-    questions: list[str] = []
-    if settings.train.task == "link":
-        questions += questions_of_links(of_edges, settings)
-        if wants_latest_links(settings):
-            questions += _questions_of_totals(edges)
-    elif not (labels and labels.columns):
+    if wants_latest_links(settings):
+        for question in _questions_of_totals(edges):
+            summary.ask(question)
+    if not (labels and labels.columns):
         return
-    elif labels.time:
-        questions += [*of_edges, *_questions_of_totals(edges)]
+    trains_on_labels = settings.train.task not in ("link", "cluster")
+    questions = []
+    if labels.time:
+        questions = [*of_edges, *_questions_of_totals(edges)]
     elif of_labels := _unnamed_label_time(labels, edges_have_times):
-        questions += [of_labels, *of_edges]
-    elif edges_have_times:
+        questions = [of_labels, *of_edges]
+    elif edges_have_times and trains_on_labels:
         summary.note(
             "The edges have times and the labels have none, so each label sees every edge. For a "
             "forecast, date the labels and pass --label-time-column"
         )
-    # A store that was made for clusters may later be trained on its labels.
-    ask = summary.ask_before_training if settings.train.task == "cluster" else summary.ask
+    # A store that was made for another task may later be trained on its labels.
+    ask = summary.ask if trains_on_labels else summary.ask_before_training
     for question in questions:
         ask(question)
 
