@@ -14,8 +14,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 import pyarrow as pa
 
+from satg_scale.data.edges.records import EdgeSchema
 from satg_scale.data.encoders.text_model import TextColumn
-from satg_scale.data.records import EdgeSchema
 
 Part = Literal["edges", "features", "labels"]
 Pairs = Iterator[tuple[np.ndarray, np.ndarray]]  # batches of sources and targets

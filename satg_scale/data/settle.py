@@ -6,24 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from satg_scale.data import streams, times
-from satg_scale.data.backtest import check_backtest
+from satg_scale.data import streams
 from satg_scale.data.base import MAX_FEATURES, GraphStreams, Labels, Metadata, Schema
 from satg_scale.data.database import NODE, Database
-from satg_scale.data.edge_records import edge_streams
-from satg_scale.data.edge_schema import check_edges, fit_edge_schema
+from satg_scale.data.edges.encode import edge_streams
+from satg_scale.data.edges.schema import check_edges, fit_edge_schema
+from satg_scale.data.edges.unseen_types import check_types
 from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.data.encoders.text import check_model_used, text_columns
 from satg_scale.data.features import NodeFeatures, blank_columns, check_matrices, encode_nodes
-from satg_scale.data.labels import settle_labels
-from satg_scale.data.leaks import leak_questions
-from satg_scale.data.link_periods import link_period, questions_of_links, splits_links_by_time
-from satg_scale.data.placement import Placement
+from satg_scale.data.labels.leaks import leak_questions
+from satg_scale.data.labels.placement import Placement
+from satg_scale.data.labels.read import settle_labels
+from satg_scale.data.labels.splits import placeholder_questions, read_split
 from satg_scale.data.seen_nodes import training_parts
-from satg_scale.data.splits import placeholder_questions, read_split
 from satg_scale.data.summary import Summary
+from satg_scale.data.temporal import times
+from satg_scale.data.temporal.backtest import check_backtest
+from satg_scale.data.temporal.link_periods import (
+    link_period,
+    questions_of_links,
+    splits_links_by_time,
+)
 from satg_scale.data.training_questions import open_questions
-from satg_scale.data.unseen_types import check_types
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from satg_scale.data.base import GraphStreams, Part, Schema, Source
 from satg_scale.data.database import Database
-from satg_scale.data.times import BY_TIME
+from satg_scale.data.temporal.times import BY_TIME
 from satg_scale.settings import Settings
 from satg_scale.store import files
 

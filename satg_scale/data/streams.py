@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from satg_scale.data.base import BATCH_BYTES, ArrayStream, EdgeStream, Labels, Pairs
 from satg_scale.data.database import SOURCE, TARGET, Batches, BatchStream
+from satg_scale.data.edges.records import Edges, Packing
 from satg_scale.data.readers.checks import rows_within
-from satg_scale.data.records import Edges, Packing
 
 
 def chained(streams: Sequence[Callable[[], Iterator[Any]]]) -> Iterator[Any]:

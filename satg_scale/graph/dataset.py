@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import Metadata
-from satg_scale.data.records import Packing
+from satg_scale.data.edges.records import Packing
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation

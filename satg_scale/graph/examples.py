@@ -144,7 +144,7 @@ def check_scored_type(dataset: Dataset, rows: np.ndarray) -> None:
 
 
 def listed_ids(settings: Settings) -> pa.Array:
-    from satg_scale.data.readers.tables.id_list import read_ids
+    from satg_scale.data.readers.tables.nodes.id_list import read_ids
 
     return read_ids(settings.train.score, settings.tables)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data import times
 from satg_scale.data.base import Metadata
 from satg_scale.data.inputs import absolute
-from satg_scale.data.link_periods import FRACTIONS
 from satg_scale.data.readers.ogbl import read_links, read_training_edges
+from satg_scale.data.temporal import times
+from satg_scale.data.temporal.link_periods import FRACTIONS
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset

@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.base import GraphStreams, Metadata, Source
+from satg_scale.data.edges.records import Packing
 from satg_scale.data.inputs import hashing
-from satg_scale.data.records import Packing
 from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
 from satg_scale.graph.dataset import RECORDS, STAGE_TITLES, Dataset
 from satg_scale.graph.edges import merge_edges, scatter_edges

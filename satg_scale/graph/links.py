@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from satg_scale.data.base import Metadata
-from satg_scale.data.records import Edges
+from satg_scale.data.edges.records import Edges
 from satg_scale.errors import InputError
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.relations import Relations

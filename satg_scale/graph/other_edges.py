@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from satg_scale.data.records import spare_type
+from satg_scale.data.edges.records import spare_type
 from satg_scale.engine import Workspace
 from satg_scale.graph.candidates import CandidateWalker, candidate_count
 from satg_scale.graph.links import Links, as_pairs, is_edge, isin_sorted, pair_codes, uniform

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from satg_scale.data.base import GraphStreams
-from satg_scale.data.records import Edges, Packing
+from satg_scale.data.edges.records import Edges, Packing
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.relation import Ragged
 from satg_scale.graph.scatter import scatter, spills, tallies

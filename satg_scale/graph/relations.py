@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import cycle, islice, product
 
 from satg_scale.data.base import Metadata
-from satg_scale.data.records import EdgeSchema, EdgeType
+from satg_scale.data.edges.records import EdgeSchema, EdgeType
 
 Path = tuple[int, ...]  # The relations that a walk follows, from the node outwards.
 _MOST_TWO_STEP_PATHS = 6

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.records import Packing
+from satg_scale.data.edges.records import Packing
 from satg_scale.engine import Cost, Workspace
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.problem_size import ProblemSize

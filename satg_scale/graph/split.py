@@ -6,7 +6,7 @@ import numpy as np
 import xxhash
 
 from satg_scale.data.base import NONE, SPLITS, TEST, TRAIN, UNLABELLED, VALID
-from satg_scale.data.times import BY_TIME
+from satg_scale.data.temporal.times import BY_TIME
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
@@ -151,7 +151,7 @@ def fractions_of(given: str | None) -> tuple[float, ...] | None:
 
 def _from_file(url: str, dataset: Dataset, settings: Settings) -> np.ndarray:
     from satg_scale.data.readers.split_files import read_split_file
-    from satg_scale.data.readers.tables.standalone import read_split_table
+    from satg_scale.data.readers.tables.nodes.standalone import read_split_table
 
     in_folder = (f"{url}/train.csv.gz", f"{url}/split_dict.pt")
     if url.lower().endswith((".npz", ".pt")) or any(map(files.exists, in_folder)):

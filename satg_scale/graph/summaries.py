@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satg_scale.data.records import Edges
+from satg_scale.data.edges.records import Edges
 from satg_scale.graph.relations import Relations
 from satg_scale.kernels.records import edge_statistics, time_ranges
 

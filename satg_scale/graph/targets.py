@@ -45,7 +45,9 @@ def _numbers(classes: list[Any]) -> tuple[list[Any], np.ndarray]:
 
 
 def _tags(classes: list[Any]) -> tuple[list[Any], np.ndarray]:
-    from satg_scale.data.tags import read_tags  # it imports DuckDB, which tasks do without
+    from satg_scale.data.labels.multilabel import (
+        read_tags,  # it imports DuckDB, which tasks do without
+    )
 
     batch = np.arange(len(classes)), pa.array(map(str, classes))
     labels = read_tags(lambda: iter([batch]), len(classes), "The label column")

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data import times
 from satg_scale.data.base import NONE, SPLITS, TEST, TRAIN, VALID, Metadata
+from satg_scale.data.temporal import times
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 from satg_scale.settings import Settings

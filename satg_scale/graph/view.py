@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from satg_scale.data.records import Edges
+from satg_scale.data.edges.records import Edges
 from satg_scale.engine import Budget, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satg_scale.data.base import UNLABELLED, Labels
-from satg_scale.data.times import is_known
+from satg_scale.data.temporal.times import is_known
 from satg_scale.engine import Workspace
 from satg_scale.store import Table, files
 

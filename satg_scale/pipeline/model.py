@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import KeyColumns, Schema
-from satg_scale.data.records import EdgeSchema
+from satg_scale.data.edges.records import EdgeSchema
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Relations

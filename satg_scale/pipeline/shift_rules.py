@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satg_scale.data.encoders.encode import Encoder
-from satg_scale.data.sentinels import CODES
+from satg_scale.data.labels.sentinels import CODES
 from satg_scale.data.wording import shown
 
 _MOST_DEVIATIONS = 6  # A season moves a mean by a few deviations at most.

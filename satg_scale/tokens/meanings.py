@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from satg_scale.data.times import show_length
+from satg_scale.data.temporal.times import show_length
 from satg_scale.graph import Path, Relations
 from satg_scale.graph.summaries import Column, as_age, as_count, profile_columns
 from satg_scale.settings import Settings

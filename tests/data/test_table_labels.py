@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from satg_scale.data.base import NONE, TEST, TRAIN, VALID
-from satg_scale.data.readers.tables.standalone import read_split_table
+from satg_scale.data.readers.tables.nodes.standalone import read_split_table
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions
 

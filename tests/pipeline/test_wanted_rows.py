@@ -12,7 +12,7 @@ from stores import finished_files, rewritten
 
 import satg_scale
 from satg_scale import InputError, open_tokens
-from satg_scale.data.readers.tables.id_list import read_ids
+from satg_scale.data.readers.tables.nodes.id_list import read_ids
 from satg_scale.settings import TableOptions
 from satg_scale.store.verify import verify
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from satg_scale.data.base import MAX_FEATURES
 from satg_scale.data.duck import literal
-from satg_scale.data.iso_times import iso_time
+from satg_scale.data.temporal.iso_times import iso_time
 from satg_scale.data.wording import shown
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions

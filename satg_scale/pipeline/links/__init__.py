@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.link_periods import FRACTIONS, questions_of_links
 from satg_scale.data.summary import Summary
-from satg_scale.data.times import show_time
+from satg_scale.data.temporal.link_periods import FRACTIONS, questions_of_links
+from satg_scale.data.temporal.times import show_time
 from satg_scale.engine import Cost, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize

@@ -5,7 +5,7 @@ from functools import reduce
 
 from satg_scale.data.inputs import absolute
 from satg_scale.data.readers.ogbl import read_links
-from satg_scale.data.times import BY_TIME
+from satg_scale.data.temporal.times import BY_TIME
 from satg_scale.engine import Cost
 from satg_scale.graph import ProblemSize
 from satg_scale.graph.candidates import candidate_count

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from satg_scale.data.readers.ogbl import read_test_set, split_fingerprint
-from satg_scale.data.times import show_time
+from satg_scale.data.temporal.times import show_time
 from satg_scale.engine import Workspace
 from satg_scale.graph import View
 from satg_scale.graph.holdout import choose_holdout, keep_training_edges

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from satg_scale.data.readers.tables.ends import SavedEnds
-from satg_scale.data.readers.tables.pair_list import read_pairs
+from satg_scale.data.readers.tables.edges.ends import SavedEnds
+from satg_scale.data.readers.tables.edges.pair_list import read_pairs
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, Ids, View

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import NONE, SPLITS, TEST, VALID
-from satg_scale.data.times import show_length, show_time
+from satg_scale.data.temporal.times import show_length, show_time
 from satg_scale.engine import Workspace
 from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Split

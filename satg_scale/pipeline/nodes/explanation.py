@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.base import UNLABELLED
-from satg_scale.data.times import parse_time
+from satg_scale.data.temporal.times import parse_time
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, Relation
 from satg_scale.graph.examples import check_scored_type

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.records import label_delay
+from satg_scale.data.edges.records import label_delay
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, Examples, LabelHistory, VisibleLabels
 from satg_scale.graph.timeline import snapshot_cutoffs

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.records import EdgeSchema, label_delay
-from satg_scale.data.times import is_far, is_known, show_time
+from satg_scale.data.edges.records import EdgeSchema, label_delay
+from satg_scale.data.temporal.times import is_far, is_known, show_time
 from satg_scale.engine import Budget, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, LabelHistory, VisibleLabels
@@ -66,7 +66,7 @@ def _reorder(
 def _read_new(
     model: Model, dataset: Dataset, table: Any, settings: Settings
 ) -> tuple[LabelHistory, list[str]]:
-    from satg_scale.data.readers.tables.standalone import (
+    from satg_scale.data.readers.tables.nodes.standalone import (
         read_new_labels,  # DuckDB is slow to import.
     )
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from satg_scale.data.records import Packing
+from satg_scale.data.edges.records import Packing
 from satg_scale.engine import Cost, Stage
 from satg_scale.graph import Examples, ProblemSize, Relations
 from satg_scale.graph.records import Records

@@ -7,32 +7,32 @@ from pathlib import Path
 from satg_scale.data.base import MAX_NODES, KeyColumns, Schema
 from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB
-from satg_scale.data.readers.tables import id_columns
-from satg_scale.data.readers.tables.edges import EdgeColumns
-from satg_scale.data.readers.tables.end_names import are_two_kinds
-from satg_scale.data.readers.tables.excluded import check_excluded
-from satg_scale.data.readers.tables.id_columns import IdColumn
-from satg_scale.data.readers.tables.id_faults import (
-    ask_about_false_nodes,
-    ask_about_listed_twins,
-    check_twins,
-    report_added,
-)
-from satg_scale.data.readers.tables.input_table import InputTable
-from satg_scale.data.readers.tables.join import Join, NodeRows, mentioned
-from satg_scale.data.readers.tables.label_columns import LabelColumns, reserved_columns
-from satg_scale.data.readers.tables.node_columns import copy_features
-from satg_scale.data.readers.tables.non_links import (
+from satg_scale.data.readers.tables.edges.bipartite import EndIds, TwoTypes
+from satg_scale.data.readers.tables.edges.columns import EdgeColumns
+from satg_scale.data.readers.tables.edges.end_names import are_two_kinds
+from satg_scale.data.readers.tables.edges.join import Join, NodeRows, mentioned
+from satg_scale.data.readers.tables.edges.non_links import (
     ask_about_non_links,
     ask_about_split_columns,
     may_list_non_links,
     without_zero_weights,
 )
+from satg_scale.data.readers.tables.excluded import check_excluded
+from satg_scale.data.readers.tables.files.input_table import InputTable
+from satg_scale.data.readers.tables.nodes import id_columns
+from satg_scale.data.readers.tables.nodes.id_columns import IdColumn
+from satg_scale.data.readers.tables.nodes.id_faults import (
+    ask_about_false_nodes,
+    ask_about_listed_twins,
+    check_twins,
+    report_added,
+)
+from satg_scale.data.readers.tables.nodes.label_columns import LabelColumns, reserved_columns
+from satg_scale.data.readers.tables.nodes.node_columns import copy_features
+from satg_scale.data.readers.tables.nodes.totals import ask_about_totals
 from satg_scale.data.readers.tables.specs import NodeSpec, TableSpecs
-from satg_scale.data.readers.tables.time_range import cut_edges
-from satg_scale.data.readers.tables.totals import ask_about_totals
-from satg_scale.data.readers.tables.two_types import EndIds, TwoTypes
-from satg_scale.data.readers.tables.unnamed_times import ask_about_times, unnamed_edge_times
+from satg_scale.data.readers.tables.times.cutoff import cut_edges
+from satg_scale.data.readers.tables.times.unnamed import ask_about_times, unnamed_edge_times
 from satg_scale.data.source import wants_latest_links
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from satg_scale.data.database import Database, EstimatedSizes
-from satg_scale.data.readers.tables.id_columns import IdColumn
-from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.files.input_table import InputTable
 from satg_scale.data.readers.tables.loading import Loader
+from satg_scale.data.readers.tables.nodes.id_columns import IdColumn
 from satg_scale.data.readers.tables.specs import TableSpecs
 
 

@@ -8,14 +8,14 @@ from satg_scale.data.base import GraphStreams, Part
 from satg_scale.data.database import Database
 from satg_scale.data.duck import open_duckdb
 from satg_scale.data.encoders.text_model import folder_stamp
-from satg_scale.data.readers.tables import id_columns
-from satg_scale.data.readers.tables.input_table import InputTable
-from satg_scale.data.readers.tables.label_columns import (
+from satg_scale.data.readers.tables.files.input_table import InputTable
+from satg_scale.data.readers.tables.loading import Loader
+from satg_scale.data.readers.tables.names import position
+from satg_scale.data.readers.tables.nodes import id_columns
+from satg_scale.data.readers.tables.nodes.label_columns import (
     is_category,
     reserved_columns,
 )
-from satg_scale.data.readers.tables.loading import Loader
-from satg_scale.data.readers.tables.names import position
 from satg_scale.data.readers.tables.sample import first_rows, load_sample
 from satg_scale.data.readers.tables.specs import TableSpecs
 from satg_scale.data.settle import settle

@@ -10,10 +10,10 @@ from typing import Any
 
 from satg_scale.data.base import Schema
 from satg_scale.data.inputs import absolute, reading
-from satg_scale.data.readers.tables import id_columns
-from satg_scale.data.readers.tables.ends import expected_edges
-from satg_scale.data.readers.tables.input_table import InputTable
+from satg_scale.data.readers.tables.edges.ends import expected_edges
+from satg_scale.data.readers.tables.files.input_table import InputTable
 from satg_scale.data.readers.tables.names import places
+from satg_scale.data.readers.tables.nodes import id_columns
 from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
 from satg_scale.settings import TableOptions

@@ -173,7 +173,7 @@ def test_a_plan_estimates_large_tables_from_their_first_rows(tmp_path, monkeypat
         save = table.to_parquet if suffix == "parquet" else table.to_csv
         packing = {"compression": {"method": "gzip", "compresslevel": 1}} if "gz" in suffix else {}
         save(tmp_path / f"{name}.{suffix}", index=False, **packing)
-    monkeypatch.setattr("satg_scale.data.readers.tables.input_table.HEAD_BYTES", 2**18)
+    monkeypatch.setattr("satg_scale.data.readers.tables.files.input_table.HEAD_BYTES", 2**18)
     given = {"nodes": tmp_path / f"nodes.{suffix}"} if listed else {}
     plan = satg_scale.plan(edges=tmp_path / f"edges.{suffix}", **given)
     assert "Only the first rows" in "".join(plan["notes"]) and not plan["warnings"]

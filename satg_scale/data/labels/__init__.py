@@ -1,0 +1,1 @@
+"""Labels and splits: what they mean, and which example each belongs to."""

@@ -1,0 +1,1 @@
+"""A table of edges: its ends, their types, and joining them to the nodes."""

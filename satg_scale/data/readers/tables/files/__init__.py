@@ -1,0 +1,1 @@
+"""Finding the files of a table, and opening them in DuckDB."""

@@ -1,0 +1,1 @@
+"""Tables of nodes and of labels: their ids, features, labels and splits."""

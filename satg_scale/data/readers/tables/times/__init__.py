@@ -1,0 +1,1 @@
+"""Columns of times: reading them, checking their ranges, and cutting edges off."""

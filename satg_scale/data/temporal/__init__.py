@@ -1,0 +1,1 @@
+"""Times, and the checks that keep the future out of a backtest."""
