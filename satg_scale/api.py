@@ -107,7 +107,8 @@ def predict(
     Returns the counts `nodes` and `new_nodes`, the `shifted_columns` and any `warnings`.
     Without `out`, returns a `Result` that holds those and the predictions.
     """
-    given, chosen = GraphArguments(source, edges, nodes, labels, features), Settings.of(**settings)
+    given = GraphArguments(source, edges, nodes, labels, features)
+    chosen = Settings.of(**settings)
     if out is not None:
         return predicting.predict(model, given, out, chosen, match_ids, Terminal())
     temporary = TemporaryDirectory(prefix="satg-predict-")
@@ -133,7 +134,8 @@ def explain(
 
     Given a graph as for `predict`, the node is one of that graph, and `run` may be a model.
     """
-    given, chosen = GraphArguments(source, edges, nodes, labels, features), Settings.of(**settings)
+    given = GraphArguments(source, edges, nodes, labels, features)
+    chosen = Settings.of(**settings)
     if all(each is None for each in vars(given).values()):
         return explaining.explain(files.absolute(run), str(node), chosen.tables.as_of)
     return explaining.explain_inference(

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 from satg_scale.errors import SatgError
 from satg_scale.settings import TableOptions
 from satg_scale.settings.chosen import FIELDS, GROUPS, SCORING
-from satg_scale.settings.fields import kind_of
+from satg_scale.settings.fields import type_of
 from satg_scale.settings.presets import PRESETS
 
 _SOURCE = (
@@ -132,7 +132,7 @@ def _add_settings(parser: ArgumentParser, names: Collection[str]) -> None:
         for setting in fields(group):
             if setting.name not in names or not (summary := setting.metadata.get("help")):
                 continue
-            kind, options = kind_of(setting), dict[str, Any]()
+            kind, options = type_of(setting), dict[str, Any]()
             if kind is bool:
                 options = {"action": BooleanOptionalAction}
             elif get_origin(kind) is Literal:

@@ -19,7 +19,7 @@ SOURCE, TARGET, NODE = "source", "target", "node"  # references, as rows of anot
 ROW = "row"  # of a node table whose batches are in no order
 ID = "id"  # the node's id as text, for messages; tables of numbered nodes have none
 TIME = "time"  # float64, as in `times`
-DRAW = "draw"  # a hash of an edge's ids and cells, by which edges are sampled
+SAMPLE_HASH = "draw"  # a hash of an edge's ids and cells, by which edges are sampled
 
 Batches = Iterator[pa.RecordBatch]
 BatchStream = Callable[

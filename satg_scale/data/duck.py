@@ -41,7 +41,7 @@ class DuckDB:
     def count(self, rows: str) -> int:
         return self.run(f"SELECT count(*) FROM {rows}")[0][0]
 
-    def sample(self, query: str) -> tuple[int, str]:
+    def count_and_examples(self, query: str) -> tuple[int, str]:
         """Return the number of values that a query gives, and the first few for a message."""
         rows = self.run(f"SELECT count(*), min(v, 3) FROM ({query}) AS t(v)")
         return rows[0][0], ", ".join(map(shown, rows[0][1] or []))

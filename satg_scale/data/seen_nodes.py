@@ -11,7 +11,7 @@ from satg_scale.data.base import UNLABELLED, Labels, Period
 from satg_scale.data.database import SOURCE, TARGET, TIME, Database, DataTable
 
 # A node's part in training. An example has a label; or, where no node has one, an edge.
-IDLE, SEEN, EXAMPLE = range(3)
+UNSEEN, SEEN, EXAMPLE = range(3)
 
 _FEWEST_SEEN = 50  # Fewer nodes are too few to fit on.
 # Up to this share, idle nodes cannot sway a fit. Fitting on them too means that a few new edges or
@@ -34,7 +34,7 @@ def training_parts(
         examples = labelled[rows.start : rows.stop]
         idle = ~(linked | examples)
         if idle.mean() > _FEW_IDLE and np.count_nonzero(~idle) >= _FEWEST_SEEN:
-            parts[idle] = IDLE
+            parts[idle] = UNSEEN
     else:  # Clusters and the negatives of links are drawn from all nodes.
         examples = linked
     parts[examples] = EXAMPLE

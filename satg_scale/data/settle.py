@@ -16,7 +16,7 @@ from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.data.encoders.text import check_model_used, text_columns
 from satg_scale.data.features import NodeFeatures, blank_columns, check_matrices, encode_nodes
 from satg_scale.data.labels.leaks import leak_questions
-from satg_scale.data.labels.placement import Placement
+from satg_scale.data.labels.placement import ExampleIndex
 from satg_scale.data.labels.read import settle_labels
 from satg_scale.data.labels.splits import placeholder_questions, read_split
 from satg_scale.data.seen_nodes import training_parts
@@ -155,7 +155,7 @@ def _labels(database: Database, settings: Settings, summary: Summary) -> Labels 
         labels = settle_labels(database, settings, summary)
     else:
         labels = Labels.none(database.nodes)
-    splits = [read_split(Placement.of(table, database)) for table in database.splits]
+    splits = [read_split(ExampleIndex.of(table, database)) for table in database.splits]
     if database.labels and splits and not database.estimate:
         kept = (*settings.tables.keep_class, *database.labels.options.keep_class)
         for question in placeholder_questions(labels, splits[0], kept):

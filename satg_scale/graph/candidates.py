@@ -28,7 +28,10 @@ def candidate_count(top: int) -> int:
 
 @dataclass(frozen=True)
 class CandidateWalker:
-    """It holds every node's degree, and reads lists as needed. Sources are in ascending order."""
+    """Finds each source's candidate targets by short walks.
+
+    It holds every node's degree, and reads lists as needed. Sources are in ascending order.
+    """
 
     graph: Relation
     memory: int  # The lists that one step follows may take this many bytes.

@@ -47,7 +47,7 @@ def read_source(
     Unless it `embeds`, the features that a text model would make are zeros.
     """
     with hashing(workspace.progress):
-        of: dict[str, str] = {
+        fingerprints: dict[str, str] = {
             part: source.fingerprint(part) for part in ("edges", "features", "labels")
         }
     with ExitStack() as stack:
@@ -65,14 +65,15 @@ def read_source(
                 workspace.stage(name, STAGE_TITLES.get(name, "edge records"), **recipe)
             )
 
-        metadata = _stored_metadata(workspace, of, source.for_links) or opened().metadata
+        metadata = _stored_metadata(workspace, fingerprints, source.for_links) or opened().metadata
         check(metadata)
-        nodes = stage("nodes", **of, texts=metadata.texts, for_links=metadata.for_links)
+        nodes = stage("nodes", **fingerprints, texts=metadata.texts, for_links=metadata.for_links)
         engine = workspace.engine
         if source.in_memory:
             engine = LocalEngine(Resources(workers=engine.workers_per_machine))
         if metadata.node_types and not metadata.numbered:  # Any table can decide a node's type.
-            of = dict.fromkeys(of, files.fingerprint([of, list(metadata.node_types)]))
+            joint = files.fingerprint([fingerprints, list(metadata.node_types)])
+            fingerprints = dict.fromkeys(fingerprints, joint)
         if not nodes.complete:
             workspace.update_index(store=None)
         nodes.facts.update(asdict(metadata))
@@ -80,17 +81,19 @@ def read_source(
         keys = nodes.array("keys", *shape, np.uint64)
 
         with workspace.stage(
-            "labels", STAGE_TITLES["labels"], source=of["labels"], shape=shape
+            "labels", STAGE_TITLES["labels"], source=fingerprints["labels"], shape=shape
         ) as labels:
             if not labels.complete:
                 engine.run(_label_shards(labels, opened(), keys))
                 labels.facts.update(json.loads(labels.folder.read(_CLASSES)))
-        graph = stage("graph", source=of["edges"], shape=shape)
-        embedded = embed_texts(workspace, metadata, opened, of["features"]) if embeds else []
+        graph = stage("graph", source=fingerprints["edges"], shape=shape)
+        embedded = (
+            embed_texts(workspace, metadata, opened, fingerprints["features"]) if embeds else []
+        )
         vectors = [each.vectors.digest for each in embedded]
         features = stage(
             "features",
-            source=of["features"],
+            source=fingerprints["features"],
             shape=shape,
             names=metadata.features,
             encoders=metadata.encoders,  # They depend on which nodes have edges and labels.
@@ -105,7 +108,7 @@ def read_source(
             shards += scatter_edges(graph, opened(), keys)
         records = None
         if directed or metadata.edge_schema:
-            records = stage(RECORDS, source=of["edges"], shape=shape)
+            records = stage(RECORDS, source=fingerprints["edges"], shape=shape)
             if not records.complete:
                 shards += scatter_records(records, opened(), keys)
         if not nodes.complete:

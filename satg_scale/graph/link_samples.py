@@ -48,7 +48,8 @@ def draw_training_set(
     """
     random = np.random.default_rng(seed)
     seen = view.seen_nodes()
-    seen_sources, seen_targets = _among(links.sources, seen), _among(links.targets, seen)
+    seen_sources = _among(links.sources, seen)
+    seen_targets = _among(links.targets, seen)
     sources_needed = count * len(seen_sources) // max(sum(view.targets.entries), 1)
     source_count = np.clip(sources_needed, _FEWEST_SOURCES, _MOST_SOURCES)
     sources = seen_sources[_sample(random, len(seen_sources), source_count)]

@@ -83,7 +83,7 @@ class ProblemSize:
         return self.example_chunks * self.example_rows
 
     @property
-    def share(self) -> float:
+    def example_share(self) -> float:
         """The number of examples for each node."""
         return self.examples / self.nodes
 

@@ -57,7 +57,9 @@ def _per_edge(degree: Table, stem: str) -> Ragged:
 
 @dataclass(frozen=True)
 class Relation:
-    """It lists each node's neighbours in ascending order, without the node itself.
+    """The adjacency of one edge type in one direction, or of the whole graph.
+
+    It lists each node's neighbours in ascending order, without the node itself.
 
     A dataset's `graph` is symmetric and has no repeats. In other relations, repeated edges count.
     """

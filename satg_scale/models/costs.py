@@ -53,7 +53,8 @@ def transformer_cost(problem: ProblemSize, layout: Layout) -> Cost:
 
 def packing_cost(problem: ProblemSize, layout: Layout) -> Cost:
     engine, packed = problem.engine, _packed_bytes(problem, layout)
-    chunk, stored = _chunk_bytes(problem, layout), problem.padded_examples * layout.row_bytes
+    chunk = _chunk_bytes(problem, layout)
+    stored = problem.padded_examples * layout.row_bytes
     return Cost(
         stage="training rows",
         seconds=problem.seconds(3 * stored * _READ_BYTE_NS),
@@ -67,7 +68,8 @@ def packing_cost(problem: ProblemSize, layout: Layout) -> Cost:
 def scoring_cost(problem: ProblemSize, layout: Layout) -> Cost:
     """Estimate scoring every example, with the results and the model that are written."""
     flops, outputs = _flops(problem, layout), _output_bytes(problem)
-    chunk, stored = _chunk_bytes(problem, layout), problem.padded_examples * layout.row_bytes
+    chunk = _chunk_bytes(problem, layout)
+    stored = problem.padded_examples * layout.row_bytes
     encodings = 2 * problem.settings.tokens.pe_dim * problem.rows
     baseline = 0 if problem.inference else 2 * problem.padded_examples * problem.width
     work = problem.examples * flops * _FLOP_NS + baseline * _READ_BYTE_NS
@@ -97,7 +99,8 @@ def trees_cost(problem: ProblemSize, layout: Layout) -> Cost:
     limits = boosting.boosting_limits(train, max(problem.train, 1), outputs, problem.engine.memory)
     trees = min(limits.epochs, _USUAL_TREE_EPOCHS) * boosting.ROUNDS * outputs
     columns = min(_width(layout), boosting.MOST_COLUMNS)
-    train_rows, valid_rows = min(limits.rows, problem.train), min(limits.rows, problem.valid)
+    train_rows = min(limits.rows, problem.train)
+    valid_rows = min(limits.rows, problem.valid)
     saved, scored = train.head == "trees" or train.blend_trees, problem.examples
     if not saved:
         scored = min(scored, 2 * boosting.evaluated_rows(outputs))

@@ -14,7 +14,7 @@ from satg_scale.settings import Settings
 from satg_scale.tasks import Task
 
 MEMBERS = ("transformer", "trees")  # The first stands alone if the others add nothing.
-_PULL = 2.0  # This weighs the squared distance from the prior against the summed loss.
+_L2_PENALTY = 2.0  # This weighs the squared distance from the prior against the summed loss.
 _LEAST_SHARE = 0.05  # A member with less is not worth its time in scoring.
 _VALIDATION_OUTPUTS = 2**20
 
@@ -33,8 +33,8 @@ def fit_weights(
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = task.loss_and_gradient(np.tensordot(weights, precise, 1), targets)
         distance = weights - prior
-        penalty = _PULL * np.square(distance).sum()
-        return loss + penalty, np.tensordot(precise, gradient, 2) + 2 * _PULL * distance
+        penalty = _L2_PENALTY * np.square(distance).sum()
+        return loss + penalty, np.tensordot(precise, gradient, 2) + 2 * _L2_PENALTY * distance
 
     bounds = [(0, None)] * len(prior)
     return minimize(objective, prior, jac=True, bounds=bounds, options={"maxiter": 30}).x
@@ -42,7 +42,10 @@ def fit_weights(
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(Head):
-    """Its outputs are the members' weighted mean. All else is the first member's."""
+    """A head that is made of other heads.
+
+    Its outputs are the members' weighted mean. All else is the first member's.
+    """
 
     kind = "ensemble"
 

@@ -114,7 +114,8 @@ def _standardisation(
     statistics: dict[str, list[float]], columns: np.ndarray, standardised: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the centre and scale that take the tokens' columns to the default scaling."""
-    wanted, applied = scaler_for(statistics, True), scaler_for(statistics, standardised)
+    wanted = scaler_for(statistics, True)
+    applied = scaler_for(statistics, standardised)
     centre = np.subtract(wanted["centre"], applied["centre"]) / applied["scale"]
     scale = np.divide(wanted["scale"], applied["scale"])
     return centre[columns].astype(np.float32), scale[columns].astype(np.float32)

@@ -48,7 +48,7 @@ class Situation:
         return self.settings.chosen.get("preset") == "best"
 
     @property
-    def tunable(self) -> bool:
+    def uses_automatic_defaults(self) -> bool:
         """Whether nodes' labels are learned by our own recipe, and not by the paper's."""
         return self.label_format not in ("link", "cluster") and not self.settings.train.plain_sums
 
@@ -59,22 +59,22 @@ class Situation:
         return bare_edges and self.label_format == "classify"
 
     @property
-    def plain_with_split(self) -> bool:
-        return self.tunable and self.plain and self.rows > 0
+    def is_plain_split(self) -> bool:
+        return self.uses_automatic_defaults and self.plain and self.rows > 0
 
     @property
     def few_labels(self) -> bool:
-        return self.plain_with_split and self.rows <= FEW_LABELS
+        return self.is_plain_split and self.rows <= FEW_LABELS
 
     @property
     def many_labels(self) -> bool:
         """The rates for many labels suit our own shape of network, so that must be left open."""
         reshaped = {"width", "layers"} & set(self.settings.chosen)
-        return self.plain_with_split and self.rows >= MANY_LABELS and not reshaped
+        return self.is_plain_split and self.rows >= MANY_LABELS and not reshaped
 
     @property
     def few_features(self) -> bool:
-        return self.plain_with_split and 0 < self.features <= FEW_COLUMNS
+        return self.is_plain_split and 0 < self.features <= FEW_COLUMNS
 
     @property
     def classes(self) -> int:
@@ -103,7 +103,7 @@ class Rule:
 RULES = (
     Rule(
         "Counts, amounts and degrees act through thresholds, which a transformer is slow to find.",
-        lambda s: s.tunable and not s.plain,
+        lambda s: s.uses_automatic_defaults and not s.plain,
         {"panel": True},
     ),
     Rule(
@@ -142,7 +142,10 @@ RULES = (
     ),
     Rule(
         "Where columns are few, none stands in for another that dropout removes.",
-        lambda s: s.few_features or (s.tunable and not s.plain and s.features <= FEW_COLUMNS),
+        lambda s: (
+            s.few_features
+            or (s.uses_automatic_defaults and not s.plain and s.features <= FEW_COLUMNS)
+        ),
         _LIGHT_DROPOUT,
     ),
     Rule(
@@ -154,7 +157,7 @@ RULES = (
     ),
     Rule(
         "Where quantities stand among many other columns, no rule can say which kind matters.",
-        lambda s: s.tunable and s.class_sizes is not None and s.mixed_columns,
+        lambda s: s.uses_automatic_defaults and s.class_sizes is not None and s.mixed_columns,
         {"search": True},
     ),
     Rule(

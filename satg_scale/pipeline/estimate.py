@@ -120,7 +120,8 @@ class CostEstimate:
         }
 
     def _check_memory(self) -> None:
-        engine, worst = self.problem.engine, max(self.costs, key=lambda cost: cost.min_memory)
+        engine = self.problem.engine
+        worst = max(self.costs, key=lambda cost: cost.min_memory)
         if worst.min_memory <= engine.memory:
             return
         fixes = [f"Raise --memory to {-(-worst.min_memory // 2**20)}MiB"]
@@ -141,7 +142,7 @@ class CostEstimate:
             return
         fixes = ["Make room", "choose another --out"]
         if not self.problem.inference:
-            if self.problem.share == 1 and self.kind.reads_labels:
+            if self.problem.example_share == 1 and self.kind.reads_labels:
                 fixes.append("use --score labelled")
             fixes.append("lower --hops, --walk-hops or --label-walk-hops")
         raise InputError(

@@ -35,8 +35,8 @@ class Experiment(ABC):
     task: Any
     sequences: Any  # These are the tokens of the whole graph, which the predictions are made from.
     head_kind: str
-    split_digest: Any  # It changes whenever the head must be fitted again.
-    question_digest: Any = None  # It changes when other predictions are asked of the same head.
+    training_digest: Any  # It changes whenever the head must be fitted again.
+    request_digest: Any = None  # It changes when other predictions are asked of the same head.
 
     @property
     @abstractmethod

@@ -77,7 +77,7 @@ def _are_related(before: np.ndarray, now: np.ndarray) -> bool:
     if np.mean(before == now) > _STAYED:
         return True
     ranks = np.argsort(np.argsort([before, now], kind="stable"), kind="stable")
-    return bool(np.corrcoef(ranks)[0, 1] > _RELATED)
+    return bool(np.asarray(np.corrcoef(ranks))[0, 1] > _RELATED)
 
 
 def _share_found(features: Table, columns: list[int], values: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def store_tokens(job: Command, dataset: Dataset, trains: bool) -> Prepared:
     earlier = (read_index(workspace.url).get("store") or {}).get("stages", [])
     tokens = [name for name in earlier if stage_kind(name) in token_stages()]
     stages += [name for name in tokens if name.startswith("link-") == job.kind.uses_node_sequences]
-    workspace.update_index(store={"settings": job.settings.lasting(), "stages": stages})
+    workspace.update_index(store={"settings": job.settings.stored_choices(), "stages": stages})
     workspace.remove_unlisted(store_stages())
     return prepared
 

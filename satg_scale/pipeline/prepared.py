@@ -29,7 +29,7 @@ class Prepared:
         return self.problem.settings
 
     @property
-    def first_view(self) -> TokenInputs:
+    def first_inputs(self) -> TokenInputs:
         return next(iter(self.views.values()))
 
     @property

@@ -21,7 +21,9 @@ from satg_scale.store.ownership import METRICS, REPORT, is_stage, stage_kind
 _PACKAGES = ("satg-scale", "torch", "ray", "zarr", "numba", "numpy")
 
 
-def finished(workspace: Workspace, key: str, fingerprints: dict[str, str]) -> Checksums | None:
+def reusable_files(
+    workspace: Workspace, key: str, fingerprints: dict[str, str]
+) -> Checksums | None:
     """Return the files of the "run" or the "model", if it is there, unchanged and undamaged."""
     record = read_index(workspace.url).get(key)
     if not record or record["fingerprint"] != fingerprints[key]:
@@ -31,7 +33,8 @@ def finished(workspace: Workspace, key: str, fingerprints: dict[str, str]) -> Ch
 
 
 def write_report(workspace: Workspace, metrics: dict[str, Any], page: str) -> Checksums:
-    folder, text = Folder(workspace.url), json.dumps(metrics, indent=1, allow_nan=False) + "\n"
+    folder = Folder(workspace.url)
+    text = json.dumps(metrics, indent=1, allow_nan=False) + "\n"
     return folder.write(REPORT, page.encode()) | folder.write(METRICS, text.encode())
 
 
@@ -68,7 +71,7 @@ def record_run(
     return metrics
 
 
-def circumstances(workspace: Workspace, prepared: Prepared, settings: Settings) -> dict[str, Any]:
+def provenance(workspace: Workspace, prepared: Prepared, settings: Settings) -> dict[str, Any]:
     """Return what it takes to assess and reproduce a run."""
     installed = {name: next(iter(distributions(name=name)), None) for name in _PACKAGES}
     versions = {name: package.version for name, package in installed.items() if package}

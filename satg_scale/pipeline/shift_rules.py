@@ -84,7 +84,8 @@ def number_change(encoder: Encoder, trained: Moments, values: np.ndarray) -> str
         return f"it has moved by {abs(shift):,.0f} deviations, from about {before:.4g} to {now:.4g}"
     if np.mean(values == np.median(values)) > 0.5:  # A part of a graph may well share one value.
         return None
-    least, most = _quartile_spread(values) / trained.deviation, values.std() / trained.deviation
+    least = _quartile_spread(values) / trained.deviation
+    most = values.std() / trained.deviation
     return _ratio_change("its spread is", least, most, len(values))
 
 

@@ -94,10 +94,8 @@ def _node_columns(recipe: Recipe, dataset: Dataset, is_new: Table) -> Iterator[_
     if (table := dataset.features) is None:
         return
     before = recipe.statistics
-    origin, suspect = (
-        origin_shift(before, dataset.statistics),
-        _suspects(before, dataset.statistics),
-    )
+    origin = origin_shift(before, dataset.statistics)
+    suspect = _suspects(before, dataset.statistics)
     samples, first = {}, 0
     encoders = recipe.encoders
     if encoders is None:

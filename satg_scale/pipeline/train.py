@@ -76,23 +76,24 @@ def _train_seed(
     fitted_on = [
         prepared.dataset.digest,
         prepared.dataset.records_digest,
-        experiment.split_digest,
+        experiment.training_digest,
         tree_sample_size(prepared.problem),
     ]
     model_fingerprint = files.fingerprint([fitted_on, asdict(recipe)])
-    asked = [experiment.sequences.digest, experiment.question_digest, settings.train.reasons]
+    asked = [experiment.sequences.digest, experiment.request_digest, settings.train.reasons]
     fingerprints = {
         "model": model_fingerprint,
         "run": files.fingerprint([model_fingerprint, asked]),
     }
-    if written := results.finished(workspace, "run", fingerprints):
+    if written := results.reusable_files(workspace, "run", fingerprints):
         # The run is recorded again, since its store may have moved.
         return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
     kind.check_split(workspace, prepared.dataset, settings)
     workspace.remove_results()
-    if results.finished(workspace, "model", fingerprints):
-        head, training = open_model(workspace.url).head, read_index(workspace.url)["model"]["fit"]
+    if results.reusable_files(workspace, "model", fingerprints):
+        head = open_model(workspace.url).head
+        training = read_index(workspace.url)["model"]["fit"]
         head = replace(head, task=experiment.task.restored(head.task.fitted))
     else:
         head, training = fit_head(workspace, experiment, settings)
@@ -107,7 +108,7 @@ def _train_seed(
         "task": experiment.task.name,
         "training": training | metrics.get("training", {}),
         "suited": settings.automatic(),
-        **results.circumstances(workspace, prepared, with_search_result(settings, training)),
+        **results.provenance(workspace, prepared, with_search_result(settings, training)),
     }
     if others:
         metrics["repeats"] = results.over_seeds([metrics, *others])

@@ -9,7 +9,10 @@ _MOST_SHIFTS = 5
 
 
 class Report:
-    """It needs only `valid` and `test` with their `intervals`, and `selection.metric`."""
+    """A page and a summary that serve any task.
+
+    It needs only `valid` and `test` with their `intervals`, and `selection.metric`.
+    """
 
     template = "base.html"
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from satg_scale.errors import InputError
-from satg_scale.settings.fields import kind_of, validated
+from satg_scale.settings.fields import type_of, validated
 from satg_scale.settings.groups import NARROW, Resources, TokenSettings, TrainSettings
 from satg_scale.settings.presets import PRESETS
 from satg_scale.settings.tables import TableOptions
@@ -29,7 +29,7 @@ NEED_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")
 NEED_TRANSFORMER = ("prune_tokens", "search")
 # These are about one command's graph or output, and so a model does not pass them on.
 _NOT_INHERITED = {"embeddings": False, "as_of": None, "accept_shift": (), "new_ids": False}
-_QUESTION = ("score", "reasons", "pairs", "top")  # These ask something of a model, once trained.
+_REQUESTS = ("score", "reasons", "pairs", "top")  # These ask something of a model, once trained.
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Settings:
         changed = {name: value for name, value in self.recorded().items() if value != plain[name]}
         return {name: value for name, value in changed.items() if name not in ("seed", "repeats")}
 
-    def lasting(self) -> dict[str, Any]:
+    def stored_choices(self) -> dict[str, Any]:
         """Return the choices that outlast a command, which are all but the resources."""
         resources = vars(self.resources)
         return {name: value for name, value in self.chosen.items() if name not in resources}
@@ -103,9 +103,9 @@ class Settings:
         preset = {"preset": self.chosen.get("preset", "default")}
         return preset | vars(self.tables) | vars(self.tokens) | vars(self.train)
 
-    def of_model(self) -> dict[str, Any]:
+    def model_settings(self) -> dict[str, Any]:
         """Return every setting that a trained model depends on."""
-        return {name: value for name, value in self.recorded().items() if name not in _QUESTION}
+        return {name: value for name, value in self.recorded().items() if name not in _REQUESTS}
 
 
 def _read_toml(path: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -130,4 +130,4 @@ def checked(name: str, value: Any) -> Any:
         return ",".join(map(str, value))
     if name in ("as_of", "label_delay", "positive_class"):
         return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value)
-    return validated(name, value, kind_of(FIELDS[name]), FIELDS[name].metadata.get("bounds"))
+    return validated(name, value, type_of(FIELDS[name]), FIELDS[name].metadata.get("bounds"))

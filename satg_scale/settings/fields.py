@@ -16,7 +16,7 @@ def setting(default: Any, bounds: Bounds = None, flag: str = "") -> Any:
     return field(default=default, metadata={"bounds": bounds, "help": flag})
 
 
-def kind_of(declared: Field[Any]) -> Any:
+def type_of(declared: Field[Any]) -> Any:
     """Return a setting's type, without the None that stands for "not given"."""
     return get_args(declared.type)[0] if isinstance(declared.type, UnionType) else declared.type
 

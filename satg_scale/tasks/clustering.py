@@ -6,13 +6,16 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-_REPLICATES, _STUDENT, _LEFT_OUT = 50, 2.01, 0.1
+_REPLICATES, _T_QUANTILE, _LEFT_OUT = 50, 2.01, 0.1
 _LOWEST = {"modularity": -0.5, "nmi": 0.0, "ari": -0.5}
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """It has no targets and no loss. A head's one output is the cluster's number."""
+    """The task of grouping nodes without labels.
+
+    It has no targets and no loss. A head's one output is the cluster's number.
+    """
 
     name: ClassVar[str] = "cluster"
     label_format: ClassVar[str] = "cluster"
@@ -61,7 +64,7 @@ def cluster_metrics(links: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
     for metric, cells in ((modularity, edges), (nmi, nodes), (ari, nodes)):
         if len(cells.counts):
             name, value = metric.__name__, metric(cells)
-            half = _STUDENT * _deviation(metric, cells)
+            half = _T_QUANTILE * _deviation(metric, cells)
             found[name] = value
             found["intervals"][name] = [max(value - half, _LOWEST[name]), min(value + half, 1.0)]
     return found

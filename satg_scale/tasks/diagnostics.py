@@ -13,13 +13,13 @@ _CURVE_POINTS = 200
 
 def diagnose(outcomes: Outcomes, degree: np.ndarray, positive: int | None) -> dict[str, Any]:
     right = outcomes.label == outcomes.predicted
-    happened = right if positive is None else outcomes.label == positive
-    ranked = positive is not None and happened.any()
+    is_event = right if positive is None else outcomes.label == positive
+    ranked = positive is not None and is_event.any()
     return {
         "confusion": _confusion(outcomes),
-        "calibration": _calibration(outcomes.score, happened),
+        "calibration": _calibration(outcomes.score, is_event),
         "by_degree": by_degree(degree, right),
-        "curve": _curve(Ranks.of(happened, outcomes.score)) if ranked else None,
+        "curve": _curve(Ranks.of(is_event, outcomes.score)) if ranked else None,
     }
 
 
@@ -48,10 +48,10 @@ def _confusion(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     return shown, matrix
 
 
-def _calibration(score: np.ndarray, happened: np.ndarray) -> tuple[np.ndarray, ...]:
+def _calibration(score: np.ndarray, is_event: np.ndarray) -> tuple[np.ndarray, ...]:
     """Use equal bins up to the highest score, which for a rare class may be far below 1."""
     bins = np.digitize(score, np.linspace(0, score.max(), _SCORE_BINS + 1)[1:-1])
-    return _shares(bins, score)[2], *_shares(bins, happened)[1:]
+    return _shares(bins, score)[2], *_shares(bins, is_event)[1:]
 
 
 def _curve(ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:

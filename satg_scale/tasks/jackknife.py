@@ -7,7 +7,7 @@ import numpy as np
 
 from satg_scale.tasks.metrics import Outcomes
 
-_GROUPS, _STUDENT = 20, 2.093
+_GROUPS, _T_QUANTILE = 20, 2.093
 _SAMPLE_VALUES, _FEWEST_ROWS = 2**21, 2000
 _RANGES = {"mae": (0, np.inf), "rmse": (0, np.inf), "r2": (-np.inf, 1)}
 
@@ -28,7 +28,7 @@ def with_intervals(
     intervals = {}
     for name, value in metrics.items():
         spread = np.std([each.get(name, value) for each in without] or [value])
-        half = _STUDENT * spread * np.sqrt((groups - 1) * len(sample) / rows)
+        half = _T_QUANTILE * spread * np.sqrt((groups - 1) * len(sample) / rows)
         intervals[name] = np.clip([value - half, value + half], *_RANGES.get(name, (0, 1))).tolist()
     loss = float(outcomes.loss.mean(dtype=np.float64))
     return {**metrics, "loss": loss, "nodes": rows, "intervals": intervals}

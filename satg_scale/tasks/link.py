@@ -82,7 +82,8 @@ class Link(Task):
 def ranking_metrics(true: np.ndarray, false: np.ndarray) -> dict[str, Any]:
     """Rank the links' scores among the negatives', which all share or each has a row of."""
     if false.ndim == 2:
-        above, level = (false > true[:, None]).sum(axis=1), (false == true[:, None]).sum(axis=1)
+        above = (false > true[:, None]).sum(axis=1)
+        level = (false == true[:, None]).sum(axis=1)
         return mean_metrics(_by_rank(above, level, false.shape[1])) | _counts(true, false)
     labels = np.arange(len(true) + len(false)) < len(true)
     outcomes = Outcomes(labels, labels, np.r_[true, false], np.zeros(len(labels)))
@@ -122,10 +123,12 @@ def _by_rank(above: np.ndarray, level: np.ndarray, negatives: int) -> dict[str, 
 
 
 def _pooled(outcomes: Outcomes) -> dict[str, float]:
-    true, false = outcomes.score[outcomes.label], np.sort(outcomes.score[~outcomes.label])
+    true = outcomes.score[outcomes.label]
+    false = np.sort(outcomes.score[~outcomes.label])
     if not (len(true) and len(false)):
         return {}
-    below, up_to = np.searchsorted(false, true, "left"), np.searchsorted(false, true, "right")
+    below = np.searchsorted(false, true, "left")
+    up_to = np.searchsorted(false, true, "right")
     each = _by_rank(len(false) - up_to, up_to - below, len(false))
     return {name: float(values.mean()) for name, values in each.items()}
 

@@ -74,12 +74,12 @@ class Estimate(NamedTuple):
     def interval(self) -> list[float]:
         """This is Wilson's interval, for as many trials as give this variance.
 
-        One more node's worth of doubt keeps a perfect value on few nodes from looking certain.
+        A pseudocount of one node keeps a perfect value on few nodes from looking certain.
         """
-        value, doubt = self.value, 1 / self.nodes
-        pull = 1.96**2 * (self.variance + doubt**2) / (value * (1 - value) + doubt)
-        half = np.sqrt(pull * value * (1 - value) + pull**2 / 4)
-        ends = (value + pull / 2 + np.array([-half, half])) / (1 + pull)
+        value, pseudocount = self.value, 1 / self.nodes
+        shrinkage = 1.96**2 * (self.variance + pseudocount**2) / (value * (1 - value) + pseudocount)
+        half = np.sqrt(shrinkage * value * (1 - value) + shrinkage**2 / 4)
+        ends = (value + shrinkage / 2 + np.array([-half, half])) / (1 + shrinkage)
         return np.clip(ends, [0, value], [value, 1]).tolist()  # Rounding can cross 0 or 1.
 
 
@@ -126,7 +126,7 @@ def confusions(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _by_class(
     label: np.ndarray, predicted: np.ndarray, counts: np.ndarray, classes: int
 ) -> dict[str, np.ndarray]:
-    nodes, called, right = (
+    nodes, predictions, right = (
         np.bincount(codes, weights, classes).astype(np.int64)
         for codes, weights in (
             (label, counts),
@@ -136,10 +136,10 @@ def _by_class(
     )
     return {
         "nodes": nodes,
-        "predicted": called,
-        "precision": right / np.maximum(called, 1),
+        "predicted": predictions,
+        "precision": right / np.maximum(predictions, 1),
         "recall": right / np.maximum(nodes, 1),
-        "f1": 2 * right / np.maximum(nodes + called, 1),
+        "f1": 2 * right / np.maximum(nodes + predictions, 1),
     }
 
 
@@ -147,16 +147,18 @@ def _decisions(outcomes: Outcomes) -> dict[str, Estimate]:
     """Macro-F1 is over the classes that are some node's label or prediction."""
     label, predicted, counts = confusions(outcomes)
     by_class = _by_class(label, predicted, counts, max(label.max(), predicted.max()) + 1)
-    f1, mentions = by_class["f1"], by_class["nodes"] + by_class["predicted"]
-    right, nodes, present = label == predicted, counts.sum(), mentions > 0
+    f1, f1_denominators = by_class["f1"], by_class["nodes"] + by_class["predicted"]
+    right, nodes, present = label == predicted, counts.sum(), f1_denominators > 0
     accuracy = float(counts[right].sum() / nodes)
-    influence = (2 * right - f1[label]) / mentions[label] - f1[predicted] / mentions[predicted]
+    influence = (2 * right - f1[label]) / f1_denominators[label] - f1[predicted] / f1_denominators[
+        predicted
+    ]
     return {
         "accuracy": Estimate(accuracy, accuracy * (1 - accuracy) / nodes, nodes),
         "macro_f1": Estimate(
             float(f1[present].mean()),
             counts @ (influence / present.sum()) ** 2,
-            present.sum() ** 2 / (2 / mentions[present]).sum(),
+            present.sum() ** 2 / (2 / f1_denominators[present]).sum(),
         ),
     }
 
@@ -184,11 +186,12 @@ def roc_auc(ranks: Ranks) -> Estimate:
 def _average_precision(ranks: Ranks) -> Estimate:
     """A node bears on the precision at every positive that it is not ranked below."""
     _, positives, negatives = ranks
-    found, called = ranks.at_thresholds()
-    precision, total = found / called, found[-1]
+    true_positives, predictions = ranks.at_thresholds()
+    precision, total = true_positives / predictions, true_positives[-1]
     value = float(positives @ precision / total)
     raises, lowers = (
-        (positives * share / called)[::-1].cumsum()[::-1] for share in (1 - precision, precision)
+        (positives * share / predictions)[::-1].cumsum()[::-1]
+        for share in (1 - precision, precision)
     )
     variance = positives @ (precision - value + raises) ** 2 + negatives @ lowers**2
     return Estimate(value, variance / total**2, total)

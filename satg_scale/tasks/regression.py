@@ -51,7 +51,10 @@ class Scale:
 
 @dataclass(frozen=True)
 class Regression(LabelTask):
-    """Its one class is the name of the label column."""
+    """The task of predicting a number.
+
+    Its one class is the name of the label column.
+    """
 
     name = label_format = "regress"
     outputs = 3
@@ -142,7 +145,8 @@ class Regression(LabelTask):
 
     def evaluate(self, scores: np.ndarray, targets: np.ndarray) -> Outcomes:
         """The outcomes' scores are the interval."""
-        values, errors = self.in_units(scores), abs(self.scale.scaled(targets[:, 0]) - scores[:, 0])
+        values = self.in_units(scores)
+        errors = abs(self.scale.scaled(targets[:, 0]) - scores[:, 0])
         huber = np.where(errors < 1, errors**2 / 2, errors - 0.5)
         return Outcomes(targets[:, 0], values[:, 0], values[:, 1:], huber)
 

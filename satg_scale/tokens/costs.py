@@ -21,7 +21,7 @@ def pooling_nanoseconds(rows: int, row_bytes: int, pooled: float) -> float:
 
 def sliced_cost(
     problem: ProblemSize,
-    demand: MemoryModel,
+    memory_model: MemoryModel,
     *,
     pooled_rows: float,
     moved_rows: float,
@@ -29,10 +29,11 @@ def sliced_cost(
     output_bytes: int,
 ) -> Cost:
     """Estimate a job whose every slice pools and moves so many rows, and reads so many edges."""
-    slicing, budget = demand.fit(problem.engine), problem.engine.machine_budget(1)
+    slicing = memory_model.fit(problem.engine)
+    budget = problem.engine.machine_budget(1)
     widths = [columns.stop - columns.start for columns in slicing.slices]
     times = [
-        pooling_nanoseconds(problem.nodes, width * demand.itemsize, pooled_rows)
+        pooling_nanoseconds(problem.nodes, width * memory_model.itemsize, pooled_rows)
         + width * moved_rows * MOVE_VALUE_NS
         for width in widths
     ]
@@ -41,8 +42,8 @@ def sliced_cost(
     joined = output_bytes if len(widths) > 1 else 0
     return Cost(
         seconds=busiest / 1e9 / slicing.threads + problem.seconds(3 * joined * READ_BYTE_NS),
-        min_memory=demand.memory(demand.min_columns, 1, budget),
-        memory=demand.memory(max(widths), slicing.threads, budget),
+        min_memory=memory_model.memory(memory_model.min_columns, 1, budget),
+        memory=memory_model.memory(max(widths), slicing.threads, budget),
         scratch=joined,
         read=len(widths) * edge_bytes + joined,
         edges=len(widths) * edge_bytes,
@@ -56,7 +57,7 @@ def tables_held(paths: Sequence[Path]) -> int:
     return longest if branching else min(longest, 2)
 
 
-def propagation_demand(
+def propagation_memory(
     problem: ProblemSize,
     paths: Sequence[Path],
     *,
@@ -78,21 +79,24 @@ def propagation_demand(
 
 def edge_passes(problem: ProblemSize, paths: Sequence[Path]) -> float:
     """Count a propagation's steps, where one for the examples alone counts as their share."""
-    if problem.share == 1:
+    if problem.example_share == 1:
         return len({*paths, *tails(paths)})
-    return len(tails(paths)) + len(paths) * problem.share
+    return len(tails(paths)) + len(paths) * problem.example_share
 
 
 def propagation_cost(
-    problem: ProblemSize, demand: MemoryModel, paths: Sequence[Path], entries: float
+    problem: ProblemSize, memory_model: MemoryModel, paths: Sequence[Path], entries: float
 ) -> Cost:
     """Estimate a dense propagation along relations that have so many entries each."""
     passes = edge_passes(problem, paths)
     return sliced_cost(
         problem,
-        demand,
+        memory_model,
         pooled_rows=passes * entries,
         moved_rows=(passes + 1) * problem.nodes,
         edge_bytes=int(4 * passes * entries),
-        output_bytes=len(paths) * problem.padded_examples * demand.width * demand.itemsize,
+        output_bytes=len(paths)
+        * problem.padded_examples
+        * memory_model.width
+        * memory_model.itemsize,
     )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.base import Period
-from satg_scale.data.database import DRAW, SOURCE, TARGET, TIME, Batches, Database, DataTable
+from satg_scale.data.database import SAMPLE_HASH, SOURCE, TARGET, TIME, Batches, Database, DataTable
 from satg_scale.data.duck import open_duckdb
 from satg_scale.data.edges.records import (
     MAX_EDGE_COLUMNS,
@@ -249,14 +249,16 @@ def _sample(table: DataTable, before: float, keys: list[str]) -> pa.Table:
             "from before validation begins: check --split and --as-of."
         )
     one_in = max(rows // _SAMPLE, 1)
-    batches = _early(table, before, DRAW, *keys)
-    sample = pa.Table.from_batches(b.filter(b[DRAW].to_numpy() % one_in == 0) for b in batches)
+    batches = _early(table, before, SAMPLE_HASH, *keys)
+    sample = pa.Table.from_batches(
+        b.filter(b[SAMPLE_HASH].to_numpy() % one_in == 0) for b in batches
+    )
     if len(sample):
         return sample
     # No edge was drawn, so the table repeats a few: take each of them once.
-    batches = _early(table, before, DRAW, *keys)
+    batches = _early(table, before, SAMPLE_HASH, *keys)
     return _distinct_draws(pa.Table.from_batches(map(_distinct_draws, batches)))
 
 
 def _distinct_draws(rows: Any) -> Any:
-    return rows.take(np.unique(rows[DRAW].to_numpy(), return_index=True)[1])
+    return rows.take(np.unique(rows[SAMPLE_HASH].to_numpy(), return_index=True)[1])

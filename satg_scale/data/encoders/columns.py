@@ -46,12 +46,12 @@ class ColumnReader:
         values = np.zeros((len(batch), sum(widths)), np.float32, order="F")
         blocks = np.split(values, np.cumsum(widths)[:-1].astype(int), axis=1)
         for (column, encoder), out in zip(encoders.items(), blocks, strict=False):
-            with self.blaming(column, fix):
+            with self.naming_bad_cell(column, fix):
                 self.missing[column] += encode(encoder, self.parser, batch[column.key], out)
         return values
 
     @contextmanager
-    def blaming(self, column: DataColumn, fix: str, noun: str = "column") -> Iterator[None]:
+    def naming_bad_cell(self, column: DataColumn, fix: str, noun: str = "column") -> Iterator[None]:
         """Turn a bad cell in the current batch into a message that names it."""
         try:
             yield

@@ -17,7 +17,7 @@ from satg_scale.data.encoders.encode import Encoder, width
 from satg_scale.data.encoders.spellings import may_group_thousands, read_scalars
 from satg_scale.data.encoders.tags import SEPARATORS, are_tags, separators_in
 from satg_scale.data.encoders.text import fit_text, is_free_text
-from satg_scale.data.seen_nodes import IDLE, SEEN
+from satg_scale.data.seen_nodes import SEEN, UNSEEN
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
@@ -50,7 +50,7 @@ def fit_encoders(
                 "can be text. Make it a category, or leave it out."
             )
         fitter = _ColumnFitter(db, table.where, reader, column, parts, summary)
-        with reader.blaming(column, MEND_UNFITTED):
+        with reader.naming_bad_cell(column, MEND_UNFITTED):
             kind = column.stated or fitter.infer(may_be_text=node_parts is not None)
             encoders.append({"column": column.name, "type": kind, **fitter.fit(kind)})
         total += width(encoders[-1])
@@ -105,7 +105,7 @@ class _ColumnFitter:
         if kind == "list":
             return _fit_list(parser, self._chunks())
         values, spelling = read_scalars(parser, self._chunks, kind)
-        seen = self.parts != IDLE
+        seen = self.parts != UNSEEN
         if seen.all():
             return _fit_scalars(values, kind) | spelling
         fit = _fit_scalars(values[seen], kind)
@@ -115,7 +115,7 @@ class _ColumnFitter:
         name, counts = self.column.name, self._counts
         stated = map(folded, self.reader.parser.options.column_type)
         folds = f"{folded(name)}=category" not in stated
-        fit = categories.fit_category(counts, int(np.count_nonzero(self.parts != IDLE)), folds)
+        fit = categories.fit_category(counts, int(np.count_nonzero(self.parts != UNSEEN)), folds)
         if "folded" in fit:
             categories.note_spellings(name, counts, self.summary)
         if not self.column.stated:
@@ -137,7 +137,7 @@ class _ColumnFitter:
             start += len(chunk)
 
     def _seen_chunks(self) -> Iterator[pa.Array]:
-        return (chunk.filter(parts != IDLE) for chunk, parts in self._parted_chunks())
+        return (chunk.filter(parts != UNSEEN) for chunk, parts in self._parted_chunks())
 
 
 def _fit_scalars(values: np.ndarray, kind: str) -> Encoder:

@@ -109,7 +109,9 @@ def _columns(distinct: int, nodes: int) -> int:
 
 def hash_words(encoder: dict[str, Any], texts: pa.Array, out: np.ndarray) -> None:
     """Write each text as a row of length 1, or leave its zeros if it has no word."""
-    columns, weights, rare = encoder["length"], encoder["weights"], encoder["rare_weight"]
+    columns = encoder["length"]
+    weights = encoder["weights"]
+    rare = encoder["rare_weight"]
     for row, text in zip(out, texts, strict=True):
         if counts := Counter(words(text.as_py() or "")):
             places = [place(word, columns) for word in counts]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from satg_scale.data.base import MAX_CLASSES, UNLABELLED, Labels
 from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
-from satg_scale.data.labels.placement import Placement, count_values
+from satg_scale.data.labels.placement import ExampleIndex, count_values
 from satg_scale.data.labels.sentinels import (
     WHOLE,
     ask_about_sentinels,
@@ -33,7 +33,9 @@ def describe(table: DataTable, column: DataColumn) -> str:
     return f"{table.where}: the label column {shown(column.name)}"
 
 
-def read_classes(placement: Placement, task: str, stated: bool, summary: Summary) -> Labels | None:
+def read_classes(
+    placement: ExampleIndex, task: str, stated: bool, summary: Summary
+) -> Labels | None:
     """Return None if the labels are numbers to predict, unless they are `stated` to be classes."""
     table = placement.table
     column = table.columns[0]

@@ -68,7 +68,7 @@ def leak_questions(
 ) -> Iterator[str]:
     """Check the columns of the labelled type, whose `rows` among all nodes are given."""
     kept = nodes.table.options.keep_column
-    for encoder in _telling_columns(nodes, rows, labels):
+    for encoder in _leaking_columns(nodes, rows, labels):
         column = encoder["column"]
         if is_named(encoder, kept, full_name(encoder)):
             summary.note(f"Column {shown(column)} all but decides the label, and is kept")
@@ -81,7 +81,7 @@ def leak_questions(
             )
 
 
-def _telling_columns(nodes: NodeFeatures, rows: range, labels: Labels) -> Iterator[Encoder]:
+def _leaking_columns(nodes: NodeFeatures, rows: range, labels: Labels) -> Iterator[Encoder]:
     labelled, examples = _last_examples(labels)
     if not (nodes.encoders and len(examples)):
         return

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from satg_scale.data.base import MAX_LABELS, Labels
 from satg_scale.data.encoders.cells import MISSING, is_among
 from satg_scale.data.encoders.tags import SEPARATORS, split_tags
-from satg_scale.data.labels.placement import Placement
+from satg_scale.data.labels.placement import ExampleIndex
 from satg_scale.data.variants import SYMBOL_LETTERS, canonical, variants
 from satg_scale.data.wording import folded, listed
 from satg_scale.errors import InputError
@@ -35,7 +35,7 @@ def holds_lists(chunks: Iterable[pa.Array]) -> bool:
     return filled
 
 
-def without_missing(placement: Placement, key: str) -> TagBatches:
+def without_missing(placement: ExampleIndex, key: str) -> TagBatches:
     options = placement.table.options
     usual = MISSING - set(map(folded, options.keep_class))
     words = [*usual, *options.missing_value]

@@ -18,7 +18,7 @@ Pieces = Iterable[tuple[np.ndarray, np.ndarray]]  # batches of examples, and a v
 
 
 @dataclass(frozen=True)
-class Placement:
+class ExampleIndex:
     """The examples are all nodes; or, if the table has times, its pairs of a node and a time."""
 
     table: DataTable
@@ -29,7 +29,7 @@ class Placement:
     pair_keys: np.ndarray | None = None  # one for each example, in order
 
     @classmethod
-    def of(cls, table: DataTable, database: Database) -> "Placement":
+    def of(cls, table: DataTable, database: Database) -> "ExampleIndex":
         first = database.rows_of(table.references[NODE]).start
         if not table.timed:
             return cls(table, first, database.nodes)

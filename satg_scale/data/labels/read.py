@@ -19,7 +19,7 @@ from satg_scale.data.encoders.columns import ColumnReader
 from satg_scale.data.encoders.spellings import read_scalars
 from satg_scale.data.labels import classes
 from satg_scale.data.labels.multilabel import holds_lists, read_tags, without_missing
-from satg_scale.data.labels.placement import Placement
+from satg_scale.data.labels.placement import ExampleIndex
 from satg_scale.data.labels.sentinels import ask_about_sentinels, doubtful_numbers, doubtful_words
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed
@@ -38,7 +38,7 @@ def settle_labels(database: Database, settings: Settings, summary: Summary) -> L
     if not table.columns[0].text_key:  # An array has no options of its own.
         table = replace(table, options=settings.tables)
     found = Summary()
-    labels = read_labels(Placement.of(table, database), task, found)
+    labels = read_labels(ExampleIndex.of(table, database), task, found)
     if database.synthetic or database.ogb_name:  # Their labels are not in doubt.
         found = Summary(notes=found.notes)
     elif task == "link":  # It reads no label, but another task may use the stored graph.
@@ -49,7 +49,7 @@ def settle_labels(database: Database, settings: Settings, summary: Summary) -> L
     return labels
 
 
-def read_labels(placement: Placement, task: str, summary: Summary) -> Labels:
+def read_labels(placement: ExampleIndex, task: str, summary: Summary) -> Labels:
     table = placement.table
     labels = _as_task(placement, task, summary)
     if named := [column.name for column in table.columns if column.text_key]:
@@ -64,7 +64,7 @@ def read_labels(placement: Placement, task: str, summary: Summary) -> Labels:
     return replace(labels, nodes=nodes, times=times)
 
 
-def _as_task(placement: Placement, task: str, summary: Summary) -> Labels:
+def _as_task(placement: ExampleIndex, task: str, summary: Summary) -> Labels:
     table = placement.table
     column = table.columns[0]
     if column.role == "matrix" or len(table.columns) > 1:
@@ -83,7 +83,7 @@ def _as_task(placement: Placement, task: str, summary: Summary) -> Labels:
     return _read_numbers(placement, summary)
 
 
-def _read_numbers(placement: Placement, summary: Summary) -> Labels:
+def _read_numbers(placement: ExampleIndex, summary: Summary) -> Labels:
     table = placement.table
     column = table.columns[0]
     values = _read_scalars(placement, "number")
@@ -96,7 +96,7 @@ def _read_numbers(placement: Placement, summary: Summary) -> Labels:
     return Labels.of_values("regress", values, [column.name])
 
 
-def _read_tag_column(placement: Placement, key: str, summary: Summary) -> Labels:
+def _read_tag_column(placement: ExampleIndex, key: str, summary: Summary) -> Labels:
     table = placement.table
     where, options = classes.describe(table, table.columns[0]), table.options
     read = partial(without_missing, placement, key)
@@ -117,7 +117,7 @@ def _read_tag_column(placement: Placement, key: str, summary: Summary) -> Labels
     return labels
 
 
-def _read_several(placement: Placement, task: str, summary: Summary) -> Labels:
+def _read_several(placement: ExampleIndex, task: str, summary: Summary) -> Labels:
     table = placement.table
     column = table.columns[0]
     _check_several(table, task)
@@ -149,7 +149,7 @@ def _check_several(table: DataTable, task: str) -> None:
         )
 
 
-def _read_matrix(placement: Placement, column: DataColumn) -> np.ndarray:
+def _read_matrix(placement: ExampleIndex, column: DataColumn) -> np.ndarray:
     where, width = placement.table.where, column.type.list_size
     values = np.full((placement.examples, width), np.nan, np.float16)
     for examples, cells in placement.read(column.key):
@@ -165,7 +165,7 @@ def _read_matrix(placement: Placement, column: DataColumn) -> np.ndarray:
     return values
 
 
-def _read_scalars(placement: Placement, kind: str) -> np.ndarray:
+def _read_scalars(placement: ExampleIndex, kind: str) -> np.ndarray:
     """Return each example's value in each column, or NaN."""
     table = placement.table
     dtype = np.float64 if kind == "number" else np.float16
@@ -184,7 +184,7 @@ def _read_scalars(placement: Placement, kind: str) -> np.ndarray:
 def _scalars(table: DataTable, column: DataColumn, kind: str) -> np.ndarray:
     if column.text_key:
         reader = ColumnReader(table)
-        with reader.blaming(column, _MEND, "the label column"):
+        with reader.naming_bad_cell(column, _MEND, "the label column"):
             return read_scalars(reader.parser, partial(reader.chunks, column), kind)[0]
     chunks = (pc.cast(cells, pa.float64(), safe=False) for cells in table.cells(column.key))
     values = np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks])

@@ -8,7 +8,7 @@ import numpy as np
 from satg_scale.data.base import NONE, SPLITS, TEST, TRAIN, UNLABELLED, VALID, Labels
 from satg_scale.data.database import DataColumn, DataTable
 from satg_scale.data.encoders.cells import BOOLEANS, MAYBE_MISSING, MISSING
-from satg_scale.data.labels.placement import Placement, count_values
+from satg_scale.data.labels.placement import ExampleIndex, count_values
 from satg_scale.data.labels.sentinels import plain
 from satg_scale.data.wording import argument, folded, listed, shown
 from satg_scale.errors import InputError
@@ -25,7 +25,7 @@ PART_OF_WORD = {
 }
 
 
-def read_split(placement: Placement) -> np.ndarray:
+def read_split(placement: ExampleIndex) -> np.ndarray:
     """Return each node's index into SPLITS. A mask's key is the word for its part."""
     table = placement.table
     pieces = (

@@ -142,7 +142,8 @@ class InMemory(DatabaseSource):
             triple: HeldEdges.of(store.to_dict(), f"data[{triple}]", self._reads_times)
             for triple, store in sorted(self.graph.edge_items(), key=lambda item: item[0])
         }
-        edges, least = {triple: each.array for triple, each in found.items()}, _least_counts(found)
+        edges = {triple: each.array for triple, each in found.items()}
+        least = _least_counts(found)
         of_edges = [f"{title(triple)}.{n}" for triple, each in found.items() for n in each.unread]
         unused = [
             f"{title(triple)}.{name}"

@@ -129,7 +129,8 @@ def _typed_binary(raw: str, files: list[str], scratch: Path) -> OgbArrays:
         features=arrays(_FEATURE_ARRAYS),
         labels=arrays(BINARY_LABELS),
     )
-    edges, edge_counts = Archive(f"{raw}/{_EDGE_ARRAYS}"), Archive(f"{raw}/{_EDGE_COUNTS}")
+    edges = Archive(f"{raw}/{_EDGE_ARRAYS}")
+    edge_counts = Archive(f"{raw}/{_EDGE_COUNTS}")
     for key in edge_counts.names:
         triple = _triple(key.split("___"), edge_counts.url)
         layout.typed_edges[triple] = _binary_edges(edges, key, _binary_count(edge_counts, key))

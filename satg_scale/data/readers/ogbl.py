@@ -145,7 +145,10 @@ def _count_negatives(saved: LinkTestSet) -> tuple[np.ndarray, int]:
 
 
 class OgblFolder(OgbFolder):
-    """Its graph has the held-out links too, so that they are never recommended."""
+    """An OGB folder of links.
+
+    Its graph has the held-out links too, so that they are never recommended.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()

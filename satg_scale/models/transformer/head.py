@@ -78,7 +78,8 @@ class Transformer(Head):
 
     def attribute(self, rows: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
         """Use integrated gradients, from the typical row."""
-        typical, weights = torch.tensor(self.typical), torch.tensor(emphasis, dtype=torch.float32)
+        typical = torch.tensor(self.typical)
+        weights = torch.tensor(emphasis, dtype=torch.float32)
         change = torch.from_numpy(as_values(rows, self.layout)) - typical
         total = torch.zeros_like(change)
         for step in range(_INTEGRATION_STEPS):

@@ -38,7 +38,8 @@ class SimpleMembers(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.layout, outputs = architecture.layout, architecture.outputs
-        numeric, tokens = np.array(architecture.numeric, np.int64), value_tokens(self.layout)
+        numeric = np.array(architecture.numeric, np.int64)
+        tokens = value_tokens(self.layout)
         bins, hidden = bin_count(architecture.panel_width), architecture.panel_width
         self.spans = _group_spans(self.layout, numeric)
         self.mlp = nn.Sequential(

@@ -27,7 +27,10 @@ class Packed(Protocol):
 
 class Stream:
     def __init__(self, source: Packed, batch: int, session: Session) -> None:
-        self.rows, self._source, self._batch, self._session = source.rows, source, batch, session
+        self.rows = source.rows
+        self._source = source
+        self._batch = batch
+        self._session = session
         self.steps = sum(len(buffer.batches) for buffer in self._order(None))
         self._held: torch.Tensor | None = None
         # All epochs share a thread, since glibc would keep a freed buffer in each new one's arena.

@@ -44,7 +44,7 @@ class UnlabelledNodes(NodeExamples):
         if (count := problem.settings.train.clusters) is None:
             raise InputError("--task cluster needs --clusters K, the number of clusters to find.")
         if count > problem.examples and not problem.inference:
-            alternative = ", or use --score all" if problem.share < 1 else ""
+            alternative = ", or use --score all" if problem.example_share < 1 else ""
             raise InputError(
                 f"--clusters {count} is more than the {problem.examples:,} node(s) to cluster. "
                 f"Lower it{alternative}."
@@ -87,7 +87,8 @@ class UnlabelledNodes(NodeExamples):
         )
         moved = 0
         for chunk in scores.values.chunks:
-            before, now = sequences.examples.take(saved.labels, chunk), scores.values.read(chunk)
+            before = sequences.examples.take(saved.labels, chunk)
+            now = scores.values.read(chunk)
             moved += int(np.count_nonzero((before != UNLABELLED) & (before != now[:, 0])))
         counts = count_new_nodes(sequences.examples, saved)
         return predictions, {"task": "cluster", **counts, "moved_nodes": moved}

@@ -16,8 +16,8 @@ from satg_scale.models import Head, PredictOptions, TrainingSet
 from satg_scale.models.centroids import Centroids, pooled_sample, sample_rows, type_marks
 from satg_scale.models.pack import packed_array
 from satg_scale.models.values import mean_values
+from satg_scale.pipeline.clusters.counts import ClusterCounts
 from satg_scale.pipeline.clusters.explanation import ClusterReasoner, encoding_columns
-from satg_scale.pipeline.clusters.tally import Tally
 from satg_scale.pipeline.examples import Evaluation, Experiment
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.nodes.scoring import node_predictions, score_examples
@@ -39,7 +39,7 @@ class ClusterExperiment(Experiment):
     def __init__(self, workspace: Workspace, prepared: Prepared) -> None:
         self.workspace, self.prepared, self.task = workspace, prepared, Clustering()
         self.sequences = complete_sequences(workspace, prepared, self.task, None)
-        self.split_digest = self.sequences.digest  # Every example may be in the sample.
+        self.training_digest = self.sequences.digest  # Every example may be in the sample.
         self.clusters = prepared.settings.train.clusters or 0
 
     @cached_property
@@ -63,19 +63,26 @@ class ClusterExperiment(Experiment):
         )
 
     def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
-        keys, encodings = self.prepared.dataset.graph.keys, self.prepared.first_view.encodings
+        keys = self.prepared.dataset.graph.keys
+        encodings = self.prepared.first_inputs.encodings
         return [{"keys": keys, "labels": self._assign(head, "scores"), "encodings": encodings}]
 
     def evaluate(self, model: Model) -> Evaluation:
-        workspace, dataset, settings = self.workspace, self.prepared.dataset, self.prepared.settings
+        workspace = self.workspace
+        dataset = self.prepared.dataset
+        settings = self.prepared.settings
         predictions, _ = node_predictions(
             workspace, ClusterReasoner(model), self.sequences, settings
         )
-        tally = Tally.of(workspace, dataset, Table.open(model.tables, "labels"), self.clusters)
-        metrics = cluster_metrics(tally.links, tally.classes)
+        counts = ClusterCounts.of(
+            workspace, dataset, Table.open(model.tables, "labels"), self.clusters
+        )
+        metrics = cluster_metrics(counts.links, counts.classes)
         if len(dataset.metadata.features) > len(type_marks(dataset.statistics)):
             baseline, _ = Centroids.fit(workspace, self.training_set, settings, baseline=True)
-            plain = Tally.of(workspace, dataset, self._assign(baseline, "baseline"), self.clusters)
+            plain = ClusterCounts.of(
+                workspace, dataset, self._assign(baseline, "baseline"), self.clusters
+            )
             metrics["baseline"] = cluster_metrics(plain.links, plain.classes)
         call = partial(_describing_columns, model, self.training_set, self.clusters)
         (columns,) = workspace.engine.map([call])
@@ -84,12 +91,12 @@ class ClusterExperiment(Experiment):
             metrics
             | {
                 "scored": self.sequences.examples.like.rows,
-                "labelled": int(tally.classes.sum()),
+                "labelled": int(counts.classes.sum()),
                 "clusters": [
-                    tally.describe(dataset, cluster) | {"columns": columns[cluster]}
+                    counts.describe(dataset, cluster) | {"columns": columns[cluster]}
                     for cluster in range(self.clusters)
                 ],
-                "warnings": self._warnings(tally),
+                "warnings": self._warnings(counts),
             },
         )
 
@@ -103,9 +110,9 @@ class ClusterExperiment(Experiment):
             stage.fill_each([clusters], partial(_by_node, examples, scores))
         return clusters
 
-    def _warnings(self, tally: Tally) -> list[str]:
+    def _warnings(self, counts: ClusterCounts) -> list[str]:
         lines = warnings(self.prepared.dataset, None)
-        if empty := int((tally.types.sum(axis=1) == 0).sum()):
+        if empty := int((counts.types.sum(axis=1) == 0).sum()):
             lines.append(
                 f"{empty:,} of the {self.clusters:,} clusters are empty, as too few nodes differ "
                 "from each other. Lower --clusters."

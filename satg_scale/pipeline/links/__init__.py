@@ -22,7 +22,7 @@ from satg_scale.pipeline.links import explanation
 from satg_scale.pipeline.links.costs import link_costs
 from satg_scale.pipeline.links.experiment import LinkExperiment
 from satg_scale.pipeline.links.paths import SPELLED_OUT, are_spelled_out
-from satg_scale.pipeline.links.question import Question
+from satg_scale.pipeline.links.request import PredictionRequest
 from satg_scale.pipeline.links.scoring import PairScorer
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.prepared import Prepared
@@ -71,7 +71,7 @@ class Pairs(ExampleKind):
             )
         Summary(questions=questions).refuse_if_in_doubt()  # A store may be from another task.
         links = Links.of(dataset.metadata, settings)
-        Question.of(dataset, links, settings)
+        PredictionRequest.of(dataset, links, settings)
         choose_holdout(workspace, dataset, links, settings)
         return dataset, None
 
@@ -144,14 +144,14 @@ class Pairs(ExampleKind):
     def predict(self, inference: Inference) -> tuple[Batches, dict[str, Any]]:
         prepared = inference.prepared
         scorer = PairScorer.of(inference.model.head, prepared)
-        question = Question.of(prepared.dataset, scorer.sequences.links, prepared.settings)
-        nodes = np.unique(question.rows)
-        return question.answer(inference.workspace, scorer, prepared.dataset.ids), {
+        request = PredictionRequest.of(prepared.dataset, scorer.sequences.links, prepared.settings)
+        nodes = np.unique(request.rows)
+        return request.predictions(inference.workspace, scorer, prepared.dataset.ids), {
             "task": Link.name,
             "nodes": len(nodes),
             "new_nodes": int(inference.saved.new.take(nodes).sum()),
-            **({"top": question.top} if question.top else {"pairs": len(question.rows)}),
-            "warnings": question.warnings(scorer.sequences.view),
+            **({"top": request.top} if request.top else {"pairs": len(request.rows)}),
+            "warnings": request.warnings(scorer.sequences.view),
         }
 
     def explain_run(self, run: StoredRun, node: str, as_of: str | None) -> dict[str, Any]:

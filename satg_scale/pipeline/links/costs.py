@@ -30,9 +30,12 @@ _USUAL_SHARED_WIDTH, _USUAL_TRAINING_SHARE = 32, 0.7
 
 
 def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cost]:
-    train, entries, engine = problem.settings.train, sum(problem.entries), problem.engine
+    train = problem.settings.train
+    entries = sum(problem.entries)
+    engine = problem.engine
     components = min(problem.features, MOST_COMPONENTS)
-    layout, view = pair_layout(_USUAL_SHARED_WIDTH, components), _view_cost(problem, groups)
+    layout = pair_layout(_USUAL_SHARED_WIDTH, components)
+    view = _view_cost(problem, groups)
     whole = replace(view, stage="tokens", kept=view.kept + 2 * problem.rows * components)
 
     def scoring(stage: str, pairs: int, sources: int) -> Cost:

@@ -41,10 +41,8 @@ def evaluate_split(
     pairs = np.vstack([test_set.links, test_set.negatives])
     scores, metrics = scorer.score_pairs(workspace, f"{split}-pairs", pairs), []
     for ranking in scores.T:
-        true, false = (
-            ranking[:count],
-            ranking[count:].reshape((count, -1) if test_set.grouped else -1),
-        )
+        true = ranking[:count]
+        false = ranking[count:].reshape((count, -1) if test_set.grouped else -1)
         official = ogb_metrics(ogb_name, true, false) if ogb_name else {}
         metrics.append(ranking_metrics(true, false) | official)
     if settings.top and len(sources := sample_sources(view, settings.seed)):

@@ -21,7 +21,7 @@ from satg_scale.pipeline.examples import Evaluation, Experiment
 from satg_scale.pipeline.links.evaluation import SplitResult, evaluate_split, lift_of_repeats
 from satg_scale.pipeline.links.packing import pack_pairs
 from satg_scale.pipeline.links.paths import SPELLED_OUT, are_spelled_out
-from satg_scale.pipeline.links.question import Question, pair_predictions
+from satg_scale.pipeline.links.request import PredictionRequest, pair_predictions
 from satg_scale.pipeline.links.scoring import PairScorer, pair_sequences
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.prepared import Prepared, each_view
@@ -34,7 +34,10 @@ _FEW_NEGATIVES = 500
 
 
 class LinkExperiment(Experiment):
-    """Its views are some folds of the training links, then validation, then test."""
+    """One seed's split of the links.
+
+    Its views are some folds of the training links, then validation, then test.
+    """
 
     head_kind = "transformer"
 
@@ -43,12 +46,12 @@ class LinkExperiment(Experiment):
         dataset, settings = prepared.dataset, prepared.settings
         self.task = Link.of(settings.train.metric)
         self.links = Links.of(dataset.metadata, settings)
-        self.sequences = pair_sequences(prepared.first_view)
-        self.question = Question.of(dataset, self.links, settings)
-        self.question_digest = self.question.digest
+        self.sequences = pair_sequences(prepared.first_inputs)
+        self.request = PredictionRequest.of(dataset, self.links, settings)
+        self.request_digest = self.request.digest
         holdout = choose_holdout(workspace, dataset, self.links, settings)
         self.holdout = keep_training_edges(holdout, dataset.metadata, self.links)
-        self.split_digest = [
+        self.training_digest = [
             dataset.metadata.unlisted_types,
             self.holdout.digest,
             holdout.folder and split_fingerprint(holdout.folder),
@@ -59,11 +62,13 @@ class LinkExperiment(Experiment):
         return self._packed[0]
 
     def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
-        inputs = self.prepared.first_view
+        inputs = self.prepared.first_inputs
         return [{"keys": inputs.keys}, {"axes": inputs.axes}]
 
     def evaluate(self, model: Model) -> Evaluation:
-        workspace, dataset, settings = self.workspace, self.prepared.dataset, self.prepared.settings
+        workspace = self.workspace
+        dataset = self.prepared.dataset
+        settings = self.prepared.settings
         data, sizes = self._packed
         trees, grown = (
             (None, {}) if lightgbm_import_error() else Trees.fit(workspace, data, settings)
@@ -71,8 +76,8 @@ class LinkExperiment(Experiment):
         scorer = PairScorer.of(model.head, self.prepared)
         with_baselines = replace(scorer, trees=trees)
         results = self._evaluate_splits(with_baselines)
-        if len(self.question.rows):
-            predictions = self.question.answer(workspace, scorer, dataset.ids)
+        if len(self.request.rows):
+            predictions = self.request.predictions(workspace, scorer, dataset.ids)
         else:
             test = results["test"]
             predictions = pair_predictions(dataset.ids, model.head.task, test.pairs, test.lifts)
@@ -89,8 +94,8 @@ class LinkExperiment(Experiment):
             "held_out_from": self._period_starts(),
             "seen_nodes_only": bool(self._views[-1].unlisted) and not self.holdout.folder,
             **point_in_time(dataset.metadata, settings, self.holdout.kind == "time"),
-            "scored": len(self.question.rows),
-            "warnings": self._warnings(of_model) + self.question.warnings(self.sequences.view),
+            "scored": len(self.request.rows),
+            "warnings": self._warnings(of_model) + self.request.warnings(self.sequences.view),
             "selection": {"metric": self.task.metric},
             "training": sizes,
         }
@@ -133,11 +138,12 @@ class LinkExperiment(Experiment):
     @cached_property
     def view_sequences(self) -> list[PairSequences]:
         """Views that show the same edges share their stages of tokens."""
-        shown, groups = [view.graph.digest for view in self._views], list(self.prepared.groups)
+        shown = [view.graph.digest for view in self._views]
+        groups = list(self.prepared.groups)
         sequences = []
         for _, view, quiet in each_view(self.workspace, dict(enumerate(self._views)), "views"):
             tagged = replace(view, tag=f".s{shown.index(view.graph.digest)}")
-            inputs = replace(self.prepared.first_view, view=tagged, arrays=())
+            inputs = replace(self.prepared.first_inputs, view=tagged, arrays=())
             sequences.append(pair_sequences(compute_tokens(quiet, groups, inputs, "scratch/")))
         return sequences
 

@@ -14,7 +14,7 @@ from satg_scale.graph.links import Links
 from satg_scale.graph.other_edges import candidates_in
 from satg_scale.pipeline.defaults import DEFAULT_TOP
 from satg_scale.pipeline.examples import Inference
-from satg_scale.pipeline.links.question import find_rows
+from satg_scale.pipeline.links.request import find_rows
 from satg_scale.pipeline.links.scoring import PairScorer, ranks_within
 from satg_scale.pipeline.stored_run import StoredRun
 from satg_scale.store import Folder, Table
@@ -38,10 +38,8 @@ def explain_run(run: StoredRun, node: str) -> dict[str, Any]:
 
 
 def explain_inference(inference: Inference, node: str) -> dict[str, Any]:
-    dataset, scorer = (
-        inference.prepared.dataset,
-        PairScorer.of(inference.model.head, inference.prepared),
-    )
+    dataset = inference.prepared.dataset
+    scorer = PairScorer.of(inference.model.head, inference.prepared)
     return _explain(
         scorer, dataset, _find_source(dataset, scorer.sequences.links, node), DEFAULT_TOP
     )

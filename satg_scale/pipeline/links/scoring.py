@@ -34,7 +34,10 @@ def pair_sequences(inputs: TokenInputs) -> PairSequences:
 
 @dataclass(frozen=True)
 class PairScorer:
-    """Its *rankings* are by the model, then by any trees, then by the BASELINES."""
+    """Scores pairs, and ranks each source's candidates.
+
+    Its *rankings* are by the model, then by any trees, then by the BASELINES.
+    """
 
     head: Head
     sequences: PairSequences
@@ -44,7 +47,7 @@ class PairScorer:
 
     @classmethod
     def of(cls, head: Head, prepared: Prepared) -> "PairScorer":
-        return cls(head, pair_sequences(prepared.first_view), prepared.settings.train.precision)
+        return cls(head, pair_sequences(prepared.first_inputs), prepared.settings.train.precision)
 
     @property
     def rankings(self) -> int:

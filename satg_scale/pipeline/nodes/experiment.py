@@ -53,7 +53,7 @@ class LabelExperiment(Experiment):
         dataset, settings = prepared.dataset, prepared.settings
         codes = choose_split(dataset, settings)
         self.split = store_split(workspace, dataset, codes)
-        self.split_digest = self.split.codes.digest
+        self.training_digest = self.split.codes.digest
         self.task = fit_task(dataset, codes, self.split.counts, settings)
         del codes  # The label tokens need the memory.
         visible = _history(dataset) if dataset.timeline else self.split.training
@@ -88,7 +88,7 @@ class LabelExperiment(Experiment):
             values = None
             tables = timeline.nodes, timeline.times, dataset.labels, dataset.values
             history = dict(zip(HISTORY_TABLES, tables, strict=True))
-        encodings = self.prepared.first_view.encodings
+        encodings = self.prepared.first_inputs.encodings
         nodes = {"keys": keys, "labels": visible.codes, "values": values, "encodings": encodings}
         first_snapshot = next(iter(self.sequences.snapshots.values()))
         learned: list[dict[str, Table | None]] = [
@@ -98,7 +98,9 @@ class LabelExperiment(Experiment):
         return [nodes, history, *learned]
 
     def evaluate(self, model: Model) -> Evaluation:
-        workspace, settings, sequences = self.workspace, self.prepared.settings, self.sequences
+        workspace = self.workspace
+        settings = self.prepared.settings
+        sequences = self.sequences
         predictions, scores = node_predictions(
             workspace, Reasoner(model), sequences, settings, split=self.split.codes
         )

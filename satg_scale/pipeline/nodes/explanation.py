@@ -63,7 +63,8 @@ def explain_inference(inference: Inference) -> dict[str, Any]:
     columns = identifying_columns(dataset, example) | head.task.columns(scores.values.read(0))
     columns["split"] = split_names(dataset, saved.split.take(example))
     columns["new"] = saved.new.take(example)
-    predicted, visible = pa.table(columns).to_pylist()[0] | {"label": None}, saved.labels
+    predicted = pa.table(columns).to_pylist()[0] | {"label": None}
+    visible = saved.labels
     if dataset.metadata.timed:
         visible = Table.open(workspace.used[VISIBLE_LABELS].folder, "codes")
     return _explain(inference.model, sequences, example, predicted, dataset.graph, visible)

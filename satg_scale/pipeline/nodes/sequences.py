@@ -79,7 +79,9 @@ def snapshot_times(dataset: Dataset, settings: Settings) -> np.ndarray | None:
 
 
 def _store_examples(workspace: Workspace, prepared: Prepared) -> Examples:
-    keys, wanted, features = prepared.dataset.keys, prepared.wanted, prepared.problem.features
+    keys = prepared.dataset.keys
+    wanted = prepared.wanted
+    features = prepared.problem.features
     if wanted.all():
         return Examples(keys)
     checksum = files.checksum(np.packbits(wanted).data)

@@ -14,7 +14,7 @@ from satg_scale.graph import ProblemSize
 from satg_scale.kernels.hashing import draws, further_draws
 from satg_scale.store import Table
 from satg_scale.tokens.arrays import TokenPart
-from satg_scale.tokens.costs import propagation_cost, propagation_demand
+from satg_scale.tokens.costs import propagation_cost, propagation_memory
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.operators.base import Operator
@@ -36,15 +36,17 @@ class MinHash(Operator):
         propagation = Propagation.of(stage, (inputs.view.graph,), group.paths, part.examples)
         hashes = partial(_hashes, inputs.keys, inputs.settings.tokens.token_seed)
         task = partial(propagation.run_dense, MinimumStepper, np.uint32, hashes)
-        slicing = _demand(group, inputs.problem).fit(stage.engine)
+        slicing = _memory_model(group, inputs.problem).fit(stage.engine)
         fill_by_slices(stage, "pieces", part.means, task, slicing, 1)
 
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:
-        return propagation_cost(problem, _demand(group, problem), group.paths, sum(problem.entries))
+        return propagation_cost(
+            problem, _memory_model(group, problem), group.paths, sum(problem.entries)
+        )
 
 
-def _demand(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
-    return propagation_demand(
+def _memory_model(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
+    return propagation_memory(
         problem, group.paths, width=group.width, itemsize=4, source_bytes=16 * group.width
     )
 

@@ -54,7 +54,7 @@ class EdgeSummary(Operator):
         words = Packing.of(problem.relations.edge_schema).words
         passes = len(group.tokens) * (2 + len(problem.relations.windows))
         task_memory = records_memory(problem) + 4 * problem.example_rows * group.total_width
-        record_nanoseconds = words * RECORD_WORD + passes * RECORD_PASS * problem.share
+        record_nanoseconds = words * RECORD_WORD + passes * RECORD_PASS * problem.example_share
         return Cost(
             seconds=problem.seconds(2 * problem.edge_rows * record_nanoseconds),
             min_memory=task_memory * problem.engine.workers_per_machine,

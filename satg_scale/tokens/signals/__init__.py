@@ -19,7 +19,7 @@ class DenseSignal(Protocol):
     def columns(self, stage: Stage, inputs: TokenInputs) -> ColumnRange:
         """Return the signal, storing it in the stage's scratch if it lies nowhere else."""
 
-    def cost(self, problem: ProblemSize, demand: MemoryModel) -> Cost:
+    def cost(self, problem: ProblemSize, memory_model: MemoryModel) -> Cost:
         """Estimate what it takes to provide the signal to a job with this demand."""
 
 

@@ -30,8 +30,8 @@ class Components:
         assert inputs.components is not None
         return ColumnRange.of(inputs.components)
 
-    def cost(self, problem: ProblemSize, demand: MemoryModel) -> Cost:
-        return Cost(seconds=0, min_memory=0, memory=0, read=2 * problem.rows * demand.width)
+    def cost(self, problem: ProblemSize, memory_model: MemoryModel) -> Cost:
+        return Cost(seconds=0, min_memory=0, memory=0, read=2 * problem.rows * memory_model.width)
 
 
 @dataclass(frozen=True)

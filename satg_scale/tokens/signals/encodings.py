@@ -95,7 +95,7 @@ def _fill(stage: Stage, graph: Relation, problem: ProblemSize, saved: Table | No
 
 
 def encodings_cost(problem: ProblemSize) -> Cost:
-    settings, demand = problem.settings.tokens, _demand(problem)
+    settings, memory_model = problem.settings.tokens, _memory_model(problem)
     smoothing, training = _slicings(problem)
     table, samples = 2 * problem.rows * settings.pe_dim, 4 * problem.rows * POSITIVES
     edges = 4 * sum(problem.entries)
@@ -125,8 +125,8 @@ def encodings_cost(problem: ProblemSize) -> Cost:
     return Cost(
         stage="encodings",
         seconds=problem.seconds(work, training.threads) + 1,
-        min_memory=max(demand.memory(demand.min_columns, 1, budget), walking),
-        memory=max(demand.memory(training.max_columns, training.threads, budget), walking),
+        min_memory=max(memory_model.memory(memory_model.min_columns, 1, budget), walking),
+        memory=max(memory_model.memory(training.max_columns, training.threads, budget), walking),
         kept=table,
         scratch=int(table + 3 * samples + max(smoothing_scratch, round_scratch)),
         read=int(read + passes * edges),
@@ -135,7 +135,7 @@ def encodings_cost(problem: ProblemSize) -> Cost:
     )
 
 
-def _demand(problem: ProblemSize) -> MemoryModel:
+def _memory_model(problem: ProblemSize) -> MemoryModel:
     """Beside the slice, a thread holds a chunk's lists, values, samples and positives."""
     width = problem.settings.tokens.pe_dim
     row = (12 + 2 * POSITIVES) * width + 24 * POSITIVES
@@ -147,7 +147,9 @@ def _demand(problem: ProblemSize) -> MemoryModel:
 
 def _slicings(problem: ProblemSize) -> tuple[Slicing, Slicing]:
     """Return those for smoothing and for the gradient steps, which run only on the CPU."""
-    return _demand(problem).fit(problem.engine), _demand(problem).fit(problem.engine, "numba")
+    return _memory_model(problem).fit(problem.engine), _memory_model(problem).fit(
+        problem.engine, "numba"
+    )
 
 
 @dataclass(frozen=True)

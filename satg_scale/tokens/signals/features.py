@@ -27,9 +27,9 @@ class RootFeatures:
         stored = _stored_for_all(inputs)
         return ColumnRange.of(stored) if stored else store_root_features(stage, inputs)[0]
 
-    def cost(self, problem: ProblemSize, demand: MemoryModel) -> Cost:
-        reading = reading_cost(problem, demand)
-        return reading.then(storing_cost(problem)) if problem.share < 1 else reading
+    def cost(self, problem: ProblemSize, memory_model: MemoryModel) -> Cost:
+        reading = reading_cost(problem, memory_model)
+        return reading.then(storing_cost(problem)) if problem.example_share < 1 else reading
 
 
 def table_digests(inputs: TokenInputs) -> list[str | None]:
@@ -66,17 +66,18 @@ def storing_cost(problem: ProblemSize) -> Cost:
         seconds=problem.seconds(values * _SCALE_VALUE_NS),
         min_memory=memory,
         memory=memory,
-        scratch=2 * values if problem.share < 1 else 0,
+        scratch=2 * values if problem.example_share < 1 else 0,
         read=problem.rows * (4 * problem.features + 2 * problem.settings.tokens.pe_dim),
     )
 
 
-def reading_cost(problem: ProblemSize, demand: MemoryModel) -> Cost:
+def reading_cost(problem: ProblemSize, memory_model: MemoryModel) -> Cost:
     """Each slice reads the files that hold its columns, and the examples' lists are copied."""
-    slicing = demand.fit(problem.engine)
+    slicing = memory_model.fit(problem.engine)
     unit, edges = problem.width, 0
-    if problem.share < 1:
-        unit, edges = min(_file_columns(problem.chunk_rows), unit), 4 * sum(problem.entries)
+    if problem.example_share < 1:
+        unit = min(_file_columns(problem.chunk_rows), unit)
+        edges = 4 * sum(problem.entries)
     columns = sum(
         min(-(-part.stop // unit) * unit, problem.width) - part.start // unit * unit
         for part in slicing.slices
@@ -86,7 +87,7 @@ def reading_cost(problem: ProblemSize, demand: MemoryModel) -> Cost:
         seconds=problem.seconds(read * READ_BYTE_NS, slicing.threads),
         min_memory=0,
         memory=0,
-        scratch=int(edges * problem.share),
+        scratch=int(edges * problem.example_share),
         read=read,
         edges=edges,
     )

@@ -41,7 +41,8 @@ class MaskedLabels:
     def read(self, chunk: int, examples: Examples | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the classes and folds of a chunk of nodes or examples, or -1 where unlabelled."""
         examples = examples or Examples(self.graph.keys)
-        codes, keys = examples.take(self.codes, chunk), examples.take(self.graph.keys, chunk)
+        codes = examples.take(self.codes, chunk)
+        keys = examples.take(self.graph.keys, chunk)
         folds = draws(keys, "fold", self.seed) % np.uint64(self.folds)
         return codes, np.where(codes >= 0, folds.astype(np.int64), -1)
 

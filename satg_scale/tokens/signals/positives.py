@@ -25,7 +25,8 @@ def sample_neighbours(graph: Relation, chunk: int, random: np.ndarray) -> np.nda
     nodes = np.r_[graph.keys.span(chunk)].astype(np.int32)[:, None]
     if not len(neighbours):
         return np.repeat(nodes, POSITIVES, axis=1)
-    degree, random = np.diff(offsets)[:, None], (random >> np.uint64(32)).view(np.int64)
+    degree = np.diff(offsets)[:, None]
+    random = (random >> np.uint64(32)).view(np.int64)
     places = offsets[:-1, None] + (random * degree >> 32)
     return np.where(degree > 0, neighbours.take(places, mode="clip"), nodes)
 

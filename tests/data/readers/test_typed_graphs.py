@@ -118,7 +118,7 @@ def test_every_reader_gives_the_same_tokens(tmp_path, directed):
     for number, form in enumerate([tables(GRAPH), *forms]):
         with command(str(tmp_path / str(number)), settings, Terminal(quiet=True)) as job:
             prepared = job.prepare(job.read(GraphArguments(form).choose(settings)))
-        arrays = prepared.first_view.arrays
+        arrays = prepared.first_inputs.arrays
         assert len(arrays) > 1
         found.append([prepared.dataset.ids.take(range(71)), *(a.parts[0].digest for a in arrays)])
     assert found[1:] == [found[0]] * 3

@@ -22,9 +22,9 @@ from satg_scale.data.readers.tables.files.input_table import InputTable
 from satg_scale.data.readers.tables.nodes import id_columns
 from satg_scale.data.readers.tables.nodes.id_columns import IdColumn
 from satg_scale.data.readers.tables.nodes.id_faults import (
-    ask_about_false_nodes,
-    ask_about_listed_twins,
-    check_twins,
+    ask_about_placeholder_ids,
+    ask_about_respelled_ids,
+    refuse_respelled_ids,
     report_added,
 )
 from satg_scale.data.readers.tables.nodes.label_columns import LabelColumns, reserved_columns
@@ -99,7 +99,7 @@ class Loader:
             clock=clock,
             period=period,
             unnamed_times=unnamed_times,
-            for_links=self._of_links if self._depends_on_task() else None,
+            for_links=self._for_links if self._depends_on_task() else None,
             summary=summary,
             key_columns=KeyColumns(
                 ids={name or "": each.name for name, each in ids.items() if each},
@@ -112,7 +112,7 @@ class Loader:
         specs = self.specs
         ids = {spec.name: self._attach(spec.table, spec) for spec in specs.nodes}
         labelled = None if self.saved else specs.labelled()
-        apart = self._attach(labelled.labels, labelled) if labelled else None
+        label_table = self._attach(labelled.labels, labelled) if labelled else None
         edges = [
             EdgeColumns.attach(self.db, spec, ids[spec.source], self.saved, self.summary)
             for spec in specs.edges
@@ -121,14 +121,16 @@ class Loader:
             for each in edges:
                 EndIds(each, ids[each.spec.source]).ask_if_given_one_type(self.summary)
         labelled_type = labelled.name if labelled else None
-        if not specs.typed and (found := self._two_types(EndIds(edges[0], ids[None], apart))):
+        if not specs.typed and (found := self._two_types(EndIds(edges[0], ids[None], label_table))):
             self.specs = specs.with_two_types(*found)
             ids = {name: ids[None] if name == found.of_nodes else None for name in found.names}
             edges = [replace(edges[0], spec=self.specs.edges[0])]
             labelled_type = found.of_labels
         if labelled:
             options = labelled.options
-            self.label_columns = LabelColumns(labelled_type, options, ids[labelled_type], apart)
+            self.label_columns = LabelColumns(
+                labelled_type, options, ids[labelled_type], label_table
+            )
         return ids, edges
 
     def _predicted(self, edges: list[EdgeColumns]) -> EdgeColumns | None:
@@ -142,7 +144,11 @@ class Loader:
 
     def _two_types(self, ends: EndIds) -> TwoTypes | None:
         choice = ends.edges.spec.options.bipartite
-        if choice == "auto" and not self.saved and ends.are_two_types(self._of_links, self.summary):
+        if (
+            choice == "auto"
+            and not self.saved
+            and ends.are_two_types(self._for_links, self.summary)
+        ):
             choice = "yes"
         return ends.two_types(self.summary) if choice == "yes" else None
 
@@ -160,11 +166,11 @@ class Loader:
         return EndIds(edges).seem_to_share_no_id()
 
     @property
-    def _of_links(self) -> bool:
+    def _for_links(self) -> bool:
         return self.settings.train.task == "link"
 
     @property
-    def _is_strict(self) -> bool:
+    def _checks_ids(self) -> bool:
         """A model that saved no key columns takes the ids and the rows as they come."""
         return self.saved is None or self.saved.key_columns is not None
 
@@ -179,8 +185,8 @@ class Loader:
         return ids
 
     def _check_stated_types(self, ids: list[IdColumn], edges: list[EdgeColumns]) -> None:
-        holders = self.label_columns.holders if self.label_columns else []
-        views = [each.view for each in (*ids, *holders)] + [each.view for each in edges]
+        label_sources = self.label_columns.label_sources if self.label_columns else []
+        views = [each.view for each in (*ids, *label_sources)] + [each.view for each in edges]
         options = [spec.options for spec in self.specs.nodes] + [e.spec.options for e in edges]
         for name in {choice.rpartition("=")[0] for each in options for choice in each.column_type}:
             if name and folded(name) != "label" and all(v.find(name) is None for v in views):
@@ -193,8 +199,10 @@ class Loader:
         of_command, labels = self.settings.tables.exclude, self.label_columns
         sections = []
         for spec in self.specs.nodes:
-            apart = labels.apart if labels and labels.node_type == spec.name else None
-            sections.append((spec.options, [each.view for each in (ids[spec.name], apart) if each]))
+            label_table = labels.label_table if labels and labels.node_type == spec.name else None
+            sections.append(
+                (spec.options, [each.view for each in (ids[spec.name], label_table) if each])
+            )
         sections += [(each.spec.options, [each.view]) for each in edges]
         check_excluded(of_command, [view for _, views in sections for view in views])
         if self.specs.typed:
@@ -211,38 +219,38 @@ class Loader:
             if not ids or adding or edges.spec.options.unknown_ids == "add"
             for end in edges.ends_of(spec.name)
         ]
-        apart = labels.apart if labels else None
+        label_table = labels.label_table if labels else None
         # Where edges are cut off at a time, a labelled node may have none left.
         cut_off = not ids and labels and (labels.time or self.specs.as_of)
-        others = [*ends, apart] if apart and (cut_off or adding) else ends
+        others = [*ends, label_table] if label_table and (cut_off or adding) else ends
         if not (ids or others):
             raise InputError(
                 f"The node type {spec.name!r} has no file, and no edge table names it."
             )
         id_type = id_columns.number_nodes(db, ids, others)
         self.nodes[spec.name] = NodeRows(spec.name, f"node{len(self.nodes)}", ids, id_type)
-        check_twins(db, next(filter(None, [*others, ids])).view.name)
+        refuse_respelled_ids(db, next(filter(None, [*others, ids])).view.name)
         if ids and not self.saved:
-            ask_about_listed_twins(ids.view, ids.column, spec.options, summary)
+            ask_about_respelled_ids(ids.view, ids.column, spec.options, summary)
         if ends and not self.saved:
-            ask_about_false_nodes(db, ends[0].view.name, summary)
+            ask_about_placeholder_ids(db, ends[0].view.name, summary)
         if self.sampling:  # the first rows of one table name other nodes than those of another
             return
         if not self.saved:
             all_ends = [end for edges in self.edges for end in edges.ends_of(spec.name)]
-            for table in filter(None, [ids, apart]):
+            for table in filter(None, [ids, label_table]):
                 ask_about_totals(table, all_ends, summary)
         if ids and db.count("added"):
-            report_added(ids.view, ids.column, mentioned(others), self._is_strict, summary)
-        if apart and cut_off and ends:
-            lone, examples = db.sample(
+            report_added(ids.view, ids.column, mentioned(others), self._checks_ids, summary)
+        if label_table and cut_off and ends:
+            lone, examples = db.count_and_examples(
                 f"SELECT id FROM node ANTI JOIN {mentioned(ends)} USING (id)"
             )
             report = f"Labelled nodes with no edge early enough: {lone:,}, such as {examples}"
-            if lone and lone == db.count(f"(SELECT DISTINCT id FROM ({apart.query}))"):
+            if lone and lone == db.count(f"(SELECT DISTINCT id FROM ({label_table.query}))"):
                 summary.ask(
-                    f"{report}. That is all of {apart.view.name}: write its ids as the edges do, "
-                    "and check the times."
+                    f"{report}. That is all of {label_table.view.name}: write its ids as the "
+                    "edges do, and check the times."
                 )
             elif lone:
                 summary.warn(report)
@@ -288,13 +296,13 @@ class Loader:
     def _joined_edges(self) -> list[DataTable]:
         summary, tables = self.summary, []
         for place, edges in enumerate(self.edges):
-            if self._of_links and not self.saved:
+            if self._for_links and not self.saved:
                 ask_about_non_links(edges, summary)
                 if not self.settings.train.split:
                     ask_about_split_columns(edges, summary)
-            if self._of_links and self._is_strict:
+            if self._for_links and self._checks_ids:
                 edges = without_zero_weights(edges, summary)
-            join = Join(edges, self.nodes, self._is_strict)
+            join = Join(edges, self.nodes, self._checks_ids)
             tables.append(join.table(self.scratch / f"edges{place}", summary))
         if not (self.specs.typed or self.saved or self.sampling or self.nodes[None].ids):
             EndIds(self.edges[0]).ask_if_counted_apart(tables[0], summary)

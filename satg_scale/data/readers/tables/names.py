@@ -18,7 +18,7 @@ _SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Expected:
+class HeaderHints:
     """The id columns that a table should have, which tell its header from its data."""
 
     names: Sequence[Sequence[str]]  # A header holds every name of one of these groups.

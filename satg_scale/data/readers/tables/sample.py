@@ -43,12 +43,12 @@ def load_sample(loader: Loader) -> Database:
             ends = [end for edges in loader.edges for end in edges.ends_of(table.name)]
             nodes.append(round(max([table.rows, *map(_distinct, ends)])))
     edge_rows = round(sum(db.count(edges.view.sql) / edges.view.share for edges in loader.edges))
-    holders = loader.label_columns.holders if loader.label_columns else []
+    label_sources = loader.label_columns.label_sources if loader.label_columns else []
     database.summary.note(
         "Only the first rows of the large tables were read, so counts are estimates, and faults "
         "further on are not found"
     )
-    labels_read = holders[0].view.share if holders else 1.0
+    labels_read = label_sources[0].view.share if label_sources else 1.0
     return replace(database, estimate=EstimatedSizes(nodes, edge_rows, labels_read))
 
 

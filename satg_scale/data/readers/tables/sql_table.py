@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from satg_scale.data.duck import DuckDB
-from satg_scale.data.readers.tables.names import Expected, places
+from satg_scale.data.readers.tables.names import HeaderHints, places
 from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
 
@@ -38,7 +38,7 @@ class SqlTable:
     def require(self, name: str, flag: str) -> int:
         column = self.find(name)
         if column is None:
-            raise Expected([[name]], flag).missed(self.name, self.names)
+            raise HeaderHints([[name]], flag).missed(self.name, self.names)
         return column
 
     def text(self, column: int) -> str:

@@ -14,7 +14,7 @@ from satg_scale.engine import SCRATCH, Budget, Cost, MemoryModel, Stage, fill_by
 from satg_scale.graph import Examples, ProblemSize
 from satg_scale.store import Folder, Table
 from satg_scale.tokens.arrays import TokenPart
-from satg_scale.tokens.costs import propagation_cost, propagation_demand
+from satg_scale.tokens.costs import propagation_cost, propagation_memory
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.layout import TokenGroup, numbered
 from satg_scale.tokens.meanings import Meaning, Vocabulary
@@ -63,7 +63,8 @@ class Rounds(Operator):
 
     def fill(self, stage: Stage, group: TokenGroup, inputs: TokenInputs, part: TokenPart) -> None:
         labels, steps = MaskedLabels.of(inputs), _Steps(stage, inputs)
-        classes, weights = labels.classes, weight_count(inputs.problem.features, labels.classes)
+        classes = labels.classes
+        weights = weight_count(inputs.problem.features, labels.classes)
         stage.steps = 6 * len(group.tokens) + 1
         prior, previous = steps.parameters("round-prior", classes), None
         steps.fit(prior, partial(class_priors, labels))
@@ -94,7 +95,9 @@ class Rounds(Operator):
         classes = problem.classes
         every_node = replace(problem, examples=problem.nodes)
         beliefs, messages = (
-            propagation_cost(every_node, _demand(problem, width), _ONE_STEP, sum(problem.entries))
+            propagation_cost(
+                every_node, _memory_model(problem, width), _ONE_STEP, sum(problem.entries)
+            )
             for width in (folds * (3 * classes + 1), folds * classes)
         )
         inputs = problem.features + 3 * classes
@@ -148,7 +151,7 @@ class _Steps:
     def average_neighbours(self, output: Table, read: Callable[[int], np.ndarray]) -> None:
         propagation = Propagation((self.inputs.view.graph,), _ONE_STEP, Examples(self.inputs.keys))
         task = partial(propagation.run_dense, MeanStepper, np.float16, partial(_columns, read))
-        slicing = _demand(self.inputs.problem, output.width).fit(self.stage.engine, "numba")
+        slicing = _memory_model(self.inputs.problem, output.width).fit(self.stage.engine, "numba")
         name = f"pieces-{output.name.removeprefix(SCRATCH)}"
         fill_by_slices(self.stage, name, [output], task, slicing, 1)
 
@@ -163,8 +166,8 @@ def _row_bytes(problem: ProblemSize) -> int:
     return 4 * (3 * problem.features + by_fold + 64)
 
 
-def _demand(problem: ProblemSize, width: int) -> MemoryModel:
-    return propagation_demand(
+def _memory_model(problem: ProblemSize, width: int) -> MemoryModel:
+    return propagation_memory(
         problem, _ONE_STEP, width=width, itemsize=2, source_bytes=_row_bytes(problem)
     )
 

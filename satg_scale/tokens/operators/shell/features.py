@@ -42,7 +42,9 @@ def recipe(inputs: TokenInputs) -> dict[str, Any]:
 
 
 def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
-    problem, examples, hops = inputs.problem, part.examples, inputs.settings.tokens.hops
+    problem = inputs.problem
+    examples = part.examples
+    hops = inputs.settings.tokens.hops
     root_token, *outputs = part.tables
     stage.steps = 1 + _SUMMING_STEPS + sketches.progress_steps(problem)
     stage.facts["methods"] = ["exact"] * problem.exact_hops + ["sketch"] * (
@@ -56,32 +58,35 @@ def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
     shell_sums = ShellSums.of(stage, inputs, examples, reused=_passes(problem) > 1)
     tokens = _ShellTokens(shell_sums, signal, root_token, totals.load().sum(axis=0))
     if _divides_by_rows(problem):
-        threads = _demand(problem).threads(stage.engine)
+        threads = _memory_model(problem).threads(stage.engine)
         shards = -(-len(root_token.chunks) // (_CHUNKS_PER_REPORT * threads))
         task = partial(tokens.compute, slice(0, signal.width))
         stage.fill(outputs, task, steps=_SUMMING_STEPS, per_worker=shards, threads=threads)
     else:
-        slicing = _demand(problem).fit(stage.engine)
+        slicing = _memory_model(problem).fit(stage.engine)
         fill_by_slices(stage, "pieces", outputs, tokens.compute_slice, slicing, _SUMMING_STEPS)
 
 
 def cost(problem: ProblemSize) -> Cost:
-    demand, tokens = _demand(problem), problem.settings.tokens.hops + 1
+    memory_model, tokens = _memory_model(problem), problem.settings.tokens.hops + 1
     total = sliced_cost(
         problem,
-        demand,
+        memory_model,
         pooled_rows=sums.pooled_rows(problem),
         moved_rows=problem.nodes + _MOVES_PER_VALUE * tokens * problem.examples,
-        edge_bytes=int(4 * sum(problem.entries) * problem.share),
+        edge_bytes=int(4 * sum(problem.entries) * problem.example_share),
         output_bytes=2 * tokens * problem.padded_examples * problem.width,
     )
-    passes, balls = _passes(problem), problem.padded_examples * sketches.ball_bytes(problem)
+    passes = _passes(problem)
+    balls = problem.padded_examples * sketches.ball_bytes(problem)
     stores_samples = passes > 1 and balls > 0
     row_bytes = 2 * problem.width + (samples.sample_bytes(problem) if stores_samples else 0)
     read = passes * problem.padded_examples * row_bytes + balls + 8 * problem.nodes
     listing = passes * sums.search_nanoseconds(problem) + samples.drawing_nanoseconds(problem)
-    seconds = problem.seconds(listing + read * READ_BYTE_NS, demand.fit(problem.engine).threads)
-    if problem.share < 1:
+    seconds = problem.seconds(
+        listing + read * READ_BYTE_NS, memory_model.fit(problem.engine).threads
+    )
+    if problem.example_share < 1:
         read += 2 * problem.rows * problem.width
     total = replace(total, seconds=total.seconds + seconds, read=total.read + read)
     if stores_samples:  # The sketches are dropped before the slices are written.
@@ -91,23 +96,27 @@ def cost(problem: ProblemSize) -> Cost:
         scratch = 0 if _divides_by_rows(problem) else total.scratch
         total = replace(total, scratch=scratch, advice="use --shells sketch")
     total = total.then(root_features.storing_cost(problem))
-    return total.then(root_features.reading_cost(problem, demand)).then(sketches.cost(problem))
+    return total.then(root_features.reading_cost(problem, memory_model)).then(
+        sketches.cost(problem)
+    )
 
 
-def _demand(problem: ProblemSize) -> MemoryModel:
-    return sums.demand(problem, problem.width, problem.nodes)
+def _memory_model(problem: ProblemSize) -> MemoryModel:
+    return sums.memory_model(problem, problem.width, problem.nodes)
 
 
 def _divides_by_rows(problem: ProblemSize) -> bool:
     """Each slice would search again, so machines take different rows if the whole table fits."""
-    return problem.exact_hops > 1 and _demand(problem).fits(
+    return problem.exact_hops > 1 and _memory_model(problem).fits(
         problem.width, 1, problem.engine.machine_budget(1)
     )
 
 
 def _passes(problem: ProblemSize) -> int:
     """Count how often the shells' members are gone through."""
-    return 1 if _divides_by_rows(problem) else len(_demand(problem).fit(problem.engine).slices)
+    return (
+        1 if _divides_by_rows(problem) else len(_memory_model(problem).fit(problem.engine).slices)
+    )
 
 
 def _example_rows(signal: ColumnRange, examples: Examples, chunk: int) -> list[np.ndarray]:
@@ -134,7 +143,8 @@ class _ShellTokens:
         pool = signal.load(budget).pool
         for chunk, batches in self.shell_sums.by_chunk(chunks, signal.width, pool):
             roots = self.root_token.read(chunk)[:, columns]
-            means, counts = buffer[:, : len(roots)], np.ones((len(roots), hops + 2), np.float32)
+            means = buffer[:, : len(roots)]
+            counts = np.ones((len(roots), hops + 2), np.float32)
             for batch in batches:
                 self._fill_batch(batch, roots, self.total[columns], means, counts)
             yield [*means, counts[:, :0] if columns.start else counts]

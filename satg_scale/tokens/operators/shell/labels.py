@@ -30,29 +30,31 @@ def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
     labels = MaskedLabels.of(inputs)
     stage.steps = 1 + sketches.progress_steps(inputs.problem)
     task = partial(_tokens, labels, ShellSums.of(stage, inputs, part.examples, labels.codes))
-    stage.fill(part.tables, task, threads=_demand(inputs.problem).threads(stage.engine))
+    stage.fill(part.tables, task, threads=_memory_model(inputs.problem).threads(stage.engine))
 
 
 def cost(problem: ProblemSize) -> Cost:
-    demand, budget, settings = _demand(problem), problem.engine.machine_budget(1), problem.settings
-    threads = demand.threads(problem.engine)
-    edges = int(4 * sum(problem.entries) * problem.share)
+    memory_model = _memory_model(problem)
+    budget = problem.engine.machine_budget(1)
+    settings = problem.settings
+    threads = memory_model.threads(problem.engine)
+    edges = int(4 * sum(problem.entries) * problem.example_share)
     cells = problem.examples * settings.tokens.hops * settings.train.label_folds * problem.classes
     listing = sums.search_nanoseconds(problem) + samples.drawing_nanoseconds(problem)
     counting = sums.pooled_rows(problem) * _MEMBER_NS + cells * _CELL_NS
     return Cost(
         seconds=problem.seconds(listing + counting, threads),
-        min_memory=demand.memory(problem.classes, 1, budget),
-        memory=demand.memory(problem.classes, threads, budget),
+        min_memory=memory_model.memory(problem.classes, 1, budget),
+        memory=memory_model.memory(problem.classes, threads, budget),
         read=edges + 24 * problem.rows,
         edges=edges,
         advice="leave out label_shells",
     ).then(sketches.cost(problem))
 
 
-def _demand(problem: ProblemSize) -> MemoryModel:
-    demand = sums.demand(problem, problem.classes, 0)
-    return replace(demand, fixed=demand.fixed + 8 * problem.nodes)
+def _memory_model(problem: ProblemSize) -> MemoryModel:
+    memory_model = sums.memory_model(problem, problem.classes, 0)
+    return replace(memory_model, fixed=memory_model.fixed + 8 * problem.nodes)
 
 
 def _tokens(

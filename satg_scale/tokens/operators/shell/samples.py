@@ -66,7 +66,8 @@ class StoredSamples:
 
     def fill(self, stage: Stage, sketches: Sketches, problem: ProblemSize) -> None:
         """Store the samples, and drop the sketches that they replace."""
-        task, threads = partial(self._draw, sketches), _demand(problem).threads(stage.engine)
+        task = partial(self._draw, sketches)
+        threads = _memory_model(problem).threads(stage.engine)
         stage.fill_each(self.tables, task, steps=0, per_worker=1, threads=threads)
         stage.drop(*(ball.name for ball in sketches.balls))
 
@@ -116,12 +117,13 @@ def drawing_nanoseconds(problem: ProblemSize) -> float:
 
 def storing_cost(problem: ProblemSize) -> Cost:
     """Estimate writing the samples, apart from drawing them."""
-    demand, budget = _demand(problem), problem.engine.machine_budget(1)
-    size, threads = problem.padded_examples * sample_bytes(problem), demand.threads(problem.engine)
+    memory_model, budget = _memory_model(problem), problem.engine.machine_budget(1)
+    size = problem.padded_examples * sample_bytes(problem)
+    threads = memory_model.threads(problem.engine)
     return Cost(
         seconds=problem.seconds(size * READ_BYTE_NS, threads),
-        min_memory=demand.memory(1, 1, budget),
-        memory=demand.memory(1, threads, budget),
+        min_memory=memory_model.memory(1, 1, budget),
+        memory=memory_model.memory(1, threads, budget),
         scratch=size,
     )
 
@@ -130,7 +132,7 @@ def _sketched_hops(problem: ProblemSize) -> int:
     return problem.settings.tokens.hops - problem.exact_hops
 
 
-def _demand(problem: ProblemSize) -> MemoryModel:
+def _memory_model(problem: ProblemSize) -> MemoryModel:
     thread = problem.example_rows * (ball_bytes(problem) + sample_bytes(problem)) + 2 * BATCH_BYTES
     nodes = problem.nodes
     return MemoryModel(

@@ -15,7 +15,7 @@ from satg_scale.graph import Examples, Path, ProblemSize, Relation
 from satg_scale.kernels.hashing import draws
 from satg_scale.kernels.sketch import HashPartition, hash_partition, initial_sketches, place_dtype
 from satg_scale.store import Checksums, Table
-from satg_scale.tokens.costs import propagation_cost, propagation_demand
+from satg_scale.tokens.costs import propagation_cost, propagation_memory
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.propagation import MinimumStepper, Propagation, repeated_steps
 
@@ -56,7 +56,9 @@ def sketch_balls(
     stage: Stage, inputs: TokenInputs, examples: Examples, lists: Relation, labels: Table | None
 ) -> Sketches:
     """With `labels`, only labelled nodes enter the sketches, though every node passes them on."""
-    graph, settings, paths = inputs.view.graph, inputs.settings.tokens, _paths(inputs.problem)
+    graph = inputs.view.graph
+    settings = inputs.settings.tokens
+    paths = _paths(inputs.problem)
     nodes, slots = graph.nodes, settings.sketch_size
     dtype = np.dtype(place_dtype(nodes, slots))
     sketches = Sketches(
@@ -71,7 +73,7 @@ def sketch_balls(
         stage.engine.run([stage.shard(call, 1, threads=1)])
     propagation = Propagation((graph,), paths, examples, lists)
     task = partial(propagation.run_dense, MinimumStepper, dtype, sketches.read_singletons)
-    slicing = _demand(inputs.problem).fit(stage.engine)
+    slicing = _memory_model(inputs.problem).fit(stage.engine)
     fill_by_slices(stage, "slots", sketches.balls, task, slicing, settings.hops)
     return sketches
 
@@ -83,8 +85,8 @@ def progress_steps(problem: ProblemSize) -> int:
 
 def ball_bytes(problem: ProblemSize) -> int:
     """Return the size of one example's stored sketches."""
-    demand = _demand(problem)
-    return demand.width * demand.itemsize * len(_paths(problem))
+    memory_model = _memory_model(problem)
+    return memory_model.width * memory_model.itemsize * len(_paths(problem))
 
 
 def cost(problem: ProblemSize) -> Cost:
@@ -98,7 +100,7 @@ def cost(problem: ProblemSize) -> Cost:
         scratch=12 * problem.rows + problem.padded_examples * ball_bytes(problem),
         read=8 * problem.rows,
     )
-    minima = propagation_cost(problem, _demand(problem), paths, sum(problem.entries))
+    minima = propagation_cost(problem, _memory_model(problem), paths, sum(problem.entries))
     return partitioning.then(replace(minima, scratch=0))
 
 
@@ -107,9 +109,9 @@ def _paths(problem: ProblemSize) -> tuple[Path, ...]:
     return repeated_steps(problem.exact_hops, hops) if problem.exact_hops < hops else ()
 
 
-def _demand(problem: ProblemSize) -> MemoryModel:
+def _memory_model(problem: ProblemSize) -> MemoryModel:
     slots = problem.settings.tokens.sketch_size
     itemsize = np.dtype(place_dtype(problem.nodes, slots)).itemsize
-    return propagation_demand(
+    return propagation_memory(
         problem, _paths(problem), width=slots, itemsize=itemsize, source_bytes=32
     )

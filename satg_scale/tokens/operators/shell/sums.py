@@ -136,7 +136,7 @@ class ShellSums:
         )
 
 
-def demand(problem: ProblemSize, width: int, resident: int) -> MemoryModel:
+def memory_model(problem: ProblemSize, width: int, resident: int) -> MemoryModel:
     """Return the memory that summing takes, for a signal with `resident` rows in memory."""
     hops, nodes = problem.settings.tokens.hops, problem.nodes
     shared = 8 * nodes if problem.exact_hops < hops else 0  # The hash partition takes this.
@@ -168,4 +168,4 @@ def pooled_rows(problem: ProblemSize) -> float:
 def search_nanoseconds(problem: ProblemSize) -> float:
     if problem.exact_hops <= 1:
         return 0
-    return problem.hops[problem.exact_hops - 1].operations * problem.share * _SEARCH_STEP_NS
+    return problem.hops[problem.exact_hops - 1].operations * problem.example_share * _SEARCH_STEP_NS

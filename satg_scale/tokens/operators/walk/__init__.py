@@ -14,7 +14,7 @@ import numpy as np
 from satg_scale.engine import Cost, MemoryModel, Stage, fill_by_slices
 from satg_scale.graph import Path, ProblemSize, Relation, View
 from satg_scale.tokens.arrays import TokenPart
-from satg_scale.tokens.costs import propagation_cost, propagation_demand
+from satg_scale.tokens.costs import propagation_cost, propagation_memory
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.meanings import Vocabulary
@@ -58,22 +58,22 @@ class Walk(Operator):
             return
         stage.steps = 3 if part.examples.listed else 2  # The signal may have to be stored first.
         signal = DENSE_SIGNALS[group.signal].columns(stage, inputs)
-        demand = _dense_demand(group, inputs.problem)
+        memory_model = _dense_memory(group, inputs.problem)
         if group.normalisation == "symmetric":
             task = partial(propagation.run_dense, SymmetricStepper, np.float16, signal.read_columns)
-            slicing = demand.fit(stage.engine)
+            slicing = memory_model.fit(stage.engine)
         else:
             task = partial(propagation.run_dense, MeanStepper, np.float16, signal.read_columns)
-            slicing = demand.fit(stage.engine, "numba")
+            slicing = memory_model.fit(stage.engine, "numba")
         fill_by_slices(stage, "pieces", part.means, task, slicing, 2)
 
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:
         if group.signal == "labels":
             cost = _LABEL_WALKS[group.normalisation].cost(problem, group.paths)
             return replace(cost, advice="lower --label-walk-hops")
-        demand = _dense_demand(group, problem)
-        cost = propagation_cost(problem, demand, group.paths, _entries(group, problem))
-        cost = cost.then(DENSE_SIGNALS[group.signal].cost(problem, demand))
+        memory_model = _dense_memory(group, problem)
+        cost = propagation_cost(problem, memory_model, group.paths, _entries(group, problem))
+        cost = cost.then(DENSE_SIGNALS[group.signal].cost(problem, memory_model))
         return replace(cost, advice="use --walk-hops 0")
 
     def covered_nodes(self, group: TokenGroup, vocabulary: Vocabulary) -> list[str]:
@@ -129,8 +129,8 @@ def _entries(group: TokenGroup, problem: ProblemSize) -> float:
     return total / len(problem.relations.names)
 
 
-def _dense_demand(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
-    return propagation_demand(
+def _dense_memory(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
+    return propagation_memory(
         problem,
         group.paths,
         width=group.width,

@@ -40,7 +40,8 @@ def fill(stage: Stage, propagation: Propagation, inputs: TokenInputs, part: Toke
 
 def cost(problem: ProblemSize, paths: Sequence[Path]) -> Cost:
     slicing = _slicing(problem, paths)
-    slices, entries = len(slicing.slices), sum(problem.entries) / len(problem.relations.names)
+    slices = len(slicing.slices)
+    entries = sum(problem.entries) / len(problem.relations.names)
     pooled = entries * edge_passes(problem, paths)
     entries_per_row = _table_entries(problem, slicing.max_columns, 1) / problem.nodes
     work = slices * (len(paths) * entries * _EDGE_NS + pooled * entries_per_row * _ENTRY_NS)

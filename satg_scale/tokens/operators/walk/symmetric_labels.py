@@ -43,10 +43,10 @@ def cost(problem: ProblemSize, paths: Sequence[Path]) -> Cost:
     slices = len(slicing.slices)
     cells = problem.nodes * problem.settings.train.label_folds
     entries_per_row = _most_entries(cells, reach, hops - 1).sum() / problem.nodes
-    pooled = (hops - 1 + hops * problem.share) * entries
+    pooled = (hops - 1 + hops * problem.example_share) * entries
     work = pooled * (slices * _EDGE_NS + entries_per_row * _ENTRY_NS)
     work += hops * problem.examples * classes * _CELL_NS
-    copies = 1 if problem.share < 1 else 0  # The examples' lists are copied first.
+    copies = 1 if problem.example_share < 1 else 0  # The examples' lists are copied first.
     edges = int(4 * entries * (slices * edge_passes(problem, paths) + copies))
     joined = 4 * hops * problem.padded_examples * classes if slices > 1 else 0
     return Cost(

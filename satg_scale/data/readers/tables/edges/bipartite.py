@@ -172,7 +172,9 @@ class EndIds:
 
     def _ask(self, sign: str, summary: Summary) -> None:
         view = self.edges.view
-        count, examples = view.db.sample("SELECT id FROM end_id WHERE is_source AND is_target")
+        count, examples = view.db.count_and_examples(
+            "SELECT id FROM end_id WHERE is_source AND is_target"
+        )
         source, target = map(shown, self.names)
         summary.ask(
             f"{view.name}: {source} and {target} {sign}, and have {count:,} ids in common, such "

@@ -14,7 +14,7 @@ from satg_scale.data.readers.tables.edges.end_choice import (
 )
 from satg_scale.data.readers.tables.edges.end_names import PLAIN_ENDS, TRIPLE_ENDS
 from satg_scale.data.readers.tables.edges.matrices import refuse_matrix
-from satg_scale.data.readers.tables.names import Expected, position
+from satg_scale.data.readers.tables.names import HeaderHints, position
 from satg_scale.data.readers.tables.nodes.id_columns import IdColumn
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
@@ -42,7 +42,7 @@ class SavedEnds:
 
 def expected_edges(
     options: TableOptions, nodes: IdColumn | None = None, saved: SavedEnds | None = None
-) -> Expected:
+) -> HeaderHints:
     """Return the names by which the header of a text file of edges is recognised."""
 
     def is_node(text: str) -> bool:
@@ -50,13 +50,13 @@ def expected_edges(
         return nodes.view.db.count(f"({nodes.query}) WHERE id = {literal(text)}") > 0
 
     if _are_positions(options):
-        return Expected(_stated_names(options), _FLAGS, options.edge_header, True, headless=True)
+        return HeaderHints(_stated_names(options), _FLAGS, options.edge_header, True, headless=True)
     if _stated_names(options) and options.edge_header != "no":
-        return Expected(_stated_names(options), _FLAGS)
+        return HeaderHints(_stated_names(options), _FLAGS)
     names: list[Sequence[str]] = [*PLAIN_ENDS, *TRIPLE_ENDS]
     if saved and saved.names and not end_names.are_placeholders(saved.names):
         names.append(saved.names)
-    return Expected(names, _FLAGS, options.edge_header, True, is_node if nodes else None)
+    return HeaderHints(names, _FLAGS, options.edge_header, True, is_node if nodes else None)
 
 
 def find_ends(
@@ -126,7 +126,7 @@ def _stated_ends(view: SqlTable, options: TableOptions) -> Ends | None:
             return columns[source], columns[target]
     elif not names or options.edge_header == "no":
         return None
-    raise Expected(names, _FLAGS).missed(view.name, view.names)
+    raise HeaderHints(names, _FLAGS).missed(view.name, view.names)
 
 
 def _evident_ends(
@@ -146,7 +146,7 @@ def _free_columns(view: SqlTable, options: TableOptions) -> list[int]:
     """Return the columns that no option names, unless that leaves too few for the ends."""
     columns = [i for i, name in enumerate(view.names) if name]
     if len(columns) < 2:
-        raise Expected(PLAIN_ENDS, _FLAGS).missed(view.name, view.names)
+        raise HeaderHints(PLAIN_ENDS, _FLAGS).missed(view.name, view.names)
     others = options.weight_column, options.time_column, options.edge_type_column
     taken = {view.find(name) for name in (*options.edge_column, *options.exclude, *others) if name}
     free = [column for column in columns if column not in taken]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data.database import (
-    DRAW,
+    SAMPLE_HASH,
     SOURCE,
     TARGET,
     TIME,
@@ -82,7 +82,7 @@ class Join:
         cells = [plain_cell(view, column) for column in edges.columns]
         if edges.columns:
             drawn = [*(end.key for end in edges.ends), *(f"c{i}" for i in edges.columns)]
-            cells.append(f"hash({', '.join(drawn)}) AS {DRAW}")
+            cells.append(f"hash({', '.join(drawn)}) AS {SAMPLE_HASH}")
         if edges.time:
             cells.append(f"{edges.time.sql} AS {TIME}")
         if edges.kind is not None:
@@ -113,12 +113,12 @@ class Join:
     def _report(self, rows: int, broken: int, summary: Summary) -> None:
         """Refuse the `broken` edges, or say that they were dropped."""
         view = self.edges.view
-        blank, partners = view.db.sample(
+        blank, partners = view.db.count_and_examples(
             f"SELECT coalesce(a, b, '') FROM {self._given()} WHERE a IS NULL OR b IS NULL"
         )
         faults, cause, other_type = [], "", ""
         if broken > blank:
-            kind, unknown, cause, other_type = self._strays()
+            kind, unknown, cause, other_type = self._unknown_ids()
             faults.append(f"{broken - blank:,} with an id that is not {kind}, such as {unknown}")
         if blank:
             faults.append(f"{blank:,} with a blank end, such as at {partners}")
@@ -157,7 +157,7 @@ class Join:
         more = "".join(f", {cell}" for cell in cells)
         return f"(SELECT {one.key} AS a, {other.key} AS b{more} FROM {one.view.sql})"
 
-    def _strays(self) -> tuple[str, str, str, str]:
+    def _unknown_ids(self) -> tuple[str, str, str, str]:
         """Return the first type that lacks some ids, a few of those, and two possible causes.
 
         The first cause is all but sure. The second is that another type has those ids.
@@ -178,7 +178,7 @@ class Join:
             if view.db.count(f"stray SEMI JOIN {other.sql} USING (id)") == strays:
                 other_type = f" They are ids of the type {other.name!r}: check source and target."
         kind = f"a node of the type {nodes.name!r}" if nodes.name else "a node"
-        return kind, view.db.sample("FROM stray")[1], cause, other_type
+        return kind, view.db.count_and_examples("FROM stray")[1], cause, other_type
 
 
 def mentioned(columns: Sequence[IdColumn]) -> str:

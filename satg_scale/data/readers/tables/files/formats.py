@@ -11,7 +11,11 @@ from satg_scale.errors import InputError
 from satg_scale.store.parquet import owned_copy
 
 EMPTY, TEXT, PARQUET = "empty", "text", "Parquet"
-MATRIX_MARKET, _NUMPY, _ARROW, _ORC, _JSON = "Matrix Market", "NumPy", "Arrow", "ORC", "JSON lines"
+MATRIX_MARKET = "Matrix Market"
+_NUMPY = "NumPy"
+_ARROW = "Arrow"
+_ORC = "ORC"
+_JSON = "JSON lines"
 
 _EXPORT = "Export it as CSV or Parquet."
 _EDGE_LIST = "Export its edges and nodes as CSV, as with NetworkX's to_pandas_edgelist."

@@ -16,7 +16,7 @@ from satg_scale.data.readers.tables.files.lines import (
     Row,
     hashed_row,
 )
-from satg_scale.data.readers.tables.names import Expected, by_position, places
+from satg_scale.data.readers.tables.names import HeaderHints, by_position, places
 from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 
@@ -26,7 +26,7 @@ _MOST_TITLE_ROWS = 20
 _ADJACENCY_WIDTHS = 3  # A mistake makes rows of two lengths, and lists of neighbours make more.
 
 
-def find_headers(parts: Sequence[FirstLines], expected: Expected) -> dict[str, Header]:
+def find_headers(parts: Sequence[FirstLines], expected: HeaderHints) -> dict[str, Header]:
     """Return the header of each part of a table. A part that is only a header heads the others."""
     headers = {part.url: _Search(part, expected).named_header() for part in parts}
     one_line = (part for part in parts if sum(bool(line.strip()) for line in part.lines) == 1)
@@ -48,7 +48,7 @@ def find_headers(parts: Sequence[FirstLines], expected: Expected) -> dict[str, H
 @dataclass(frozen=True)
 class _Search:
     file: FirstLines
-    expected: Expected
+    expected: HeaderHints
 
     def named_header(self) -> Header | None:
         """Return the first row that holds the expected names, if there is one."""

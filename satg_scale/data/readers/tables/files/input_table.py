@@ -21,7 +21,7 @@ from satg_scale.data.readers.tables.edges.matrices import ONE_A_ROW
 from satg_scale.data.readers.tables.files import formats, text
 from satg_scale.data.readers.tables.files.paths import expand, partitions
 from satg_scale.data.readers.tables.frames import as_table, without_half_floats
-from satg_scale.data.readers.tables.names import Expected
+from satg_scale.data.readers.tables.names import HeaderHints
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
@@ -84,7 +84,7 @@ class InputTable:
             stream.write_table(self.arrow, max_chunksize=2**16)
         return digest.state.hexdigest()
 
-    def names(self, expected: Expected, options: TableOptions) -> Sequence[str]:
+    def names(self, expected: HeaderHints, options: TableOptions) -> Sequence[str]:
         """Return the column names, read without touching the data where the format allows."""
         if self.arrow is not None:
             return self.arrow.column_names
@@ -110,7 +110,7 @@ class InputTable:
             start = file.read(64)
         return kind == formats.TEXT and bool(re.match(rb"(\xef\xbb\xbf)?% *bip\b", start))
 
-    def attach(self, db: DuckDB, expected: Expected, options: TableOptions) -> SqlTable:
+    def attach(self, db: DuckDB, expected: HeaderHints, options: TableOptions) -> SqlTable:
         if self.arrow is not None:
             return self._arrow(db, {self.name: self.arrow})
         kind, files = self._parts()
@@ -199,9 +199,10 @@ class InputTable:
         return SqlTable(db, self.name, self._sql, named, types, categories=categories, share=share)
 
     def _text(
-        self, db: DuckDB, files: list[str], expected: Expected, options: TableOptions
+        self, db: DuckDB, files: list[str], expected: HeaderHints, options: TableOptions
     ) -> SqlTable:
-        headers, above = text.read_headers(db, files, expected, options), self._keys_above()
+        headers = text.read_headers(db, files, expected, options)
+        above = self._keys_above()
         constants = {}
         for url, header in headers.items():
             written = set(map(folded, header.names))

@@ -12,7 +12,7 @@ from satg_scale.data.duck import DuckDB, literal, read_csv
 from satg_scale.data.inputs import size_of
 from satg_scale.data.readers.tables.files.header import find_headers
 from satg_scale.data.readers.tables.files.lines import Copy, FirstLines, Header, copy_rows
-from satg_scale.data.readers.tables.names import Expected
+from satg_scale.data.readers.tables.names import HeaderHints
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.wording import folded, shown
 from satg_scale.settings import TableOptions
@@ -21,7 +21,7 @@ _UNQUOTED = "quote = '', escape = ''"
 
 
 def read_headers(
-    db: DuckDB, urls: list[str], expected: Expected, options: TableOptions
+    db: DuckDB, urls: list[str], expected: HeaderHints, options: TableOptions
 ) -> dict[str, Header]:
     return find_headers([FirstLines(db, url, options) for url in urls], expected)
 

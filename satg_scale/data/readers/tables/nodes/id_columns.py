@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from satg_scale.data.base import MAX_NODES
 from satg_scale.data.duck import DuckDB
 from satg_scale.data.readers.tables.files.input_table import InputTable
-from satg_scale.data.readers.tables.names import Expected, position
+from satg_scale.data.readers.tables.names import HeaderHints, position
 from satg_scale.data.readers.tables.nodes.id_faults import refuse_rounded
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.summary import Summary
@@ -37,11 +37,11 @@ class IdColumn:
         return f"SELECT {self.key} AS id FROM {self.view.sql}"
 
 
-def expected_ids(options: TableOptions) -> Expected:
+def expected_ids(options: TableOptions) -> HeaderHints:
     name = options.id_column or "id"
     if position(name) is None:
-        return Expected([[name]], "--id-column")
-    return Expected([[name], ["id"]], "--id-column", headless=True)
+        return HeaderHints([[name]], "--id-column")
+    return HeaderHints([[name], ["id"]], "--id-column", headless=True)
 
 
 def id_column(view: SqlTable, options: TableOptions) -> IdColumn:
@@ -66,7 +66,9 @@ def refuse_blank(ids: IdColumn) -> None:
 
 
 def _refuse_repeats(view: SqlTable) -> None:
-    count, examples = view.db.sample("SELECT id FROM listed GROUP BY id HAVING count(*) > 1")
+    count, examples = view.db.count_and_examples(
+        "SELECT id FROM listed GROUP BY id HAVING count(*) > 1"
+    )
     if count:
         refuse_rounded(view.db, view.name, "listed")
         raise InputError(
@@ -96,7 +98,7 @@ def number_nodes(db: DuckDB, nodes: IdColumn | None, others: list[IdColumn]) -> 
     name, count = columns[0].view.name, db.count(every)
     if not 0 < count <= MAX_NODES:
         raise InputError(f"{name} has {count:,} nodes. Give a graph of 1 to {MAX_NODES:,}.")
-    too_long, examples = db.sample(f"FROM {every} WHERE strlen(id) > {MAX_ID_BYTES}")
+    too_long, examples = db.count_and_examples(f"FROM {every} WHERE strlen(id) > {MAX_ID_BYTES}")
     if too_long:
         raise InputError(
             f"{name} has ids of over {MAX_ID_BYTES:,} bytes, such as {examples}. "

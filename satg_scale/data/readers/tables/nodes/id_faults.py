@@ -32,7 +32,7 @@ _LOOKALIKES = "\u00a0" + "".join(map(chr, range(0xFF10, 0xFF1A)))  # No-break sp
 
 
 def refuse_rounded(db: DuckDB, name: str, rows: str) -> None:
-    count, examples = db.sample(f"SELECT DISTINCT id FROM {rows} WHERE {_ROUNDED}")
+    count, examples = db.count_and_examples(f"SELECT DISTINCT id FROM {rows} WHERE {_ROUNDED}")
     if count:
         raise InputError(
             f"{name} has ids that were rounded as numbers, as a spreadsheet does: {count:,}, such "
@@ -40,14 +40,16 @@ def refuse_rounded(db: DuckDB, name: str, rows: str) -> None:
         )
 
 
-def check_twins(db: DuckDB, name: str) -> None:
+def refuse_respelled_ids(db: DuckDB, name: str) -> None:
     """Make the table `twin`, of ids such as 1.0 beside 1. Refuse those that no node table lists."""
     db.run(
         f"CREATE OR REPLACE TABLE twin AS SELECT spelt.id, whole FROM node JOIN "
         f"(SELECT id, {_WHOLE} AS whole FROM node WHERE {_REWRITTEN}) spelt ON node.id = whole "
         "WHERE try_cast(spelt.id AS DOUBLE) = try_cast(whole AS DOUBLE)"
     )
-    count, examples = db.sample(f"{_TWINS} WHERE whole IN (FROM added) OR id IN (FROM added)")
+    count, examples = db.count_and_examples(
+        f"{_TWINS} WHERE whole IN (FROM added) OR id IN (FROM added)"
+    )
     if count:
         raise InputError(
             f"{name} has ids that were rewritten as numbers, so that one node has two spellings: "
@@ -56,11 +58,11 @@ def check_twins(db: DuckDB, name: str) -> None:
         )
 
 
-def ask_about_listed_twins(
+def ask_about_respelled_ids(
     view: SqlTable, column: int, options: TableOptions, summary: Summary
 ) -> None:
     """A node table that was made from the edges lists both spellings of a rewritten id."""
-    count, examples = view.db.sample(_TWINS)
+    count, examples = view.db.count_and_examples(_TWINS)
     if count and stated_types(view, options).get(column) not in ("text", "category"):
         summary.ask(
             f"{view.name} has ids that are one number, spelled in two ways: {count:,}, such "
@@ -69,12 +71,12 @@ def ask_about_listed_twins(
         )
 
 
-def ask_about_false_nodes(db: DuckDB, name: str, summary: Summary) -> None:
+def ask_about_placeholder_ids(db: DuckDB, name: str, summary: Summary) -> None:
     """Where no table lists the nodes, any text at the end of an edge would become one."""
     listing = "list every node in a table for --nodes."
     words = ", ".join(map(literal, _PLACEHOLDERS))
     marks = f"FROM added WHERE strlen(id) < 9 AND lower(id) IN ({words})"
-    count, examples = db.sample(marks)
+    count, examples = db.count_and_examples(marks)
     if count:
         numbered = db.count(r"node WHERE regexp_matches(id, '\d')")
         is_no_word = db.count(rf"({marks}) WHERE regexp_matches(id, '^[#<\\]')")
@@ -84,7 +86,7 @@ def ask_about_false_nodes(db: DuckDB, name: str, summary: Summary) -> None:
                 f"they are nodes, {listing}"
             )
     plain = f"translate(nfc_normalize(id), '{_LOOKALIKES}', ' 0123456789')"
-    count, examples = db.sample(
+    count, examples = db.count_and_examples(
         f"SELECT odd.id FROM (SELECT id, {plain} AS plain FROM added "
         "WHERE strlen(id) > length(id)) odd JOIN node ON node.id = plain AND node.id <> odd.id"
     )
@@ -97,7 +99,7 @@ def ask_about_false_nodes(db: DuckDB, name: str, summary: Summary) -> None:
 
 def report_added(view: SqlTable, column: int, mentioned: str, asks: bool, summary: Summary) -> None:
     """Count the nodes that were added, or ask if they seem to be listed under other ids."""
-    added, examples = view.db.sample("FROM added")
+    added, examples = view.db.count_and_examples("FROM added")
     report = f"Nodes added with every value missing: {added:,}, such as {examples}."
     cause = likely_cause(view, column, mentioned, "added")
     is_listed = f"(FROM {mentioned} ANTI JOIN added USING (id) WHERE id IS NOT NULL LIMIT 1)"

@@ -24,14 +24,14 @@ from satg_scale.settings import TableOptions
 _BATCH_CELLS = 2**20
 
 
-def reserved_columns(names: Sequence[str], options: TableOptions, apart: bool) -> set[int]:
+def reserved_columns(names: Sequence[str], options: TableOptions, label_table: bool) -> set[int]:
     """Return the node columns that are never features. The labels may be in a table `apart`."""
     found, label = places(names), options.label_column or "label"
     wanted = [label] if folded(label) in found else label.split(",")
     wanted.append(options.split_column or "split")
-    if options.label_time_column and not apart:
+    if options.label_time_column and not label_table:
         wanted.append(options.label_time_column)
-    if apart:  # a position means a column of that table
+    if label_table:  # a position means a column of that table
         wanted = [name for name in wanted if position(name) is None]
     named = {found[folded(name)] for name in wanted if folded(name) in found}
     return named | set(mask_columns(names).values())
@@ -44,29 +44,32 @@ def is_category(options: TableOptions) -> bool:
 
 @dataclass(frozen=True)
 class LabelColumns:
-    """Its tables are joined to the SQL table `node`, which must hold this type's nodes."""
+    """The columns that hold one node type's labels, their times and its split.
+
+    Its tables are joined to the SQL table `node`, which must hold this type's nodes.
+    """
 
     node_type: str | None
     options: TableOptions
     nodes: IdColumn | None
-    apart: IdColumn | None  # a table of labels
+    label_table: IdColumn | None  # a table of labels
 
     @property
-    def holders(self) -> list[IdColumn]:
-        return [ids for ids in (self.apart, self.nodes) if ids]
+    def label_sources(self) -> list[IdColumn]:
+        return [ids for ids in (self.label_table, self.nodes) if ids]
 
     @cached_property
     def columns(self) -> list[int]:
         """Return the label columns of the first holder: one, several or none."""
         options, name = self.options, self.options.label_column or "label"
-        if not self.holders:
+        if not self.label_sources:
             if options.label_column or options.split_column or options.label_time_column:
                 raise InputError("A label or split column needs a table: give --nodes or --labels.")
             return []
-        view = self.holders[0].view
-        if self.apart and not options.label_column and list(view.names) == [*by_position(2)]:
-            return [1 - self.apart.column]
-        if view.find(name) is None and not (self.apart or options.label_column):
+        view = self.label_sources[0].view
+        if self.label_table and not options.label_column and list(view.names) == [*by_position(2)]:
+            return [1 - self.label_table.column]
+        if view.find(name) is None and not (self.label_table or options.label_column):
             return []
         names = [name] if view.find(name) is not None else name.split(",")
         return list(dict.fromkeys(view.require(each, "--label-column") for each in names))
@@ -81,18 +84,18 @@ class LabelColumns:
             return None
         if not self.columns:
             raise InputError("--label-time-column needs labels: give --labels or --label-column.")
-        view = self.holders[0].view
-        needed = "true" if self.apart else f"{view.text(self.columns[0])} IS NOT NULL"
+        view = self.label_sources[0].view
+        needed = "true" if self.label_table else f"{view.text(self.columns[0])} IS NOT NULL"
         return TimeColumn.of(view, name, "--label-time-column", self.options, needed)
 
     def labels(self, scratch: Path, summary: Summary) -> DataTable | None:
         if not self.columns:
             return None
-        ids = self.holders[0]
+        ids = self.label_sources[0]
         view = ids.view
-        if self.apart:
-            self._check_ids(self.apart, summary)
-            self._note_unused(self.apart, summary)
+        if self.label_table:
+            self._check_ids(self.label_table, summary)
+            self._note_unused(self.label_table, summary)
         cells = [plain_cell(view, i) for i in self.columns]
         first = self.columns[0]
         if view.types[first].endswith("]"):
@@ -115,28 +118,28 @@ class LabelColumns:
     def split_like(self) -> dict[str, dict[int, list[str]]]:
         """Return each holder's columns that seem to hold a split, by the holder's name in SQL."""
         found = {}
-        for ids in self.holders:
-            labels = self.columns if ids is self.holders[0] else []
+        for ids in self.label_sources:
+            labels = self.columns if ids is self.label_sources[0] else []
             found[ids.view.sql] = split_like_columns(ids.view, {ids.column, *labels})
         return found
 
     def splits(self, scratch: Path, given: str | None, summary: Summary) -> list[DataTable]:
         """Return the split in these tables, if any. It need not be here if --split is `given`."""
-        name, holders = self.options.split_column, self.holders
+        name, label_sources = self.options.split_column, self.label_sources
         if not name:
             return self._unnamed_split(scratch, summary)
         if self.time:
             raise InputError("Labels that have times are split by time: leave out --split-column.")
-        with_split = [ids for ids in holders if ids.view.find(name) is not None]
+        with_split = [ids for ids in label_sources if ids.view.find(name) is not None]
         if given is not None and not with_split:
             return []
-        ids = (with_split or holders)[0]
+        ids = (with_split or label_sources)[0]
         return [self.split_column(ids, ids.view.require(name, "--split-column"), scratch)]
 
     def _unnamed_split(self, scratch: Path, summary: Summary) -> list[DataTable]:
         """Follow the masks, or else the one column that says train, valid and test."""
         columns: dict[str, tuple[IdColumn, int, list[str]]] = {}
-        for ids in self.holders:
+        for ids in self.label_sources:
             view, excluded = ids.view, excluded_columns(ids.view, self.options)
             masks = mask_columns(view.names)
             if masks and excluded.isdisjoint(masks.values()):
@@ -229,26 +232,26 @@ class LabelColumns:
             options=self.options,
         )
 
-    def _check_ids(self, apart: IdColumn, summary: Summary) -> None:
+    def _check_ids(self, label_table: IdColumn, summary: Summary) -> None:
         """Check that the ids of a separate label table are filled in, and are nodes."""
-        refuse_blank(apart)
-        unknown = f"(FROM ({apart.query}) ANTI JOIN node USING (id))"
-        count, examples = apart.view.db.sample(f"FROM {unknown}")
+        refuse_blank(label_table)
+        unknown = f"(FROM ({label_table.query}) ANTI JOIN node USING (id))"
+        count, examples = label_table.view.db.count_and_examples(f"FROM {unknown}")
         report = f"rows whose id is not a node: {count:,}, such as {examples}"
         if count and self.options.unknown_ids == "refuse":
-            advice = rewriting_cause(apart.view.db, unknown, "node") or (
+            advice = rewriting_cause(label_table.view.db, unknown, "node") or (
                 " Pass --unknown-ids drop to drop them, or --unknown-ids add to make those ids "
                 "nodes."
             )
-            raise InputError(f"{apart.view.name} has {report}.{advice}")
+            raise InputError(f"{label_table.view.name} has {report}.{advice}")
         if count:
-            summary.warn(f"{apart.view.name}: dropped {report}")
+            summary.warn(f"{label_table.view.name}: dropped {report}")
 
-    def _note_unused(self, apart: IdColumn, summary: Summary) -> None:
-        view = apart.view
+    def _note_unused(self, label_table: IdColumn, summary: Summary) -> None:
+        view = label_table.view
         splits: list[int | None] = [*mask_columns(view.names).values(), *self.split_like[view.sql]]
         splits += [view.find(self.options.split_column or "split")]
-        used = {apart.column, *self.columns, *splits, self.time and self.time.column}
+        used = {label_table.column, *self.columns, *splits, self.time and self.time.column}
         used |= excluded_columns(view, self.options)
         unused = [i for i, name in enumerate(view.names) if name and i not in used]
         if not unused or (self.nodes and self.nodes.view.name == view.name):

@@ -12,7 +12,7 @@ from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB, open_duckdb
 from satg_scale.data.edges.records import EdgeSchema
 from satg_scale.data.encoders.cells import BOOLEANS
-from satg_scale.data.labels.placement import Placement
+from satg_scale.data.labels.placement import ExampleIndex
 from satg_scale.data.labels.read import read_labels
 from satg_scale.data.labels.splits import read_split
 from satg_scale.data.readers.tables.files.input_table import InputTable
@@ -114,10 +114,10 @@ def read_split_table(url: Any, options: TableOptions) -> tuple[pa.Array, np.ndar
         return _ids(db), read_split(_placement(db, split))
 
 
-def _placement(db: DuckDB, table: DataTable, clock: str | None = None) -> Placement:
+def _placement(db: DuckDB, table: DataTable, clock: str | None = None) -> ExampleIndex:
     """Place a table's rows among the nodes that it names."""
     nodes = DataTable(name=None, where=table.where, rows=db.count("node"))
-    return Placement.of(table, Database(name=table.where, tables=[nodes], clock=clock))
+    return ExampleIndex.of(table, Database(name=table.where, tables=[nodes], clock=clock))
 
 
 def _ids(db: DuckDB) -> pa.Array:

@@ -55,7 +55,9 @@ class TimeColumn:
         faulty = f"FROM {view.sql} WHERE {sql} IS NULL AND ({text} IS NOT NULL OR {needed})"
         found = cls(view, column, sql, clock)
         if found._has_gaps and view.db.count(f"({faulty})"):
-            unread, examples = view.db.sample(f"SELECT {text} {faulty} AND {text} IS NOT NULL")
+            unread, examples = view.db.count_and_examples(
+                f"SELECT {text} {faulty} AND {text} IS NOT NULL"
+            )
             if not unread:
                 blank = view.db.count(f"({faulty})")
                 raise InputError(
@@ -143,7 +145,7 @@ def common_clock(columns: list[TimeColumn]) -> str | None:
 def _refuse_abbreviations(view: SqlTable, text: str, where: str) -> None:
     zones = f"(SELECT upper(regexp_extract({text}, {_ABBREVIATION}, 1)) AS zone FROM {view.sql})"
     query = f"SELECT DISTINCT zone FROM {zones} WHERE zone NOT IN ('', 'UTC', 'GMT')"
-    count, examples = view.db.sample(query)
+    count, examples = view.db.count_and_examples(query)
     if count:
         raise InputError(
             f"{where} has times that end in {examples}. The short name of a time zone can stand "
@@ -177,7 +179,7 @@ def _of_text(view: SqlTable, text: str, where: str, options: TableOptions) -> tu
         f"count_if(regexp_matches(v, {_ZONE})) FROM (SELECT {text} AS v FROM {view.sql})"
     )
     if zoned and zoned < cells - numbers and dated:
-        examples = view.db.sample(
+        examples = view.db.count_and_examples(
             f"SELECT {text} FROM {view.sql} WHERE "
             f"regexp_matches({text}, {_ZONE}) = {2 * zoned < cells}"
         )[1]

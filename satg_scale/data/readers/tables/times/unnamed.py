@@ -100,7 +100,7 @@ def _questions_of_totals(edges: Iterable[EdgeColumns]) -> list[str]:
 
 
 def _unnamed_label_time(labels: LabelColumns, edges_have_times: bool) -> str | None:
-    ids, options = labels.holders[0], labels.options
+    ids, options = labels.label_sources[0], labels.options
     view = ids.view
     used: set[int | None] = {ids.column, *labels.columns, *excluded_columns(view, options)}
     holds_features = labels.nodes is not None and labels.nodes.view.name == view.name

@@ -28,7 +28,7 @@ _ScoredPairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # pairs, lifts, and ra
 
 
 @dataclass(frozen=True)
-class Question:
+class PredictionRequest:
     """Pairs to score, or sources to recommend `top` targets for, or neither."""
 
     rows: np.ndarray
@@ -36,7 +36,7 @@ class Question:
     read_warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, dataset: Dataset, links: Links, settings: Settings) -> "Question":
+    def of(cls, dataset: Dataset, links: Links, settings: Settings) -> "PredictionRequest":
         train = settings.train
         if train.score != "all" and not train.top:
             raise InputError("--score names the nodes to recommend for, so it goes with --top.")
@@ -53,7 +53,7 @@ class Question:
     @classmethod
     def _of_pairs(
         cls, dataset: Dataset, links: Links, url: str, options: TableOptions
-    ) -> "Question":
+    ) -> "PredictionRequest":
         ids, read_warnings = dataset.ids, list[str]()
         saved = SavedEnds.of(dataset.metadata.key_columns, links.table, not links.symmetric)
         is_node = partial(_is_node, ids, links)
@@ -76,7 +76,7 @@ class Question:
     def digest(self) -> list[Any]:
         return [files.checksum(self.rows.tobytes()), self.top]
 
-    def answer(self, workspace: Workspace, scorer: PairScorer, ids: Ids) -> Batches:
+    def predictions(self, workspace: Workspace, scorer: PairScorer, ids: Ids) -> Batches:
         if not self.top:
             lifts = scorer.score_pairs(workspace, "scores", self.rows)[:, 0]
             return pair_predictions(ids, scorer.head.task, self.rows, lifts)

@@ -14,7 +14,7 @@ _LISTED = 5  # A cluster's description has so many of its links, and of its clas
 _BATCH_ROWS = 4096
 
 
-class Tally(NamedTuple):
+class ClusterCounts(NamedTuple):
     """Each array has a row for each cluster."""
 
     types: np.ndarray
@@ -22,7 +22,9 @@ class Tally(NamedTuple):
     links: np.ndarray  # It is symmetric, with each edge once on the diagonal.
 
     @classmethod
-    def of(cls, workspace: Workspace, dataset: Dataset, clusters: Table, count: int) -> "Tally":
+    def of(
+        cls, workspace: Workspace, dataset: Dataset, clusters: Table, count: int
+    ) -> "ClusterCounts":
         """Count by each node's cluster. Nodes that are in none are left out."""
         runs = balanced_runs(clusters.chunks, dataset.graph.work, workspace.engine.workers)
         parts = workspace.engine.map(
