@@ -84,7 +84,7 @@ def approximately(value):
     return value
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_each_format_has_an_archive(version, unpack_once):
     index = json.loads((unpack_once(f"format-{version}") / "run/satg.json").read_text())
     assert index["format"] == version

@@ -53,9 +53,21 @@ RUNS = {
             "epochs": 20,
         },
     ),
-    "trees": (OTHERS, {"label_column": "size", "exclude": "note", "head": "trees", "epochs": 2}),
+    "trees": (
+        OTHERS,
+        {
+            "label_column": "size",
+            "exclude": "note",
+            "column_type": "tags=tags",
+            "head": "trees",
+            "epochs": 2,
+        },
+    ),
     "multilabel": (OTHERS, {"label_column": "tags", "task": "multilabel", "panel": False}),
-    "backtest": ({"source": "backtest.toml"}, {"directed": True, "walk_hops": 1, "panel": False}),
+    "backtest": (
+        {"source": "backtest.toml"},
+        {"directed": True, "walk_hops": 1, "panel": False, "static": True},
+    ),
     "best": (
         KINDS,
         {
@@ -97,7 +109,11 @@ RUNS = {
     ),
     "link-timed": (
         {"source": "typed.toml", "pairs": "pairs.csv"},
-        {"task": "link", "directed": True, "split": "time:2024-01-06,2024-01-08"},
+        {"task": "link", "directed": True, "split": "time:2024-01-06,2024-01-08", "static": True},
+    ),
+    "link-two-types": (
+        {"edges": "visits.csv", "top": 2},
+        {"task": "link", "edge_type_column": "act", "link_type": "buy", "exclude": "day"},
     ),
     "cluster-encodings": (
         KINDS,
@@ -160,6 +176,7 @@ def write_typed_tables(rng):
         "visits.csv",
         source=[f"n{thing}" for thing in things],
         target=things % 3 * 4 + rng.integers(4, size=len(things)),
+        act=np.where(np.arange(len(things)) % 2, "view", "buy"),
         stay=rng.integers(1, 7, len(things)),
         day=[f"2024-01-0{day}" for day in rng.integers(1, 9, len(things))],
     )
