@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from collections import defaultdict
@@ -12,6 +13,8 @@ from satg_scale.engine.ray_session import ray_session
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads would spin against Ray's workers
 # Read on import, which torch_geometric causes. `make text-model` fills this; no test downloads.
 os.environ |= {"HF_HUB_CACHE": f"{sys.prefix}/models", "HF_HUB_OFFLINE": "1"}
+
+gc.set_threshold(200_000)  # As in `satg` itself, the collector need not keep visiting torch.
 
 DATA = Path(os.environ.get("SATG_DATA") or Path(__file__).parents[2] / "shared" / "data")
 

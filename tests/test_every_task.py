@@ -18,6 +18,8 @@ from typed_helpers import CITES, WRITES, hetero_data, write_mag
 
 import satg_scale
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 PAPERS, AUTHORS = 120, 45
 BRIEF = {
     "engine": "local",

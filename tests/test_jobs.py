@@ -53,7 +53,11 @@ def test_the_jobs_take_the_arguments_of_the_commands(head, tmp_path):
     store, run, scores = tmp_path / "store", tmp_path / "run", tmp_path / "scores.parquet"
 
     precompute = "python", "jobs/precompute.py", *tables, "--id-column", "id", "--out", store
-    succeeds(head.submit(*precompute, "--label-column", "kind", "--hops", 2, "--pe-dim", 0))
+    succeeds(
+        head.submit(
+            *precompute, "--label-column", "kind", "--keep-column", "x", "--hops", 2, "--pe-dim", 0
+        )
+    )
     satg_scale.train(store, run, epochs=3)
     succeeds(head.submit("python", "jobs/predict.py", run / "model", *tables, "--out", scores))
 

@@ -13,6 +13,8 @@ from satg_scale.datasets.choose import GraphArguments
 from satg_scale.graph import Dataset, statistics
 from satg_scale.kernels.scaling import MOMENTS, adapt_scaler, apply_scaler, summarise
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 NODES = 3000
 SMALL = {"hops": 0, "pe_dim": 0, "walk_hops": 0, "label_walk_hops": 0, "epochs": 3, "width": 16}
 RNG = np.random.default_rng(0)

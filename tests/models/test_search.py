@@ -51,7 +51,7 @@ def test_the_recorded_settings_give_the_same_model_without_a_search(result, tmp_
 def test_test_labels_do_not_sway_it(result, tmp_path):
     table = TABLE.assign(split=result.predictions.set_index("id")["split"].astype(str))
     table.loc[table["split"] == "test", "label"] = "no"
-    training = learn(tmp_path, table, split_column="split").metrics["training"]
+    training = learn(tmp_path, table, split_column="split", keep_class="no").metrics["training"]
     assert training["search"] == result.metrics["training"]["search"]
 
 

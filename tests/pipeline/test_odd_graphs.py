@@ -9,6 +9,8 @@ import satg_scale
 from satg_scale import InputError, open_tokens
 from satg_scale.cli import main
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 
 def test_repeats_and_loops_over_two_files_become_one_edge(tmp_path, capsys):
     (tmp_path / "1.csv").write_text("source,target\na,b\na,b\na,a\n")

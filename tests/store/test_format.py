@@ -129,8 +129,8 @@ def test_a_stored_model_gives_the_stored_predictions(unpacked, archive, name):
 @every_format
 def test_stored_tokens_open(unpacked):
     graph = nx.from_pandas_edgelist(pd.read_csv("edges.csv"))
-    mean, count = satg_scale.open_tokens("run").shells(["n0", *graph["n0"]])
-    assert count[0, :2].tolist() == [1, graph.degree["n0"]]
+    mean, count = satg_scale.open_tokens("run").shells(["n20", *graph["n20"]])
+    assert count[0, :2].tolist() == [1, graph.degree["n20"]]
     np.testing.assert_allclose(mean[0, 1], mean[1:, 0].mean(axis=0), atol=2e-3)
 
 
