@@ -90,7 +90,9 @@ def scores(metrics: dict[str, Any], metric: str) -> dict[str, float]:
         records = {"model": metrics, "baseline": metrics.get("baseline", {})}
     else:
         records = {"valid": metrics["valid"], "test": metrics["test"]}
-        baselines = {name: metrics[name] for name in ("trees", "baseline") if name in metrics}
+        baselines = {
+            name: metrics[name] for name in ("trees", "propagation", "baseline") if name in metrics
+        }
         baselines |= metrics.get("baselines", {})
         records |= {name: baseline["test"] for name, baseline in baselines.items()}
     return {name: record[metric] for name, record in records.items() if metric in record}

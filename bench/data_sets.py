@@ -60,11 +60,11 @@ def arxiv_year(data: Path, scratch: Path, seed: int) -> list[object]:
 
 
 def minesweeper_with_idle_category(data: Path, scratch: Path, seed: int) -> list[object]:
-    """Write minesweeper as tables, with a random category of 100 values beside its columns."""
+    """Write minesweeper as tables, with a random category of 60 values beside its columns."""
     arrays = np.load(data / "heterophilous/minesweeper.npz")
     # The factor keeps columns of 0 and 1 from being read as booleans.
     nodes = pd.DataFrame(arrays["node_features"].astype(float) * 1.5).add_prefix("x")
-    towns = np.random.default_rng(0).integers(100, size=len(nodes))
+    towns = np.random.default_rng(0).integers(60, size=len(nodes))
     split = seed % len(arrays["train_masks"])
     masks = [arrays["train_masks"][split], arrays["val_masks"][split]]
     nodes = nodes.assign(
@@ -89,6 +89,10 @@ CLASS_COUNTS = {"cora": 7, "citeseer": 6, "pubmed": 3, "photo": 8, "computers": 
 
 DATA_SETS = {
     **{name: DataSet(graph(name), ACCURACY, {"split": "0.6,0.2,0.2"}) for name in CLASS_COUNTS},
+    **{
+        f"{name}-public": DataSet(graph(name), ACCURACY, {"split": "public"})
+        for name in ("cora", "citeseer", "pubmed")
+    },
     "photo-published": DataSet(with_published_split("photo"), ACCURACY),
     "computers-published": DataSet(with_published_split("computers"), ACCURACY),
     "squirrel": DataSet(graph("heterophilous/squirrel_filtered.npz"), ACCURACY),

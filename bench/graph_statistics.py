@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, dijkstra
 from sklearn.neural_network import MLPClassifier
 
 CLUSTERING_NODES = 200_000
@@ -45,6 +45,8 @@ def statistics(folder: Path) -> dict[str, Any]:
     adjacency = adjacency + adjacency.T
     degrees = np.diff(adjacency.indptr)
     components = np.bincount(connected_components(adjacency, connection="strong")[1])
+    hops = dijkstra(adjacency, indices=split["train"], min_only=True, unweighted=True)
+    hops = np.minimum(hops, 5).astype(int)  # The last share is of five hops or more.
     return {
         "nodes": nodes,
         "edge_rows": len(sources),
@@ -61,6 +63,7 @@ def statistics(folder: Path) -> dict[str, Any]:
         "edges_within_class": np.mean(labels[sources] == labels[targets]),
         "components": len(components),
         "outside_giant": nodes - components.max(),
+        "test_by_hops_from_training": np.bincount(hops[split["test"]]) / len(split["test"]),
         "next_id_same_class": np.mean(labels[1:] == labels[:-1]),
         "random_pair_same_class": np.sum((np.bincount(labels) / nodes) ** 2),
         "mlp_test_accuracy": mlp_accuracy(features, labels, split, rng),

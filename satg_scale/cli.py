@@ -108,7 +108,7 @@ def _parser() -> ArgumentParser:
     generate.add_argument(
         "name",
         metavar="NAME",
-        choices=["products-like", "papers-like", "payments", "bank", "shop"],
+        choices=["products-like", "products-far", "papers-like", "payments", "bank", "shop"],
         help="%(choices)s",
     )
     generate.add_argument("--out", metavar="DIR", required=True)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from functools import partial
 from typing import Any
 
 from satg_scale import api, report
@@ -52,13 +53,14 @@ def verify(folder: str) -> int:
 
 def generate(name: str, out: str, nodes: int | None) -> None:
     writers: dict[str, Any] = {
-        "bank": bank,
-        "payments": payments,
-        "products-like": products_like,
-        "papers-like": papers_like,
-        "shop": shop,
+        "bank": bank.generate,
+        "payments": payments.generate,
+        "products-like": products_like.generate,
+        "products-far": partial(products_like.generate, far=True),
+        "papers-like": papers_like.generate,
+        "shop": shop.generate,
     }
-    writers[name].generate(out, nodes=nodes)
+    writers[name](out, nodes=nodes)
     print(f"Wrote the synthetic graph {name} to {files.absolute(out)}")
 
 

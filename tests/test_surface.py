@@ -35,6 +35,7 @@ TOKENS = "hops directed shells sketch_size walk_hops pe_dim pe_hops"
 TRAINING = """
     preset task head clusters top pairs link_type reasons score split seed repeats epochs metric
     class_weights global_token embeddings label_walk_hops label_rounds search
+    label_diffusion_hops diffusion_hops smoothing_hops self_training
 """
 RESOURCES = "config engine workers memory device backend verbose"
 # These have no flag. Each is shown with a value that it takes.
@@ -58,6 +59,7 @@ FURTHER_SETTINGS = {
     "panel": True,
     "panel_width": 16,
     "blend_trees": True,
+    "blend_baselines": True,
     "dropout": 0.2,
     "input_dropout": 0.2,
     "token_dropout": 0.1,
@@ -92,6 +94,7 @@ METRICS_OF_ANY_TASK = """
 METRICS_OF_LABELS = """
     train.nodes valid.nodes test.nodes test.loss test.intervals point_in_time attention suited
     baseline.valid baseline.test baseline.train_nodes baseline.features trees.test trees.values
+    propagation.test by_degree.least by_degree.most by_distance.hops by_distance.propagation
     selection.metric training.workers training.device training.best_epoch
     training.history.train_loss training.history.valid_loss training.history.valid_score
     hops.hop hops.method hops.shell hops.operations hops.count_error hops.no_sample

@@ -106,6 +106,13 @@ class Metadata:
         """Return whether the labels have times."""
         return self.edge_schema is not None and self.edge_schema["delay"] is not None
 
+    @property
+    def columns(self) -> int:
+        """Count the nodes' columns, however they are encoded. A vector counts by its length."""
+        if self.encoders is None:
+            return len(self.features)
+        return sum(encoder.get("length", 1) for encoder in self.encoders)
+
     def rows_of(self, node_type: str | None) -> slice:
         """Return the rows of one type of node, or of all nodes if no type is named."""
         if self.node_types is None or node_type is None:
@@ -125,6 +132,7 @@ class Labels:
     classes: list[Any]  # as the user wrote them, sorted; plain JSON values of one type
     splits: np.ndarray | None = None  # int8, (nodes, number of splits): indices into SPLITS
     task: str = "classify"
+    splits_on_request: bool = False  # only --split public selects them
     # To regress: (examples, 1) in float64. For several labels: (examples, classes) in float16. NaN
     # is unknown, and `codes` is then 0 for every labelled example.
     values: np.ndarray | None = None

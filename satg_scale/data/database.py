@@ -85,6 +85,7 @@ class Database:
     tables: Sequence[DataTable]
     labels: DataTable | None = None  # it refers to a node table by NODE
     splits: Sequence[DataTable] = ()  # and so does each of these
+    splits_on_request: bool = False  # only --split public selects them
     clock: str | None = None  # how times are written: a key of `times.CLOCKS`
     period: Period | None = None
     summary: Summary = field(default_factory=Summary)

@@ -160,6 +160,7 @@ def _labels(database: Database, settings: Settings, summary: Summary) -> Labels 
         kept = (*settings.tables.keep_class, *database.labels.options.keep_class)
         for question in placeholder_questions(labels, splits[0], kept):
             summary.ask_before_training(question)
+    labels = replace(labels, splits_on_request=database.splits_on_request)
     return replace(labels, splits=np.stack(splits, axis=1)) if splits else labels
 
 

@@ -9,7 +9,7 @@ from satg_scale.settings import Settings
 def open_questions(questions: Mapping[str, str | None], settings: Settings) -> list[str]:
     """Return those that their setting has not settled."""
     train = settings.train
-    given = {"task": train.task != "auto", "split": train.split is not None, None: False}
+    given = {"task": train.task != "auto", "split": train.custom_split is not None, None: False}
     return [question for question, setting in questions.items() if not given[setting]]
 
 

@@ -20,13 +20,20 @@ NEAR_SHARE = 0.6  # about this share of the edges is near
 FAME_TAIL = 1.95  # the Pareto exponent of the far degrees
 FAR_WITHIN_CLASS = 0.75
 STRAYS = 0.08  # the share of nodes whose class is drawn anew, whatever their community
+AISLE, AISLE_SPREAD = 1000, 4.5  # its places, and the deviation of its effect on log sales
 
 
 class CoPurchases:
-    """`labels` holds each id's class; `edges()` draws exactly `edge_count` distinct pairs."""
+    """`labels` holds each id's class; `edges()` draws exactly `edge_count` distinct pairs.
 
-    def __init__(self, nodes: int, edge_count: int, outside: int, rng: np.random.Generator) -> None:
-        self._nodes, self._edge_count, self._rng = nodes, edge_count, rng
+    With `aisles`, no edge reaches past the next aisle, and whole aisles sell well or badly. So the
+    best sellers are bunched, and most nodes lie some hops from any.
+    """
+
+    def __init__(
+        self, nodes: int, edge_count: int, outside: int, rng: np.random.Generator, aisles: bool
+    ) -> None:
+        self._nodes, self._edge_count, self._rng, self._aisles = nodes, edge_count, rng, aisles
         self._giant = giant = nodes - outside
 
         rank = np.arange(1, CLASSES + 1)
@@ -49,6 +56,8 @@ class CoPurchases:
 
         # As in a sales ranking, well-connected nodes tend to get low ids.
         sales = np.concatenate([np.log(pull), np.full(outside, 2.0)]) + rng.normal(0, 2, nodes)
+        if aisles:
+            sales[:giant] += rng.normal(0, AISLE_SPREAD, giant // AISLE + 1).repeat(AISLE)[:giant]
         self._ids = np.empty(nodes, np.int32)
         self._ids[np.argsort(-sales)] = np.arange(nodes)
 
@@ -113,6 +122,8 @@ class CoPurchases:
         low, high = _run_of(sources, self._classes)
         anywhere = self._rng.random(len(sources)) >= FAR_WITHIN_CLASS
         low[anywhere], high[anywhere] = 0, self._giant
+        if self._aisles:
+            low, high = np.maximum(low, sources - AISLE), np.minimum(high, sources + AISLE)
         targets = self._pick(self._fame, low, high)
         return (sources * self._nodes + targets)[_owns(sources, targets) & (sources != targets)]
 

@@ -26,19 +26,25 @@ BATCH_VALUES = 2**20
 THREADS = min(4, os.cpu_count() or 1)
 
 
-def generate(out: str, *, nodes: int | None = None, features: int = 100, seed: int = 0) -> None:
-    """Write the graph into the new or empty folder `out`. Counts scale with `nodes`."""
+def generate(
+    out: str, *, nodes: int | None = None, features: int = 100, seed: int = 0, far: bool = False
+) -> None:
+    """Write the graph into the new or empty folder `out`. Counts scale with `nodes`.
+
+    With `far` it is products-far, whose scored nodes lie far from the training labels.
+    """
     nodes = chosen_size(nodes, NODES, FEWEST_NODES, MAX_NODES)
     out = absolute(out)
     edges, outside, train_end, valid_end = (
         round(count * nodes / NODES) for count in (EDGES, OUTSIDE_GIANT, TRAIN_END, VALID_END)
     )
     graph_rng, feature_rng = np.random.default_rng(seed).spawn(2)
-    note = f"products-like: synthetic, not OGB data. {nodes} nodes, seed {seed}.\n"
+    name = "products-far" if far else "products-like"
+    note = f"{name}: synthetic, not OGB data. {nodes} nodes, seed {seed}.\n"
     start_ogb_folder(out, "sales_ranking", note)
     raw, split = f"{out}/raw", f"{out}/split/sales_ranking"
 
-    graph = CoPurchases(nodes, edges, outside, graph_rng)
+    graph = CoPurchases(nodes, edges, outside, graph_rng, aisles=far)
     _write(f"{raw}/{ogb_layouts.EDGES}", graph.edges())
     _write(f"{raw}/{ogb_layouts.FEATURES}", _features(graph.labels, features, feature_rng))
     _write(f"{raw}/{ogb_layouts.LABELS}", _column(graph.labels))

@@ -9,6 +9,7 @@ import numpy as np
 
 from satg_scale.data.base import Metadata
 from satg_scale.data.edges.records import Packing
+from satg_scale.data.encoders.encode import width
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
@@ -19,6 +20,7 @@ from satg_scale.store import Folder, Manifest, Table, files, open_stage
 # Every dataset has these stages. Each name maps to the title that progress bars show.
 STAGE_TITLES = {"nodes": "nodes", "graph": "edges", "features": "features", "labels": "labels"}
 RECORDS = "records"  # This stage exists only where edges have a direction, a type or values.
+_RARE = 0.05  # This is a share of the nodes.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Dataset:
     labels: Table
     classes: list[Any]
     splits: Table | None  # These came with the data.
+    splits_on_request: bool = False  # Only --split public selects them.
     origin: list[float] | None = None  # It is subtracted where float32 would lose precision.
     task: str = "classify"
     values: Table | None = None  # Labels that are not classes. `labels` then says who has one.
@@ -84,6 +87,7 @@ class Dataset:
             labels=Table.open(folders["labels"], "codes"),
             classes=facts["labels"]["classes"],
             splits=optional_table("labels", "splits"),
+            splits_on_request=facts["labels"].get("splits_on_request", False),
             origin=facts["features"].get("origin"),
         )
 
@@ -145,6 +149,18 @@ class Dataset:
         texts = [(each["first"], each["width"]) for each in self.metadata.texts or ()]
         statistics = column_statistics(self.features, self.moments, type_indicators(self.metadata))
         return statistics | origin | column_groups(self.features.width, texts)
+
+    @cached_property
+    def rare_values(self) -> np.ndarray:
+        """A mask of the features that stand for a rare value of a category, or for a rare tag."""
+        density, first = np.array(self.statistics["density"]), 0
+        rare = np.zeros(len(density), bool)
+        for encoder in self.metadata.encoders or ():
+            if "values" in encoder:
+                span = slice(first, first + width(encoder) - encoder["missing_flag"])
+                rare[span] = density[span] < _RARE
+            first += width(encoder)
+        return rare
 
     @property
     def outlier_warnings(self) -> list[str]:

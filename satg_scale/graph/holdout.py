@@ -17,7 +17,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.links import Links, isin_sorted, pair_codes, uniform
 from satg_scale.graph.records import Records
-from satg_scale.graph.split import fractions_of
+from satg_scale.graph.split import follows_own_split, fractions_of
 from satg_scale.graph.view import EdgeFilter
 from satg_scale.settings import Settings
 from satg_scale.store import files
@@ -63,7 +63,8 @@ def choose_holdout(
     workspace: Workspace, dataset: Dataset, links: Links, settings: Settings
 ) -> Holdout:
     """Follow --split, or else the data's own split, or else its times, or else draw at random."""
-    split = settings.train.split or dataset.metadata.link_split
+    own = dataset.metadata.link_split
+    split = own if follows_own_split(settings, own is not None, False) else settings.train.split
     if split.startswith(times.BY_TIME) if split else dataset.metadata.period:
         return _by_time(workspace, dataset, links, split)
 

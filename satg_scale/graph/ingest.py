@@ -178,7 +178,7 @@ def _label_shards(stage: Stage, streams: GraphStreams, keys: Table) -> list[Shar
 
 def _store_labels(streams: GraphStreams, folder: Folder, keys: Table) -> Checksums:
     labels = streams.labels()
-    described = {"classes": labels.classes, "task": labels.task}
+    described = {name: getattr(labels, name) for name in ("classes", "task", "splits_on_request")}
     written = folder.write(_CLASSES, json.dumps(described).encode())
     examples, chunk_rows = len(labels.codes), keys.chunk_rows
     arrays = {"codes": labels.codes.astype(np.int32, copy=False), "values": labels.values}

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import UNLABELLED, GraphStreams, Labels, Metadata
-from satg_scale.graph.split import FRACTIONS, count_labels, count_tags, fractions_of, stratified
+from satg_scale.graph.split import (
+    FRACTIONS,
+    count_labels,
+    count_tags,
+    follows_own_split,
+    fractions_of,
+    stratified,
+)
 from satg_scale.graph.survey import Hop, choose_hops
 from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_sizes, split_by_time
 from satg_scale.settings import Settings
@@ -110,11 +117,12 @@ def _first_edges(streams: GraphStreams) -> np.ndarray:
 def _split(metadata: Metadata, labels: Labels, settings: Settings) -> np.ndarray:
     """Return each example's split. A split file is not read, and gives the default fractions."""
     given = settings.train.split
+    is_own = follows_own_split(settings, labels.splits is not None, labels.splits_on_request)
     rows = np.flatnonzero(labels.codes != UNLABELLED)
     codes = np.zeros(len(labels.codes), np.int8)
     if labels.times is not None and len(rows):
         codes[rows] = split_by_time(metadata, labels.times[rows], given)
-    elif given is None and labels.splits is not None:
+    elif is_own and labels.splits is not None:
         codes[rows] = labels.splits[rows, settings.train.seed % labels.splits.shape[1]]
     else:
         codes[rows] = stratified(labels.codes[rows], rows, fractions_of(given) or FRACTIONS)

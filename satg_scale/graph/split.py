@@ -15,6 +15,7 @@ from satg_scale.graph.timeline import split_by_time
 from satg_scale.graph.visible_labels import VisibleLabels
 from satg_scale.kernels.hashing import draws
 from satg_scale.settings import Settings
+from satg_scale.settings.groups import PUBLIC
 from satg_scale.store import Table, files
 
 FRACTIONS = (0.6, 0.2, 0.2)
@@ -31,13 +32,14 @@ def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
     """Follow --split, or else the data's own split, or else split each class 60/20/20."""
     seed = settings.train.seed
     given = settings.train.split
+    is_own = follows_own_split(settings, dataset.splits is not None, dataset.splits_on_request)
     rows = np.flatnonzero(labelled_in(dataset.labels))
     codes = np.zeros(dataset.keys.rows, np.int8)
     if dataset.timeline and len(rows):
         codes[rows] = split_by_time(dataset.metadata, dataset.timeline.times.take(rows), given)
     elif given and given.startswith(BY_TIME):
         raise InputError(f"--split {given} needs each label's time: add --label-time-column.")
-    elif given is None and dataset.splits is not None:
+    elif is_own and dataset.splits is not None:
         codes[rows] = dataset.splits.take(rows)[:, seed % dataset.splits.width]
     elif (fractions := fractions_of(given)) is not None:
         random = draws(dataset.graph.keys.take(rows), "split", seed)
@@ -45,6 +47,17 @@ def choose_split(dataset: Dataset, settings: Settings) -> np.ndarray:
     else:
         codes[rows] = _from_file(str(given), dataset, settings)[rows]
     return codes
+
+
+def follows_own_split(settings: Settings, exists: bool, on_request: bool) -> bool:
+    """Return whether to use the split that came with the data."""
+    given = settings.train.split
+    if given == PUBLIC and not exists:
+        raise InputError(
+            "--split public: the data came with no split of its own. Give fractions such as "
+            "0.6,0.2,0.2, or a file."
+        )
+    return given == PUBLIC or (given is None and exists and not on_request)
 
 
 def count_split(dataset: Dataset, codes: np.ndarray) -> np.ndarray:
@@ -130,17 +143,20 @@ def stratified(labels: np.ndarray, random: np.ndarray, fractions: tuple[float, .
 
 
 def fractions_of(given: str | None) -> tuple[float, ...] | None:
-    """Return the fractions that --split names, or None if it names a file or times."""
+    """Return the fractions that --split names, or None if it names another kind of split."""
     if given is None:
         return FRACTIONS
-    if given.startswith(BY_TIME):
+    if given == PUBLIC or given.startswith(BY_TIME):
         return None
     try:
         fractions = tuple(map(float, given.replace("/", ",").split(",")))
     except ValueError:
         if files.exists(given):
             return None
-        raise InputError(f"--split {given} is neither a file nor fractions: 0.6,0.2,0.2.") from None
+        raise InputError(
+            f"--split {given} is neither a file nor fractions: 0.6,0.2,0.2. For the data's own "
+            "split, give --split public."
+        ) from None
     if len(fractions) != 3 or min(fractions) < 0 or not 0 < sum(fractions) <= 1 + 1e-9:
         raise InputError(
             f"--split {given}: give three fractions, for train, valid and test, that add up to 1 "

@@ -6,11 +6,13 @@ They are pooled strictly in order, and each column alone, so any slice of the co
 same bits.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from numpy.typing import DTypeLike
 
 from satg_scale.kernels.simd import combine, load_tile, prefetch, store_tile
 
@@ -78,8 +80,7 @@ class NumbaBlock:
         # Numba compiles a tuple's length in, so this tuple fixes the width of a tile.
         self._lanes = (0,) * (_tile_bytes(width * dtype.itemsize) // dtype.itemsize)
         padded_width = max(width, len(self._lanes))
-        buffer = _aligned_zeros(rows * padded_width * dtype.itemsize)
-        self._values = buffer.view(dtype).reshape(rows, padded_width)
+        self._values = aligned_zeros((rows, padded_width), dtype)
         self._bits = self._values.view(np.uint16) if dtype == np.float16 else self._values
 
     def put(self, rows: slice, values: np.ndarray) -> None:
@@ -108,11 +109,12 @@ def _tile_bytes(row_bytes: int) -> int:
     return min(max(1 << (row_bytes - 1).bit_length(), CACHE_LINE_BYTES // 4), CACHE_LINE_BYTES)
 
 
-def _aligned_zeros(size: int) -> np.ndarray:
-    """Return zero bytes that start on a cache line, so that rows straddle fewer lines."""
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return zeros that start on a cache line, so that rows straddle fewer lines."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.zeros(size + CACHE_LINE_BYTES, np.uint8)
     start = -buffer.ctypes.data % CACHE_LINE_BYTES
-    return buffer[start : start + size]
+    return buffer[start : start + size].view(dtype).reshape(shape)
 
 
 @njit(cache=True, nogil=True)

@@ -64,6 +64,7 @@ def fit(
         weights -= _LEARNING_RATE * (1 - (step - 1) / _STEPS) * update
     # The standardisation is folded into the first layer, so that `forward` takes raw inputs.
     first[:-1] /= deviation[:, None]
+    first[:-1][~inputs.any(axis=0)] = 0  # An input that never varied has taught it nothing.
     first[-1] -= centre @ first[:-1]
     return weights
 

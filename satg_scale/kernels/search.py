@@ -104,3 +104,16 @@ def frontier_sizes(frontier: np.ndarray, degree: np.ndarray) -> np.ndarray:
             totals[1, search] += degree[row]
             bits &= bits - np.uint64(1)
     return totals
+
+
+@njit(cache=True, nogil=True)
+def extend_frontier(
+    offsets: np.ndarray, neighbours: np.ndarray, first: int, hops: np.ndarray, hop: int
+) -> None:
+    """Give this `hop` to each farther node, from `first` on, that adjoins the last frontier."""
+    for row in range(len(offsets) - 1):
+        if hops[first + row] > hop:
+            for at in range(offsets[row], offsets[row + 1]):
+                if hops[neighbours[at]] == hop - 1:
+                    hops[first + row] = hop
+                    break

@@ -62,6 +62,26 @@ def narrow(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def as_float(_: Any, bits: Any) -> Any:
+    """Return the float32 that has these bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.FloatType())
+
+    return types.float32(types.uint32), emit
+
+
+@intrinsic
+def as_bits(_: Any, value: Any) -> Any:
+    """Return the bits of a float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], _I32)
+
+    return types.uint32(types.float32), emit
+
+
+@intrinsic
 def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
     """Ask for the cache line of table[row, column]."""
 

@@ -9,6 +9,8 @@ _HEADS = {
     "transformer": "satg_scale.models.transformer.head:Transformer",
     "trees": "satg_scale.models.trees:Trees",
     "linear": "satg_scale.models.linear:Linear",
+    "propagation": "satg_scale.models.readout:LabelPropagation",
+    "smoothing": "satg_scale.models.readout:Readout",
     "centroids": "satg_scale.models.centroids:Centroids",
     "ensemble": "satg_scale.models.ensemble:Ensemble",
 }

@@ -10,8 +10,11 @@ import numpy as np
 from satg_scale.engine import Workspace
 from satg_scale.models import head_class
 from satg_scale.models.head import Head, Prediction, PredictOptions, TrainingSet
+from satg_scale.models.validation import clearly_better, validation_outputs
+from satg_scale.models.values import value_tokens
 from satg_scale.settings import Settings
 from satg_scale.tasks import Task
+from satg_scale.tokens import Layout
 
 MEMBERS = ("transformer", "trees")  # The first stands alone if the others add nothing.
 _L2_PENALTY = 2.0  # This weighs the squared distance from the prior against the summed loss.
@@ -44,7 +47,8 @@ def fit_weights(
 class Ensemble(Head):
     """A head that is made of other heads.
 
-    Its outputs are the members' weighted mean. All else is the first member's.
+    Its outputs are the members' weighted mean. All else is the first member's. A member's layout
+    may lack the ensemble's last groups of tokens.
     """
 
     kind = "ensemble"
@@ -60,41 +64,70 @@ class Ensemble(Head):
         if not data.valid.rows:
             return first, record
         others = [head_class(kind).fit(workspace, data, settings)[0] for kind in MEMBERS[1:]]
-        call = partial(_weigh, (first, *others), data, settings.train.precision)
+        head, shares = cls.combine(workspace, (first, *others), data, settings)
+        return head, record | shares
+
+    @classmethod
+    def combine(
+        cls, workspace: Workspace, members: tuple[Head, ...], data: TrainingSet, settings: Settings
+    ) -> tuple[Head, dict[str, float]]:
+        """Weigh fitted heads on validation. Return the result, and the later members' shares."""
+        call = partial(_weigh, members, data, settings.train.precision)
         ((weights, task),) = workspace.engine.map([call])
-        record |= {f"{kind}_share": w for kind, w in zip(MEMBERS[1:], weights[1:], strict=True)}
+        named = zip(members[1:], weights[1:], strict=True)
+        shares = {f"{member.kind}_share": weight for member, weight in named}
         if not any(weights[1:]):
-            return first, record
+            return members[0], shares
         common: dict[str, Any] = {"layout": data.layout, "task": task, "typical": data.typical}
-        return cls(members=(first, *others), weights=weights, **common), record
+        return cls(members=members, weights=weights, **common), shares
 
     def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:
         predictions = [member.predict(rows, options) for member in self.members]
-        return predictions[0]._replace(outputs=self._mean([each.outputs for each in predictions]))
+        return predictions[0]._replace(
+            outputs=self._mean([each.outputs for each in predictions]),
+            token_weights=_padded(predictions[0].token_weights, len(self.layout.tokens)),
+        )
 
     def save(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         members, saved = [], dict[str, bytes]()
         for member in self.members:
             record, files = member.save()
+            if member.layout != self.layout:
+                record = record | {"groups": len(member.layout.groups)}
             members.append(record)
             saved |= files
         return {"kind": self.kind, "members": members, "weights": self.weights}, saved
 
     @classmethod
     def load(cls, record: dict[str, Any], saved: Mapping[str, bytes], **common: Any) -> Head:
-        members = [
-            head_class(each["kind"]).load(each, saved, **common) for each in record["members"]
-        ]
+        members = []
+        for each in record["members"]:
+            layout = Layout(common["layout"].groups[: each.get("groups")])
+            own = {"layout": layout, "typical": common["typical"][: len(value_tokens(layout))]}
+            members.append(head_class(each["kind"]).load(each, saved, **common | own))
         return cls(members=tuple(members), weights=tuple(record["weights"]), **common)
 
     def attribute(self, rows: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
-        return self._mean([member.attribute(rows, emphasis) for member in self.members])
+        shares = [member.attribute(rows, emphasis) for member in self.members]
+        return self._mean([_padded(each, len(self.typical)) for each in shares])
 
     def ablate(self, row: np.ndarray) -> np.ndarray:
-        return self._mean([member.ablate(row) for member in self.members])
+        by_member = []
+        for member in self.members:
+            unread = len(self.layout.tokens) - len(member.layout.tokens)
+            whole = member.predict(row, PredictOptions()).outputs
+            by_member.append(np.vstack([member.ablate(row), whole.repeat(unread, axis=0)]))
+        return self._mean(by_member)
 
     def outputs_of(self, values: np.ndarray) -> np.ndarray:
-        return self._mean([member.outputs_of(values) for member in self.members])
+        return self._mean(
+            [each.outputs_of(values[:, : len(each.typical)]) for each in self.members]
+        )
+
+    @property
+    def ignored(self) -> list[int]:
+        read = (set(range(len(each.layout.tokens))) - set(each.ignored) for each in self.members)
+        return sorted(set(range(len(self.layout.tokens))).difference(*read))
 
     @property
     def embedding_width(self) -> int:
@@ -102,6 +135,10 @@ class Ensemble(Head):
 
     def _mean(self, by_member: list[np.ndarray]) -> np.ndarray:
         return _weighted_sum(self.weights, by_member)
+
+
+def _padded(values: np.ndarray, width: int) -> np.ndarray:
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, width - values.shape[-1])])
 
 
 def _weighted_sum(weights: Any, by_member: Any) -> np.ndarray:
@@ -112,14 +149,16 @@ def _weighted_sum(weights: Any, by_member: Any) -> np.ndarray:
 def _weigh(
     members: tuple[Head, ...], data: TrainingSet, precision: str
 ) -> tuple[tuple[float, ...], Task]:
-    """Return the members' shares, and the task as calibrated for their weighted mean."""
-    options, outputs, targets = PredictOptions(precision=precision), [], []
-    for rows, labels in data.sample(data.valid, _VALIDATION_OUTPUTS // data.task.outputs):
-        outputs.append([member.predict(rows, options).outputs for member in members])
-        targets.append(labels)
-    by_member, labels = np.concatenate(outputs, axis=1), np.concatenate(targets)
-    alone = np.eye(len(members))[0]
-    weights = fit_weights(by_member, labels, data.task, alone)
+    """Return the members' shares, and the task as calibrated for their weighted mean.
+
+    The shares give the least loss, unless one member alone is clearly better by the metric.
+    """
+    most = _VALIDATION_OUTPUTS // data.task.outputs
+    by_member, labels = validation_outputs(members, data, precision, most)
+    alone = np.eye(len(members))
+    weights = fit_weights(by_member, labels, data.task, alone[0])
     weights[weights < _LEAST_SHARE * weights.sum()] = 0
-    shares = weights / weights.sum() if weights.any() else alone
+    shares = weights / weights.sum() if weights.any() else alone[0]
+    if better := clearly_better(data.task, _weighted_sum(shares, by_member), by_member, labels):
+        shares = alone[better[0]]
     return tuple(shares.tolist()), data.task.calibrated(_weighted_sum(shares, by_member), labels)

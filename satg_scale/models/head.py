@@ -8,11 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from satg_scale.engine import Workspace
-from satg_scale.models.values import as_values, row_targets, value_tokens
+from satg_scale.models.values import as_values, row_positions, row_targets, value_tokens
 from satg_scale.settings import Settings
 from satg_scale.store import Table, files
 from satg_scale.tasks import Task
 from satg_scale.tokens import Layout
+from satg_scale.tokens.unreached import Unreached, is_blanked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class TrainingSet:
     typical: np.ndarray  # Reasons compare an example with these mean values.
     numeric: list[int] = field(default_factory=list)  # These values are quantities, not vectors.
     statistics: dict[str, list[float]] = field(default_factory=dict)  # They describe the features.
+    unreached: Unreached | None = None  # With this, some training rows are seen without labels.
+    tag: str = ""  # It ends the names of the stages that fit to these rows.
 
     @property
     def digest(self) -> list[Any]:
@@ -36,6 +39,8 @@ class TrainingSet:
         for chunk in table.chunks:
             if (room := most - chunk * table.chunk_rows) > 0:
                 rows = table.read(chunk)[:room]
+                if self.unreached and table is self.train:
+                    self.unreached.blank(rows, is_blanked(row_positions(rows)))
                 yield rows, row_targets(rows, self.task)
 
 

@@ -10,10 +10,12 @@ from satg_scale.data.base import SPLITS, TRAIN, VALID
 from satg_scale.engine import SCRATCH, Budget, Shuffle, Stage, Workspace
 from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Examples, Split
+from satg_scale.graph.reach import Reach, resample
 from satg_scale.kernels.hashing import draws
-from satg_scale.store import Checksums, Table
+from satg_scale.store import Checksums, Table, files
 from satg_scale.tokens.layout import LABEL, POSITION, aligned
 from satg_scale.tokens.sequences import NodeSequences
+from satg_scale.tokens.unreached import Unreached
 
 CHUNK_BYTES = 4 * 2**20
 _FEWEST_TASKS, _MOST_CHUNKS_PER_TASK = 8, 64
@@ -25,16 +27,27 @@ def packed_array(stage: Stage, name: str, rows: int, row_bytes: int) -> Table:
 
 
 def pack_split(
-    workspace: Workspace, sequences: NodeSequences, split: Split, seed: int
+    workspace: Workspace,
+    sequences: NodeSequences,
+    split: Split,
+    seed: int,
+    reach: Reach | None = None,
+    tag: str = "",
 ) -> tuple[Table, Table]:
-    """Return the training rows and the validation rows, each with its target."""
+    """Return the training rows and the validation rows, each with its target.
+
+    Where the `reach` shows that the validation nodes differ from the scored ones, their rows are
+    resampled to match. So every choice that a head makes on them is for the scored nodes.
+    """
     dataset, row_bytes = sequences.dataset, sequences.layout.row_bytes
     if dataset.values:
         row_bytes += aligned(dataset.values.width * dataset.values.dtype.itemsize)
     sizes = split.counts.sum(axis=1).tolist()
     chunk_rows = _chunk_rows(sizes[TRAIN] + sizes[VALID], row_bytes)
     recipe = [sequences.digest, split.codes.digest, dataset.targets.digest, seed, CHUNK_BYTES]
-    with workspace.stage("scratch/rows", "training rows", recipe=recipe) as stage:
+    resampling = _Resampling.of(sequences, split, seed, reach, chunk_rows)
+    recipe.append(resampling and resampling.digest)
+    with workspace.stage(f"scratch/rows{tag}", "training rows", recipe=recipe) as stage:
         stage.steps = 3
         train, valid = (
             stage.array(SPLITS[code], sizes[code], chunk_rows, np.uint8, row_bytes)
@@ -46,9 +59,10 @@ def pack_split(
             valid_start = len(train.chunks) * chunk_rows
             stage.put(positions, _positions(sequences.examples, split, seed, valid_start))
             _Scatter(sequences, positions, shuffle, chunk_rows).run(stage)
-            stage.fill([train], partial(_gather, shuffle, row_bytes, 0))
+            stage.fill([train], partial(_gather, shuffle, row_bytes, 0, None))
             if valid.rows:
-                stage.fill([valid], partial(_gather, shuffle, row_bytes, len(train.chunks)))
+                gather = partial(_gather, shuffle, row_bytes, len(train.chunks), resampling)
+                stage.fill([valid], gather)
     return train, valid
 
 
@@ -63,8 +77,45 @@ def _positions(examples: Examples, split: Split, seed: int, valid_start: int) ->
     for code, start in ((TRAIN, 0), (VALID, valid_start)):
         chosen = np.flatnonzero(codes == code)
         keys = examples.nodes.take(examples.listed.take(chosen) if examples.listed else chosen)
-        positions[chosen[np.argsort(draws(keys, "order", seed))]] = start + np.arange(len(chosen))
+        positions[chosen[_order(keys, seed)]] = start + np.arange(len(chosen))
     return positions
+
+
+def _order(keys: np.ndarray, seed: int) -> np.ndarray:
+    return np.argsort(draws(keys, "order", seed))
+
+
+@dataclass(frozen=True)
+class _Resampling:
+    """Redraws each chunk of validation rows by their weights. A chunk is a random sample."""
+
+    weights: np.ndarray  # They are in the packed order.
+    chunk_rows: int
+    unreached: Unreached | None
+    blanked_share: float  # So many rows stand in for the scored nodes that no label reaches.
+
+    @classmethod
+    def of(
+        cls, sequences: NodeSequences, split: Split, seed: int, reach: Reach | None, chunk_rows: int
+    ) -> "_Resampling | None":
+        if reach is None or reach.weights is None:
+            return None
+        keys = sequences.dataset.keys
+        valid = [keys.read(chunk)[split.codes.read(chunk) == VALID] for chunk in keys.chunks]
+        weights = reach.weights[_order(np.concatenate(valid), seed)]
+        return cls(weights, chunk_rows, sequences.unreached, reach.unmatched_share)
+
+    @property
+    def digest(self) -> list[object]:
+        return [files.checksum(self.weights.data), self.blanked_share]
+
+    def apply(self, rows: np.ndarray, chunk: int) -> np.ndarray:
+        random, start = np.random.default_rng(chunk), chunk * self.chunk_rows
+        drawn = resample(self.weights[start : start + len(rows)], len(rows))
+        rows = rows[random.permutation(drawn)]
+        if self.unreached:
+            self.unreached.blank(rows, random.random(len(rows)) < self.blanked_share)
+        return rows
 
 
 @dataclass(frozen=True)
@@ -113,11 +164,18 @@ class _Scatter:
 
 
 def _gather(
-    shuffle: Shuffle, row_bytes: int, first_bucket: int, chunks: Sequence[int], _: Budget
+    shuffle: Shuffle,
+    row_bytes: int,
+    first_bucket: int,
+    resampling: _Resampling | None,
+    chunks: Sequence[int],
+    _: Budget,
 ) -> Iterator[list[np.ndarray]]:
-    for records in shuffle.gather(first_bucket + chunk for chunk in chunks):
+    buckets = shuffle.gather(first_bucket + chunk for chunk in chunks)
+    for chunk, records in zip(chunks, buckets, strict=True):
         rows = records.reshape(-1, row_bytes)
-        yield [rows[np.argsort(_int32_column(rows, POSITION))]]
+        rows = rows[np.argsort(_int32_column(rows, POSITION))]
+        yield [resampling.apply(rows, chunk) if resampling else rows]
 
 
 def _int32_column(rows: np.ndarray, where: slice) -> np.ndarray:

@@ -36,7 +36,7 @@ class Trees(Head):
         limits = boosting_limits(train, data.train.rows, data.task.outputs, engine.memory)
         limits = limits._replace(rows=min(limits.rows, max(data.train.rows, data.valid.rows)))
         recipe = [data.digest, limits, train.seed]
-        with workspace.stage("scratch/trees", "trees", recipe=recipe) as stage:
+        with workspace.stage(f"scratch/trees{data.tag}", "trees", recipe=recipe) as stage:
             if not stage.has(_RECORD):
                 large = train.head == "trees" and data.train.rows > _FEW_ROWS
                 threads = engine.threads if large else 1

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from satg_scale.data.encoders.encode import all_feature_names
+from satg_scale.data.encoders.encode import width
 from satg_scale.graph import Dataset
 from satg_scale.kernels.half import to_float32
 from satg_scale.kernels.scaling import is_sparse
 from satg_scale.settings.groups import FEW_COLUMNS, MOST_NUMERIC
 from satg_scale.tasks import Task
-from satg_scale.tokens.layout import LABEL, Layout, aligned
+from satg_scale.tokens.layout import LABEL, POSITION, Layout, aligned
 
 
 def as_values(rows: np.ndarray, layout: Layout) -> np.ndarray:
@@ -42,6 +42,10 @@ def value_columns(layout: Layout) -> np.ndarray:
     return np.concatenate(parts)
 
 
+def row_positions(rows: np.ndarray) -> np.ndarray:
+    return rows[:, POSITION].view(np.int32)[:, 0]
+
+
 def row_targets(rows: np.ndarray, task: Task) -> np.ndarray:
     """Return the targets of packed rows. A class lies at the start, and any other at the end."""
     if not task.target.shape:
@@ -72,12 +76,15 @@ def numeric_values(layout: Layout, dataset: Dataset, encoding_width: int) -> lis
 
 
 def _quantities(dataset: Dataset) -> np.ndarray:
-    """Mark the dense features that are not words, provided that they are few."""
-    names = dataset.metadata.features
-    dense = np.ones(len(names), bool)
-    if len(names) > FEW_COLUMNS:
-        dense = ~is_sparse(dataset.statistics)
-    hashed = [encoder for encoder in dataset.metadata.encoders or () if "weights" in encoder]
-    words = all_feature_names([encoder | {"missing_flag": False} for encoder in hashed])
-    quantities = dense & ~np.isin(names, words)
-    return quantities & (quantities.sum() <= FEW_COLUMNS)
+    """Mark the features that are numbers or common categories, but not words or long vectors."""
+    marked, first = ~dataset.rare_values, 0
+    encoders = dataset.metadata.encoders or [{"length": len(marked), "missing_flag": False}]
+    for encoder in encoders:
+        span = slice(first, first + width(encoder) - encoder["missing_flag"])
+        if "weights" in encoder:
+            marked[span] = False
+        elif encoder.get("length", 1) > FEW_COLUMNS:
+            dense = ~is_sparse(dataset.statistics)[span]
+            marked[span] = dense & (dense.sum() <= FEW_COLUMNS)
+        first += width(encoder)
+    return marked

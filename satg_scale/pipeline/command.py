@@ -94,17 +94,19 @@ class Command:
         wanted: np.ndarray | None = None,
     ) -> Scope:
         """Settle the defaults and size the work, refusing what the data does not allow."""
-        counts = None
+        counts = distances = None
         if trains:
-            dataset, counts = self.kind.check_training(self.workspace, dataset, self.settings)
-        self._apply_defaults(dataset.metadata, dataset.task, counts)
+            trainable = self.kind.check_training(self.workspace, dataset, self.settings)
+            dataset, counts, distances = trainable
+        self._apply_defaults(dataset.metadata, dataset.task, counts, distances)
         if self.settings.tokens.directed and dataset.records is None:
             raise InputError(
                 "The stored edges have no direction. Give --directed to satg precompute or run."
             )
         if wanted is None:
             wanted = self.kind.wanted(dataset, self.settings, saved.labels if saved else None)
-        return Scope(dataset, counts, wanted, self._problem(dataset, wanted, counts))
+        problem = self._problem(dataset, self._needing_tokens(wanted, trains), counts)
+        return Scope(dataset, counts, wanted, problem)
 
     def prepare(
         self,
@@ -126,7 +128,7 @@ class Command:
             dataset=dataset,
             view=View(dataset.graph, (dataset.graph,)),
             problem=estimate.problem,
-            wanted=wanted,
+            wanted=self._needing_tokens(wanted, trains),
             scaler=self._scaler(dataset),
         )
         shared = [group for group in estimate.groups if not belongs_to_run(group)]
@@ -139,14 +141,26 @@ class Command:
             views=kind.compute_views(workspace, inputs, shared, model, saved),
         )
 
+    def _needing_tokens(self, wanted: np.ndarray, trains: bool) -> np.ndarray:
+        """Smoothing takes every node's outputs, whichever nodes are wanted."""
+        smooths = (
+            self.model.smooths if self.model else trains and self.settings.train.smoothing_hops
+        )
+        return np.ones_like(wanted) if smooths else wanted
+
     def _apply_defaults(
-        self, metadata: Metadata, found_format: str, counts: np.ndarray | None = None
+        self,
+        metadata: Metadata,
+        found_format: str,
+        counts: np.ndarray | None = None,
+        distances: np.ndarray | None = None,
     ) -> None:
         situation = Situation(
             self.settings,
             metadata,
             label_format(self.settings, found_format),
             class_sizes=None if counts is None else counts[TRAIN],
+            distances=distances,
             inference=self.model is not None,
         )
         self.settings = apply_defaults(situation)

@@ -11,18 +11,23 @@ import numpy as np
 
 from satg_scale.data.base import Metadata
 from satg_scale.errors import InputError
+from satg_scale.graph.distance import UNREACHED
 from satg_scale.settings import Settings, TrainSettings
+from satg_scale.settings.chosen import NEED_UNDATED_LABELS
 from satg_scale.settings.groups import FEW_COLUMNS, NARROW
 from satg_scale.settings.presets import PRESETS
 from satg_scale.tasks.classification import RARE
 
 DEFAULT_TOP = 10
 FEW_LABELS, MANY_LABELS = 3_000, 50_000  # These are numbers of training nodes.
-_BAG_OF_WORDS = 256  # More feature columns than this are taken for one.
+_BAG_OF_WORDS = 256  # More columns than this are taken for one.
 _FEW_CLASSES = 10
 _ROWS_SEEN_WITH_MANY_LABELS, _ROWS_SEEN_BY_LIGHT_PANEL = 800_000, 30_000
 _LIGHT_DROPOUT = {"input_dropout": 0.0, "token_dropout": 0.05}
-_FOR_ANY_HEAD = ("label_rounds", "length_token", "pe_dim", "global_token")
+_DEPTHS = 4, 16  # These are the least and the most hops of a diffusion.
+_FAR = 1 / 3  # With this share of the scored nodes two hops or more from a label, labels are far.
+_FOR_ANY_HEAD = ("label_rounds", "length_token", "pe_dim", "global_token", *NEED_UNDATED_LABELS)
+_SHAPING = {"panel", "blend_trees", "epochs", "width", "layers"}
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,12 @@ class Situation:
     metadata: Metadata
     label_format: str
     class_sizes: np.ndarray | None = None  # Once there is a split, these count training nodes.
+    distances: np.ndarray | None = None  # And these the scored nodes, by hops from the nearest.
     inference: bool = False
 
     @property
-    def features(self) -> int:
-        return len(self.metadata.features)
+    def columns(self) -> int:
+        return self.metadata.columns
 
     @property
     def rows(self) -> int:
@@ -73,8 +79,8 @@ class Situation:
         return self.is_plain_split and self.rows >= MANY_LABELS and not reshaped
 
     @property
-    def few_features(self) -> bool:
-        return self.is_plain_split and 0 < self.features <= FEW_COLUMNS
+    def few_columns(self) -> bool:
+        return self.is_plain_split and 0 < self.columns <= FEW_COLUMNS
 
     @property
     def classes(self) -> int:
@@ -88,9 +94,31 @@ class Situation:
         return train.metric in ("auto", "accuracy") and not (rare or train.class_weights)
 
     @property
+    def has_distances(self) -> bool:
+        return self.uses_automatic_defaults and self.distances is not None
+
+    @property
+    def depth(self) -> int:
+        """Three times the distance within which 95% of the scored nodes that have one lie."""
+        assert self.distances is not None
+        within = np.cumsum(self.distances[:UNREACHED])
+        return int(np.clip(3 * np.searchsorted(within, 0.95 * within[-1]), *_DEPTHS))
+
+    @property
+    def far_from_labels(self) -> bool:
+        """Whether many of the scored nodes that labels reach have no labelled neighbour."""
+        if not self.has_distances or self.distances is None:
+            return False
+        return bool(self.distances[2:UNREACHED].sum() > _FAR * self.distances[:UNREACHED].sum())
+
+    @property
+    def scores_every_node(self) -> bool:
+        return self.settings.train.score == "all" and self.metadata.labelled_type is None
+
+    @property
     def mixed_columns(self) -> bool:
         types = {encoder["type"] for encoder in self.metadata.encoders or ()}
-        return self.features > FEW_COLUMNS and bool(types & {"number", "date"})
+        return self.columns > FEW_COLUMNS and bool(types & {"number", "date"})
 
 
 @dataclass(frozen=True)
@@ -108,7 +136,7 @@ RULES = (
     ),
     Rule(
         "With few labels or few features, a simpler member is often the best there is.",
-        lambda s: s.few_labels or s.few_features,
+        lambda s: s.few_labels or s.few_columns,
         lambda s: _light_panel(s.rows),
     ),
     Rule(
@@ -126,32 +154,32 @@ RULES = (
         lambda s: (
             s.many_labels
             and s.selects_by_accuracy
-            and not (s.best or s.few_features or s.settings.train.panel)
+            and not (s.best or s.few_columns or s.settings.train.panel)
         ),
         {"prune_tokens": True},
     ),
     Rule(
         "Many labels leave little to overfit, except in a bag of words.",
-        lambda s: s.many_labels and s.features <= _BAG_OF_WORDS,
+        lambda s: s.many_labels and s.columns <= _BAG_OF_WORDS,
         {"input_dropout": 0.1, "token_dropout": 0.1, "dropout": 0.0},
     ),
     Rule(
         "Among many columns, a few labels cannot teach a model that a token's length matters.",
-        lambda s: s.few_labels and s.features > FEW_COLUMNS,
+        lambda s: s.few_labels and s.columns > FEW_COLUMNS,
         {"length_token": True},
     ),
     Rule(
         "Where columns are few, none stands in for another that dropout removes.",
         lambda s: (
-            s.few_features
-            or (s.uses_automatic_defaults and not s.plain and s.features <= FEW_COLUMNS)
+            s.few_columns
+            or (s.uses_automatic_defaults and not s.plain and s.columns <= FEW_COLUMNS)
         ),
         _LIGHT_DROPOUT,
     ),
     Rule(
         "Few features leave the labels to carry the signal. A round's cost grows with the classes.",
         lambda s: (
-            s.few_features and s.classes <= _FEW_CLASSES and s.settings.train.label_walk_hops > 0
+            s.few_columns and s.classes <= _FEW_CLASSES and s.settings.train.label_walk_hops > 0
         ),
         lambda s: {"label_rounds": 4 if s.best else 1},
     ),
@@ -159,6 +187,36 @@ RULES = (
         "Where quantities stand among many other columns, no rule can say which kind matters.",
         lambda s: s.uses_automatic_defaults and s.class_sizes is not None and s.mixed_columns,
         {"search": True},
+    ),
+    Rule(
+        "Walks of two steps bring most nodes no label, where labels are few or bunched.",
+        lambda s: s.has_distances and s.settings.train.label_walk_hops > 0,
+        lambda s: {"label_diffusion_hops": s.depth},
+    ),
+    Rule(
+        "A few labels can learn only from features whose noise has been averaged away.",
+        lambda s: s.few_labels and s.far_from_labels and s.settings.tokens.walk_hops > 0,
+        lambda s: {"diffusion_hops": s.depth},
+    ),
+    Rule(
+        "Where no neighbour has a label, the neighbours' scores are the next best thing.",
+        lambda s: s.far_from_labels and s.scores_every_node,
+        lambda s: {"smoothing_hops": s.depth},
+    ),
+    Rule(
+        "Confident nodes show the model the parts of the graph that have no labels.",
+        lambda s: (
+            (s.best or s.few_labels)
+            and s.far_from_labels
+            and s.label_format == "classify"
+            and s.settings.train.score == "all"
+        ),
+        lambda s: {"self_training": 3 if s.best and s.few_labels else 1},
+    ),
+    Rule(
+        "No model should be clearly worse than a baseline, unless its shape was asked for.",
+        lambda s: s.uses_automatic_defaults and s.rows > 0 and not _SHAPING & {*s.settings.chosen},
+        {"blend_baselines": True},
     ),
     Rule(
         "Encodings and the global token are of the whole graph, which a dated label may not see.",
@@ -197,6 +255,13 @@ def apply_defaults(situation: Situation) -> Settings:
             "--label-rounds is for classes on an undirected graph without edge columns, types or "
             "times. Give --label-rounds 0."
         )
+    for name in NEED_UNDATED_LABELS:
+        if settings.chosen.get(name) and situation.metadata.timed:
+            raise InputError(
+                f"--{name.replace('_', '-')} is not for labels with times. Leave it out."
+            )
+    if settings.chosen.get("self_training") and situation.label_format != "classify":
+        raise InputError("--self-training is for classes. Leave it out.")
     for rule in RULES:
         if rule.applies(situation):
             defaults |= rule.values(situation) if callable(rule.values) else rule.values

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from satg_scale.engine import Cost, Workspace
 from satg_scale.graph import Dataset, LabelHistory, ProblemSize, Relation, VisibleLabels
-from satg_scale.models import Head, TrainingSet
+from satg_scale.models import Head
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.pipeline.saved_nodes import SavedNodes
@@ -29,18 +29,26 @@ class Evaluation(NamedTuple):
     diagnostics: dict[str, Any] | None = None  # The report's charts are drawn from these.
 
 
+class Trainable(NamedTuple):
+    dataset: Dataset  # Its labels are as the task reads them.
+    counts: np.ndarray | None = None  # These are any labels, by split and class.
+    distances: np.ndarray | None = None  # These count the scored nodes by hops from a label.
+
+
 class Experiment(ABC):
     """One seed's split of the examples: what a head is fitted on, and what it is evaluated on."""
 
     task: Any
     sequences: Any  # These are the tokens of the whole graph, which the predictions are made from.
-    head_kind: str
     training_digest: Any  # It changes whenever the head must be fitted again.
     request_digest: Any = None  # It changes when other predictions are asked of the same head.
 
-    @property
     @abstractmethod
-    def training_set(self) -> TrainingSet: ...
+    def fit(self) -> tuple[Head, dict[str, Any]]:
+        """Return the head, and the record of its training for metrics.json."""
+
+    def adopt(self, url: str) -> None:  # noqa: B027
+        """Complete `sequences` with any tokens that the model in this folder makes itself."""
 
     @abstractmethod
     def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
@@ -77,9 +85,9 @@ class ExampleKind(ABC):
 
     def check_training(
         self, workspace: Workspace, dataset: Dataset, settings: Settings
-    ) -> tuple[Dataset, np.ndarray | None]:
-        """Refuse what training would. Return the dataset for it, and any labels' split counts."""
-        return dataset, None
+    ) -> Trainable:
+        """Refuse what training would."""
+        return Trainable(dataset)
 
     def check_split(self, workspace: Workspace, dataset: Dataset, settings: Settings) -> None:  # noqa: B027
         """Refuse a split that cannot be trained on, where finding out takes a stage of work."""

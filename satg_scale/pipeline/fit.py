@@ -1,4 +1,4 @@
-"""Fitting an experiment's head, after any search for its settings."""
+"""Fitting a head, after any search for its settings."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,18 +6,16 @@ from typing import Any
 from satg_scale.engine import Workspace
 from satg_scale.models import Head, TrainingSet, head_class
 from satg_scale.pipeline.defaults import search_candidates, with_training_sizes
-from satg_scale.pipeline.examples import Experiment
 from satg_scale.settings import Settings
 
 
 def fit_head(
-    workspace: Workspace, experiment: Experiment, settings: Settings
+    workspace: Workspace, kind: str, data: TrainingSet, settings: Settings
 ) -> tuple[Head, dict[str, Any]]:
     """Return the head, and the record of its training for metrics.json."""
-    data = experiment.training_set
     searched = {"search": _search(workspace, data, settings)} if settings.train.search else {}
     settings = with_training_sizes(with_search_result(settings, searched), data.train.rows)
-    head, training = head_class(experiment.head_kind).fit(workspace, data, settings)
+    head, training = head_class(kind).fit(workspace, data, settings)
     return head, training | searched
 
 

@@ -20,9 +20,10 @@ from satg_scale.store.sealed import read_sealed, write_sealed
 from satg_scale.tasks import TASKS
 from satg_scale.tokens import Layout, TokenGroup
 from satg_scale.tokens.meanings import Vocabulary
+from satg_scale.tokens.operators.diffusion import SMOOTHING
 
 RECORD, _TYPICAL = "model.json", "typical.bin"
-_HEAD_FILES = ("weights.safetensors", "trees.txt")
+_HEAD_FILES = ("weights.safetensors", "trees.txt", "linear.safetensors")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +94,15 @@ class Model:
         relations = Relations(recipe.edge_schema, settings.tokens.directed, recipe.labelled_type)
         are_shares = task.label_format != "regress"
         return Vocabulary(recipe.features, task.label_columns, are_shares, relations, settings)
+
+    @property
+    def smooths(self) -> bool:
+        return self.head.layout.groups[-1].name == SMOOTHING
+
+    @property
+    def all_groups(self) -> tuple[TokenGroup, ...]:
+        """The groups, followed by any that the head makes of its own outputs."""
+        return self.head.layout.groups if self.smooths else self.groups
 
     @property
     def uses_ids(self) -> bool:

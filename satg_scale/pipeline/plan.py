@@ -18,6 +18,7 @@ from satg_scale.graph import ProblemSize
 from satg_scale.graph.examples import check_score, listed_ids
 from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
+from satg_scale.graph.reach import expected_distances
 from satg_scale.graph.sample import Sample, one_way_share
 from satg_scale.graph.split import check_trainable, choose_split, count_tags, fractions_of
 from satg_scale.pipeline.command import command
@@ -154,10 +155,15 @@ def _from_sample(streams: GraphStreams, settings: Settings, engine: Engine) -> _
     if settings.train.score != "all":
         listed = 0 if settings.train.score == "labelled" else len(listed_ids(settings))
         examples = min(max(listed + int(sample.counts.sum()), 1), examples)
+    distances = None
+    if trains and not metadata.timed:
+        edges, train = sample.description["edges"], int(counts[TRAIN].sum())
+        distances = expected_distances(metadata.nodes, edges, train)
+    situation = Situation(settings, metadata, task.label_format, counts[TRAIN], distances)
     problem = ProblemSize.of(
         metadata,
         sample.entries,
-        settings=apply_defaults(Situation(settings, metadata, task.label_format, counts[TRAIN])),
+        settings=apply_defaults(situation),
         engine=engine,
         hops=sample.hops,
         examples=examples,

@@ -59,7 +59,7 @@ class StoredRun:
     def arrays(self, tag: str = "") -> tuple[TokenArrays, ...]:
         """Open the model's groups of tokens in one view."""
         groups = []
-        for group in self.model.groups:
+        for group in self.model.all_groups:
             names = takewhile(self.record["tokens"].__contains__, part_names(group.name + tag))
             parts = (TokenPart.open(*self.stage(name), self.dataset.graph.keys) for name in names)
             groups.append(TokenArrays(group.name, tuple(parts)))

@@ -15,7 +15,7 @@ from satg_scale.pipeline import results
 from satg_scale.pipeline.command import Command, command
 from satg_scale.pipeline.estimate import tree_sample_size
 from satg_scale.pipeline.examples import ExampleKind
-from satg_scale.pipeline.fit import fit_head, with_search_result
+from satg_scale.pipeline.fit import with_search_result
 from satg_scale.pipeline.model import Model, Recipe, open_model, save_model
 from satg_scale.pipeline.precompute import store_tokens
 from satg_scale.pipeline.predictions import write_predictions
@@ -87,6 +87,7 @@ def _train_seed(
     }
     if written := results.reusable_files(workspace, "run", fingerprints):
         # The run is recorded again, since its store may have moved.
+        experiment.adopt(workspace.url)
         return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
     kind.check_split(workspace, prepared.dataset, settings)
@@ -96,9 +97,10 @@ def _train_seed(
         training = read_index(workspace.url)["model"]["fit"]
         head = replace(head, task=experiment.task.restored(head.task.fitted))
     else:
-        head, training = fit_head(workspace, experiment, settings)
+        head, training = experiment.fit()
     model = Model(f"{workspace.url}/model", head, recipe)
     written = save_model(workspace, model, experiment.tables_to_save(head))
+    experiment.adopt(workspace.url)
 
     predictions, metrics, diagnostics = experiment.evaluate(model)
     written[PREDICTIONS] = write_predictions(
@@ -128,7 +130,7 @@ def _check_trees(job: Command) -> None:
 
 def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:
     """The tables are not read again. Only a split file is."""
-    still_read = () if fractions_of(settings.train.split) else _SPLIT_FILE_OPTIONS
+    still_read = () if fractions_of(settings.train.custom_split) else _SPLIT_FILE_OPTIONS
     for name, value in vars(settings.tables).items():
         if name not in still_read and value != getattr(stored.tables, name):
             raise InputError(

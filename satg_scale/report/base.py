@@ -6,6 +6,10 @@ from satg_scale.report.text import Record
 
 _ALWAYS_PRINTED = ("accuracy", "r2", "coverage")  # The selection metric is printed first.
 _MOST_SHIFTS = 5
+_OPTIONAL = (
+    *("baseline", "by_degree", "by_distance", "periods", "propagation", "repeats", "reweighted"),
+    *("suited", "trees", "warnings"),
+)
 
 
 class Report:
@@ -17,7 +21,7 @@ class Report:
     template = "base.html"
 
     def render(self, metrics: Record, diagnostics: Record | None) -> str:
-        optional = dict.fromkeys(["baseline", "periods", "repeats", "suited", "trees", "warnings"])
+        optional = dict.fromkeys(_OPTIONAL)
         values = optional | metrics | self.page_values(metrics, diagnostics)
         return fill_template(self.template, values)
 

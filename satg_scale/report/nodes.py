@@ -9,6 +9,12 @@ _MOST_LABELS = 47  # The page lists this many when a node can have several.
 _ERRORS = ("mae", "rmse")  # Of these metrics, less is better.
 _LIKELIEST_CLASSES = 3
 _NEIGHBOUR_CLASSES = 10
+_BLENDED = {
+    "trees_share": "the trees",
+    "linear_share": "the features-only baseline",
+    "propagation_share": "label propagation",
+    "smoothing_share": "the smoothed scores",
+}
 _EXPLAINED_VALUE = {
     "classify": "that probability",
     "regress": "the prediction",
@@ -36,6 +42,12 @@ class NodeReport(Report):
             ),
             "head_is_trees": metrics["settings"].get("head") == "trees",
             "examples": text.example_word(metrics),
+            "reweighted_line": _reweighted_line(metrics),
+            "shares": {
+                member: metrics["training"][key]
+                for key, member in _BLENDED.items()
+                if key in metrics["training"]
+            },
             "time_line": time_line(metrics),
             "largest_classes": sorted(present, key=lambda each: -each["nodes"])[:most_listed],
             "class_count": len(present),
@@ -49,6 +61,8 @@ class NodeReport(Report):
         examples = text.example_word(metrics)
         lines.append(text.training_line(metrics["training"], f"{train_nodes:,} {examples}"))
         lines += super().result_lines(metrics)
+        if metrics.get("reweighted", {}).get("flatters"):
+            lines.append(f"  {_reweighted_line(metrics)}")
         lines += _baseline_lines(metrics, train_nodes)
         if "time" in metrics:
             lines.append(time_line(metrics))
@@ -71,16 +85,32 @@ class NodeReport(Report):
         ]
 
 
+def _reweighted_line(metrics: Record) -> str:
+    if not (reweighted := metrics.get("reweighted")):
+        return ""
+    key = metrics["selection"]["metric"]
+    verdict = "Validation flatters" if reweighted["flatters"] else "Validation is not typical"
+    return (
+        f"{verdict}: its nodes differ from the scored ones in degree or in distance from a label. "
+        f"Weighted to match, they get {reweighted[key]:.4f} and not {metrics['valid'][key]:.4f}."
+    )
+
+
 def _baseline_lines(metrics: Record, train_nodes: int) -> list[str]:
     """Give each baseline's test score, and say so if it beats the model on validation."""
     key, lines = metrics["selection"]["metric"], []
     simple = "features alone get" if metrics["graph"]["features"] else "a constant gets"
-    for name, gets in {"trees": "boosted trees on the same tokens get", "baseline": simple}.items():
+    names = {
+        "trees": "boosted trees on the same tokens get",
+        "propagation": "label propagation gets",
+        "baseline": simple,
+    }
+    for name, gets in names.items():
         baseline = metrics.get(name, {})
         on_test, on_valid = (baseline.get(split, {}).get(key) for split in ("test", "valid"))
         if on_test is not None:
             lines.append(f"  {gets} {on_test:.4f} on test")
-            if baseline["train_nodes"] < train_nodes:
+            if baseline.get("train_nodes", train_nodes) < train_nodes:
                 sample = f"{baseline['train_nodes']:,} training {text.example_word(metrics)}"
                 lines[-1] += f", from a sample of {sample}"
         if on_valid is None or key not in metrics["valid"]:

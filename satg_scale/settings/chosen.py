@@ -25,7 +25,8 @@ SCORING = {
     *(each.name for each in (*fields(TableOptions), *fields(Resources))),
 }
 TASK_OF_SETTING = {"pairs": "link", "top": "link", "link_type": "link", "clusters": "cluster"}
-NEED_LABELS = ("label_rounds", "length_token", "prune_tokens", "search")
+NEED_UNDATED_LABELS = ("diffusion_hops", "label_diffusion_hops", "smoothing_hops", "self_training")
+NEED_LABELS = ("label_rounds", "length_token", "prune_tokens", "search", *NEED_UNDATED_LABELS)
 NEED_TRANSFORMER = ("prune_tokens", "search")
 # These are about one command's graph or output, and so a model does not pass them on.
 _NOT_INHERITED = {"embeddings": False, "as_of": None, "accept_shift": (), "new_ids": False}

@@ -8,6 +8,7 @@ from satg_scale.settings.fields import parse_size, setting
 NARROW = 64  # This is the least width that a model gets by default.
 FEW_COLUMNS = 64  # More columns than this are read as one vector, not as quantities.
 MOST_NUMERIC = 384  # At most so many values of a row are read as quantities.
+PUBLIC = "public"  # As a split, this is the one that came with the data.
 _RATE = (0, 0.99)
 _SEED = (0, 2**31)
 
@@ -40,7 +41,9 @@ class TrainSettings:
     head: Literal["transformer", "trees"] = setting(
         "transformer", flag="what learns from the tokens"
     )
-    split: str | None = setting(None, flag="fractions such as 0.6,0.2,0.2; time:T1,T2; or a file")
+    split: str | None = setting(
+        None, flag="fractions such as 0.6,0.2,0.2; time:T1,T2; public; or a file"
+    )
     score: str = setting("all", flag="the nodes to score: all, labelled, or a file of ids")
     pairs: str | None = setting(None, flag="for links: a table of pairs to score")
     top: int | None = setting(None, (1, 1000), "for links: recommend N new targets for each node")
@@ -77,6 +80,12 @@ class TrainSettings:
     label_rounds: int = setting(
         0, (0, 16), "rounds of pooling small models' estimates of the class"
     )
+    label_diffusion_hops: int = setting(0, (0, 64), "how far the training labels diffuse; 0 is off")
+    diffusion_hops: int = setting(0, (0, 64), "how far the features diffuse; 0 is off")
+    smoothing_hops: int = setting(0, (0, 64), "how far the scores are smoothed, if that helps")
+    self_training: int = setting(
+        0, (0, 16), "rounds of training on confident nodes, while it helps"
+    )
     label_folds: int = setting(4, (2, 32))
     width: int | None = setting(None, (8, 8192))
     layers: int = setting(1, (1, 48))
@@ -85,6 +94,7 @@ class TrainSettings:
     panel: bool | None = None
     panel_width: int = setting(256, (16, 8192))
     blend_trees: bool = False
+    blend_baselines: bool = False
     members: int = setting(1, (1, 32))
     dropout: float = setting(0.1, _RATE)
     input_dropout: float = setting(0.25, _RATE)
@@ -96,6 +106,11 @@ class TrainSettings:
     batch_size: int | None = setting(None, (1, 2**20))
     patience: int = setting(10, (1, 10**6))
     precision: Literal["auto", "float32"] = "auto"
+
+    @property
+    def custom_split(self) -> str | None:
+        """The setting `split`, unless the data's own split is wanted."""
+        return None if self.split == PUBLIC else self.split
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What heads and the pipeline ask of a task. A head's *outputs* become the task's *scores*."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -111,6 +112,8 @@ class LabelTask(Task):
     """A task that learns from the labels of nodes."""
 
     examples = "labelled nodes"
+    # A task may have this method, which turns means of label vectors into outputs.
+    outputs_from_labels: ClassVar[Callable[..., np.ndarray] | None] = None
 
     @abstractmethod
     def metrics(self, outcomes: Outcomes, ogb_name: str | None) -> dict[str, Any]:

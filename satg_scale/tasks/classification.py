@@ -65,6 +65,9 @@ class Classification(LabelTask):
     def label_vectors(self, targets: np.ndarray) -> np.ndarray:
         return targets[:, None] == np.arange(self.outputs)
 
+    def outputs_from_labels(self, means: np.ndarray) -> np.ndarray:
+        return np.log(means + 1e-3)
+
     @property
     def fitted(self) -> dict[str, Any]:
         return asdict(self.calibration)

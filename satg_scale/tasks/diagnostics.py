@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.graph.reach import octave_of
 from satg_scale.tasks.metrics import Outcomes, Ranks, confusions
 
 _SHOWN_CLASSES = 47  # Any further ones share a row and a column of the confusion matrix.
@@ -24,8 +25,7 @@ def diagnose(outcomes: Outcomes, degree: np.ndarray, positive: int | None) -> di
 
 
 def by_degree(degree: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Degree bin 0 holds degree 0, and bin k the degrees from 2^(k-1) up to 2^k - 1."""
-    return _shares(np.frexp(degree)[1], values)
+    return _shares(octave_of(degree), values)
 
 
 def _shares(bins: np.ndarray, hits: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks.base import LabelTask, choose_metric
@@ -54,6 +54,9 @@ class Multilabel(LabelTask):
     def label_vectors(self, targets: np.ndarray) -> np.ndarray:
         """An unknown label counts as its share in training."""
         return np.where(np.isnan(targets), expit(self.priors), targets)
+
+    def outputs_from_labels(self, means: np.ndarray) -> np.ndarray:
+        return logit(means.clip(1e-3, 1 - 1e-3)) - self.priors
 
     def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         from torch.nn.functional import binary_cross_entropy_with_logits as entropy

@@ -101,6 +101,9 @@ class Regression(LabelTask):
         bins = np.searchsorted(edges[1:-1], scaled) == np.arange(_BINS)
         return np.hstack([np.clip(scaled, edges[0] - 1, edges[-1] + 1), bins])
 
+    def outputs_from_labels(self, means: np.ndarray) -> np.ndarray:
+        return means[:, :1].repeat(self.outputs, axis=1)
+
     def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         import torch
 

@@ -2,13 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from satg_scale.engine.stage import ChunkTask
 from satg_scale.graph import Dataset, ProblemSize, View, VisibleLabels
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table
 from satg_scale.tokens.arrays import TokenArrays
+
+
+class HeadOutputs(NamedTuple):
+    """A fitted head's outputs, which `task` computes for any chunks of nodes."""
+
+    digest: Any
+    width: int
+    task: ChunkTask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +31,7 @@ class TokenInputs:
     encodings: Table | None = None
     components: Table | None = None  # Links use the features' principal components.
     axes: Table | None = None  # These took the features to those components.
+    outputs: HeadOutputs | None = None
     labels: VisibleLabels | None = None  # They are set once there is a split.
     label_vectors: Callable[[np.ndarray], np.ndarray] | None = None  # Classes need none.
     learned: Folder | None = None  # A saved model keeps here what its operators fitted.

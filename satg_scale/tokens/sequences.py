@@ -9,6 +9,7 @@ from satg_scale.graph import Dataset, Examples
 from satg_scale.graph.timeline import snapshot_of
 from satg_scale.tokens.arrays import TokenArrays
 from satg_scale.tokens.layout import Layout
+from satg_scale.tokens.unreached import Unreached
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class NodeSequences:
     layout: Layout
     snapshots: dict[int, tuple[TokenArrays, ...]]  # Without times there is only snapshot 0.
     snapshot_times: np.ndarray | None = None
+    unreached: Unreached | None = None
 
     @property
     def arrays(self) -> list[TokenArrays]:
@@ -67,4 +69,6 @@ class NodeSequences:
             for target, values in zip(targets.values(), arrays.take(nodes, targets), strict=True):
                 target[:] = values[:, : target.shape[1]]
             first += len(group.tokens)
+        if self.unreached:
+            self.unreached.blank(rows)
         return rows

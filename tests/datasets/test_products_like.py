@@ -39,6 +39,15 @@ def test_a_generated_graph_has_the_promised_shape(tmp_path, monkeypatch):
     assert np.mean(labels[1:] == labels[:-1]) < chance + 0.02
 
 
+def test_products_far_keeps_most_nodes_away_from_the_training_labels(tmp_path):
+    generate(str(tmp_path), nodes=20_000, features=1, far=True)
+    got = read(tmp_path)
+    trains = got.splits[:, 0] == 1
+    adjoins = np.union1d(*(one[trains[other]] for one, other in (got.edges, got.edges[::-1])))
+    assert len(adjoins) < 0.6 * 20_000
+    assert len(pairs(got.edges)) == 505_173
+
+
 def test_a_generated_graph_is_never_taken_for_the_real_one(tmp_path):
     generate(str(tmp_path), nodes=1_000, features=1)
     write_csv(tmp_path / "raw/num-node-list.csv.gz", [2_449_029])

@@ -1,11 +1,14 @@
 """The defaults that follow from the data."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from graphs import communities, run_on
+from graphs import BRIEF, communities, run_on
 
+import satg_scale
 from satg_scale.data.base import SPLITS, TRAIN, Metadata
 from satg_scale.pipeline.defaults import Situation, apply_defaults
+from satg_scale.pipeline.model import open_model
 from satg_scale.settings import Settings
 
 
@@ -65,3 +68,18 @@ def test_tokens_are_pruned_only_where_accuracy_over_many_labels_is_the_aim():
     assert not apply_defaults(
         Situation(Settings.of(), metadata, "classify", rare)
     ).train.prune_tokens
+
+
+def test_no_default_turns_on_how_many_values_a_category_has():
+    graph, features, labels = communities(600)
+    edges = pd.DataFrame(np.transpose(graph.nonzero()), columns=["source", "target"])
+    nodes = pd.DataFrame(features).add_prefix("x").assign(id=range(600), label=labels)
+    towns = [f"town {number}" for number in np.random.default_rng(0).integers(90, size=600)]
+    plain, idle = (
+        satg_scale.run(edges=edges, nodes=table, **BRIEF)
+        for table in (nodes, nodes.assign(town=towns))
+    )
+    assert idle.metrics["graph"]["features"] > 64
+    assert idle.metrics["suited"] == plain.metrics["suited"]
+    quantities = (len(open_model(each.folder).head.architecture.numeric) for each in (plain, idle))
+    assert len(set(quantities)) == 1

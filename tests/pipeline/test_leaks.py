@@ -22,6 +22,7 @@ GRAPH, FEATURES, LABELS = communities(NODES)
 RECIPES = {name: {"preset": name} for name in PRESETS}
 RECIPES["label shells"] = {"label_shells": True, "shells": "exact"}
 RECIPES["sketched label shells"] = {"label_shells": True, "shells": "sketch"}
+RECIPES["few labels"] = {"diffusion_hops": 4, "smoothing_hops": 4, "self_training": 1}
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,7 @@ def stored_tokens(result):
     """Return every array of tokens in a run's folder."""
     out = Path(result)
     folders = [*out.glob("*shells.zarr"), *out.glob("*walks.zarr"), *out.glob("*rounds.zarr")]
+    folders += out.glob("*diffusion.zarr")
     paths = [path for folder in folders for path in (folder / "mean", folder / "count")]
     return {str(p.relative_to(out)): zarr.open_array(p)[:] for p in paths if p.exists()}
 
@@ -79,7 +81,7 @@ def test_a_folds_labels_change_none_of_its_tokens(run_with, true_run, recipe):
         assert others_see_it == (name.startswith("label") and name.endswith("mean")), name
 
 
-@pytest.mark.parametrize("recipe", [*PRESETS, "label shells"])
+@pytest.mark.parametrize("recipe", [*PRESETS, "label shells", "few labels"])
 def test_random_labels_score_at_chance(tmp_path, recipe):
     graph, features, _ = communities(900)
     labels = np.random.default_rng(1).integers(CLASSES, size=900)

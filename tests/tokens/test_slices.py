@@ -27,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("quick_runs")
 
 GRAPH = communities(1100, classes=5, width=40)
 CHOSEN = {"shells": "sketch", "walk_hops": 3, "pe_hops": 3, "label_walk_hops": 3}
-CHOSEN |= {"label_shells": True, **TOKENS_ONLY}
+CHOSEN |= {"label_shells": True, "diffusion_hops": 3, **TOKENS_ONLY}
 
 
 def narrow(monkeypatch, columns):
@@ -60,6 +60,7 @@ def test_slices_give_the_bytes_of_whole_rows(whole, tmp_path, monkeypatch, colum
     done = narrow(monkeypatch, columns)
     run_on(tmp_path, *GRAPH, **CHOSEN)
     sliced = {"shells", "walks", "label-shells", "label-walks", "label-rounds"}
+    sliced |= {"diffusion"} | ({"label-diffusion"} if columns < 16 else set())
     assert {stage for stage, *_ in done} == sliced
     assert contents(tmp_path) == whole
 

@@ -14,7 +14,8 @@ the value is missing. The rest depends on the type:
   It is a list, or a text that each character of `separators` splits.
 - list: `length` features, with 0 for a missing number, less `centres` if that is there.
 - text: `length` features. Each of a text's words adds (1 + ln of its count) times its entry in
-  `weights`, or `rare_weight`, to the feature that it hashes to; the row is then scaled to length 1.
+  `weights`, or `rare_weight`, to its feature: the first are those of any `own_words`, and other
+  words are hashed to the rest. The row is then scaled to length 1.
   With a key `model`, the features are that model's embedding instead, which a later stage fills
   in; `tokens` is then about how many it reads for a node.
 - matrix: `length` features as they are, less `origin` unless that is null.

@@ -1,10 +1,14 @@
-"""Text as hashed, weighted words. Saved models rely on `words` and `place`: neither may change."""
+"""Text as weighted words. Saved models rely on `words` and `placer`, so neither may change.
+
+The commonest words say the most, so each has a feature to itself. The others are hashed, and count
+for less, since their collisions would otherwise drown the rest.
+"""
 
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +20,7 @@ from satg_scale.data.duck import DuckDB
 MOST_COLUMNS, _FEWEST_COLUMNS = 1024, 256
 _MOST_VALUES = 2**32  # in all nodes' rows; a larger table gets fewer columns
 _LISTED = 4096  # words that have a weight of their own
+_HASHED_WEIGHT = 0.3  # of the commonest hashed word; a word with its own feature has 1
 _NAMING = 3  # words in a column's name
 _LONGEST = 40  # characters of a word
 _HELD = 2**17  # words counted in memory at a time
@@ -62,8 +67,15 @@ def rough_length(text: str) -> int:
     return sum(any(map(str.isalpha, word)) for word in spaced.split(maxsplit=64))
 
 
-def place(word: str, columns: int) -> int:
-    return xxhash.xxh64_intdigest(word.encode()) % columns
+def placer(encoder: dict[str, Any]) -> Callable[[str], int]:
+    """Return what gives a word its feature: its own, or else one that it shares by a hash."""
+    own = {word: number for number, word in enumerate(encoder.get("own_words", ()))}
+    first, shared = len(own), encoder["length"] - len(own)
+
+    def place(word: str) -> int:
+        return own[word] if word in own else first + xxhash.xxh64_intdigest(word.encode()) % shared
+
+    return place
 
 
 def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, Any]:
@@ -89,13 +101,22 @@ def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, A
     counts = db.run(f"FROM word ORDER BY n DESC, word LIMIT {_LISTED + 1}")
     db.run("DROP TABLE word")
 
-    def weight(count: int) -> float:
-        return round(1 + math.log((1 + present) / (1 + count)), 3)
+    columns = _columns(distinct, nodes)
+    listed = [(word, count) for word, count in counts[:_LISTED] if count > 1]
+    own, hashed = listed[: columns // 2], listed[columns // 2 :]
 
+    def rarity(count: int) -> float:
+        return 1 + math.log((1 + present) / (1 + count))
+
+    def weight(count: int) -> float:
+        return round(_HASHED_WEIGHT * rarity(count) / rarity(own[-1][1] if own else 1), 3)
+
+    weights = {word: 1.0 for word, _ in own} | {word: weight(count) for word, count in hashed}
     return {
         "missing_flag": missing > 0,
-        "length": _columns(distinct, nodes),
-        "weights": {word: weight(n) for word, n in sorted(counts[:_LISTED]) if n > 1},
+        "length": columns,
+        "own_words": [word for word, _ in own],
+        "weights": dict(sorted(weights.items())),
         "rare_weight": weight(counts[-1][1] if counts[_LISTED:] else 1),
     }
 
@@ -109,12 +130,12 @@ def _columns(distinct: int, nodes: int) -> int:
 
 def hash_words(encoder: dict[str, Any], texts: pa.Array, out: np.ndarray) -> None:
     """Write each text as a row of length 1, or leave its zeros if it has no word."""
-    columns = encoder["length"]
+    columns, place = encoder["length"], placer(encoder)
     weights = encoder["weights"]
     rare = encoder["rare_weight"]
     for row, text in zip(out, texts, strict=True):
         if counts := Counter(words(text.as_py() or "")):
-            places = [place(word, columns) for word in counts]
+            places = list(map(place, counts))
             sizes = (1 + np.log(list(counts.values()))) * [weights.get(w, rare) for w in counts]
             sums = np.bincount(places, sizes, columns)
             row[:columns] = sums / np.sqrt(np.square(sums).sum())
@@ -123,8 +144,9 @@ def hash_words(encoder: dict[str, Any], texts: pa.Array, out: np.ndarray) -> Non
 def word_names(encoder: dict[str, Any]) -> list[str]:
     """Name each feature by the commonest words that fall in it, or else by its number."""
     column, weights, held = encoder["column"], encoder["weights"], defaultdict(list)
+    place = placer(encoder)
     for word in sorted(weights, key=lambda word: (weights[word], word)):
-        held[place(word, encoder["length"])].append(word)
+        held[place(word)].append(word)
     return [
         f"{column}={'|'.join(held[i][:_NAMING])}" if i in held else f"{column}[{i}]"
         for i in range(encoder["length"])

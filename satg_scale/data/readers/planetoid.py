@@ -12,15 +12,23 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from satg_scale.data.base import Part
-from satg_scale.data.database import Database
+from satg_scale.data.database import Database, DataTable
 from satg_scale.data.inputs import fingerprint_files, reading
 from satg_scale.data.readers import checks
-from satg_scale.data.readers.arrays import EdgeArray, NodeArray, label_table, node_table
+from satg_scale.data.readers.arrays import (
+    EdgeArray,
+    NodeArray,
+    label_table,
+    node_table,
+    split_table,
+)
 from satg_scale.data.source import DatabaseSource
 from satg_scale.errors import InputError
 
 SUFFIXES = ("allx", "tx", "ally", "ty", "graph", "test.index")
 _PARTS = {"edges": (), "features": ("allx", "tx"), "labels": ("ally", "ty")}
+
+_PER_CLASS, _VALIDATING = 20, 500  # The published split trains and validates on so many nodes.
 
 _PLAIN = {"list": list, "dict": dict, "defaultdict": defaultdict}
 _HOMES = {
@@ -47,6 +55,15 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it names {module}.{name}, which could run code")
 
 
+def _published_split(flags: np.ndarray, tested: np.ndarray, where: str) -> list[DataTable]:
+    """Return the split, provided that the first nodes hold 20 of each class, as it requires."""
+    train_end = _PER_CLASS * flags.shape[1]
+    valid_end = train_end + _VALIDATING
+    if (flags[:train_end].sum(axis=0) != _PER_CLASS).any() or (tested < valid_end).any():
+        return []
+    return [split_table([np.arange(train_end), np.arange(train_end, valid_end), tested], where)]
+
+
 @dataclass
 class Planetoid(DatabaseSource):
     folder: str
@@ -59,7 +76,8 @@ class Planetoid(DatabaseSource):
     def contents(self, part: Part) -> Any:
         # The graph lists every node, and test.index places the rows of tx and ty.
         suffixes = ("graph", "test.index", *_PARTS[part])
-        return fingerprint_files(f"{self._stem}.{suffix}" for suffix in suffixes)
+        files = fingerprint_files(f"{self._stem}.{suffix}" for suffix in suffixes)
+        return [files, _PER_CLASS, _VALIDATING] if part == "labels" else files
 
     def read(self, scratch: Path, memory: int) -> Database:
         stem = self._stem
@@ -75,6 +93,8 @@ class Planetoid(DatabaseSource):
             name=self.name,
             tables=[node_table(nodes, features), EdgeArray.held(edges, f"{stem}.graph").table()],
             labels=label_table(NodeArray.held(labels, f"{stem}.ally"), nodes),
+            splits=_published_split(flags, tested, f"{stem}.test.index"),
+            splits_on_request=True,
         )
 
     def _edges(self) -> tuple[np.ndarray, int]:

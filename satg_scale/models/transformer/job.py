@@ -29,7 +29,7 @@ def train_network(
 ) -> tuple[bytes, dict[str, Any]]:
     """Return the weights, and a record of the calibration, history, best epoch and workers."""
     recipe = [architecture.record, asdict(settings.train), data.digest]
-    with workspace.stage("scratch/fit", "training", recipe=recipe) as stage:
+    with workspace.stage(f"scratch/fit{data.tag}", "training", recipe=recipe) as stage:
         if not stage.has(WEIGHTS):
             bar, finished = stage.begin(), threading.Event()
             # A stage that records no file is cleared by a rerun, along with its checkpoints.

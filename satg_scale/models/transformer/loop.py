@@ -27,6 +27,8 @@ from satg_scale.models.transformer.stream import Stream
 from satg_scale.settings import TrainSettings
 from satg_scale.tasks import Task
 from satg_scale.tasks.metrics import Outcomes
+from satg_scale.tokens.layout import POSITION
+from satg_scale.tokens.unreached import is_blanked
 
 _WARM_UP = 0.05  # The learning rate rises for this share of the steps.
 _RECENCY = 5  # With this, the averaged weights are on the whole a sixth of the steps old.
@@ -80,6 +82,9 @@ class Trainer:
         valid_batch = _EVALUATION_BATCH[session.device.type] * session.workers
         self.valid = Stream(data.valid, valid_batch, session)
         self.state = TrainingState()
+        self._kept: Tensor | None = None
+        if data.unreached:
+            self._kept = torch.from_numpy(data.unreached.kept(data.train.width)).to(session.device)
 
     def run(self, report: Report | None = None, checkpoint_seconds: float = math.inf) -> Task:
         """Train to the end, leave the best weights in `state`, and return the calibrated task."""
@@ -107,6 +112,7 @@ class Trainer:
         batches = self.train.batches((settings.seed, epoch))
         for step, (rows, size) in enumerate(batches, epoch * steps):
             progress = (step + 0.5) / (steps * self.epochs)
+            rows = self._some_unreached(rows, epoch)
             total += self.step(rows, size, settings.learning_rate * schedule(progress))
             if settings.weight_averaging:
                 self.average.update_parameters(self.network)
@@ -126,6 +132,12 @@ class Trainer:
         (loss * (self.session.workers / size)).backward()
         self.optimiser.step(rate)
         return loss.detach()
+
+    def _some_unreached(self, rows: Tensor, epoch: int) -> Tensor:
+        if self._kept is None:
+            return rows
+        chosen = is_blanked(rows[:, POSITION].view(torch.int32), epoch)
+        return torch.where(chosen, rows & self._kept, rows)
 
     def _prune(self) -> None:
         """The batch size is fixed, so that any workers on any device look at the same rows."""

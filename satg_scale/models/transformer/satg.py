@@ -15,6 +15,8 @@ from satg_scale.settings import TrainSettings
 from satg_scale.tokens import Layout, TokenGroup
 
 _FROM_SETTINGS = ("width", "layers", "heads", "classifier_layers", "members", "plain_sums")
+# A few shares are learned too slowly beside many features, unless a panel has standardised them.
+_LABEL_GAIN = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ class Architecture:
     plain_sums: bool  # The input is mean x count and nothing else, as in the paper.
     numeric: list[int] | None = None  # If given, simpler members read these values as quantities.
     panel_width: int = 0  # This is the width of the MLP on those.
+    label_gain: float = 1.0  # Label tokens are multiplied by this.
     ignored: list[int] | None = None  # These tokens were pruned in training, and are not read.
 
     @classmethod
@@ -38,6 +41,7 @@ class Architecture:
             outputs=data.task.outputs,
             numeric=data.numeric if settings.panel else None,
             panel_width=settings.panel_width,
+            label_gain=1.0 if settings.panel or settings.plain_sums else _LABEL_GAIN,
             **{name: getattr(settings, name) for name in _FROM_SETTINGS},
         )
 
@@ -64,8 +68,7 @@ class Satg(nn.Module):
         width, self.dropouts = architecture.width, dropouts
         self.token_count = len(architecture.layout.tokens)
         self.projections = nn.ModuleList(
-            GroupEmbedding(group, width, architecture.plain_sums)
-            for group in architecture.layout.groups
+            GroupEmbedding(group, architecture) for group in architecture.layout.groups
         )
         embedding = nn.Parameter(0.02 * torch.randn(self.token_count, width))
         self.token_embedding = None if architecture.plain_sums else embedding
@@ -125,8 +128,10 @@ class Satg(nn.Module):
 class GroupEmbedding(nn.Module):
     """Maps one group's means and log counts into the model's width."""
 
-    def __init__(self, group: TokenGroup, width: int, plain_sums: bool) -> None:
+    def __init__(self, group: TokenGroup, architecture: Architecture) -> None:
         super().__init__()
+        width, plain_sums = architecture.width, architecture.plain_sums
+        self.gain = architecture.label_gain if group.signal == "labels" else 1
         self.group, self.plain_sums = group, plain_sums
         self.read: slice | list[int] = slice(None)  # These of its tokens are not pruned.
         self.linear = nn.Linear(group.width, width)
@@ -138,7 +143,7 @@ class GroupEmbedding(nn.Module):
         x = means.unflatten(1, (len(self.group.tokens), -1))
         if isinstance(self.read, list):  # This is three times as quick as indexing by the list.
             x = x.index_select(1, x.new_tensor(self.read, dtype=torch.long))
-        x = x.to(dtype)
+        x = x.to(dtype) if self.gain == 1 else self.gain * x.to(dtype)
         if self.group.counted:
             counts = counts[:, self.read, None]
             if self.plain_sums:

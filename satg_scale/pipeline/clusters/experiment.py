@@ -19,6 +19,7 @@ from satg_scale.models.values import mean_values
 from satg_scale.pipeline.clusters.counts import ClusterCounts
 from satg_scale.pipeline.clusters.explanation import ClusterReasoner, encoding_columns
 from satg_scale.pipeline.examples import Evaluation, Experiment
+from satg_scale.pipeline.fit import fit_head
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.nodes.scoring import node_predictions, score_examples
 from satg_scale.pipeline.nodes.sequences import complete_sequences
@@ -34,13 +35,14 @@ _LEAST_DEVIATIONS, _LEAST_STANDARD_ERRORS = 0.1, 4  # A cluster must differ by b
 
 
 class ClusterExperiment(Experiment):
-    head_kind = "centroids"
-
     def __init__(self, workspace: Workspace, prepared: Prepared) -> None:
         self.workspace, self.prepared, self.task = workspace, prepared, Clustering()
         self.sequences = complete_sequences(workspace, prepared, self.task, None)
         self.training_digest = self.sequences.digest  # Every example may be in the sample.
         self.clusters = prepared.settings.train.clusters or 0
+
+    def fit(self) -> tuple[Head, dict[str, Any]]:
+        return fit_head(self.workspace, "centroids", self.training_set, self.prepared.settings)
 
     @cached_property
     def training_set(self) -> TrainingSet:

@@ -17,7 +17,7 @@ from satg_scale.graph.link_samples import seen_links
 from satg_scale.graph.link_views import cut_views, split_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.other_edges import other_relations
-from satg_scale.pipeline.examples import Batches, ExampleKind, Experiment, Inference
+from satg_scale.pipeline.examples import Batches, ExampleKind, Experiment, Inference, Trainable
 from satg_scale.pipeline.links import explanation
 from satg_scale.pipeline.links.costs import link_costs
 from satg_scale.pipeline.links.experiment import LinkExperiment
@@ -62,7 +62,7 @@ class Pairs(ExampleKind):
 
     def check_training(
         self, workspace: Workspace, dataset: Dataset, settings: Settings
-    ) -> tuple[Dataset, None]:
+    ) -> Trainable:
         questions = questions_of_links(dataset.metadata.unnamed_times, settings)
         if dataset.metadata.for_links is False:
             questions.append(
@@ -73,7 +73,7 @@ class Pairs(ExampleKind):
         links = Links.of(dataset.metadata, settings)
         PredictionRequest.of(dataset, links, settings)
         choose_holdout(workspace, dataset, links, settings)
-        return dataset, None
+        return Trainable(dataset)
 
     def check_split(self, workspace: Workspace, dataset: Dataset, settings: Settings) -> None:
         links = Links.of(dataset.metadata, settings)

@@ -80,7 +80,7 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
 
 def _given_pairs(problem: ProblemSize) -> int:
     """Return how many links and negatives the split lists, or 0 if they are to be drawn."""
-    split = problem.settings.train.split
+    split = problem.settings.train.custom_split
     if split is None:
         return problem.link_split_pairs
     if split.startswith(BY_TIME) or fractions_of(split):

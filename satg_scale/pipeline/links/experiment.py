@@ -18,6 +18,7 @@ from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.trees import Trees
 from satg_scale.models.values import mean_values, row_targets
 from satg_scale.pipeline.examples import Evaluation, Experiment
+from satg_scale.pipeline.fit import fit_head
 from satg_scale.pipeline.links.evaluation import SplitResult, evaluate_split, lift_of_repeats
 from satg_scale.pipeline.links.packing import pack_pairs
 from satg_scale.pipeline.links.paths import SPELLED_OUT, are_spelled_out
@@ -39,8 +40,6 @@ class LinkExperiment(Experiment):
     Its views are some folds of the training links, then validation, then test.
     """
 
-    head_kind = "transformer"
-
     def __init__(self, workspace: Workspace, prepared: Prepared) -> None:
         self.workspace, self.prepared = workspace, prepared
         dataset, settings = prepared.dataset, prepared.settings
@@ -57,9 +56,8 @@ class LinkExperiment(Experiment):
             holdout.folder and split_fingerprint(holdout.folder),
         ]
 
-    @property
-    def training_set(self) -> TrainingSet:
-        return self._packed[0]
+    def fit(self) -> tuple[Head, dict[str, Any]]:
+        return fit_head(self.workspace, "transformer", self._packed[0], self.prepared.settings)
 
     def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
         inputs = self.prepared.first_inputs

@@ -8,13 +8,15 @@ import numpy as np
 from satg_scale.data.training_questions import refuse_if_open
 from satg_scale.engine import Cost, Workspace
 from satg_scale.graph import Dataset, LabelHistory, ProblemSize, VisibleLabels
+from satg_scale.graph.distance import distances_cost
 from satg_scale.graph.examples import wanted_examples
+from satg_scale.graph.reach import Reach
 from satg_scale.graph.split import choose_split, count_split
 from satg_scale.graph.targets import for_task
 from satg_scale.models.boosting import MOST_OUTPUTS
 from satg_scale.models.costs import packing_cost, scoring_cost, transformer_cost, trees_cost
 from satg_scale.pipeline.defaults import with_training_sizes
-from satg_scale.pipeline.examples import Batches, Experiment, Inference
+from satg_scale.pipeline.examples import Batches, Experiment, Inference, Trainable
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.nodes import explanation
 from satg_scale.pipeline.nodes.base import NodeExamples
@@ -29,6 +31,8 @@ from satg_scale.pipeline.stored_run import StoredRun
 from satg_scale.settings import Settings
 from satg_scale.store import Table
 from satg_scale.tokens import Layout
+from satg_scale.tokens.compute import token_cost
+from satg_scale.tokens.operators.diffusion import smoothing_group
 
 
 class LabelledNodes(NodeExamples):
@@ -36,13 +40,14 @@ class LabelledNodes(NodeExamples):
 
     def check_training(
         self, workspace: Workspace, dataset: Dataset, settings: Settings
-    ) -> tuple[Dataset, np.ndarray]:
+    ) -> Trainable:
         refuse_if_open(dataset.metadata.for_training, settings)
         dataset = for_task(workspace, dataset, label_format(settings))
         codes = choose_split(dataset, settings)
         counts = count_split(dataset, codes)
         fit_task(dataset, codes, counts, settings)
-        return dataset, counts
+        reach = Reach.of(workspace, dataset, codes)
+        return Trainable(dataset, counts, reach.distances if reach else None)
 
     def visible_labels(
         self,
@@ -61,13 +66,21 @@ class LabelledNodes(NodeExamples):
     def head_costs(self, problem: ProblemSize, layout: Layout) -> list[Cost]:
         if not (problem.train or problem.inference):
             return []
+        train = problem.settings.train
         sized = replace(problem, settings=with_training_sizes(problem.settings, problem.train))
+        scoring, smoothing = scoring_cost(sized, layout), []
+        if train.smoothing_hops:
+            token = token_cost(smoothing_group(problem.classes, train.smoothing_hops), problem)
+            smoothing = [replace(token, seconds=token.seconds + scoring.seconds)]
         if problem.inference:
-            return [scoring_cost(sized, layout)]
-        if problem.settings.train.head == "trees":
-            return [cost(sized, layout) for cost in (packing_cost, scoring_cost, trees_cost)]
-        baseline = [trees_cost(sized, layout)] if problem.classes <= MOST_OUTPUTS else []
-        return [transformer_cost(sized, layout), scoring_cost(sized, layout), *baseline]
+            return [*smoothing, scoring]
+        has_trees = train.head == "trees" or problem.classes <= MOST_OUTPUTS
+        fitting = packing_cost if train.head == "trees" else transformer_cost
+        costs = [fitting(sized, layout), *smoothing, scoring]
+        costs += [trees_cost(sized, layout)] if has_trees else []
+        again = [replace(cost, kept=0, files=0) for cost in (costs[0], *smoothing)]
+        costs += [cost.times(2 * train.self_training) for cost in again if train.self_training]
+        return costs if problem.timed else [distances_cost(problem), *costs]
 
     def experiment(self, workspace: Workspace, prepared: Prepared) -> Experiment:
         return LabelExperiment(workspace, prepared)

@@ -1,7 +1,6 @@
-"""Evaluating the model and its two baselines on the validation and test examples."""
+"""Evaluating the model and its baselines on the validation and test examples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,17 +8,16 @@ import numpy as np
 
 from satg_scale.data.base import NONE, SPLITS, TEST, VALID
 from satg_scale.data.temporal.times import show_length, show_time
-from satg_scale.engine import Workspace
 from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Split
 from satg_scale.graph.timeline import point_in_time, snapshot_cutoffs, snapshot_of
 from satg_scale.kernels.hashing import draws
-from satg_scale.models import Head, PredictOptions, TrainingSet
-from satg_scale.models.boosting import MOST_OUTPUTS, evaluated_rows, lightgbm_import_error
-from satg_scale.models.linear import Linear
+from satg_scale.models import Head, PredictOptions
+from satg_scale.models.boosting import evaluated_rows
 from satg_scale.models.trees import Trees
+from satg_scale.pipeline.nodes.breakdown import by_degree, by_distance, reweighted_validation
+from satg_scale.pipeline.nodes.fitting import Fitter
 from satg_scale.pipeline.nodes.scoring import Scores
-from satg_scale.settings import Settings
 from satg_scale.store import Table
 from satg_scale.tasks.metrics import Outcomes
 from satg_scale.tokens.sequences import NodeSequences
@@ -30,46 +28,58 @@ _ScoresOf = Callable[[int, np.ndarray], np.ndarray]
 """Returns the scores of some examples of a chunk."""
 
 
-@dataclass(frozen=True)
 class Evaluator:
-    workspace: Workspace
-    sequences: NodeSequences
-    split: Split
-    settings: Settings
+    def __init__(self, fitter: Fitter) -> None:
+        self.fitter, self.workspace, self.sequences = fitter, fitter.workspace, fitter.sequences
+        self.split, self.settings = fitter.split, fitter.prepared.settings
+        self.shown = TEST if self.split.counts[TEST].any() else VALID
 
     def with_baselines(
-        self, task: Any, scores: Scores, training_set: Callable[[], TrainingSet]
+        self, task: Any, scores: Scores
     ) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """Return the entries for metrics.json, and diagnostics of test or else of validation."""
-        dataset = self.sequences.dataset
         if not self.split.counts[[VALID, TEST]].any():
             return {"valid": {"nodes": 0}, "test": {"nodes": 0}, **self._timing()}, None
-        data, trees = training_set(), None
-        wants_trees = self.settings.train.head != "trees" and task.outputs <= MOST_OUTPUTS
-        if wants_trees and not lightgbm_import_error():
-            trees = Trees.fit(self.workspace, data, self.settings)
+        baselines: dict[str, Any] = self.fitter.baselines
         bar, finished = self.workspace.progress.bar("evaluation"), False
         try:
-            stored = partial(_stored_scores, scores.values)
-            metrics, diagnostics = self._evaluate(task, stored, dataset.metadata.ogb_name)
-            if dataset.features is not None or dataset.values is not None:
-                head, record = Linear.fit(self.workspace, data, self.settings)
-                entry, diagnostics["baseline"] = self._evaluate(head.task, self._scores_of(head))
+            outcomes = self._outcomes(task, partial(_stored_scores, scores.values))
+            ogb_name, propagated = self.sequences.dataset.metadata.ogb_name, None
+            metrics, diagnostics = self._evaluate(task, outcomes, ogb_name)
+            if "baseline" in baselines:
+                head, record = baselines["baseline"]
+                linear = self._outcomes(head.task, self._scores_of(head))
+                entry, diagnostics["baseline"] = self._evaluate(head.task, linear)
                 metrics["baseline"] = record | entry | _brief_splits(entry)
-            if trees:
-                metrics["trees"] = self._evaluate_trees(*trees)
+            if "trees" in baselines:
+                metrics["trees"] = self._evaluate_trees(*baselines["trees"])
+            if "propagation" in baselines:
+                head, _ = baselines["propagation"]
+                propagated = self._outcomes(head.task, self._scores_of(head))
+                metrics["propagation"] = _brief_splits(_by_split(head.task, propagated))
+            metrics |= self._breakdowns(outcomes, propagated)
             finished = True
         finally:
             bar.close(finished)
         return metrics | self._timing(), diagnostics
 
+    def _breakdowns(
+        self, outcomes: dict[int, Outcomes], propagated: dict[int, Outcomes] | None
+    ) -> dict[str, Any]:
+        task, reach, shown = self.fitter.task, self.fitter.reach, self.shown
+        degree = self._of_split(self.sequences.dataset.graph.degree, shown, by_node=True)
+        entries = {"by_degree": by_degree(task, outcomes[shown], degree)}
+        if reach is None:
+            return entries
+        hops, of_baseline = self._of_split(reach.hops, shown), propagated and propagated[shown]
+        entries["by_distance"] = by_distance(task, outcomes[shown], of_baseline or None, hops)
+        return entries | reweighted_validation(task, outcomes[VALID], reach)
+
     def _evaluate(
-        self, task: Any, scores_of: _ScoresOf, ogb_name: str | None = None
+        self, task: Any, outcomes: dict[int, Outcomes], ogb_name: str | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        dataset, outcomes = self.sequences.dataset, self._outcomes(task, scores_of)
-        metrics: dict[str, Any] = {
-            SPLITS[code]: task.metrics(each, ogb_name) for code, each in outcomes.items()
-        }
+        dataset, shown = self.sequences.dataset, self.shown
+        metrics = _by_split(task, outcomes, ogb_name)
         if dataset.timeline and dataset.metadata.edge_schema:
             clock, metrics["periods"] = str(dataset.metadata.edge_schema["clock"]), []
             for code, each in outcomes.items():
@@ -77,7 +87,6 @@ class Evaluator:
                     task, each, self._of_split(dataset.timeline.times, code), clock
                 )
                 metrics["periods"] += [{"split": SPLITS[code], **period} for period in periods]
-        shown = TEST if self.split.counts[TEST].any() else VALID
         degree = self._of_split(dataset.graph.degree, shown, by_node=True)
         return metrics, {"split": SPLITS[shown], **task.diagnose(outcomes[shown], degree)}
 
@@ -86,9 +95,8 @@ class Evaluator:
         task: Any = trees.task
         shares = evaluated_rows(task.outputs) / np.maximum(self.split.counts.sum(axis=1), 1)
         outcomes = self._outcomes(task, self._scores_of(trees), shares)
-        splits = {SPLITS[code]: task.metrics(each, None) for code, each in outcomes.items()}
         sizes = {"train_nodes": record["train_nodes"], "values": len(trees.columns)}
-        return sizes | _brief_splits(splits)
+        return sizes | _brief_splits(_by_split(task, outcomes))
 
     def _scores_of(self, head: Head) -> _ScoresOf:
         return partial(_fresh_scores, head, self.sequences)
@@ -165,6 +173,12 @@ def _chunk_outcomes(
             for code, earlier in parts.items():
                 earlier.append(outcomes.where(codes[wanted] == code))
     return {code: Outcomes.join(parts.pop(code)) for code in (VALID, TEST)}
+
+
+def _by_split(
+    task: Any, outcomes: dict[int, Outcomes], ogb_name: str | None = None
+) -> dict[str, Any]:
+    return {SPLITS[code]: task.metrics(each, ogb_name) for code, each in outcomes.items()}
 
 
 def _by_period(

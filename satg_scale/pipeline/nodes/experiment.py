@@ -1,7 +1,7 @@
 """One seed's split of the labelled nodes."""
 
 import math
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,18 +9,18 @@ from satg_scale.data.base import TRAIN
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, LabelHistory
 from satg_scale.graph.plausibility import warnings
+from satg_scale.graph.reach import Reach
 from satg_scale.graph.split import check_trainable, choose_split, store_split
 from satg_scale.graph.visible_labels import store_visible_labels
-from satg_scale.models import Head, TrainingSet
-from satg_scale.models.boosting import MOST_OUTPUTS
-from satg_scale.models.pack import pack_split
-from satg_scale.models.values import mean_values, numeric_values
+from satg_scale.models import Head
 from satg_scale.pipeline.examples import Evaluation, Experiment
-from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.model import Model, open_model
 from satg_scale.pipeline.nodes.evaluation import Evaluator
+from satg_scale.pipeline.nodes.fitting import Fitter
 from satg_scale.pipeline.nodes.reasons import Reasoner
 from satg_scale.pipeline.nodes.scoring import node_predictions
 from satg_scale.pipeline.nodes.sequences import VISIBLE_LABELS, complete_sequences
+from satg_scale.pipeline.nodes.smoothing import sequences_for
 from satg_scale.pipeline.nodes.visible_labels import HISTORY_TABLES
 from satg_scale.pipeline.prepared import Prepared, task_class
 from satg_scale.settings import Settings
@@ -55,29 +55,19 @@ class LabelExperiment(Experiment):
         self.split = store_split(workspace, dataset, codes)
         self.training_digest = self.split.codes.digest
         self.task = fit_task(dataset, codes, self.split.counts, settings)
+        self.reach = Reach.of(workspace, dataset, codes)
         del codes  # The label tokens need the memory.
         visible = _history(dataset) if dataset.timeline else self.split.training
         self.sequences = complete_sequences(workspace, prepared, self.task, visible)
-        self.head_kind = settings.train.head
-        blends = settings.train.blend_trees and self.task.outputs <= MOST_OUTPUTS
-        if self.head_kind == "transformer" and blends:
-            self.head_kind = "ensemble"
+        self.fitter = Fitter(workspace, prepared, self.task, self.sequences, self.split, self.reach)
 
-    @cached_property
-    def training_set(self) -> TrainingSet:
-        dataset = self.prepared.dataset
-        settings = self.prepared.settings
-        layout = self.sequences.layout
-        train, valid = pack_split(self.workspace, self.sequences, self.split, settings.train.seed)
-        return TrainingSet(
-            layout=layout,
-            task=self.task,
-            train=train,
-            valid=valid,
-            typical=mean_values(train.read(0), layout),
-            numeric=numeric_values(layout, dataset, settings.tokens.pe_dim),
-            statistics=dataset.statistics,
-        )
+    def fit(self) -> tuple[Head, dict[str, Any]]:
+        return self.fitter.fit()
+
+    def adopt(self, url: str) -> None:
+        if self.prepared.settings.train.smoothing_hops:
+            own, head = self.fitter.sequences, open_model(url).head
+            self.sequences = sequences_for(self.workspace, self.prepared, own, head)
 
     def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
         dataset, visible = self.prepared.dataset, self.split.training
@@ -90,7 +80,7 @@ class LabelExperiment(Experiment):
             history = dict(zip(HISTORY_TABLES, tables, strict=True))
         encodings = self.prepared.first_inputs.encodings
         nodes = {"keys": keys, "labels": visible.codes, "values": values, "encodings": encodings}
-        first_snapshot = next(iter(self.sequences.snapshots.values()))
+        first_snapshot = next(iter(self.fitter.sequences.snapshots.values()))
         learned: list[dict[str, Table | None]] = [
             {**OPERATORS[group.operator].learned(arrays.parts[0])}
             for group, arrays in zip(self.prepared.groups, first_snapshot, strict=True)
@@ -104,10 +94,7 @@ class LabelExperiment(Experiment):
         predictions, scores = node_predictions(
             workspace, Reasoner(model), sequences, settings, split=self.split.codes
         )
-        evaluator = Evaluator(workspace, sequences, self.split, settings)
-        metrics, diagnostics = evaluator.with_baselines(
-            model.head.task, scores, lambda: self.training_set
-        )
+        metrics, diagnostics = Evaluator(self.fitter).with_baselines(model.head.task, scores)
         examples = sequences.examples.like.rows
         attention = (scores.token_weights.load().sum(axis=0) / examples).tolist()
         metrics |= {

@@ -31,7 +31,7 @@ class Reasoner:
         vocabulary = self.model.vocabulary
         return [
             meaning
-            for group in self.model.groups
+            for group in self.model.all_groups
             for meaning in OPERATORS[group.operator].meanings(group, vocabulary)
         ]
 

@@ -11,6 +11,7 @@ from satg_scale.graph import Dataset, Examples, LabelHistory, VisibleLabels
 from satg_scale.graph.timeline import snapshot_cutoffs
 from satg_scale.graph.visible_labels import store_visible_labels
 from satg_scale.pipeline.examples import Inference
+from satg_scale.pipeline.nodes.smoothing import sequences_for
 from satg_scale.pipeline.prepared import Prepared, each_view
 from satg_scale.pipeline.stored_run import StoredRun
 from satg_scale.settings import Settings
@@ -18,6 +19,7 @@ from satg_scale.store import Folder, files
 from satg_scale.tokens import Layout
 from satg_scale.tokens.compute import belongs_to_run, compute_tokens
 from satg_scale.tokens.sequences import NodeSequences
+from satg_scale.tokens.unreached import Unreached
 
 VISIBLE_LABELS = "known-labels"  # This names their stage.
 
@@ -45,14 +47,16 @@ def complete_sequences(
             inputs = replace(inputs, labels=visible, label_vectors=vectors, learned=learned)
         snapshots[number] = compute_tokens(quiet, groups, inputs).arrays
     times = snapshot_times(dataset, prepared.settings)
-    return NodeSequences(dataset, examples, Layout(prepared.groups), snapshots, times)
+    layout = Layout(prepared.groups)
+    unreached = Unreached.of(layout, prepared.problem.features, prepared.settings.tokens.pe_dim)
+    return NodeSequences(dataset, examples, layout, snapshots, times, unreached)
 
 
 def inference_sequences(inference: Inference) -> NodeSequences:
-    model = inference.model
-    return complete_sequences(
-        inference.workspace, inference.prepared, model.head.task, inference.labels, model.tables
-    )
+    workspace, prepared, model = inference.workspace, inference.prepared, inference.model
+    labels = inference.labels
+    sequences = complete_sequences(workspace, prepared, model.head.task, labels, model.tables)
+    return sequences_for(workspace, prepared, sequences, model.head)
 
 
 def stored_sequences(run: StoredRun) -> NodeSequences:
@@ -67,7 +71,9 @@ def stored_sequences(run: StoredRun) -> NodeSequences:
             number for number in range(len(times)) if f"shells.s{number}" in run.record["tokens"]
         ]
         snapshots = {number: run.arrays(f".s{number}") for number in used}
-    sequences = NodeSequences(dataset, examples, run.model.head.layout, snapshots, times)
+    layout, features = run.model.head.layout, len(dataset.metadata.features)
+    unreached = Unreached.of(layout, features, run.model.settings.tokens.pe_dim)
+    sequences = NodeSequences(dataset, examples, layout, snapshots, times, unreached)
     run.check_unchanged(sequences)
     return sequences
 

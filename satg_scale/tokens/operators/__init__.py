@@ -1,6 +1,7 @@
 """The operators that make tokens. A model's sequence has them in the order of this table."""
 
 from satg_scale.tokens.operators.base import Operator
+from satg_scale.tokens.operators.diffusion import Diffusion
 from satg_scale.tokens.operators.length import Length
 from satg_scale.tokens.operators.minhash import MinHash
 from satg_scale.tokens.operators.rounds import Rounds
@@ -14,6 +15,7 @@ OPERATORS: dict[str, Operator] = {
     "shell": Shell(),
     "summary": EdgeSummary(),
     "walk": Walk(),
+    "diffusion": Diffusion(),
     "rounds": Rounds(),
     "length": Length(),
     "minhash": MinHash(),

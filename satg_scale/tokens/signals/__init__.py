@@ -1,4 +1,4 @@
-"""The signals that operators pool: root features, their components, and the visible labels."""
+"""The signals that operators pool: root features, their components, labels and a head's outputs."""
 
 from typing import Any, Protocol
 
@@ -8,6 +8,7 @@ from satg_scale.tokens.columns import ColumnRange
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.signals.components import Components
 from satg_scale.tokens.signals.features import RootFeatures
+from satg_scale.tokens.signals.outputs import Outputs
 
 
 class DenseSignal(Protocol):
@@ -23,4 +24,8 @@ class DenseSignal(Protocol):
         """Estimate what it takes to provide the signal to a job with this demand."""
 
 
-DENSE_SIGNALS: dict[str, DenseSignal] = {"features": RootFeatures(), "components": Components()}
+DENSE_SIGNALS: dict[str, DenseSignal] = {
+    "features": RootFeatures(),
+    "components": Components(),
+    "outputs": Outputs(),
+}

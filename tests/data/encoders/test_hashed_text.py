@@ -87,12 +87,17 @@ def test_a_saved_encoder_keeps_its_meaning():
     assert [graph.features[0x5B], graph.features[0x99]] == ["note=a", "note[153]"]
 
 
-def test_the_features_are_tf_idf_folded_by_a_hash():
+def test_common_words_have_their_own_features_and_the_rest_are_hashed_tf_idf():
     cells, vectoriser = prose(400, 3000), TfidfVectorizer(sublinear_tf=True, norm=None)
     weighted, expected = vectoriser.fit_transform(cells).toarray(), np.zeros((400, 1024))
-    for word, column in vectoriser.vocabulary_.items():
-        expected[:, xxhash.xxh64(word.encode()).intdigest() % 1024] += weighted[:, column]
-    np.testing.assert_allclose(read(table(cells)).matrix, normalize(expected), atol=2e-4)
+    idf, columns = vectoriser.idf_, vectoriser.vocabulary_
+    ranked = sorted(columns, key=lambda word: (idf[columns[word]], word))
+    for rank, word in enumerate(ranked[:512]):
+        expected[:, rank] = weighted[:, columns[word]] / idf[columns[word]]
+    for word in ranked[512:]:
+        place = 512 + xxhash.xxh64(word.encode()).intdigest() % 512
+        expected[:, place] += 0.3 * weighted[:, columns[word]] / idf[columns[ranked[511]]]
+    np.testing.assert_allclose(read(table(cells)).matrix, normalize(expected), atol=5e-4)
 
 
 def test_the_encoder_is_bounded_and_ignores_order_and_memory(monkeypatch):

@@ -9,6 +9,7 @@ from collections import defaultdict
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
@@ -24,6 +25,7 @@ from source_helpers import (
 )
 from torch_geometric.io import read_npz, read_planetoid_data
 
+import satg_scale
 from satg_scale.data.readers.split_files import read_split_file
 from satg_scale.datasets.locate import locate
 from satg_scale.errors import InputError
@@ -240,3 +242,20 @@ def test_opening_imports_nothing_heavy(tmp_path):
         "print({'torch', 'ray', 'ogb', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_planetoids_split_is_followed_only_when_asked_for(data, tmp_path, quick_runs):
+    satg_scale.precompute(data / "cora", tmp_path, hops=0, walk_hops=0, pe_dim=0)
+    quick = {"head": "trees", "epochs": 1, "label_walk_hops": 0, "score": "labelled"}
+    assert satg_scale.train(tmp_path, **quick)["train"]["nodes"] > 1600
+    satg_scale.train(tmp_path, split="public", **quick)
+    split = pd.read_parquet(tmp_path / "predictions.parquet").groupby("split")["id"]
+    assert split.get_group("train").tolist() == list(range(140))
+    assert split.get_group("valid").tolist() == list(range(140, 640))
+    assert set(split.get_group("test")) == set(np.loadtxt(data / "cora/ind.cora.test.index"))
+
+
+@pytest.mark.parametrize("task", ["classify", "link"])
+def test_a_public_split_that_does_not_exist_is_refused(tmp_path, task):
+    with pytest.raises(InputError, match="no split of its own"):
+        satg_scale.plan(write_planetoid(tmp_path), split="public", task=task)

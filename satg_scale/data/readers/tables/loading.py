@@ -86,7 +86,9 @@ class Loader:
             self._number(spec, ids[spec.name], label_columns)
             if label_columns:
                 labels = label_columns.labels(self.scratch, summary)
-                splits = label_columns.splits(self.scratch, self.settings.train.split, summary)
+                splits = label_columns.splits(
+                    self.scratch, self.settings.train.custom_split, summary
+                )
                 if not labels and self.settings.train.task not in ("link", "cluster"):
                     summary.note("No labels: name their column with --label-column")
             features.append(self._features(spec, ids[spec.name], label_columns))

@@ -108,7 +108,7 @@ class TableSource(DatabaseSource):
             names = nodes.table.names(id_columns.expected_ids(options), options)
             found += [sorted(reserved_columns(names, options, nodes.labels is not None)), models]
         if part == "labels":
-            needs_column = bool(options.split_column) and self.settings.train.split is None
+            needs_column = bool(options.split_column) and self.settings.train.custom_split is None
             found.append([is_category(options), options.exclude, needs_column])
         return found
 
@@ -130,7 +130,7 @@ class TableSource(DatabaseSource):
 
     def _everything(self) -> list[Any]:
         """With types or labels' times, each part may depend on any table."""
-        specs, split = self.specs, self.settings.train.split
+        specs, split = self.specs, self.settings.train.custom_split
         timed = any(spec.options.label_time_column for spec in specs.nodes)
         return [
             [[table.role, table.fingerprint()] for table in self._tables()],

@@ -54,6 +54,7 @@ class Rounds(Operator):
         return {
             "labels": MaskedLabels.of(inputs).digest,
             "features": DENSE_SIGNALS["features"].digest(inputs),
+            "unread": np.flatnonzero(inputs.dataset.rare_values).tolist(),
             "rounds": len(group.tokens),
             "saved": [table.digest for table in saved.values()],
         }
@@ -73,6 +74,7 @@ class Rounds(Operator):
                 labels=labels,
                 features=inputs.dataset.features,
                 scaler=inputs.scaler,
+                unread=np.flatnonzero(inputs.dataset.rare_values),
                 prior=prior,
                 previous=previous,
                 mean_beliefs=steps.scratch(f"beliefs-{number}", 3 * classes + 1),

@@ -48,6 +48,7 @@ class Round:
     labels: MaskedLabels
     features: Table | None
     scaler: dict[str, list[float]]
+    unread: np.ndarray  # The networks are fitted without these features, which they would overfit.
     prior: Table
     previous: Table | None  # It holds the last round's estimates.
     mean_beliefs: Table
@@ -112,6 +113,7 @@ class Round:
             if not weights.any():
                 continue
             shared, by_fold = inputs_of(chunk)
+            shared[:, self.unread] = 0
             for fold, sample in enumerate(samples):
                 rows = np.flatnonzero(weights[:, fold])
                 parts = [values[rows, fold] for values in (by_fold, targets, weights[..., None])]

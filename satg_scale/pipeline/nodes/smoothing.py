@@ -1,0 +1,72 @@
+"""Smoothing: a head's outputs are diffused over the graph, and become one more token.
+
+An ensemble then weighs that token against the head. So a prediction still follows from the node's
+own row, and is explained like any other.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from satg_scale.engine import Budget, Workspace
+from satg_scale.kernels.half import to_float16
+from satg_scale.models import Head, PredictOptions
+from satg_scale.models.ensemble import Ensemble
+from satg_scale.pipeline.prepared import Prepared
+from satg_scale.store import files
+from satg_scale.tokens import Layout
+from satg_scale.tokens.compute import compute_tokens
+from satg_scale.tokens.inputs import HeadOutputs
+from satg_scale.tokens.operators.diffusion import SMOOTHING, smoothing_group
+from satg_scale.tokens.sequences import NodeSequences
+
+
+def with_smoothed_outputs(
+    workspace: Workspace, prepared: Prepared, sequences: NodeSequences, head: Head
+) -> NodeSequences:
+    """Add the token of this head's smoothed outputs. Every node must have the other tokens."""
+    train, outputs = prepared.settings.train, head.task.outputs
+    group = smoothing_group(outputs, train.smoothing_hops)
+    options = PredictOptions(workspace.engine.device, train.precision)
+    record, saved = head.save()
+    sources = [arrays.source for arrays in sequences.arrays]
+    signal = HeadOutputs(
+        digest=[sources, record, sorted(map(files.checksum, saved.values())), train.precision],
+        width=outputs,
+        task=partial(_outputs, head, sequences, options),
+    )
+    inputs = replace(
+        prepared.first_inputs, wanted=prepared.wanted, outputs=signal, arrays=sequences.snapshots[0]
+    )
+    return replace(
+        sequences,
+        layout=Layout((*sequences.layout.groups, group)),
+        snapshots={0: compute_tokens(workspace, [group], inputs).arrays},
+    )
+
+
+def sequences_for(
+    workspace: Workspace, prepared: Prepared, sequences: NodeSequences, head: Head
+) -> NodeSequences:
+    """Return the sequences that a finished head reads, whether or not it smooths."""
+    if head.layout == sequences.layout:
+        workspace.used.pop(SMOOTHING, None)  # If it was tried, it is not kept.
+        return sequences
+    assert isinstance(head, Ensemble)
+    return with_smoothed_outputs(workspace, prepared, sequences, head.members[0])
+
+
+def _outputs(
+    head: Head,
+    sequences: NodeSequences,
+    options: PredictOptions,
+    chunks: Sequence[int],
+    budget: Budget,
+) -> Iterator[list[Any]]:
+    options = options._replace(gpu_bytes=budget.gpu_bytes)
+    for chunk in chunks:
+        rows = sequences.take(np.r_[sequences.dataset.keys.span(chunk)], head.ignored)
+        yield [to_float16(head.predict(rows, options).outputs)]
