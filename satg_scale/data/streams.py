@@ -97,9 +97,10 @@ def set_aside(labels: Labels | None, nodes: int, path: Path) -> Callable[[], Lab
         return partial(Labels.none, nodes)
     arrays: Any = {key: part for key, part in vars(labels).items() if isinstance(part, np.ndarray)}
     np.savez(path, allow_pickle=False, **arrays)
-    return partial(_stored_labels, path, labels.classes, labels.task)
+    others = {key: part for key, part in vars(labels).items() if key not in arrays}
+    return partial(_stored_labels, path, others)
 
 
-def _stored_labels(path: Path, classes: list[Any], task: str) -> Labels:
+def _stored_labels(path: Path, others: dict[str, Any]) -> Labels:
     with np.load(path) as arrays:
-        return Labels(classes=classes, task=task, **arrays)
+        return Labels(**others, **arrays)

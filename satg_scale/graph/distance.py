@@ -10,7 +10,6 @@ from satg_scale.graph.relation import Relation
 from satg_scale.kernels.search import extend_frontier
 from satg_scale.store import Checksums, Table, files
 
-DISTANCES = "distances"  # This names their stage.
 FARTHEST = 16  # The search stops after so many hops.
 UNREACHED = FARTHEST + 1
 _USUAL_HOPS, _EDGE_NS = 4, 3
@@ -20,7 +19,7 @@ def store_distances(workspace: Workspace, graph: Relation, sources: np.ndarray) 
     """Store each node's distance from the nearest of the `sources`, which is a mask."""
     packed = np.packbits(sources)
     recipe = [graph.digest, files.checksum(packed.data)]
-    with workspace.stage(DISTANCES, "label distances", recipe=recipe) as stage:
+    with workspace.stage("scratch/distances", "label distances", recipe=recipe) as stage:
         hops = stage.table("hops", graph.keys, np.uint8)
         if missing := stage.missing_chunks(hops):
             threads = _threads(graph.entries, stage.engine.threads, stage.engine.memory)
@@ -37,10 +36,9 @@ def distances_cost(problem: ProblemSize) -> Cost:
         seconds=followed * _EDGE_NS / 1e9 / threads,
         min_memory=4 * (problem.nodes + max(problem.entries)),
         memory=4 * (problem.nodes + threads * max(problem.entries)),
-        kept=problem.rows,
+        scratch=problem.rows,
         read=4 * followed,
         edges=4 * followed,
-        files=problem.chunks,
     )
 
 

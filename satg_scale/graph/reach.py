@@ -52,7 +52,7 @@ class Reach:
             rows, validates = np.r_[span], codes[span] == VALID
             is_scored = (hops > 0) & ~validates & (rows >= of_type.start) & (rows < of_type.stop)
             scored += np.bincount((hops * _OCTAVES + octaves)[is_scored], minlength=len(scored))
-            valid_cells.append(np.int16(band_of(hops) * _OCTAVES + octaves)[validates])
+            valid_cells.append((band_of(hops) * _OCTAVES + octaves)[validates].astype(np.int16))
         return cls(distances, scored.reshape(-1, _OCTAVES), np.concatenate(valid_cells))
 
     @property
@@ -73,7 +73,7 @@ class Reach:
             return None
         weights = np.exp(log_odds)[self.valid_cells]
         weights = np.minimum(weights, _MOST_WEIGHT * weights.mean())
-        return np.float32(weights / weights.mean())
+        return (weights / weights.mean()).astype(np.float32)
 
     @property
     def unmatched_share(self) -> float:

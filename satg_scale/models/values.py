@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from satg_scale.data.encoders.encode import width
+from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.graph import Dataset
 from satg_scale.kernels.half import to_float32
 from satg_scale.kernels.scaling import is_sparse
@@ -76,15 +76,12 @@ def numeric_values(layout: Layout, dataset: Dataset, encoding_width: int) -> lis
 
 
 def _quantities(dataset: Dataset) -> np.ndarray:
-    """Mark the features that are numbers or common categories, but not words or long vectors."""
-    marked, first = ~dataset.rare_values, 0
-    encoders = dataset.metadata.encoders or [{"length": len(marked), "missing_flag": False}]
-    for encoder in encoders:
-        span = slice(first, first + width(encoder) - encoder["missing_flag"])
-        if "weights" in encoder:
-            marked[span] = False
-        elif encoder.get("length", 1) > FEW_COLUMNS:
-            dense = ~is_sparse(dataset.statistics)[span]
-            marked[span] = dense & (dense.sum() <= FEW_COLUMNS)
-        first += width(encoder)
-    return marked
+    """Mark the features that are neither words nor rare values. Of many columns, few are marked."""
+    metadata = dataset.metadata
+    hashed = [encoder for encoder in metadata.encoders or () if "weights" in encoder]
+    words = all_feature_names([encoder | {"missing_flag": False} for encoder in hashed])
+    quantities = ~dataset.rare_values & ~np.isin(metadata.features, words)
+    if metadata.columns <= FEW_COLUMNS:
+        return quantities
+    dense = quantities & ~is_sparse(dataset.statistics)
+    return dense & (dense.sum() <= FEW_COLUMNS)

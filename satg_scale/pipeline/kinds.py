@@ -6,7 +6,6 @@ from satg_scale.data.base import Schema, Source
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
-from satg_scale.graph.distance import DISTANCES
 from satg_scale.graph.targets import TARGETS
 from satg_scale.graph.texts import TEXT_STAGES
 from satg_scale.pipeline.clusters import UnlabelledNodes
@@ -74,7 +73,7 @@ def store_stages() -> tuple[str, ...]:
 def run_stages() -> tuple[str, ...]:
     """Name the lasting stages that depend on a run's task or split."""
     tokens = (name for operator in OPERATORS.values() for name in operator.run_stages)
-    return (TARGETS, "split", DISTANCES, "examples", VISIBLE_LABELS, *tokens)
+    return (TARGETS, "split", "examples", VISIBLE_LABELS, *tokens)
 
 
 def _spelled(name: str) -> str:

@@ -25,7 +25,10 @@ from satg_scale.store.sealed import read_sealed, write_sealed
 _INGEST_STAGES = {
     f"{name}.zarr" for name in ("nodes", "graph", "features", "labels", "records", "survey")
 }
-_MODEL_FILES = ("model/model.json", "model/weights.safetensors", "model/typical.bin")
+_MODEL_FILES = [
+    f"model/{name}"
+    for name in ("model.json", "weights.safetensors", "linear.safetensors", "typical.bin")
+]
 _KEEP_AFTER_SECONDS = 60.0  # A refused run keeps its ingested graph if it ran for this long.
 _RAY_WORKING_DIR = "/runtime_resources/working_dir_files/"
 
@@ -120,7 +123,8 @@ def _refuse_to_replace(url: str, names: list[str]) -> None:
 def _undo_ingest(url: str, stages: list[str]) -> None:
     """Empty a folder whose first run was refused before it began on tokens."""
     names = set(reserved_names(url, stages)) - {INDEX}
-    if names <= _INGEST_STAGES and not list(user_files(url, stages)):
+    begun = names - {"scratch"} | set(files.names_in(f"{url}/scratch")) - {"distances.zarr"}
+    if begun <= _INGEST_STAGES and not list(user_files(url, stages)):
         for name in (*names, INDEX):
             files.remove(f"{url}/{name}")
 

@@ -20,6 +20,7 @@ _PERIOD = 10  # One training row in so many is blanked.
 class Unreached:
     blanked: np.ndarray  # These bytes of a row are 0 if it is unreached.
     count: slice  # These hold the diffusion's count.
+    encoding: list[int]  # In a token of features, the encoding starts and stops at these columns.
 
     @classmethod
     def of(cls, layout: Layout, features: int, encoding_width: int) -> "Unreached | None":
@@ -33,7 +34,8 @@ class Unreached:
                 parts.append(np.r_[counts, means])
             elif group.signal == "features":
                 parts.append(np.r_[means].reshape(len(group.tokens), -1)[:, encoding].ravel())
-        return cls(np.concatenate(parts), layout.counts[names.index(LABEL_DIFFUSION)])
+        count = layout.counts[names.index(LABEL_DIFFUSION)]
+        return cls(np.concatenate(parts), count, [features, features + encoding_width])
 
     def kept(self, row_bytes: int) -> np.ndarray:
         """Return a mask whose bitwise and with a row blanks it."""
@@ -44,7 +46,7 @@ class Unreached:
     def blank(self, rows: np.ndarray, chosen: np.ndarray | None = None) -> None:
         """Blank the `chosen` rows in place, or else those that are unreached."""
         if chosen is None:
-            chosen = ~rows[:, self.count].any(axis=1)
+            chosen = rows[:, self.count].view(np.float32)[:, 0] == 0
         rows[chosen] &= self.kept(rows.shape[1])
 
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("quick_runs")
 NODES, RANDOM = 5200, np.random.default_rng(0)
 EDGES = pd.DataFrame(np.c_[random_graph(NODES, NODES).nonzero()], columns=["source", "target"])
 TABLE = pd.DataFrame({"id": range(NODES), "amount": RANDOM.normal(size=NODES)})
-TABLE["town"] = [f"town {each}" for each in RANDOM.integers(80, size=NODES)]
+TABLE = TABLE.join(pd.get_dummies(RANDOM.integers(80, size=NODES), prefix="town"))
 TABLE["label"] = np.where(TABLE["amount"].abs().between(0.3, 1), "yes", "no")
 BRIEF = {"hops": 1, "walk_hops": 0, "pe_dim": 0, "width": 16, "heads": 2, "epochs": 4}
 BRIEF["keep_column"] = "amount"

@@ -103,6 +103,11 @@ SAMPLES = {
     "length_token": True,
     "prune_tokens": True,
     "search": True,
+    "label_diffusion_hops": 2,
+    "diffusion_hops": 3,
+    "smoothing_hops": 3,
+    "self_training": 1,
+    "blend_baselines": True,
 }
 # These need others beside them, or a model, and their own tasks' tests change them in one folder.
 APART = {"pairs", "top", "link_type", "clusters", "text_model", "positive_class"}

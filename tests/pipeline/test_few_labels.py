@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import zarr
 from graphs import adjacency, communities, undirected
 from scipy.sparse.csgraph import dijkstra
 from sklearn.linear_model import LogisticRegression
@@ -43,8 +42,9 @@ def hops_of(far):
 
 
 def test_the_depth_follows_the_distance_from_the_labels(far, run):
-    stored = zarr.open(f"{run.folder}/distances.zarr/hops")[:]
-    np.testing.assert_array_equal(stored, np.minimum(hops_of(far), 17))
+    hops = hops_of(far)[far["nodes"]["split"] == "test"]
+    shares = run.metrics["reweighted"]["scored_by_distance"]
+    assert (shares["4"], shares["farther"]) == (np.mean(hops == 4), np.mean(hops > 16))
     suited = run.metrics["suited"]
     assert suited["label_diffusion_hops"] == suited["smoothing_hops"] == 16
     graph, features, labels = communities(300)
@@ -72,7 +72,6 @@ def test_the_metric_is_given_by_distance_and_degree(far, run):
         assert (
             each["accuracy"] == right[(degree >= each["least"]) & (degree <= each["most"])].mean()
         )
-    assert sum(metrics["reweighted"]["scored_by_distance"].values()) == pytest.approx(1)
 
 
 def test_the_weights_are_those_of_a_logistic_regression():

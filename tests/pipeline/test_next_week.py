@@ -43,7 +43,8 @@ OPTIONS = {"directed": True, "edge_column": ["amount", "fee"], "time_column": "t
     ],
 )
 def test_a_planted_cause_comes_first(tmp_path, cause, named):
-    model = run(tmp_path, **planted(cause), keep_column="age", **OPTIONS)
+    longer = {"epochs": 24} if cause == "age" else {}  # Walks that come back hold the age too.
+    model = run(tmp_path, **planted(cause), keep_column="age", **OPTIONS | longer)
     later = planted(cause, seed=1)
     later["nodes"]["id"] += 1000
     later["edges"][["source", "target"]] += 1000

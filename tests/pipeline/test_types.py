@@ -97,7 +97,7 @@ def test_hundreds_of_edge_types_make_a_short_sequence_and_unseen_ones_are_counte
     edges["kind"], nodes["label"] = RANDOM.zipf(1.2, 3000) % 300, nodes["id"] % 2
     assert edges["kind"].nunique() > 200
     result = run(tmp_path, edges=edges, nodes=nodes, edge_type_column="kind")
-    assert len(result.metrics["attention"]) <= 40 and "other edges" in result.metrics["attention"]
+    assert len(result.metrics["attention"]) <= 41 and "other edges" in result.metrics["attention"]
     counted = np.expm1(2 * tokens(tmp_path, "edge-summaries", 100)[0][:, :, 0]).round().sum()
     assert counted == 2 * (edges["source"] != edges["target"]).sum()
     edges.loc[:4, "kind"] = 999

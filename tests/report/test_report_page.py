@@ -20,7 +20,7 @@ from satg_scale.tasks.diagnostics import diagnose
 from satg_scale.tasks.metrics import Outcomes, class_metrics
 
 ALWAYS = {"headline", "loss", "shells", "stages", "attention", "chosen", "settings"}
-EVALUATED = ALWAYS | {"confusion", "degree", "calibration", "classes", "metrics"}
+EVALUATED = ALWAYS | {"confusion", "degree", "distance", "calibration", "classes", "metrics"}
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync --dump-dom"""
 PROBE = """<script id="probe">onload = () => {

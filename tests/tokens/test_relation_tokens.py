@@ -65,7 +65,9 @@ def check_labels(out, tag, names, seen, steps, vectors, rows, whole=1):
     """`vectors` are zero for unknown labels, and end in a 1 for known ones."""
     mean, count = tokens(out, f"label-paths{tag}", NODES)
     rows = rows & ~np.isnan(count[:, 0])
-    for token, name in enumerate(name for name in names if "label" in name):
+    for token, name in enumerate(
+        name for name in names if "label walk" in name or name == "own label"
+    ):
         sums, edges = vectors, 1
         if name != "own label":
             sums, first = walked(name, "label walk", steps, vectors)

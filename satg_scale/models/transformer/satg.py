@@ -32,6 +32,7 @@ class Architecture:
     numeric: list[int] | None = None  # If given, simpler members read these values as quantities.
     panel_width: int = 0  # This is the width of the MLP on those.
     label_gain: float = 1.0  # Label tokens are multiplied by this.
+    encoding: list[int] | None = None  # The linear members skip this range of a token's columns.
     ignored: list[int] | None = None  # These tokens were pruned in training, and are not read.
 
     @classmethod
@@ -41,6 +42,7 @@ class Architecture:
             outputs=data.task.outputs,
             numeric=data.numeric if settings.panel else None,
             panel_width=settings.panel_width,
+            encoding=data.unreached.encoding if data.unreached else None,
             label_gain=1.0 if settings.panel or settings.plain_sums else _LABEL_GAIN,
             **{name: getattr(settings, name) for name in _FROM_SETTINGS},
         )

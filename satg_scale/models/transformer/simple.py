@@ -42,6 +42,8 @@ class SimpleMembers(nn.Module):
         tokens = value_tokens(self.layout)
         bins, hidden = bin_count(architecture.panel_width), architecture.panel_width
         self.spans = _group_spans(self.layout, numeric)
+        # Blanking the encodings would change a token's length, and so how much its features count.
+        self.skipped = slice(*architecture.encoding or (0, 0))
         self.mlp = nn.Sequential(
             nn.Linear(len(numeric) * bins, hidden),
             nn.ReLU(),
@@ -82,8 +84,8 @@ class SimpleMembers(nn.Module):
         A group of many columns is large, so one pass does all three and copies little of it.
         """
         standardised, quantities, logits = [], [], []
-        for (means, counts), weights, (first, in_means, in_counts) in zip(
-            groups, self.linear, self.spans, strict=True
+        for group, (means, counts), weights, (first, in_means, in_counts) in zip(
+            self.layout.groups, groups, self.linear, self.spans, strict=True
         ):
             means, span = means.float(), slice(first, first + means.shape[1])
             columns, centred = self.numeric[in_means] - first, means - self.centre[span]
@@ -95,6 +97,8 @@ class SimpleMembers(nn.Module):
                 means = means.index_copy(1, columns, scaled)
             standardised.append((means, counts))
             tokens = centred.unflatten(1, (len(weights), -1)).transpose(0, 1)
+            if group.signal == "features":
+                tokens[..., self.skipped] = 0
             lengths = tokens.norm(dim=2, keepdim=True).clamp(min=0.1)
             logits.append(_LINEAR_GAIN * (tokens @ weights[:, :-1] / lengths + weights[:, -1:]))
         return standardised, torch.cat(quantities, dim=1), logits

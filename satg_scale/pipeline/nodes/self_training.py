@@ -31,7 +31,12 @@ def with_confident_nodes(
     dataset, counts = sequences.dataset, split.counts.sum(axis=1).tolist()
     others = sequences.examples.like.rows - counts[TRAIN] - counts[VALID]
     share = max(_PER_LABEL * counts[TRAIN], _AT_LEAST) / max(others, 1)
-    recipe = [sequences.digest, teacher.digest, split.codes.digest, dataset.labels.digest]
+    recipe: list[object] = [
+        sequences.digest,
+        teacher.digest,
+        split.codes.digest,
+        dataset.labels.digest,
+    ]
     recipe += [settings.seed, settings.precision]
     with workspace.stage(f"scratch/confident{tag}", "confident nodes", recipe=recipe) as stage:
         codes = stage.table("codes", dataset.labels, np.int8)

@@ -119,7 +119,8 @@ def test_planetoid_equals_pyg(name, data):
     assert missing.sum() == (15 if name == "citeseer" else 0)
     assert not got.features[missing].any()
     assert np.array(got.labels)[~missing].tolist() == expected.y[~missing].tolist()
-    assert got.splits is None
+    masks = expected.train_mask, expected.val_mask, expected.test_mask
+    assert np.array_equal(got.splits[:, 0], np.select([m.numpy() for m in masks], [1, 2, 3]))
 
 
 def test_photo_equals_pyg(data):

@@ -154,7 +154,7 @@ def _token(labels: MaskedLabels, examples: Examples, by_fold: Table, chunk: int)
     sums, masses = diffusion.expand(rows, hidden, labels.classes)
     sums /= np.where(masses, masses, 1)[:, None]
     correction = np.where(hidden < 0, 1, labels.folds / (labels.folds - 1))  # One fold is unseen.
-    return [to_float16(sums), np.float32(WALKS * masses * correction)[:, None]]
+    return [to_float16(sums), (WALKS * masses * correction)[:, None]]
 
 
 def _memory_model(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
