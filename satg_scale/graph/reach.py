@@ -14,6 +14,7 @@ from satg_scale.data.base import TRAIN, VALID
 from satg_scale.engine import Workspace
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.distance import UNREACHED, store_distances
+from satg_scale.settings import Settings
 from satg_scale.store import Table
 
 BANDS = ("1", "2", "3", "4", "5 to 16", "farther")  # These group the distances.
@@ -24,7 +25,7 @@ _MOST_WEIGHT = 10  # Otherwise a few odd validation nodes would make every choic
 
 def band_of(hops: np.ndarray) -> np.ndarray:
     """Return the index into BANDS of each distance."""
-    return np.digitize(hops, [2, 3, 4, 5, UNREACHED])
+    return np.digitize(range(UNREACHED + 1), [2, 3, 4, 5, UNREACHED]).astype(np.uint8)[hops]
 
 
 def octave_of(degree: np.ndarray) -> np.ndarray:
@@ -39,9 +40,11 @@ class Reach:
     valid_cells: np.ndarray  # Each validation node has a band * _OCTAVES + octave, in their order.
 
     @classmethod
-    def of(cls, workspace: Workspace, dataset: Dataset, codes: np.ndarray) -> "Reach | None":
-        """Measure a split. Labels with times have no one distance, and give None."""
-        if dataset.timeline:
+    def of(
+        cls, workspace: Workspace, dataset: Dataset, codes: np.ndarray, settings: Settings
+    ) -> "Reach | None":
+        """Measure a split, unless its labels have times or the recipe is the paper's."""
+        if dataset.timeline or settings.train.plain_sums:
             return None
         graph, of_type = dataset.graph, dataset.metadata.rows_of(dataset.metadata.labelled_type)
         distances = store_distances(workspace, graph, codes == TRAIN)

@@ -15,17 +15,17 @@ SLOTS = 4
 _PREFETCH_DISTANCE = 16
 
 
-def truncate(vectors: np.ndarray) -> np.ndarray:
-    """Return a truncated row of mass 1 for each of these dense ones."""
+def truncate(vectors: np.ndarray, salts: np.ndarray) -> np.ndarray:
+    """Return a truncated row of mass 1 for each of these dense ones. Its salt breaks its ties."""
     rows = np.zeros((len(vectors), SLOTS), np.uint32)
     rows[:, 0] = np.float32(1).view(np.uint32)
-    _truncate(np.array(vectors, np.float32), rows)
+    _truncate(np.array(vectors, np.float32), salts.astype(np.uint64), rows)
     return rows
 
 
 def one_hot(columns: np.ndarray) -> np.ndarray:
     """Return what `truncate` would for one-hot rows, without making those."""
-    rows = truncate(np.ones((len(columns), 1)))
+    rows = truncate(np.ones((len(columns), 1)), columns)
     rows[:, 1] |= columns.astype(np.uint32) << 16
     return rows
 
@@ -55,7 +55,7 @@ def step(
                     entry = table[node, fold, slot]
                     sums[fold, np.uint64(entry >> 16)] += _value(entry)
 
-        factor = np.float32(decay / (stop - start))
+        factor, salt = np.float32(decay / (stop - start)), np.uint64(neighbours[start])
         for fold in range(folds):
             rows[row, fold, 0] = as_bits(as_float(rows[row, fold, 0]) + factor * masses[fold])
             masses[fold] = 0
@@ -65,13 +65,13 @@ def step(
             kept = (np.uint64(0), np.uint64(0), np.uint64(0))
             if (stop - start) * (SLOTS - 1) >= width:
                 for column in range(width):
-                    kept = _offer(kept, column, factor * sums[fold, column])
+                    kept = _offer(kept, column, factor * sums[fold, column], salt)
                     sums[fold, column] = 0
             else:  # Few columns were touched, so it is quicker to find them again.
                 for at in range(start - 1, stop):
                     for slot in range(1, SLOTS):
                         entry = own[slot - 1] if at < start else table[neighbours[at], fold, slot]
-                        kept = _offer(kept, entry >> 16, factor * sums[fold, entry >> 16])
+                        kept = _offer(kept, entry >> 16, factor * sums[fold, entry >> 16], salt)
                         sums[fold, entry >> 16] = 0
             for slot in range(1, SLOTS):
                 rows[row, fold, slot] = np.uint32(kept[slot - 1])
@@ -91,11 +91,11 @@ def expand(rows: np.ndarray, hidden: np.ndarray, width: int) -> tuple[np.ndarray
 
 
 @njit(cache=True, nogil=True)
-def _truncate(vectors: np.ndarray, rows: np.ndarray) -> None:
+def _truncate(vectors: np.ndarray, salts: np.ndarray, rows: np.ndarray) -> None:
     for row in range(len(vectors)):
         kept = (np.uint64(0), np.uint64(0), np.uint64(0))
         for column, value in enumerate(vectors[row]):
-            kept = _offer(kept, column, value)
+            kept = _offer(kept, column, value, salts[row])
         for slot in range(1, SLOTS):
             rows[row, slot] = np.uint32(kept[slot - 1])
 
@@ -106,11 +106,16 @@ def _value(entry: int) -> float:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _offer(kept: tuple, column: int, value: float) -> tuple:
-    """Return the three greatest entries, in order. Each has its magnitude's bits above its own."""
+def _offer(kept: tuple, column: int, value: float, salt: int) -> tuple:
+    """Return the three greatest entries, in order.
+
+    Above its own bits each has its magnitude's, and then a hash, so that ties favour no column.
+    """
     bits = (np.uint64(as_bits(np.float32(value))) + np.uint64(0x8000)) >> np.uint64(16)
     magnitude = bits & np.uint64(0x7FFF)
-    entry = magnitude << np.uint64(32) | np.uint64(column) << np.uint64(16) | bits
+    scattered = (np.uint64(column) ^ salt) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48)
+    rank = magnitude << np.uint64(16) | scattered
+    entry = rank << np.uint64(32) | np.uint64(column) << np.uint64(16) | bits
     new = entry if magnitude else np.uint64(0)
     first, second, third = kept
     return max(first, new), max(second, min(first, new)), max(third, min(second, new))

@@ -69,10 +69,18 @@ class Ensemble(Head):
 
     @classmethod
     def combine(
-        cls, workspace: Workspace, members: tuple[Head, ...], data: TrainingSet, settings: Settings
+        cls,
+        workspace: Workspace,
+        members: tuple[Head, ...],
+        data: TrainingSet,
+        settings: Settings,
+        reserved: float = 0.0,
     ) -> tuple[Head, dict[str, float]]:
-        """Weigh fitted heads on validation. Return the result, and the later members' shares."""
-        call = partial(_weigh, members, data, settings.train.precision)
+        """Weigh fitted heads on validation. Return the result, and the later members' shares.
+
+        The first member gets the `reserved` share at least.
+        """
+        call = partial(_weigh, members, data, settings.train.precision, reserved)
         ((weights, task),) = workspace.engine.map([call])
         named = zip(members[1:], weights[1:], strict=True)
         shares = {f"{member.kind}_share": weight for member, weight in named}
@@ -95,6 +103,7 @@ class Ensemble(Head):
             if member.layout != self.layout:
                 record = record | {"groups": len(member.layout.groups)}
             members.append(record)
+            assert not saved.keys() & files.keys(), "two members would write one file"
             saved |= files
         return {"kind": self.kind, "members": members, "weights": self.weights}, saved
 
@@ -147,7 +156,7 @@ def _weighted_sum(weights: Any, by_member: Any) -> np.ndarray:
 
 
 def _weigh(
-    members: tuple[Head, ...], data: TrainingSet, precision: str
+    members: tuple[Head, ...], data: TrainingSet, precision: str, reserved: float
 ) -> tuple[tuple[float, ...], Task]:
     """Return the members' shares, and the task as calibrated for their weighted mean.
 
@@ -161,4 +170,6 @@ def _weigh(
     shares = weights / weights.sum() if weights.any() else alone[0]
     if better := clearly_better(data.task, _weighted_sum(shares, by_member), by_member, labels):
         shares = alone[better[0]]
+    if shares[0] < reserved:
+        shares = np.r_[reserved, (1 - reserved) * shares[1:] / shares[1:].sum()]
     return tuple(shares.tolist()), data.task.calibrated(_weighted_sum(shares, by_member), labels)

@@ -1,7 +1,7 @@
 """Copying the training and validation rows, once, into shuffled arrays that can be streamed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -31,13 +31,15 @@ def pack_split(
     sequences: NodeSequences,
     split: Split,
     seed: int,
-    reach: Reach | None = None,
-    tag: str = "",
+    reach: Reach | None,
+    stand_ins: bool,
+    tag: str,
 ) -> tuple[Table, Table]:
     """Return the training rows and the validation rows, each with its target.
 
     Where the `reach` shows that the validation nodes differ from the scored ones, their rows are
-    resampled to match. So every choice that a head makes on them is for the scored nodes.
+    resampled to match. So every choice that a head makes on them is for the scored nodes. With
+    `stand_ins`, some are blanked to match the scored nodes that no label reaches.
     """
     dataset, row_bytes = sequences.dataset, sequences.layout.row_bytes
     if dataset.values:
@@ -46,6 +48,8 @@ def pack_split(
     chunk_rows = _chunk_rows(sizes[TRAIN] + sizes[VALID], row_bytes)
     recipe = [sequences.digest, split.codes.digest, dataset.targets.digest, seed, CHUNK_BYTES]
     resampling = _Resampling.of(sequences, split, seed, reach, chunk_rows)
+    if resampling and not stand_ins:
+        resampling = replace(resampling, blanked_share=0.0)
     recipe.append(resampling and resampling.digest)
     with workspace.stage(f"scratch/rows{tag}", "training rows", recipe=recipe) as stage:
         stage.steps = 3

@@ -33,7 +33,7 @@ _ONE_WAY_SHARE = 0.2
 _UNLABELLED = "With no labels to train on, this is the plan of satg precompute"
 _SAMPLED = (
     "Edges and shells are estimated from the first edges listed. If each is listed both ways, "
-    "there may be half as many"
+    "there may be half as many. Labels are taken to be spread evenly; bunched ones take more work"
 )
 
 

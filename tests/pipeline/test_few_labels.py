@@ -96,7 +96,7 @@ def test_the_weights_are_those_of_a_logistic_regression():
 def smoothed(far, tmp_path_factory):
     """A model that sees no neighbour, so that smoothing has everything to give."""
     blind = {"hops": 0, "walk_hops": 0, "label_walk_hops": 0, "pe_dim": 0, "self_training": 0}
-    chosen = {**far, **QUICK, **blind, "reasons": 1, "out": tmp_path_factory.mktemp("smoothed")}
+    chosen = {**far, **QUICK, **blind, "reasons": 2, "out": tmp_path_factory.mktemp("smoothed")}
     return satg_scale.run(**chosen), chosen
 
 
@@ -106,6 +106,7 @@ def test_smoothing_is_kept_where_it_helps(far, smoothed):
     assert result.metrics["training"]["smoothing_share"] > 0.5
     assert result.metrics["test"]["accuracy"] > plain.metrics["test"]["accuracy"] + 0.1
     assert result.predictions["reasons"].str[0].str.contains("nearby nodes").mean() > 0.5
+    assert result.predictions["reasons"].str[1].str.contains("`x").mean() > 0.5
     before = contents(chosen["out"])
     assert satg_scale.run(**chosen).metrics == result.metrics
     assert contents(chosen["out"]) == before
@@ -121,6 +122,18 @@ def test_a_later_graph_is_smoothed_alike_whichever_nodes_are_asked_for(far, smoo
         assert explained["probability"] == pytest.approx(some[scores].iloc[0].max(), abs=1e-4)
         assert explained["tokens"][-1]["token"] == "smoothed outputs"
         assert explained["tokens"][-1]["change"] < 0
+
+
+def test_smoothing_scales_no_number_by_a_degree():
+    hubs = np.arange(1200) // 300 * 300
+    amount = np.array([20.5, 1.5, 3.5, 9.5]).repeat(300)
+    hint = amount + np.random.default_rng(0).normal(0, 6, 1200)
+    given = {"features": hint[:, None], "labels": amount, "task": "regress", "smoothing_hops": 6}
+    given |= {"hops": 0, "walk_hops": 0, "label_walk_hops": 0, "pe_dim": 0, **QUICK}
+    result = satg_scale.run(adjacency(np.c_[range(1200), hubs], 1200), **given)
+    assert result.metrics["training"]["smoothing_share"] > 0.5
+    predicted = result.predictions["prediction"]
+    assert predicted[0] == pytest.approx(predicted[1:300].mean(), rel=0.1)
 
 
 def test_smoothing_is_dropped_where_neighbours_differ(far, smoothed):

@@ -76,10 +76,16 @@ def test_features_are_diffused_by_personalised_pagerank(tmp_path):
     )
 
 
+def test_ties_favour_no_label():
+    rows = diffusion.truncate(np.ones((3000, 6)), draws(np.arange(3000, dtype=np.uint64), "key"))
+    kept, _ = diffusion.expand(rows[:, None], np.full(3000, -1), 6)
+    np.testing.assert_allclose(kept.mean(axis=0), 0.5, atol=0.1)
+
+
 @given(st.integers(0, 2**32), st.integers(1, 60), st.integers(1, 25))
 def test_a_step_keeps_the_three_greatest_entries_of_any_sign(seed, width, degree):
     random = np.random.default_rng(seed)
-    table = diffusion.truncate(random.normal(size=(40, width)))[:, None]
+    table = diffusion.truncate(random.normal(size=(40, width)), np.arange(40))[:, None]
     dense, _ = diffusion.expand(table, np.full(40, -1), width)
     neighbours = random.integers(40, size=(40, degree), dtype=np.int32)
     rows = table.copy()

@@ -46,7 +46,7 @@ class LabelledNodes(NodeExamples):
         codes = choose_split(dataset, settings)
         counts = count_split(dataset, codes)
         fit_task(dataset, codes, counts, settings)
-        reach = Reach.of(workspace, dataset, codes)
+        reach = Reach.of(workspace, dataset, codes, settings)
         return Trainable(dataset, counts, reach.distances if reach else None)
 
     def visible_labels(
@@ -80,7 +80,7 @@ class LabelledNodes(NodeExamples):
         costs += [trees_cost(sized, layout)] if has_trees else []
         again = [replace(cost, kept=0, files=0) for cost in (costs[0], *smoothing)]
         costs += [cost.times(2 * train.self_training) for cost in again if train.self_training]
-        return costs if problem.timed else [distances_cost(problem), *costs]
+        return costs if problem.timed or train.plain_sums else [distances_cost(problem), *costs]
 
     def experiment(self, workspace: Workspace, prepared: Prepared) -> Experiment:
         return LabelExperiment(workspace, prepared)

@@ -48,8 +48,9 @@ class Evaluator:
             metrics, diagnostics = self._evaluate(task, outcomes, ogb_name)
             if "baseline" in baselines:
                 head, record = baselines["baseline"]
-                linear = self._outcomes(head.task, self._scores_of(head))
-                entry, diagnostics["baseline"] = self._evaluate(head.task, linear)
+                entry, diagnostics["baseline"] = self._evaluate(
+                    head.task, self._outcomes(head.task, self._scores_of(head))
+                )
                 metrics["baseline"] = record | entry | _brief_splits(entry)
             if "trees" in baselines:
                 metrics["trees"] = self._evaluate_trees(*baselines["trees"])

@@ -24,7 +24,7 @@ from satg_scale.pipeline.nodes.smoothing import sequences_for
 from satg_scale.pipeline.nodes.visible_labels import HISTORY_TABLES
 from satg_scale.pipeline.prepared import Prepared, task_class
 from satg_scale.settings import Settings
-from satg_scale.store import Table
+from satg_scale.store import Table, files
 from satg_scale.tasks import LabelTask
 from satg_scale.tasks.classification import RARE, RARE_IN_TIME
 from satg_scale.tokens import OPERATORS
@@ -54,8 +54,10 @@ class LabelExperiment(Experiment):
         codes = choose_split(dataset, settings)
         self.split = store_split(workspace, dataset, codes)
         self.training_digest = self.split.codes.digest
+        if settings.train.self_training:  # Its confident nodes are among those that are scored.
+            self.training_digest += files.checksum(np.packbits(prepared.wanted).data)
         self.task = fit_task(dataset, codes, self.split.counts, settings)
-        self.reach = Reach.of(workspace, dataset, codes)
+        self.reach = Reach.of(workspace, dataset, codes, settings)
         del codes  # The label tokens need the memory.
         visible = _history(dataset) if dataset.timeline else self.split.training
         self.sequences = complete_sequences(workspace, prepared, self.task, visible)

@@ -38,7 +38,7 @@ def explain_run(run: StoredRun, node: str, as_of: str | None) -> dict[str, Any]:
     if (position := int(sequences.examples.find(example)[0])) < 0:
         raise InputError(
             f"{run.url} did not score the node {node!r}. Run the same command again with --score "
-            "all or a file of ids: it computes only what is missing."
+            "all or a file of ids: it computes only the missing tokens, but may train again."
         )
     predicted = _stored_prediction(
         run, example, *divmod(position, sequences.examples.like.chunk_rows)

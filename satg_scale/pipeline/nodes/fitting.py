@@ -29,6 +29,7 @@ from satg_scale.tokens.sequences import NodeSequences
 Fitted = tuple[Head, dict[str, Any]]  # The record is for metrics.json.
 
 _SMOOTHED = ".s0"  # This tags the rows with smoothed outputs. Rounds of self-training count from 1.
+_UNSMOOTHED = 0.15  # A node's own outputs keep this share, so that its own reasons count too.
 _COMPARED_ROWS, _COMPARED_OUTPUTS = 4096, 2**20
 
 
@@ -91,6 +92,8 @@ class Fitter:
     def _with_better_baselines(self, head: Head) -> Fitted:
         data, settings = self.training_set, self.prepared.settings
         rivals = [rival for rival, _ in self.baselines.values()]
+        if settings.train.blend_trees:  # Trees have been weighed already.
+            rivals = [rival for rival in rivals if rival.kind != Trees.kind]
         call = partial(_clear_winners, head, rivals, data, settings.train.precision)
         if not (winners := [rivals[number] for number in self.workspace.engine.map([call])[0]]):
             return head, {}
@@ -100,7 +103,7 @@ class Fitter:
         sequences = with_smoothed_outputs(self.workspace, self.prepared, self.sequences, head)
         data, settings = self._pack(sequences, self.split, _SMOOTHED), self.prepared.settings
         readout = Readout(layout=data.layout, task=self.task, typical=data.typical)
-        return Ensemble.combine(self.workspace, (head, readout), data, settings)
+        return Ensemble.combine(self.workspace, (head, readout), data, settings, _UNSMOOTHED)
 
     def _taught_by(
         self, teacher: Head, settings: Settings, tag: str
@@ -114,7 +117,7 @@ class Fitter:
         if (total := int(split.counts[TRAIN].sum())) == rows:
             return teacher, {}, 0
         train = with_training_sizes(settings, rows).train
-        if train.epochs and train.head != "trees":  # It sees twice as many rows as the first did.
+        if train.epochs and train.head != "trees":  # It sees up to twice the first one's rows.
             train = replace(train, epochs=min(-(-2 * train.epochs * rows // total), train.epochs))
         data = self._pack(replace(own, dataset=replace(own.dataset, labels=labels)), split, tag)
         data = replace(data, typical=self.training_set.typical)
@@ -122,7 +125,7 @@ class Fitter:
 
     def _rank(self, head: Head) -> tuple[float, float]:
         data = self.training_set
-        if head.layout != data.layout:
+        if self.prepared.settings.train.smoothing_hops:
             sequences = sequences_for(self.workspace, self.prepared, self.sequences, head)
             data = self._pack(sequences, self.split, _SMOOTHED)
         call = partial(_validation_rank, head, data, self.prepared.settings.train.precision)
@@ -131,7 +134,9 @@ class Fitter:
     def _pack(self, sequences: NodeSequences, split: Split, tag: str = "") -> TrainingSet:
         dataset, settings, layout = self.prepared.dataset, self.prepared.settings, sequences.layout
         seed = settings.train.seed
-        train, valid = pack_split(self.workspace, sequences, split, seed, self.reach, tag)
+        # A blanked row cannot stand in for an unreached node if its neighbours saw the labels.
+        reach, stand_ins = self.reach, tag != _SMOOTHED
+        train, valid = pack_split(self.workspace, sequences, split, seed, reach, stand_ins, tag)
         return TrainingSet(
             layout=layout,
             task=self.task,

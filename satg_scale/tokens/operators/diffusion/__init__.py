@@ -55,7 +55,7 @@ class Diffusion(Operator):
     def meanings(self, group: TokenGroup, vocabulary: Vocabulary) -> list[Meaning]:
         if group.signal != "outputs":
             return super().meanings(group, vocabulary)
-        text = "the model's predictions for nearby nodes"
+        text = "the model's predictions for it and nearby nodes"
         return [Meaning(("smoothing", ""), text, _show_agreement)] * group.width
 
 

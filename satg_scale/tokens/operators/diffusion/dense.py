@@ -1,4 +1,4 @@
-"""Diffusion of a dense signal: a weighted mean of its symmetric walks of one step and more."""
+"""Diffusion of a dense signal: a weighted mean of its walks of one step and more."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,7 @@ from satg_scale.tokens.arrays import TokenPart
 from satg_scale.tokens.costs import propagation_cost, propagation_memory
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.layout import TokenGroup
-from satg_scale.tokens.propagation import Propagation, SymmetricStepper
+from satg_scale.tokens.propagation import DenseStepper, Neighbours, Propagation, SymmetricStepper
 from satg_scale.tokens.signals import DENSE_SIGNALS
 
 DECAY = 0.9
@@ -29,7 +29,8 @@ def fill(
 ) -> None:
     stage.steps = 3 if part.examples.listed or inputs.outputs else 2  # It may store the signal.
     signal = DENSE_SIGNALS[group.signal].columns(stage, inputs)
-    task = partial(propagation.run_dense, _Stepper, np.float16, signal.read_columns)
+    stepper = _Symmetric if group.signal == "features" else _Averaging
+    task = partial(propagation.run_dense, stepper, np.float16, signal.read_columns)
     slicing = _memory_model(group, inputs.problem).fit(stage.engine)
     fill_by_slices(stage, "pieces", part.means, task, slicing, 2)
 
@@ -43,13 +44,28 @@ def cost(group: TokenGroup, problem: ProblemSize) -> Cost:
     return replace(walking.then(reading).then(again), advice=f"use {setting} 0")
 
 
-class _Stepper(SymmetricStepper):
+class _Restarting(DenseStepper):
+    """Adds the signal again after each step but the last."""
+
     def collect(self, steps: int, rows_of: Callable[[int], Any]) -> Any:
         def with_signal(chunk: int) -> np.ndarray:
             walked, own = to_float32(rows_of(chunk)), to_float32(self.read(chunk))
             return to_float16(DECAY * walked + (1 - DECAY) * own)
 
         return super().collect(steps, with_signal if steps else rows_of)
+
+
+class _Symmetric(_Restarting, SymmetricStepper):
+    pass
+
+
+class _Averaging(_Restarting):
+    """Takes the mean over a node and its neighbours, so that no degree scales an output."""
+
+    def step(self, table: Any, neighbours: Neighbours) -> np.ndarray:
+        sums = to_float32(table.take(neighbours.nodes))
+        table.pool(neighbours.lists, sums)
+        return to_float16(sums / (neighbours.lists.sizes[:, None] + 1))
 
 
 def _memory_model(group: TokenGroup, problem: ProblemSize) -> MemoryModel:

@@ -94,7 +94,8 @@ class _Source:
         codes, fold_of = self.labels.read(chunk)
         labelled = np.flatnonzero((fold_of >= folds.start) & (fold_of < folds.stop))
         if self.encode and self.values:
-            own = diffusion.truncate(self.encode(self.values.read(chunk)[labelled]))
+            keys = self.labels.graph.keys.read(chunk)[labelled]
+            own = diffusion.truncate(self.encode(self.values.read(chunk)[labelled]), keys)
         else:
             own = diffusion.one_hot(codes[labelled])
         rows = np.zeros((len(codes), len(folds), diffusion.SLOTS), np.uint32)
