@@ -106,16 +106,17 @@ def _value(entry: int) -> float:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _offer(kept: tuple, column: int, value: float, salt: int) -> tuple:
+def _offer(kept: tuple, column: int, value: float, salt: np.uint64) -> tuple:
     """Return the three greatest entries, in order.
 
     Above its own bits each has its magnitude's, and then a hash, so that ties favour no column.
     """
     bits = (np.uint64(as_bits(np.float32(value))) + np.uint64(0x8000)) >> np.uint64(16)
     magnitude = bits & np.uint64(0x7FFF)
+    first, second, third = kept
+    if not magnitude or magnitude < third >> np.uint64(48):
+        return kept
     scattered = (np.uint64(column) ^ salt) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48)
     rank = magnitude << np.uint64(16) | scattered
-    entry = rank << np.uint64(32) | np.uint64(column) << np.uint64(16) | bits
-    new = entry if magnitude else np.uint64(0)
-    first, second, third = kept
+    new = rank << np.uint64(32) | np.uint64(column) << np.uint64(16) | bits
     return max(first, new), max(second, min(first, new)), max(third, min(second, new))

@@ -78,6 +78,25 @@ RUNS = {
             "epochs": 1,  # A weak transformer leaves the trees a share of the blend.
         },
     ),
+    "smoothed": (
+        {"source": "many.npz"},
+        {"smoothing_hops": 4, "label_walk_hops": 0, "walk_hops": 0, "hops": 0, "panel": False},
+    ),
+    "diffused": (
+        KINDS,
+        {
+            "label_column": "kind",
+            "diffusion_hops": 3,
+            "pe_dim": 2,
+            "pe_rounds": 2,
+            "self_training": 1,
+        },
+    ),
+    "baselines": (
+        {"source": "many.npz"},
+        {"blend_baselines": True, "learning_rate": 1e-8, "epochs": 1, "panel": False},
+    ),
+    "words": (OTHERS, {"label_column": "size", "column_type": "note=text", "exclude": "tags"}),
     "paper": (KINDS, {"label_column": "kind", "preset": "paper", "hops": 2, "pe_dim": 2}),
     "pruned": (
         {"source": "many.npz"},
@@ -123,7 +142,8 @@ RUNS = {
 }
 # The further arguments of `predict`, and the node to explain where it is not "n7".
 PREDICT = {"backtest": {"as_of": "2024-01-09"}}
-EXPLAINED = {"pruned": "7", "typed-arrays": "7", "link-wide": "7", "cluster-typed": "thing:n7"}
+EXPLAINED = dict.fromkeys(["pruned", "smoothed", "baselines", "typed-arrays", "link-wide"], "7")
+EXPLAINED["cluster-typed"] = "thing:n7"
 
 TYPED = """[nodes.place]
 [edges.visit]
