@@ -70,5 +70,5 @@ def test_the_ogbn_products_settings_run_on_a_small_likeness(tmp_path):
     config = ROOT / "jobs/ogbn-products.toml"
     satg_scale.precompute(tmp_path / "graph", tmp_path / "store", config=config, epochs=1)
     metrics = satg_scale.train(tmp_path / "store")
-    assert metrics["settings"]["width"] == 512
-    assert {"walk 4", "label walk 9"} < set(metrics["attention"])
+    assert metrics["settings"]["label_diffusion_hops"] == 12
+    assert {"label walk 4", "label diffusion"} < set(metrics["attention"])
