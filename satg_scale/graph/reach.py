@@ -63,6 +63,10 @@ class Reach:
         """The number of scored nodes at each distance."""
         return self.scored.sum(axis=1)
 
+    @property
+    def valid_by_band(self) -> np.ndarray:
+        return np.bincount(self.valid_cells // _OCTAVES, minlength=len(BANDS))
+
     @cached_property
     def weights(self) -> np.ndarray | None:
         """Weights that make the validation nodes like the scored ones, unless they are already.

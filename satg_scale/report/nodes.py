@@ -7,6 +7,7 @@ from satg_scale.report.text import Record
 
 _MOST_LABELS = 47  # The page lists this many when a node can have several.
 _ERRORS = ("mae", "rmse")  # Of these metrics, less is better.
+_UNVALIDATED = 0.05  # So many scored nodes at distances that validation lacks are worth a word.
 _LIKELIEST_CLASSES = 3
 _NEIGHBOUR_CLASSES = 10
 _BLENDED = {
@@ -61,7 +62,8 @@ class NodeReport(Report):
         examples = text.example_word(metrics)
         lines.append(text.training_line(metrics["training"], f"{train_nodes:,} {examples}"))
         lines += super().result_lines(metrics)
-        if metrics.get("reweighted", {}).get("flatters"):
+        reweighted = metrics.get("reweighted")
+        if reweighted and (reweighted["flatters"] or reweighted["unvalidated"] >= _UNVALIDATED):
             lines.append(f"  {_reweighted_line(metrics)}")
         lines += _baseline_lines(metrics, train_nodes)
         if "time" in metrics:
@@ -90,10 +92,13 @@ def _reweighted_line(metrics: Record) -> str:
         return ""
     key = metrics["selection"]["metric"]
     verdict = "Validation flatters" if reweighted["flatters"] else "Validation is not typical"
-    return (
+    line = (
         f"{verdict}: its nodes differ from the scored ones in degree or in distance from a label. "
         f"Weighted to match, they get {reweighted[key]:.4f} and not {metrics['valid'][key]:.4f}."
     )
+    if (share := reweighted["unvalidated"]) >= _UNVALIDATED:
+        line += f" That may still flatter: {share:.0%} lie at distances that validation lacks."
+    return line
 
 
 def _baseline_lines(metrics: Record, train_nodes: int) -> list[str]:

@@ -1,5 +1,7 @@
 """Labels that are few, and far from the nodes to score."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,8 @@ def test_the_depth_follows_the_distance_from_the_labels(far, run):
     hops = hops_of(far)[far["nodes"]["split"] == "test"]
     shares = run.metrics["reweighted"]["scored_by_distance"]
     assert (shares["4"], shares["farther"]) == (np.mean(hops == 4), np.mean(hops > 16))
+    assert run.metrics["reweighted"]["unvalidated"] == pytest.approx(1)
+    assert "distances that validation lacks" in Path(run, "report.html").read_text()
     suited = run.metrics["suited"]
     assert suited["label_diffusion_hops"] == suited["smoothing_hops"] == 16
     graph, features, labels = communities(300)

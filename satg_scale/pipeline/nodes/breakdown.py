@@ -8,6 +8,7 @@ import numpy as np
 from satg_scale.graph.reach import BANDS, Reach, band_of, octave_of, resample
 from satg_scale.tasks.metrics import LOWER_IS_BETTER, Outcomes
 
+_ENOUGH_NODES = 10  # With fewer at some distance, validation says nothing of it.
 _DRAWS = 2**16  # Validation is resampled to so many values or more, so that rounding is slight.
 
 
@@ -47,6 +48,7 @@ def reweighted_validation(task: Any, outcomes: Outcomes, reach: Reach) -> dict[s
     entry = {
         metric: weighted[metric],
         "flatters": bool(flatters),
+        "unvalidated": float(scored[reach.valid_by_band < _ENOUGH_NODES].sum() / scored.sum()),
         "scored_by_distance": dict(zip(BANDS, (scored / scored.sum()).tolist(), strict=True)),
     }
     return {"reweighted": entry}
