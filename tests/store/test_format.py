@@ -146,8 +146,8 @@ def test_the_manual_reads_stored_tokens_with_plain_zarr(unpacked):
 
 @every_format
 def test_a_store_trains_with_no_token_made_again(copied):
-    metrics = satg_scale.train("run", "again", seed=1, engine="local")
-    assert metrics["test"]["accuracy"] >= 0.5
+    metrics = satg_scale.train("run", "again", seed=1, repeats=3, engine="local")
+    assert metrics["repeats"]["test"]["accuracy"]["mean"] > 0.5  # One seed tests few nodes.
     made = {path.name for path in Path("again").iterdir()}
     assert not made & {"encodings.zarr", "shells.zarr", "walks.zarr"}
 

@@ -1,6 +1,6 @@
 """Scoring every example, and the rows that the scores become under the user's own ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,13 +11,14 @@ import pyarrow as pa
 from satg_scale.data.base import SPLITS
 from satg_scale.engine import Budget, LocalEngine, Workspace
 from satg_scale.graph import Dataset, Examples
-from satg_scale.models import Head, PredictOptions
+from satg_scale.models import Head, Prediction, PredictOptions
 from satg_scale.pipeline.examples import Batches
 from satg_scale.pipeline.nodes.reasons import Reasoner, store_reasons
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.settings import Resources, Settings
 from satg_scale.store import Table
 from satg_scale.store.parquet import ParquetColumn
+from satg_scale.tasks import Task
 from satg_scale.tokens.sequences import NodeSequences
 
 _DRIVER_BYTES = 64 * 2**20  # So few tokens are scored before a new worker could import torch.
@@ -48,7 +49,9 @@ def score_examples(
         if like.rows * sequences.layout.row_bytes < _DRIVER_BYTES:
             stage.engine = LocalEngine(Resources(workers=1, device="cpu"))
         options = PredictOptions(stage.engine.device, train.precision, train.embeddings)
-        stage.fill(tables, partial(_score, head, sequences, options), per_worker=4, uses_model=True)
+        stored = partial(_scores, head.task, train.embeddings)
+        task = partial(predict_chunks, head, sequences, options, stored)
+        stage.fill(tables, task, per_worker=4, uses_model=True)
     return Scores(*tables)
 
 
@@ -92,18 +95,23 @@ def identifying_columns(dataset: Dataset, examples: np.ndarray) -> dict[str, pa.
     return columns
 
 
-def _score(
+def predict_chunks(
     head: Head,
     sequences: NodeSequences,
     options: PredictOptions,
+    stored: Callable[[Prediction], list[Any]],
     chunks: Sequence[int],
     budget: Budget,
 ) -> Iterator[list[Any]]:
+    """Predict for each chunk of examples, and yield what is to be `stored` of that."""
     options = options._replace(gpu_bytes=budget.gpu_bytes)
     for chunk in chunks:
-        prediction = head.predict(sequences.read(chunk, skipped=head.ignored), options)
-        values = [head.task.scores(prediction.outputs), prediction.token_weights[None]]
-        yield [*values, prediction.embeddings] if options.embeddings else values
+        yield stored(head.predict(sequences.read(chunk, skipped=head.ignored), options))
+
+
+def _scores(task: Task, embeds: bool, prediction: Prediction) -> list[Any]:
+    values = [task.scores(prediction.outputs), prediction.token_weights[None]]
+    return [*values, prediction.embeddings] if embeds else values
 
 
 @dataclass(frozen=True)

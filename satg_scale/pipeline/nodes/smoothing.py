@@ -4,17 +4,17 @@ An ensemble then weighs that token against the head. So a prediction still follo
 own row, and is explained like any other.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Workspace
+from satg_scale.engine import Workspace
+from satg_scale.graph import Examples
 from satg_scale.kernels.half import to_float16
-from satg_scale.models import Head, PredictOptions
+from satg_scale.models import Head, Prediction, PredictOptions
 from satg_scale.models.ensemble import Ensemble
+from satg_scale.pipeline.nodes.scoring import predict_chunks
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.store import files
 from satg_scale.tokens import Layout
@@ -31,12 +31,13 @@ def with_smoothed_outputs(
     train, outputs = prepared.settings.train, head.task.outputs
     group = smoothing_group(outputs, train.smoothing_hops)
     options = PredictOptions(workspace.engine.device, train.precision)
+    every_node = replace(sequences, examples=Examples(sequences.dataset.keys))
     record, saved = head.save()
     sources = [arrays.source for arrays in sequences.arrays]
     signal = HeadOutputs(
         digest=[sources, record, sorted(map(files.checksum, saved.values())), train.precision],
         width=outputs,
-        task=partial(_outputs, head, sequences, options),
+        task=partial(predict_chunks, head, every_node, options, _outputs),
     )
     inputs = replace(
         prepared.first_inputs, wanted=prepared.wanted, outputs=signal, arrays=sequences.snapshots[0]
@@ -59,14 +60,5 @@ def sequences_for(
     return with_smoothed_outputs(workspace, prepared, sequences, head.members[0])
 
 
-def _outputs(
-    head: Head,
-    sequences: NodeSequences,
-    options: PredictOptions,
-    chunks: Sequence[int],
-    budget: Budget,
-) -> Iterator[list[Any]]:
-    options = options._replace(gpu_bytes=budget.gpu_bytes)
-    for chunk in chunks:
-        rows = sequences.take(np.r_[sequences.dataset.keys.span(chunk)], head.ignored)
-        yield [to_float16(head.predict(rows, options).outputs)]
+def _outputs(prediction: Prediction) -> list[np.ndarray]:
+    return [to_float16(prediction.outputs)]
