@@ -10,8 +10,8 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 
-from satg_scale.kernels.csr import CSR, NumbaBlock
-from satg_scale.kernels.torch_csr import TorchBlock, TorchSparseBlock
+from satg_scale.kernels.backend import Backend, backend_named
+from satg_scale.kernels.csr import CSR
 
 DEGREE = 50
 CHUNK_ROWS = 65_536
@@ -25,11 +25,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     torch.set_num_threads(1)
     print(f"With torch {torch.__version__}")
-    backends = {"numba": NumbaBlock}
+    backends = {"numba": Backend()}
     if torch.cuda.is_available():
-        backends[f"cuda ({torch.cuda.get_device_name()})"] = TorchBlock
+        backends[f"cuda ({torch.cuda.get_device_name()})"] = backend_named("cuda")
     if find_spec("torch_sparse"):
-        backends["torch-sparse"] = TorchSparseBlock
+        backends["torch-sparse"] = backend_named("torch-sparse")
 
     random = np.random.default_rng(0)
     rows = min(CHUNK_ROWS, options.nodes)
@@ -46,9 +46,11 @@ def run(options: Namespace) -> None:
             print(f"{title}, {name}: {1e9 * seconds / len(members):.0f} ns an edge")
 
 
-def chunk_seconds(backend: type, table: np.ndarray, neighbours: CSR, results: np.ndarray) -> float:
+def chunk_seconds(
+    backend: Backend, table: np.ndarray, neighbours: CSR, results: np.ndarray
+) -> float:
     """Return the time to pool one chunk, with its transfers but without loading the table."""
-    block = backend(*table.shape, table.dtype)
+    block = backend.block(*table.shape, table.dtype)
     block.put(slice(None), table)
     block.pool(neighbours, results.copy())
     start = time.perf_counter()

@@ -11,7 +11,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def add_shared_arguments(parser: ArgumentParser) -> None:
+def add_settings_argument(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--set",
         type=_setting,
@@ -21,6 +21,10 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a setting, such as preset=best or search=false; repeatable. Make paths absolute",
     )
+
+
+def add_shared_arguments(parser: ArgumentParser) -> None:
+    add_settings_argument(parser)
     parser.add_argument(
         "--against",
         type=_checkout,

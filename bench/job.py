@@ -35,7 +35,7 @@ Figures = dict[str, float]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("source", type=_source, help="a SOURCE of `satg run`")
+    parser.add_argument("source", type=source_argument, help="a SOURCE of `satg run`")
     parser.add_argument(
         "--commands",
         choices=["run", "precompute,train", "precompute"],
@@ -49,7 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_shared_arguments(parser)
 
 
-def _source(text: str) -> str:
+def source_argument(text: str) -> str:
     """Make a path absolute, since each checkout runs in its own folder."""
     return str(Path(text).resolve()) if Path(text).exists() else text
 

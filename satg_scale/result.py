@@ -6,10 +6,12 @@ from functools import cached_property
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from satg_scale.report import describe_prediction
 from satg_scale.store import files
 from satg_scale.store.ownership import PREDICTIONS, REPORT
-from satg_scale.store.parquet import open_parquet
+from satg_scale.store.parquet import each_row_group
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,8 +27,7 @@ class Result:
 
     @cached_property
     def predictions(self) -> "pd.DataFrame":
-        with open_parquet(f"{self.folder}/{PREDICTIONS}") as row_groups:
-            return row_groups.whole().to_pandas()
+        return pa.concat_tables(each_row_group(f"{self.folder}/{PREDICTIONS}")).to_pandas()
 
     def __fspath__(self) -> str:
         return self.folder

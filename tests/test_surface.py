@@ -35,7 +35,7 @@ TOKENS = "hops directed shells sketch_size walk_hops pe_dim pe_hops"
 TRAINING = """
     preset task head clusters top pairs link_type reasons score split seed repeats epochs metric
     class_weights global_token embeddings label_walk_hops label_rounds search
-    label_diffusion_hops diffusion_hops smoothing_hops self_training
+    label_diffusion_hops diffusion_hops smoothing_hops self_training baselines
 """
 RESOURCES = "config engine workers memory device backend verbose"
 # These have no flag. Each is shown with a value that it takes.

@@ -21,6 +21,7 @@ Part = Literal["edges", "features", "labels"]
 Pairs = Iterator[tuple[np.ndarray, np.ndarray]]  # batches of sources and targets
 EdgeStream = Callable[[], Pairs]
 ArrayStream = Callable[[], Iterator[np.ndarray]]
+RowReader = Callable[[range], Iterator[np.ndarray]]  # batches of just these rows
 CellStream = Callable[[], Iterator[pa.Array]]
 
 BATCH_BYTES = 16 * 2**20  # about the most that one batch may hold
@@ -152,11 +153,13 @@ class Labels:
 
 @dataclass(frozen=True, kw_only=True)
 class GraphStreams:
-    """A database read by its schema. It is pickled to tasks on the machine that opened it."""
+    """A database read by its schema. It is pickled to the tasks that read it."""
 
     metadata: Metadata
     ids: CellStream  # the user's ids in id order, as strings or integers; none if numbered
     features: ArrayStream  # dense float32 batches of every node's features, in id order
+    feature_rows: RowReader | None = None  # the same, where any task can read any rows
+    feature_checks: Sequence[Callable[[], Iterator[Any]]] = ()  # what reading by rows leaves out
     labels: Callable[[], Labels]
     # Tasks read these beside each other. An end is a row in [0, nodes). Repeats and loops stay.
     edge_streams: Sequence[EdgeStream]
@@ -165,7 +168,7 @@ class GraphStreams:
     # By node type and name, the cells of each column that a model embeds. Its features are zeros.
     texts: dict[tuple[str | None, str], CellStream] = field(default_factory=dict)
     origin: list[float] | None = None  # what `features` has subtracted from each column
-    pinned: bool = True  # only the machine that opened the source can read the edges
+    files: Sequence[str] | None = None  # as in a Database
     labels_read: float | None = None  # if this is a sample: its share of all labels
 
     def edges(self) -> Pairs:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from satg_scale.data.base import CellStream, KeyColumns, Period
+from satg_scale.data.base import CellStream, KeyColumns, Period, RowReader
 from satg_scale.data.summary import Summary
 from satg_scale.settings import TableOptions
 
@@ -50,6 +50,7 @@ class DataTable:
         BatchStream
     ] = ()  # together they give each row once, and can be read in parallel
     checks: Sequence[BatchStream] = ()  # these give no rows, and only verify the table's files
+    matrix_rows: RowReader | None = None  # its matrix, if that can be entered at any row
     columns: Sequence[DataColumn] = ()
     ids: CellStream | None = None  # in row order; without them, the ids are the row numbers
     references: dict[str, str | None] = field(default_factory=dict)  # each key's table, by name
@@ -90,7 +91,8 @@ class Database:
     period: Period | None = None
     summary: Summary = field(default_factory=Summary)
     estimate: EstimatedSizes | None = None
-    portable: bool = False  # any machine can read the edges
+    # Any machine that sees these files can read the edges and features. Without a list, none can.
+    files: Sequence[str] | None = None
     # These are passed on to the Metadata.
     unnamed_times: Sequence[str] = ()
     key_columns: KeyColumns = field(default_factory=lambda: KeyColumns(ids={}, ends={}))

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.data.wording import shown
+from satg_scale.engine.machine import usable_cpus
 from satg_scale.errors import InputError, StoreError
 
 MAX_ROW_BYTES = 4 * 2**20
@@ -26,6 +27,7 @@ class DuckDB:
     connection: duckdb.DuckDBPyConnection
     folder: Path  # deleted when the database closes
     block_bytes: int  # how much to hold at a time outside DuckDB
+    threads: int
     origins: dict[str, str] = field(default_factory=dict)  # the user's file behind each copy
 
     def run(self, query: str) -> list[tuple[Any, ...]]:
@@ -96,7 +98,7 @@ def open_duckdb(scratch: Path | None, memory: int, subject: str) -> Iterator[Duc
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         config: dict[str, Any] = {
             "memory_limit": f"{share}B",
-            "threads": max(1, min(os.cpu_count() or 1, share // _MEMORY_A_THREAD)),
+            "threads": reading_threads(memory),
             "temp_directory": os.path.join(folder, "spill"),
             "preserve_insertion_order": False,
             # DuckDB misjudges a text file's length, and would hash the edges, not the nodes.
@@ -107,7 +109,7 @@ def open_duckdb(scratch: Path | None, memory: int, subject: str) -> Iterator[Duc
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             connection.execute("SET disable_parquet_prefetching = true")  # it loads whole groups
-            db = DuckDB(connection, Path(folder), min(share // 16, 32 * 2**20))
+            db = DuckDB(connection, Path(folder), min(share // 16, 32 * 2**20), config["threads"])
             try:
                 yield db
             except (duckdb.Error, OSError) as error:  # Arrow streams pass on errors as OSError
@@ -121,6 +123,11 @@ def open_duckdb(scratch: Path | None, memory: int, subject: str) -> Iterator[Duc
                         "--memory, or store many number columns as one list column in Parquet."
                     ) from error
                 raise InputError(_explain(str(error), db.origins, subject)) from error
+
+
+def reading_threads(memory: int) -> int:
+    """Return how many threads may parse or encode a table within this much memory."""
+    return max(1, min(usable_cpus(), memory // 2 // _MEMORY_A_THREAD))
 
 
 def literal(text: str) -> str:

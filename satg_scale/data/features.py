@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.data import streams
-from satg_scale.data.base import ArrayStream, CellStream, Schema
+from satg_scale.data.base import ArrayStream, CellStream, RowReader, Schema
 from satg_scale.data.database import ROW, Database, DataColumn, DataTable
 from satg_scale.data.duck import open_duckdb
 from satg_scale.data.encoders import centring
@@ -32,6 +32,7 @@ class NodeFeatures:
     table: DataTable
     encoders: list[Encoder]
     values: ArrayStream
+    rows: RowReader | None = None
     texts: dict[tuple[str | None, str], CellStream] = field(default_factory=dict)
 
     @property
@@ -91,10 +92,10 @@ def encode_nodes(
         by_column = dict(zip(table.columns, encoders, strict=True))
         reader = ColumnReader(table)
         sorter = RowSorter(path, sum(map(width, encoders)), db.block_bytes)
-        batches = reader.batches([ROW, *(c.key for c in table.columns)], sorter.batch_rows)
+        keys = [ROW, *(column.key for column in table.columns)]
         fix = MEND_SAVED if trained else MEND_UNFITTED
-        encoded = ((b[ROW].to_numpy(), reader.encoded(b, by_column, fix)) for b in batches)
-        sorter.write(encoded, table.rows)
+        encoded = reader.encoded(keys, sorter.batch_rows, by_column, fix, db.threads)
+        sorter.write(((batch[ROW].to_numpy(), values) for batch, values in encoded), table.rows)
         _describe_columns(by_column, reader.missing, table.rows, summary)
         texts = {}
         for column, encoder in by_column.items():
@@ -103,7 +104,8 @@ def encode_nodes(
                 texts[table.name, encoder["column"]] = cells
             if trained and "values" in encoder:
                 _count_unseen(reader, column, encoder, summary)
-    return NodeFeatures(table, [_of_type(each, table) for each in encoders], sorter.read, texts)
+    typed = [_of_type(each, table) for each in encoders]
+    return NodeFeatures(table, typed, sorter.read, sorter.read, texts)
 
 
 def blank_columns(database: Database) -> dict[str, float]:
@@ -136,7 +138,7 @@ def _of_matrix(table: DataTable, saved: list[Encoder] | None) -> NodeFeatures:
         encoder = {"column": column.name, "type": "matrix", "missing_flag": False}
         encoder |= {"length": column.type.list_size, "origin": centring.find_origin(table, column)}
     values = partial(centring.centred_rows, table, column, encoder["origin"])
-    return NodeFeatures(table, [_of_type(encoder, table)], values)
+    return NodeFeatures(table, [_of_type(encoder, table)], values, table.matrix_rows and values)
 
 
 def _of_type(encoder: Encoder, table: DataTable) -> Encoder:

@@ -9,23 +9,24 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import IO, TYPE_CHECKING, Any
+from functools import partial
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 import xxhash
 
+from satg_scale.engine import Progress, in_order
+from satg_scale.engine.machine import usable_cpus
 from satg_scale.errors import InputError
 from satg_scale.store.files import is_local, is_storage_error, locate
-
-if TYPE_CHECKING:
-    from satg_scale.engine import Progress
 
 PACKED = r"\.(gz|bz2|xz|zst|zip)$"
 
 _DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error, lzma.LZMAError)
 _LARGE = 2**30  # bytes, from which hashing a file shows its progress
-_hashed: "ContextVar[tuple[dict[str, str], Progress | None]]" = ContextVar("hashed")
+_BLOCK = 2**28
+_hashed: ContextVar[tuple[dict[str, str], Progress | None]] = ContextVar("hashed")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -99,7 +100,7 @@ def fingerprint_files(urls: Iterable[str]) -> str:
 
 
 @contextmanager
-def hashing(progress: "Progress") -> Iterator[None]:
+def hashing(progress: Progress) -> Iterator[None]:
     """Within the block a file is hashed once, however many parts of a graph it holds."""
     token = _hashed.set(({}, progress))
     try:
@@ -116,20 +117,32 @@ def _digest(url: str) -> str:
     return known[url]
 
 
-def _hash(path: str, progress: "Progress | None") -> str:
-    digest, size, finished = xxhash.xxh3_128(), os.path.getsize(path), False
-    name = os.path.basename(path)
-    bar = progress.bar(f"checking {name} ") if progress and size >= _LARGE else None
+def _hash(path: str, progress: Progress | None) -> str:
+    """Threads hash a large file's blocks, and its digest is that of theirs."""
+    size, digests = os.path.getsize(path), list[str]()
+    starts = range(0, max(size, 1), _BLOCK)
+    bar = (
+        progress.bar(f"checking {os.path.basename(path)} ") if progress and size >= _LARGE else None
+    )
     try:
-        with open(path, "rb") as file:
-            while block := file.read(2**20):
-                digest.update(block)
-                if bar:
-                    bar.show(file.tell() / size)
-        finished = True
+        for digest in in_order(partial(_hash_block, path), starts, usable_cpus()):
+            digests.append(digest)
+            if bar:
+                bar.show(len(digests) / len(starts))
     finally:
         if bar:
-            bar.close(finished)
+            bar.close(len(digests) == len(starts))
+    return (
+        digests[0] if len(digests) == 1 else xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
+    )
+
+
+def _hash_block(path: str, start: int) -> str:
+    digest = xxhash.xxh3_128()
+    with open(path, "rb") as file:
+        file.seek(start)
+        for _ in range(_BLOCK // 2**20):
+            digest.update(file.read(2**20))
     return digest.hexdigest()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from satg_scale.data import streams
 from satg_scale.data.base import MAX_FEATURES, GraphStreams, Labels, Metadata, Schema
 from satg_scale.data.database import NODE, Database
+from satg_scale.data.duck import reading_threads
 from satg_scale.data.edges.encode import edge_streams
 from satg_scale.data.edges.schema import check_edges, fit_edge_schema
 from satg_scale.data.edges.unseen_types import check_types
@@ -95,7 +96,7 @@ def _read_by_schema(
     if schema.edge_schema:
         accepted = settings.tables.accept_shift if saved else None
         check_types(database, schema.edge_schema, accepted, summary)
-    edges, records = edge_streams(database, schema.edge_schema, scratch)
+    edges, records = edge_streams(database, schema.edge_schema, scratch, reading_threads(memory))
 
     types = {table.name: table.rows for table in database.node_tables if table.name is not None}
     metadata = Metadata(
@@ -136,13 +137,15 @@ def _read_by_schema(
         metadata=_with_estimates(metadata, database),
         ids=partial(streams.chained, ids),
         features=partial(streams.side_by_side, blocks) if types else nodes[0].values,
+        feature_rows=None if types else nodes[0].rows,
+        feature_checks=[] if types else [partial(check, ()) for check in nodes[0].table.checks],
         labels=streams.set_aside(labels, database.nodes, scratch / "labels.npz"),
         edge_streams=edges,
         record_streams=records,
         checks=[partial(check, ()) for table in database.edge_tables for check in table.checks],
         texts={key: cells for each in nodes for key, cells in each.texts.items()},
         origin=encoders[0]["origin"] if plain_matrix else None,
-        pinned=not database.portable,
+        files=database.files,
         labels_read=database.estimate.labels_read if database.estimate else None,
     )
 

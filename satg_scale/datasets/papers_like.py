@@ -40,7 +40,7 @@ FEWEST_NODES = 10_000
 TOPICS = 1024
 WITHIN_TOPIC = 0.6  # the share of citations drawn from the citing paper's topic
 SIGNAL = 2.0  # the length of a class's mean features, against noise of 1 a column
-_BATCH_EDGES, _STREAMS = 2**20, 16
+_BATCH_EDGES, _STREAM_BATCHES = 2**20, 16
 _SCRAMBLE = 2_654_435_761  # a prime above any node count, so that multiplying by it permutes
 _CLASS_OF = (CLASSES * np.linspace(0, 1, TOPICS, endpoint=False) ** 2).astype(np.int32)  # a topic
 
@@ -71,8 +71,10 @@ class PapersLike(DatabaseSource):
         return [NAME, self.nodes, part]
 
     def read(self, scratch: Path, memory: int) -> Database:
-        features = NodeArray(NAME, (self.nodes, FEATURES), np.dtype(np.float32), self.features)
-        count = min(-(-len(self._starts) // 16), _STREAMS)
+        features = NodeArray(
+            NAME, (self.nodes, FEATURES), np.dtype(np.float32), self.features, self.features
+        )
+        count = -(-len(self._starts) // _STREAM_BATCHES)
         streams = [
             partial(self.edges, part.tolist()) for part in np.array_split(self._starts, count)
         ]
@@ -86,7 +88,7 @@ class PapersLike(DatabaseSource):
             ],
             labels=listed_labels(labelled, _CLASS_OF[labelled % TOPICS], NAME),
             splits=[split_table(split, NAME)],
-            portable=True,
+            files=(),
             synthetic=True,
             binary=True,
         )
@@ -105,18 +107,18 @@ class PapersLike(DatabaseSource):
             ranks = (papers * fame * fame * fame).astype(np.int64)
             yield sources, (ranks + 7919 * topics) * _SCRAMBLE % papers * TOPICS + topics
 
-    def features(self) -> Iterator[np.ndarray]:
+    def features(self, wanted: range = range(MAX_NODES)) -> Iterator[np.ndarray]:
         means = np.random.default_rng(1).standard_normal((CLASSES, FEATURES), np.float32)
         means *= SIGNAL / np.linalg.norm(means, axis=1, keepdims=True)
         span = np.float32(12**0.5)  # of uniform noise whose deviation is 1
         step = BATCH_BYTES // (4 * FEATURES)
         lowest = np.tile(means[_CLASS_OF] - span / 2, (step // TOPICS, 1))
-        for start in range(0, self.nodes, step):
+        for start in range(wanted.start // step * step, min(wanted.stop, self.nodes), step):
             rows = min(step, self.nodes - start)
             values = np.random.default_rng([2, start]).random((rows, FEATURES), np.float32)
             values *= span
             values += lowest[:rows]
-            yield values
+            yield values[max(wanted.start - start, 0) : wanted.stop - start]
 
     def split(self) -> list[np.ndarray]:
         sizes = [round(size * self.nodes / NODES) for size in SPLIT_SIZES]

@@ -6,5 +6,5 @@ from satg_scale.engine.local import LocalEngine
 from satg_scale.engine.shuffle import Shuffle
 from satg_scale.engine.slices import MemoryModel, Slicing, fill_by_slices
 from satg_scale.engine.stage import SCRATCH, ChunkWriter, Stage, run_chunks
-from satg_scale.engine.threads import in_threads, load_once, prefetched
+from satg_scale.engine.threads import in_order, in_threads, load_once, prefetched
 from satg_scale.engine.workspace import Workspace

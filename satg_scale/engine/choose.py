@@ -1,15 +1,15 @@
 """Choose the engine that a command runs on, and start it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from satg_scale.engine.base import Engine, Progress
-from satg_scale.engine.gpu import gpu_bytes
 from satg_scale.engine.local import LocalEngine
 from satg_scale.engine.machine import usable_cpus
 from satg_scale.engine.ray_session import has_cluster, ray_session
 from satg_scale.errors import InputError
-from satg_scale.settings import Resources
+from satg_scale.settings import Resources, Settings
 
 _SMALL_NODES = 50_000
 _SMALL_EDGES = 2_000_000
@@ -19,6 +19,13 @@ _SMALL_VALUES = 50_000_000
 def is_small(nodes: int, edges: int, features: int) -> bool:
     """Return whether starting Ray and Ray Train would take about as long as the work."""
     return nodes <= _SMALL_NODES and edges <= _SMALL_EDGES and nodes * features <= _SMALL_VALUES
+
+
+def resources_for(settings: Settings) -> Resources:
+    """The fast preset starts no Ray of its own, which would take much of its time."""
+    resources, is_fast = settings.resources, settings.chosen.get("preset") == "fast"
+    stays_here = is_fast and resources.engine == "auto" and not has_cluster()
+    return replace(resources, engine="local") if stays_here else resources
 
 
 def uses_ray(resources: Resources, small: bool) -> bool:
@@ -35,18 +42,20 @@ def start_engine(resources: Resources, small: bool, progress: Progress) -> Itera
         with ray_session(resources.verbose):
             from satg_scale.engine.ray_tasks import RayEngine
 
-            yield RayEngine(resources, progress.say)
+            with closing(RayEngine(resources, progress.say)) as engine:
+                yield engine
         return
-    # If the local engine is asked for by name, it may have more workers than there are CPUs, and it
-    # may run the cuda backend's code on the CPU.
-    automatic = resources.engine == "auto"
+    # If the local engine is asked for by name, it may have more workers than there are CPUs.
     cpus = usable_cpus()
-    if automatic and (resources.workers or 1) > cpus:
+    if resources.engine == "auto" and (resources.workers or 1) > cpus:
         raise InputError(
             f"This run wants {resources.workers} CPUs and has {cpus}. Lower --workers."
         )
-    needs_gpu = resources.device == "cuda" or (automatic and resources.backend == "cuda")
-    if needs_gpu and not gpu_bytes():
-        raise InputError("This run wants a GPU and has 0 that PyTorch can use. Leave out cuda.")
+    if small and resources.backend == "auto":  # Checking a GPU would take longer than the hops.
+        resources = replace(resources, backend="numba")
+    local = LocalEngine(resources, progress.say)
+    if "cuda" in (resources.device, resources.backend):
+        local.device  # noqa: B018 (This refuses the run now if there is no GPU.)
     progress.say("Engine: local, in this process")
-    yield LocalEngine(resources)
+    with closing(local):
+        yield local

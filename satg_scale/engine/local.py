@@ -1,53 +1,79 @@
 """An engine of one process, for work too small to start Ray for."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from satg_scale.engine.base import Engine, Shard
-from satg_scale.engine.gpu import gpu_bytes, gpu_memory_guard, share_gpu
+from satg_scale.engine.base import Engine, Shard, ShardResult, TrainingJob
+from satg_scale.engine.gpu import (
+    GpuCheck,
+    Gpus,
+    check_gpu,
+    choose_devices,
+    gpu_memory_guard,
+    may_pool_on_gpu,
+)
 from satg_scale.engine.machine import usable_cpus, usable_memory
 from satg_scale.engine.measure import run_and_measure
 from satg_scale.engine.threads import one_blas_thread
+from satg_scale.kernels.backend import backend_named
 from satg_scale.settings import Resources
-
-if TYPE_CHECKING:
-    from satg_scale.engine.session import Session
 
 
 class LocalEngine(Engine):
-    """This engine runs shards on threads, which is parallel since the kernels release the GIL."""
+    """This engine runs shards on threads, which is parallel since the kernels release the GIL.
+
+    It uses the first GPU alone, and looks for one only when it must, since that imports torch.
+    """
 
     name = "local"
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(
+        self, resources: Resources, say: Callable[[str], None] = lambda line: None
+    ) -> None:
         super().__init__(resources, [resources.workers or usable_cpus()], usable_memory())
-        self._device = resources.device
-        self.gpu_bytes = gpu_bytes() if resources.backend == "cuda" else 0
+        self._say = say
 
     @cached_property
+    def gpus(self) -> Gpus:  # type: ignore[override]
+        return Gpus(1, 1, self._check.memory) if self._check.memory else Gpus()
+
+    @property
     def device(self) -> str:  # type: ignore[override]
-        """Find the device and divide a GPU's memory. This is lazy, because it imports torch."""
-        if self._device == "cpu" or not gpu_bytes():
-            return "cpu"
-        _, share = share_gpu(gpu_bytes(), 1)  # There is one process, whose threads divide it.
-        self.budget = replace(self.budget, gpu_bytes=share // self.workers)
-        return "cuda"
+        return self._devices[0]
+
+    @property
+    def backend(self) -> str:  # type: ignore[override]
+        return "numba" if self.resources.backend == "numba" else self._devices[1]
+
+    @property
+    def most_trainers(self) -> int:
+        return 1
 
     def run(self, shards: Sequence[Shard]) -> None:
-        if not shards:
-            return
-        with gpu_memory_guard(), one_blas_thread(), ThreadPoolExecutor(self.workers) as pool:
-            # Shards with threads of their own take the whole machine, and so run in turn.
-            mapper = map if shards[0].threads else pool.map
-            results = mapper(lambda shard: run_and_measure(shard.call, "driver"), shards)
-            for shard, result in zip(shards, results, strict=True):
-                shard.on_done(result)
+        if shards:
+            with gpu_memory_guard(), one_blas_thread():
+                super().run(shards)
 
-    def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
-        from satg_scale.engine.session import Session, one_thread
+    def train(self, job: TrainingJob, checkpoints: str, workers: int) -> None:
+        from satg_scale.engine.session import train_alone
 
-        with gpu_memory_guard(), one_thread():
-            job(Session(self.device, checkpoints))
+        with gpu_memory_guard():
+            train_alone(job, self.device, checkpoints)
+
+    def close(self) -> None:
+        if self.__dict__.get("_devices", ("", ""))[1] == "cuda":
+            with gpu_memory_guard():
+                backend_named.cache_clear()  # This frees the edges that the GPU holds.
+
+    def _execute(self, shard: Shard, stopped: Callable[[], bool]) -> ShardResult:
+        return run_and_measure(shard.call, "driver")
+
+    @cached_property
+    def _check(self) -> GpuCheck:
+        pools = may_pool_on_gpu(self.resources)
+        return check_gpu(pools) if pools or self.resources.device != "cpu" else GpuCheck(0)
+
+    @cached_property
+    def _devices(self) -> tuple[str, str]:
+        checks = {"this machine": self._check} if self._check.memory else {}
+        return choose_devices(self.resources, checks, self._say)

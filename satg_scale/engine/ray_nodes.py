@@ -9,16 +9,18 @@ import ray
 from ray import exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from satg_scale.engine.gpu import gpu_bytes
+from satg_scale.engine.gpu import GpuCheck, check_gpu
 from satg_scale.engine.ray_session import restore_home
 from satg_scale.errors import SatgError
 from satg_scale.store import files
+from satg_scale.store.folder import file_stamp
 
 KILLED = (
     exceptions.OutOfMemoryError,
     exceptions.WorkerCrashedError,
     exceptions.NodeDiedError,
     exceptions.ObjectLostError,
+    exceptions.RayActorError,
 )
 
 
@@ -35,21 +37,25 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def nodes_that_cannot_see(url: str) -> list[str]:
-    """Return the addresses of the other nodes that cannot see a file."""
+def on_this_node() -> NodeAffinitySchedulingStrategy:
+    return on_node(ray.get_runtime_context().get_node_id())
+
+
+def file_versions(url: str) -> dict[str, str | None]:
+    """Return, by address, a text that tells each node's version of a file, or None for no file."""
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in nodes() if node["NodeID"] != here]
-    return [address for address, visible in _run_on_each(others, _can_see, url) if not visible]
+    return {"of the driver": _version(url), **dict(_run_on_each(others, _remote_version, url))}
 
 
-def gpu_sizes() -> list[tuple[str, int]]:
-    """Return each GPU node's address and its GPU's memory, or 0 where PyTorch cannot use it.
+def check_gpus(pools: bool) -> dict[str, GpuCheck]:
+    """Check a GPU of each node that has any, by the node's address.
 
     Ray counts every make of GPU, whatever its driver and whatever torch is installed. That of a Mac
     is left out, since CUDA can never serve it.
     """
-    sizes = _run_on_each(nodes("GPU"), _gpu_bytes)
-    return [(address, size) for address, size in sizes if size is not None]
+    checks = _run_on_each(nodes("GPU"), _check_gpu, pools)
+    return {address: check for address, check in checks if check is not None}
 
 
 def _run_on_each(
@@ -66,13 +72,16 @@ def _run_on_each(
             yield node["NodeManagerAddress"], ray.get(answer)
 
 
+def _version(url: str) -> str | None:
+    with suppress(SatgError, FileNotFoundError), files.accessing(url) as (filesystem, path):
+        return repr(file_stamp(filesystem.info(path)))
+    return None
+
+
 @ray.remote(num_cpus=0, max_retries=0)
-def _can_see(url: str) -> bool:
+def _remote_version(url: str) -> str | None:
     restore_home()
-    try:
-        return files.exists(url)
-    except SatgError:
-        return False
+    return _version(url)
 
 
 # It reserves no GPU, so that it need not wait for a busy one, and its process ends to free CUDA.
@@ -82,5 +91,5 @@ def _can_see(url: str) -> bool:
     max_calls=1,
     runtime_env={"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}},
 )
-def _gpu_bytes() -> int | None:
-    return None if platform.system() == "Darwin" else gpu_bytes()
+def _check_gpu(pools: bool) -> GpuCheck | None:
+    return None if platform.system() == "Darwin" else check_gpu(pools)

@@ -1,5 +1,6 @@
 """Join the Ray cluster that a job was submitted to, or start a private one on this machine."""
 
+import gc
 import logging
 import os
 import secrets
@@ -11,11 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from satg_scale.engine.machine import usable_cpus
 from satg_scale.errors import InputError
 
 _TOKEN = secrets.token_hex(32)  # Ray caches its token, so all starts in a process share one.
 _USER_HOME = "_SATG_USER_HOME"
 _MAX_TEMP_LENGTH = 20  # Ray's sockets add up to 87 bytes, and a path may not exceed 107.
+# Otherwise Ray ends the idle workers whenever one task has every CPU, and new ones import it all.
+_KEEP_WORKERS = {"idle_worker_killing_time_threshold_ms": 120_000}
 _OBJECT_STORE_BYTES = 128 * 2**20  # It carries only arguments, as data goes through Zarr.
 
 
@@ -75,6 +79,12 @@ def quiet_environment(home: Path) -> dict[str, str]:
     if "RAY_AUTH_TOKEN" not in os.environ and "RAY_AUTH_TOKEN_PATH" not in os.environ:
         variables["RAY_AUTH_TOKEN"] = _TOKEN
     return variables
+
+
+def prepare_worker() -> None:
+    """Torch brings a million lasting objects, which the collector need not keep visiting."""
+    gc.set_threshold(200_000)
+    restore_home()
 
 
 def restore_home() -> None:
@@ -152,8 +162,10 @@ def _start_private(folder: str, **options: Any) -> None:
     with environment({"HOME": folder}):
         ray.init(
             address="local",
+            num_cpus=usable_cpus(),
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             _temp_dir=folder,
+            _system_config=_KEEP_WORKERS,
             **options,
         )

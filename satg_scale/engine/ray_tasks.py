@@ -1,28 +1,37 @@
 """The engine that runs shards as Ray tasks, on the resources that the cluster really has."""
 
 import shutil
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import Any
 
 import ray
 from ray import exceptions
 
-from satg_scale.engine.base import MAX_CPU_TRAINERS, Engine, Shard, ShardResult
-from satg_scale.engine.gpu import gpu_memory_guard, share_gpu
+from satg_scale.engine.base import Engine, Shard, ShardResult, TrainingJob
+from satg_scale.engine.gpu import Gpus, choose_devices, may_pool_on_gpu
 from satg_scale.engine.measure import cache_path, run_and_measure
+from satg_scale.engine.ray_gpus import GpuWorkers
 from satg_scale.engine.ray_growth import available, grow, require
-from satg_scale.engine.ray_nodes import KILLED, gpu_sizes, nodes, nodes_that_cannot_see, on_node
-from satg_scale.engine.ray_session import is_embedded, restore_home
+from satg_scale.engine.ray_nodes import (
+    KILLED,
+    check_gpus,
+    file_versions,
+    nodes,
+    on_node,
+    on_this_node,
+)
+from satg_scale.engine.ray_session import is_embedded, prepare_worker
+from satg_scale.engine.ray_trainers import WaitingTrainers, start_training
 from satg_scale.errors import InputError, SatgError
 from satg_scale.settings import Resources
 from satg_scale.store import Checksums
 
-if TYPE_CHECKING:
-    from satg_scale.engine.session import Session
-
-_WAIT_SECONDS = 30  # If no task finishes for this long, check that a node is left.
+_WAIT_SECONDS = 30  # If a task has not finished for this long, check that a node is left.
+_POLL_SECONDS = 0.2
+_CANCEL_SECONDS = 5  # Ray can abort if it is shut down while it cancels a task.
 _LOST_NODES_ADVICE = "Run the same command again when its nodes are back"
 _RETRIES = 5
 
@@ -30,9 +39,8 @@ _RETRIES = 5
 # Given any retries, Ray repeats without end a task that its memory monitor kills.
 @ray.remote(max_retries=0)
 def _run_shard(call: Callable[[], Checksums], cache: str) -> ShardResult:
-    restore_home()
-    with gpu_memory_guard():
-        return run_and_measure(call, ray.util.get_node_ip_address(), cache)
+    prepare_worker()
+    return run_and_measure(call, ray.util.get_node_ip_address(), cache)
 
 
 @ray.remote(num_cpus=0)
@@ -53,77 +61,70 @@ class RayEngine(Engine):
         machines = [node["Resources"] for node in nodes()]
         cpus = [int(machine["CPU"]) for machine in machines]
         # Ray's "memory" is what is left of a machine beside its object store.
-        machine_memory = int(min(machine["memory"] for machine in machines))
-        super().__init__(resources, cpus, machine_memory)
-
-        self._resources = resources
+        self._machine_memory = int(min(machine["memory"] for machine in machines))
+        super().__init__(resources, cpus, self._machine_memory)
         self._say = say
-        self._machine_memory = machine_memory
-        # Where CPUs alone would let too many tasks onto a machine, each reserves memory as well.
-        limited_by_memory = self.workers_per_machine < min(self.workers, max(cpus))
-        self._reserved_memory = (
-            machine_memory // self.workers_per_machine if limited_by_memory else 0
-        )
-        self._gpus = self._tasks_per_gpu = 0
-        if gpu := self._usable_gpu_bytes():
-            self._gpus = int(sum(machine.get("GPU", 0) for machine in machines))
-            self._tasks_per_gpu, share = share_gpu(gpu, -(-self.workers // self._gpus))
-            self.budget = replace(self.budget, gpu_bytes=share)
-            self.gpu_bytes = gpu
-        self.device = "cuda" if self._gpus and resources.device != "cpu" else "cpu"
+
+        pools = may_pool_on_gpu(resources)
+        checks = check_gpus(pools) if pools or resources.device != "cpu" else {}
+        self.device, self.backend = choose_devices(resources, checks, say)
+        self.gpus = Gpus()
+        if "cuda" in (self.device, self.backend):
+            counts = [int(machine.get("GPU", 0)) for machine in machines]
+            count, memory = min(sum(counts), self.workers), min(c.memory for c in checks.values())
+            self.gpus = Gpus(count, min(max(counts), count), memory)
+        self._gpu_workers = GpuWorkers(self.gpus.count)
+        self._waiting: WaitingTrainers | None = None
         if not is_embedded():
             say(self._describe(len(machines)))
 
-    def run(self, shards: Sequence[Shard]) -> None:
-        if not shards:
-            return
-        running: dict[ray.ObjectRef, Shard] = {}
-        try:
-            self._schedule(shards, running)
-        except exceptions.RayTaskError as error:
-            if isinstance(error.cause, SatgError):
-                raise error.cause from None
-            raise
-        except KILLED as error:
-            raise SatgError(
-                "A task was killed again and again, most likely for want of memory. Run the same "
-                "command with a lower --memory or fewer --workers; finished work is kept."
-            ) from error
-        except KeyboardInterrupt:
-            if is_embedded():  # Tasks end with it, and cancelling one as it ends can abort Ray.
-                running.clear()
-            raise
-        finally:
-            for reference in running:
-                ray.cancel(reference, force=True)
+    def expect_training(self, workers: int, seconds: float, module: str) -> None:
+        """Waiting trainers reserve nothing, which is fair only in a Ray of the run's own."""
+        if workers > 1 and self.device == "cpu" and is_embedded():
+            self._waiting = WaitingTrainers(workers, seconds, module)
 
-    def train(self, job: Callable[["Session"], None], checkpoints: str) -> None:
-        from satg_scale.engine.ray_train import train
-
-        if self.device == "cuda":
-            resource = "GPU"
-            wanted = min(self._resources.workers or self._gpus, self._gpus)
-        else:
-            resource = "CPU"
-            wanted = self._resources.workers or min(self.workers, MAX_CPU_TRAINERS)
+    def train(self, job: TrainingJob, checkpoints: str, workers: int) -> None:
+        resource, wanted = "GPU" if self.device == "cuda" else "CPU", workers
         require(resource, 1, _LOST_NODES_ADVICE)
         # Since the start, nodes may have been lost, or let go by an autoscaler as idle.
         workers = min(wanted, grow(resource, wanted))
-        asked = self._resources.workers or wanted
-        if workers < asked:
+        if workers < wanted:
             self._say(
-                f"Training on {workers} worker(s), not {asked}: there are no more {resource}s"
+                f"Training on {workers} worker(s), not {wanted}: there are no more {resource}s"
             )
-        train(job, checkpoints, workers, self.device)
+        if workers == 1:  # A plain task starts at once, and is retried as any other is.
+            call = partial(_train_alone, job, self.device, checkpoints)
+            self.run([Shard(call, lambda result: None, on_gpu=self.device == "cuda")])
+            return
+        if self._waiting and self._waiting.workers == workers and not self._waiting.used:
+            training = self._waiting.give(job, checkpoints)
+        else:
+            self._gpu_workers.release()
+            training = start_training(job, checkpoints, workers, self.device)
+        try:
+            self._result(training, self._interrupted.is_set)
+        except KILLED as error:
+            raise SatgError(
+                "Training was killed, most likely for want of memory. Run the same command again, "
+                "perhaps with fewer --workers; it goes on from the last checkpoint."
+            ) from error
+
+    def see_same_file(self, url: str) -> bool:
+        versions = set(file_versions(url).values())
+        return len(versions) == 1 and None not in versions
 
     def check_visible(self, url: str) -> None:
-        if addresses := nodes_that_cannot_see(url):
-            raise InputError(
-                f"The node {addresses[0]} cannot see {url.rpartition('/')[0]}. "
-                "Use a folder that every node shares, or a URL such as s3://bucket/run."
-            )
+        for address, version in file_versions(url).items():
+            if version is None:
+                raise InputError(
+                    f"The node {address} cannot see {url.rpartition('/')[0]}. "
+                    "Use a folder that every node shares, or a URL such as s3://bucket/run."
+                )
 
-    def clear_cache(self) -> None:
+    def close(self) -> None:
+        self._gpu_workers.release()
+        if self._waiting:
+            self._waiting.close()
         if not self.cache:
             return
         removals = [
@@ -133,64 +134,57 @@ class RayEngine(Engine):
         if removals:
             ray.wait(removals, num_returns=len(removals), timeout=_WAIT_SECONDS)
 
-    def _schedule(self, shards: Sequence[Shard], running: dict[ray.ObjectRef, Shard]) -> None:
-        """Run the shards and retry killed ones. After an error, `running` holds what is left."""
-        waiting = deque(shards)
-        kills = Counter[int]()
-        limit = self.machines if shards[0].threads else self.workers
-        if all(map(self._on_gpu, shards)):
-            limit = min(limit, self._gpus * self._tasks_per_gpu)
-        while waiting or running:
-            while waiting and len(running) < limit:
-                shard = waiting.popleft()
-                reference = _run_shard.options(**self._options(shard)).remote(
-                    shard.call, self.cache
-                )
-                running[reference] = shard
-            finished, _ = ray.wait(list(running), timeout=_WAIT_SECONDS)
-            for reference in finished:
-                shard = running.pop(reference)
-                try:
-                    shard.on_done(ray.get(reference))
-                except KILLED as error:
-                    kills[id(shard)] += 1
-                    if kills[id(shard)] > _RETRIES:
-                        raise
-                    waiting.appendleft(shard)  # It goes next, so that a hopeless run ends soon.
-                    if isinstance(error, exceptions.OutOfMemoryError):
-                        limit = max(limit * 3 // 4, 1)
-                        self._say(f"Ray killed a task for memory; going on {limit} at a time")
-            if not finished:
-                resource = "GPU" if any(map(self._on_gpu, running.values())) else "CPU"
-                require(resource, 1, _LOST_NODES_ADVICE)
-
-    def _usable_gpu_bytes(self) -> int:
-        """Return the memory of the smallest GPU, or 0 to stay on CPUs.
-
-        A task may land on any GPU, so all of them have to work.
-        """
-        device, backend = self._resources.device, self._resources.backend
-        sizes = [] if (device, backend) == ("cpu", "numba") else gpu_sizes()
-        if smallest := min((size for _, size in sizes), default=0):
-            return smallest
-        broken = ", ".join(address for address, size in sizes if not size)
-        problem = (
-            f"PyTorch cannot use the GPU of {broken or 'any node that has CPUs'}. "
-            "Install a CUDA build of PyTorch there, and a driver that suits it"
+    def _finish(self, shard: Shard, stopped: Callable[[], bool]) -> ShardResult:
+        """Try a killed shard again."""
+        for retries_left in range(_RETRIES, -1, -1):
+            try:
+                return super()._finish(shard, stopped)
+            except KILLED as error:
+                if retries_left and isinstance(error, exceptions.OutOfMemoryError):
+                    limit = self._slots.shrink()
+                    self._say(f"Ray killed a task for memory; going on {limit} at a time")
+        raise SatgError(
+            "A task was killed again and again, most likely for want of memory. Run the same "
+            "command with a lower --memory or fewer --workers; finished work is kept."
         )
-        if "cuda" in (device, backend):
-            raise InputError(f"{problem}, or leave out cuda.")
-        if broken:
-            self._say(f"warning: {problem}. This run stays on CPUs.")
-        return 0
+
+    def _execute(self, shard: Shard, stopped: Callable[[], bool]) -> ShardResult:
+        if shard.on_gpu:
+            with self._gpu_workers.borrowed() as worker:
+                task = worker.run_shard.remote(shard.call, self.cache)
+                return self._result(task, stopped, "GPU")
+        task = _run_shard.options(**self._options(shard)).remote(shard.call, self.cache)
+        return self._result(task, stopped)
+
+    def _result(self, task: Any, stopped: Callable[[], bool], resource: str = "CPU") -> Any:
+        """Wait for a task, and cancel it if the wait is given up."""
+        checked = time.monotonic()
+        try:
+            while not ray.wait([task], timeout=_POLL_SECONDS)[0]:
+                if stopped():
+                    raise CancelledError
+                if time.monotonic() - checked > _WAIT_SECONDS:
+                    require(resource, 1, _LOST_NODES_ADVICE)
+                    checked = time.monotonic()
+        except BaseException:
+            if resource == "CPU":  # A GPU's actor is ended instead.
+                ray.cancel(task, force=True)
+                ray.wait([task], timeout=_CANCEL_SECONDS)
+            raise
+        try:
+            return ray.get(task)
+        except exceptions.RayTaskError as error:
+            if isinstance(error.cause, SatgError):
+                raise error.cause from None
+            raise
 
     def _describe(self, machines: int) -> str:
         """Describe what the run uses and how to ask for more, since a run is sized only once."""
-        model = f"{self._gpus} GPU(s)" if self.device == "cuda" else "CPUs"
+        model = f"{self.gpus.count} GPU(s)" if self.device == "cuda" else "CPUs"
         suggestions = []
-        if not self._resources.workers:
+        if not self.resources.workers:
             suggestions.append("more CPUs with --workers")
-        if self._resources.device == "auto" and not available("GPU"):
+        if self.resources.device == "auto" and not available("GPU"):
             suggestions.append("a GPU with --device cuda")
         line = (
             f"Cluster: {self.workers} task(s) at a time on {machines} node(s), the model on {model}"
@@ -199,24 +193,22 @@ class RayEngine(Engine):
             f"{line}. If it can grow, ask for {' or '.join(suggestions)}" if suggestions else line
         )
 
-    def _on_gpu(self, shard: Shard) -> bool:
-        wants_gpu = self.device == "cuda" if shard.uses_model else self.budget.backend != "numba"
-        return wants_gpu and self._gpus > 0 and not shard.pinned
-
     def _options(self, shard: Shard) -> dict[str, Any]:
+        """Where there are several machines, reserving memory keeps each within its budget."""
         if shard.pinned:  # It reserves no CPU, as a head node often offers none.
-            here = ray.get_runtime_context().get_node_id()
-            return {"num_cpus": 0, "scheduling_strategy": on_node(here)}
-        if shard.threads:
-            tasks_per_gpu = 1
-            # Reserving over half of a machine's memory keeps a second such task off it.
-            memory = self._machine_memory // 2 + 1
-        else:
-            tasks_per_gpu = self._tasks_per_gpu
-            memory = self._reserved_memory
+            return {"num_cpus": 0, "scheduling_strategy": on_this_node()}
+        memory = self._machine_memory // self.workers_per_machine
+        if shard.threads:  # What is left of its machine has no room for another shard.
+            memory = max(self._machine_memory - memory, self._machine_memory // 2) + 1
         return {
             "num_cpus": shard.threads or 1,
-            "num_gpus": 1 / tasks_per_gpu if self._on_gpu(shard) else 0,
-            "memory": memory,
+            "memory": memory if self.machines > 1 else 0,
             "scheduling_strategy": "SPREAD",
         }
+
+
+def _train_alone(job: TrainingJob, device: str, checkpoints: str) -> Checksums:
+    from satg_scale.engine.session import train_alone
+
+    train_alone(job, device, checkpoints)
+    return {}

@@ -1,107 +1,94 @@
-"""Run the training job under Ray Train, with data parallelism, checkpoints and restarts."""
+"""Run the training job under Ray Train, which places the workers, joins them and restarts them."""
 
-import signal
+import pickle
 import tempfile
-import threading
-import uuid
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import ray.train
-import ray.train.torch
-from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.exceptions import OutOfMemoryError, RayActorError
-from ray.train import Checkpoint, CheckpointConfig, RunConfig, ScalingConfig
+from ray.train import RunConfig, ScalingConfig
+from ray.train.backend import Backend, BackendConfig
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2._internal.exceptions import (
     WorkerGroupStartupTimeoutError,
     WorkerHealthCheckFailedError,
 )
 from ray.train.v2.api.config import FailureConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from satg_scale.engine.gpu import gpu_memory_guard
-from satg_scale.engine.ray_session import environment, restore_home
-from satg_scale.engine.session import STATE_FILE, Session, one_thread, with_checksum
+from satg_scale.engine.ray_session import environment, prepare_worker
 from satg_scale.errors import SatgError
-from satg_scale.store import files
 
 _RESTARTS = 3
 _PLACEMENT_RETRIES = 10  # Each attempt to place the workers waits for a minute.
 
 
-class RaySession(Session):
-    """A session whose checkpoints Ray Train stores.
-
-    Each attempt is a new run to Ray, which would fail to resume from a half-written checkpoint.
-    """
-
-    def __init__(self, checkpoints: str) -> None:
-        super().__init__(ray.train.torch.get_device(), checkpoints)
-        context = ray.train.get_context()
-        self.rank = context.get_world_rank()
-        self.workers = context.get_world_size()
-
-    def save(self, state: bytes | None) -> None:
-        if state is None:
-            ray.train.report({})
-            return
-        self.saves += 1
-        with files.accessing(self.url, expected=()), tempfile.TemporaryDirectory() as folder:
-            Path(folder, STATE_FILE).write_bytes(with_checksum(state))
-            ray.train.report({}, Checkpoint.from_directory(folder), str(self.saves))
+class _SharedGpus(Backend):
+    share_cuda_visible_devices = True  # NCCL reaches a machine's other GPUs directly.
 
 
-class _Storage(FSSpecHandler):
-    """Ray Train's controller gets a copy, and needs the credentials in the user's own home."""
+class _PlainConfig(BackendConfig):
+    """With Ray's own for torch, this process and the controller would each wait to import it."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        restore_home()
-        self.__dict__.update(state)
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _SharedGpus
 
 
-def train(job: Callable[[Session], None], checkpoints: str, workers: int, device: str) -> None:
-    def work() -> None:
-        restore_home()
-        with gpu_memory_guard(), one_thread():
-            job(RaySession(checkpoints))
-
-    filesystem, path = files.locate(checkpoints)
-    storage = None if files.is_local(filesystem) else PyFileSystem(_Storage(filesystem))
-    trainer = ray.train.torch.TorchTrainer(
-        work,
-        scaling_config=ScalingConfig(
-            num_workers=workers,
-            use_gpu=device == "cuda",
-            resources_per_worker={"CPU": 1, "GPU": int(device == "cuda")},
-        ),
-        run_config=RunConfig(
-            name=uuid.uuid4().hex[:8],
-            storage_path=path,
-            storage_filesystem=storage,
-            failure_config=FailureConfig(
-                max_failures=_RESTARTS, controller_failure_limit=_PLACEMENT_RETRIES
+def train(receive: Callable[[], bytes], workers: int, device: str, reserves: bool) -> None:
+    """Each worker calls `receive` for its pickled job. Unless it `reserves`, it takes no CPU."""
+    gpus = int(device == "cuda")
+    resources = {"CPU": 1.0, "GPU": gpus} if reserves else {"CPU": 0.0, "memory": 1}
+    failures = FailureConfig(max_failures=_RESTARTS, controller_failure_limit=_PLACEMENT_RETRIES)
+    # The session keeps the checkpoints, so nothing in Ray Train's own folder is needed again.
+    with tempfile.TemporaryDirectory(prefix="satg-train-") as folder:
+        trainer = DataParallelTrainer(
+            lambda: _work(receive, device),
+            backend_config=_PlainConfig(),
+            scaling_config=ScalingConfig(
+                num_workers=workers, use_gpu=bool(gpus), resources_per_worker=resources
             ),
-            checkpoint_config=CheckpointConfig(num_to_keep=2),
-        ),
-    )
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    try:
-        # A checkpoint waits for the controller's next poll, which is every 2 s unless set.
-        with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}):
-            trainer.fit()
-    except SystemExit:  # After Ctrl-C, Ray Train exits with status 0.
-        raise KeyboardInterrupt from None
-    except Exception as error:
-        explained = _explain(error, checkpoints, workers)
-        if explained is None:
-            raise
-        raise explained from None
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, on_interrupt)
+            run_config=RunConfig(storage_path=folder, failure_config=failures),
+        )
+        try:
+            # The job's end waits for the controller's next poll, which is every 2 s unless set.
+            with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.3"}):
+                trainer.fit()
+        except Exception as error:
+            explained = _explain(error, workers)
+            if explained is None:
+                raise
+            raise explained from None
 
 
-def _explain(error: Exception, checkpoints: str, workers: int) -> SatgError | None:
+def _work(receive: Callable[[], bytes], device: str) -> None:
+    """Join the other workers, at a port that the first one opens, and do the job."""
+    prepare_worker()
+    import torch
+    from torch import distributed
+
+    from satg_scale.engine.session import Session, one_thread
+
+    context = ray.train.get_context()
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    if device == "cuda":
+        from ray.train.torch import get_device
+
+        torch.cuda.set_device(device := str(get_device()))
+    host = ray.util.get_node_ip_address()
+    store = None if rank else distributed.TCPStore(host, 0, workers, True, wait_for_workers=False)
+    host, port = broadcast_from_rank_zero((host, store.port) if store else None)
+    store = store or distributed.TCPStore(host, port, workers)
+    backend = "gloo" if device == "cpu" else "nccl"
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers)
+    job, checkpoints = pickle.loads(receive())
+    with gpu_memory_guard(), one_thread():
+        job(Session(device, checkpoints, rank, workers))
+    distributed.destroy_process_group()
+
+
+def _explain(error: Exception, workers: int) -> SatgError | None:
     """Return an error that the user can act on, if there is one.
 
     When one worker fails the others do too, so the cause may lie with any of them.
@@ -112,8 +99,6 @@ def _explain(error: Exception, checkpoints: str, workers: int) -> SatgError | No
         if isinstance(cause, SatgError):
             return cause
     for cause in causes:
-        if files.is_storage_error(cause):
-            return files.storage_error(checkpoints, cause)
         if isinstance(cause, WorkerGroupStartupTimeoutError):
             return SatgError(
                 f"The cluster has no room for {workers} training worker(s). Run the same command "

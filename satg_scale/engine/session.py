@@ -1,39 +1,44 @@
 """A training worker's link to the other workers and to its checkpoints."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed
 
+from satg_scale.engine.threads import one_blas_thread
 from satg_scale.store import files
 
 T = TypeVar("T")
-STATE_FILE = "state.pt"
+_KEPT_CHECKPOINTS = 2
 
 
 class Session:
-    """The session of a lone worker, which `RaySession` extends to several.
+    """Checkpoints lie at `url/NUMBER`, and the numbers run on across attempts."""
 
-    Checkpoints lie at `url/ATTEMPT/NUMBER`, and the numbers run on across attempts.
-    """
-
-    rank = 0
-    workers = 1
-
-    def __init__(self, device: torch.device | str, url: str = "") -> None:
+    def __init__(
+        self, device: torch.device | str, url: str = "", rank: int = 0, workers: int = 1
+    ) -> None:
         self.device = torch.device(device)
-        self.url = url
-        self.saves = 0
+        self.url, self.rank, self.workers = url, rank, workers
+        self._saves = 0
 
-    def parallel(self, model: nn.Module) -> nn.Module:
-        """Wrap the model so that its gradients are averaged over the workers."""
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor with its sum over the workers, in one exchange."""
         if self.workers == 1:
-            return model
-        return nn.parallel.DistributedDataParallel(
-            model, gradient_as_bucket_view=True, broadcast_buffers=False
-        )
+            return
+        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+        distributed.all_reduce(flat)
+        parts = flat.split([tensor.numel() for tensor in tensors])
+        sums = [part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True)]
+        torch._foreach_copy_(list(tensors), sums)
+
+    def follow_first(self, tensors: Sequence[Tensor]) -> None:
+        """Give every worker the first one's values."""
+        if self.workers > 1:
+            for tensor in tensors:
+                distributed.broadcast(tensor, 0)
 
     def gather(self, value: T) -> list[T]:
         """Return every worker's value, in order of rank."""
@@ -42,12 +47,12 @@ class Session:
             distributed.all_gather_object(values, value)
         return values
 
-    def save(self, state: bytes | None) -> None:
-        """Keep a checkpoint. Every worker calls this, and only the first has a state."""
-        if self.url and state:
-            self.saves += 1
-            files.write(f"{self.url}/local/{self.saves}/{STATE_FILE}", with_checksum(state))
-            files.remove(f"{self.url}/local/{self.saves - 2}")
+    def save(self, state: bytes) -> None:
+        """Keep a checkpoint. Only the first worker calls this."""
+        if self.url:
+            self._saves += 1
+            files.write(f"{self.url}/{self._saves}", files.checksum(state).encode() + b"\n" + state)
+            files.remove(f"{self.url}/{self._saves - _KEPT_CHECKPOINTS}")
 
     def restore(self) -> bytes | None:
         """Return the newest intact checkpoint, if there is one. Every worker calls this."""
@@ -55,30 +60,28 @@ class Session:
         return self.gather(state)[0]
 
     def _latest(self) -> bytes | None:
-        names = [name for name in files.names_under(self.url) if name.endswith(f"/{STATE_FILE}")]
-        found = sorted((int(name.split("/")[1]), name) for name in names)
-        self.saves = found[-1][0] if found else 0
-        for _, name in reversed(found):
-            checksum, _, state = files.read(f"{self.url}/{name}").partition(b"\n")
+        numbers = sorted(int(name) for name in files.names_in(self.url) if name.isdecimal())
+        self._saves = max(numbers, default=0)
+        for number in reversed(numbers):
+            checksum, _, state = files.read(f"{self.url}/{number}").partition(b"\n")
             if files.checksum(state).encode() == checksum:
                 return state
         return None
 
 
-def with_checksum(state: bytes) -> bytes:
-    return files.checksum(state).encode() + b"\n" + state
+def train_alone(job: Callable[[Session], None], device: str, checkpoints: str) -> None:
+    """Train in this process, and leave its random state as it was."""
+    with one_thread(), torch.random.fork_rng([]):
+        job(Session(device, checkpoints))
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Run torch on one thread, so that every engine reaches the same weights.
-
-    The caller's number of threads and random state are restored afterwards.
-    """
+    """Run torch and BLAS on one thread meanwhile, so that every engine reaches the same weights."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.random.fork_rng([]):
+        with one_blas_thread():
             yield
     finally:
         torch.set_num_threads(threads)

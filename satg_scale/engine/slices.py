@@ -7,7 +7,7 @@ each hop and the table once, however large the graph. An interrupted run keeps i
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from satg_scale.store import Checksums, Folder, Table
 _CACHE_LINE_BYTES = 64
 # The driver holds masks and split codes for each node, which count against a machine's budget.
 DRIVER_NODE_BYTES = 4
+_HOST_COPIES = {"numba": 1, "cuda": 0, "torch-sparse": 2}  # The last widens its values.
 _JOIN_SHARE = 0.1  # This part of the progress bar stands for joining the slices.
 
 SliceTask = Callable[[slice, ChunkWriter, Budget], None]
@@ -55,37 +56,36 @@ class MemoryModel:
     def memory(self, columns: int, threads: int, budget: Budget) -> int:
         """Return the bytes that are needed in the host's memory."""
         table = self.resident * self.itemsize * max(columns, self.min_columns)
-        if budget.backend != "numba":
-            # PyTorch holds values at twice their stored size, on the GPU if there is one.
-            table = 0 if budget.gpu_bytes else 2 * table
+        table *= _HOST_COPIES[budget.backend]
         thread_bytes = self.per_thread + columns * self.per_thread_column
         return DRIVER_NODE_BYTES * self.nodes + self.fixed + table + threads * thread_bytes
 
     def fits(self, columns: int, threads: int, budget: Budget) -> bool:
-        on_gpu = 2.5 * self.resident * self.itemsize * columns
+        on_gpu = self.resident * self.itemsize * columns
         fits_host = self.memory(columns, threads, budget) <= budget.memory
         return fits_host and (not budget.gpu_bytes or on_gpu <= budget.gpu_bytes)
 
-    def fit(self, engine: Engine, backend: str = "") -> "Slicing":
+    def fit(self, engine: Engine, pools: bool = True) -> "Slicing":
         """Choose the widest slices that fit, with as many threads as leave room for a cache line.
 
-        Name a `backend` for work that stays on the host, whichever one the engine has.
+        Unless it `pools` with the engine's backend, the work stays on the CPU.
         """
-        budget = engine.machine_budget(1)
-        if backend:
-            budget = replace(budget, backend=backend, gpu_bytes=0)
+        budget = engine.machine_budget(1, pools)
+        on_gpu = budget.gpu_bytes > 0
         line = _CACHE_LINE_BYTES // self.itemsize
         # The candidates are every column, then whole cache lines, then a half and a quarter of one.
         widths = [self.width, *range((self.width - 1) // line * line, 0, -line)]
         widths += [width for width in (line // 2, line // 4) if width < self.width]
         up_to_a_line = self._widest([min(width, line) for width in widths], 1, budget)
-        threads = self._max_threads(up_to_a_line, engine.threads, budget)
+        available = engine.threads_per_gpu if on_gpu else engine.threads
+        threads = self._max_threads(up_to_a_line, available, budget)
         columns = self._widest(widths, threads, budget)
-        return Slicing(self.width, columns, min(columns, line), threads, engine.machines)
+        holders = engine.gpus.count if on_gpu else engine.machines
+        return Slicing(self.width, columns, min(columns, line), threads, holders, pools)
 
-    def threads(self, engine: Engine) -> int:
+    def threads(self, engine: Engine, pools: bool = False) -> int:
         """Return how many threads fit in a shard that holds every column."""
-        return self._max_threads(self.width, engine.threads, engine.machine_budget(1))
+        return self._max_threads(self.width, engine.threads, engine.machine_budget(1, pools))
 
     def _widest(self, widths: list[int], threads: int, budget: Budget) -> int:
         fitting = (width for width in widths if self.fits(width, threads, budget))
@@ -103,7 +103,8 @@ class Slicing(NamedTuple):
     max_columns: int
     unit: int  # Every slice but the last is a multiple of this many columns.
     threads: int
-    machines: int
+    machines: int  # On GPUs, each counts as one.
+    pools: bool = False
 
     def split(self, start: int, stop: int) -> list[slice]:
         """Split a range of columns into as few slices as fit and keep every machine busy."""
@@ -138,18 +139,19 @@ def fill_by_slices(
         stage.count_done(steps)
         return
     threads = slicing.threads
-    budget = stage.engine.machine_budget(threads)
+    budget = stage.engine.machine_budget(threads, slicing.pools)
+    shard = partial(stage.shard, threads=threads, on_gpu=budget.gpu_bytes > 0)
     pieces = _Pieces(stage.folder, f"{SCRATCH}{name}", outputs, finish)
     done = pieces.finished()
     slices = _remaining_slices(slicing, done)
     if len(slices) == 1 and not done:
         call = partial(pieces.write_whole, task, slices[0], missing, budget)
-        stage.engine.run([stage.shard(call, steps, threads=threads)])
+        stage.engine.run([shard(call, steps)])
         return
     share = (1 - _JOIN_SHARE) * steps / (len(slices) + len(done))
     stage.count_done(share * len(done))
     calls = [partial(pieces.write, task, columns, missing, budget) for columns in slices]
-    stage.engine.run([stage.shard(call, share, threads=threads) for call in calls])
+    stage.engine.run([shard(call, share) for call in calls])
     stage.fill(outputs, pieces.join, steps=_JOIN_SHARE * steps)
     stage.drop(pieces.name)
 

@@ -21,6 +21,7 @@ from satg_scale.store.manifest import MANIFEST
 
 SCRATCH = "scratch/"  # Files below it last until their stage is complete.
 _MAX_SHARD_CHUNKS = 64
+_MOST_SUPPLYING_THREADS = 8  # More would only queue for one GPU.
 # A manifest grows with its stage, so after writing it we wait this many times as long as that took.
 _MANIFEST_BACKOFF = 50
 
@@ -81,7 +82,12 @@ class Stage:
         *row_shape: int,
         planes: int | None = None,
     ) -> Table:
-        """Declare an output. If it has `planes`, a middle axis, return the first of them."""
+        """Declare an output. If it has `planes`, a middle axis, return the first of them.
+
+        One that is declared already keeps its chunks, whatever this release would choose.
+        """
+        if self.has(f"{name}/zarr.json"):
+            chunk_rows = Table.open(self.folder, name).chunk_rows
         plane = None if planes is None else 0
         table = Table(self.folder, name, rows, chunk_rows, np.dtype(dtype), row_shape, plane)
         if not name.startswith(SCRATCH) and not self.has(f"{name}/zarr.json"):
@@ -120,6 +126,7 @@ class Stage:
         per_worker: int = 2,
         pinned: bool = False,
         uses_model: bool = False,
+        pools: bool = False,
         threads: int = 0,
         only: Collection[int] | None = None,
     ) -> list[Shard]:
@@ -129,6 +136,8 @@ class Stage:
             work: The relative cost of each chunk, of which the shards get about equal amounts.
             steps: How far all of the chunks together advance the progress bar.
             per_worker: The number of shards for each worker. With 0, there is a single shard.
+            uses_model: Whether the task belongs on the model's device.
+            pools: Whether it pools with the engine's backend. This goes with `threads`.
             threads: If this is not 0, each machine is one worker, whose threads share their data.
             only: If given, other chunks are left for another call.
         """
@@ -136,19 +145,23 @@ class Stage:
         only = outputs[0].chunks if only is None else only
         chunks = [chunk for chunk in self.missing_chunks(*outputs) if chunk in only]
         self.count_done(steps * (len(only) - len(chunks)) / total)
-        if threads:
-            count = per_worker * self.engine.machines
-            budget = self.engine.machine_budget(threads)
+        engine = self.engine
+        if uses_model and engine.device == "cuda":  # The threads keep the GPU supplied with rows.
+            threads = min(engine.threads_per_gpu, _MOST_SUPPLYING_THREADS)
+            budget = engine.gpu_budget(threads)
         else:
-            count = max(per_worker * max(self.engine.workers, len(chunks) // _MAX_SHARD_CHUNKS), 1)
-            budget = self.engine.budget
+            budget = engine.machine_budget(threads, pools) if threads else engine.budget
+        if threads:
+            count = per_worker * (engine.gpus.count if budget.gpu_bytes else engine.machines)
+        else:
+            count = max(per_worker * max(engine.workers, len(chunks) // _MAX_SHARD_CHUNKS), 1)
         weights = [work[chunk] if work else 1 for chunk in chunks]
         return [
             self.shard(
                 partial(_fill, outputs, task, run, budget),
                 steps * len(run) / total,
                 pinned=pinned,
-                uses_model=uses_model,
+                on_gpu=budget.gpu_bytes > 0,
                 threads=threads,
             )
             for run in balanced_runs(chunks, weights, count)

@@ -1,20 +1,21 @@
 """Threads within one shard. They run in parallel because the kernels release the GIL."""
 
 import sys
-import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+R = TypeVar("R")
 
-# This holds a lock, and the values that the threads of the current shard have loaded.
-_shard_cache: ContextVar[tuple[Any, dict[str, Any]]] = ContextVar("shard_cache")
+# This holds the values that the threads of the current shard have loaded, or are loading.
+_shard_cache: ContextVar[dict[str, Future[Any]]] = ContextVar("shard_cache")
 
 
 def in_threads(call: Callable[[T], object], items: Iterable[T], threads: int) -> None:
@@ -32,7 +33,7 @@ def split_among_threads(
     call: Callable[[Sequence[int]], object], chunks: Sequence[int], threads: int
 ) -> None:
     """Give each thread every n-th chunk. The threads share a cache of what they load."""
-    token = _shard_cache.set((threading.Lock(), {}))
+    token = _shard_cache.set({})
     try:
         if threads == 1:
             call(chunks)
@@ -46,19 +47,34 @@ def split_among_threads(
 
 def load_once(name: str, load: Callable[[], T]) -> T:
     """Load a value once for all the threads of the current shard."""
-    lock, cache = _shard_cache.get()
-    with lock:
-        if name not in cache:
-            cache[name] = load()
-        return cache[name]
+    mine = Future[T]()
+    if (shared := _shard_cache.get().setdefault(name, mine)) is mine:
+        try:
+            mine.set_result(load())
+        except BaseException as error:
+            mine.set_exception(error)
+    return shared.result()
+
+
+def in_order(call: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """Yield a function's results in order, while threads work on the next few items."""
+    coming = deque[Future[R]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            coming.append(pool.submit(copy_context().run, call, item))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
 
 
 def prefetched(items: Iterator[T]) -> Iterator[T]:
     """Yield the same items, making each on another thread while the one before is in use."""
+    advance: Callable[[], T | None] = partial(copy_context().run, partial(next, items, None))
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(next, items, None)
+        future = pool.submit(advance)
         while (item := future.result()) is not None:
-            future = pool.submit(next, items, None)
+            future = pool.submit(advance)
             yield item
 
 

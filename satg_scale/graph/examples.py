@@ -34,7 +34,7 @@ class Examples:
         listed = stage.array("rows", len(rows), chunk_rows, np.int32)
         if not stage.complete:
             stage.put(listed, rows)
-        return cls(keys, listed, tuple(rows[::chunk_rows].tolist()))
+        return cls(keys, listed, tuple(rows[:: listed.chunk_rows].tolist()))
 
     @classmethod
     def open(cls, folder: Folder, nodes: Table) -> "Examples":

@@ -77,15 +77,11 @@ def read_source(
         if not nodes.complete:
             workspace.update_index(store=None)
         nodes.facts.update(asdict(metadata))
-        shape = metadata.nodes, chunk_rows_for(metadata.nodes, len(metadata.features))
-        keys = nodes.array("keys", *shape, np.uint64)
+        chunk_rows = chunk_rows_for(metadata.nodes, len(metadata.features))
+        keys = nodes.array("keys", metadata.nodes, chunk_rows, np.uint64)
+        shape = keys.rows, keys.chunk_rows
 
-        with workspace.stage(
-            "labels", STAGE_TITLES["labels"], source=fingerprints["labels"], shape=shape
-        ) as labels:
-            if not labels.complete:
-                engine.run(_label_shards(labels, opened(), keys))
-                labels.facts.update(json.loads(labels.folder.read(_CLASSES)))
+        labels = stage("labels", source=fingerprints["labels"], shape=shape)
         graph = stage("graph", source=fingerprints["edges"], shape=shape)
         embedded = (
             embed_texts(workspace, metadata, opened, fingerprints["features"]) if embeds else []
@@ -100,7 +96,7 @@ def read_source(
             embedded=vectors,
         )
 
-        # Each of these reads one stream from start to end, so they run beside each other.
+        # These run beside each other, since a stream that cannot be divided is one long shard.
         shards: list[Shard] = []
         if not features.complete:
             shards += feature_shards(features, opened(), keys, embedded)
@@ -113,7 +109,11 @@ def read_source(
                 shards += scatter_records(records, opened(), keys)
         if not nodes.complete:
             shards += _node_shards(nodes, opened(), keys)
+        if not labels.complete:
+            shards += _label_shards(labels, opened(), keys)
         engine.run(shards)
+        if not labels.complete:
+            labels.facts.update(json.loads(labels.folder.read(_CLASSES)))
         if not graph.complete:
             merge_edges(graph, Ids.of(keys, metadata))
         if records and not records.complete:

@@ -61,7 +61,8 @@ class ProblemSize:
 
     @property
     def chunk_rows(self) -> int:
-        return chunk_rows_for(self.nodes, self.features)
+        """A stored graph may have larger chunks than it would get now."""
+        return max(chunk_rows_for(self.nodes, self.features), self.nodes // self.chunks)
 
     @property
     def rows(self) -> int:
@@ -71,7 +72,8 @@ class ProblemSize:
     @property
     def example_rows(self) -> int:
         """The rows in one chunk of examples."""
-        return chunk_rows_for(self.examples, self.features)
+        listed = self.examples != self.nodes
+        return chunk_rows_for(self.examples, self.features) if listed else self.chunk_rows
 
     @property
     def example_chunks(self) -> int:
@@ -95,7 +97,7 @@ class ProblemSize:
     @property
     def exact_hops(self) -> int:
         """The number of hops whose shells are exact."""
-        return count_exact_hops(self.hops) if self.hops else min(self.settings.tokens.hops, 1)
+        return min(count_exact_hops(self.hops) if self.hops else 1, self.settings.tokens.hops)
 
     @property
     def timed(self) -> bool:

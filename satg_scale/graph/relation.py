@@ -86,6 +86,12 @@ class Relation:
         stored = adjacency_outputs(self.degree, self.weighted)
         return [self.keys.digest, *(each.digest for each in stored)]
 
+    def chunk_digest(self, chunk: int) -> str:
+        """Return a text that two chunks share only if their neighbour lists are equal."""
+        names = [output.key(chunk) for output in adjacency_outputs(self.degree)]
+        checksums = [self.degree.folder.checksums[name] for name in names]
+        return " ".join([str(self.degree.size(chunk)), *checksums])
+
     def read(self, chunk: int) -> CSR:
         neighbours = np.empty(self.entries[chunk], np.int32)
         _per_edge(self.degree, "neighbours").read_into(chunk, neighbours)

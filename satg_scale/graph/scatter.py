@@ -1,15 +1,19 @@
 """Scattering a source's edges to the chunks of both their ends, with a task for each stream."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from satg_scale.engine import SCRATCH, Budget, Shard, Shuffle, Stage, prefetched
+from satg_scale.data.base import GraphStreams
+from satg_scale.engine import SCRATCH, Budget, Engine, Shard, Shuffle, Stage, prefetched
 from satg_scale.store import Checksums, Table
 
 SPILL_BYTES = 2**28
+_PARSING_BYTES = 2**27  # Each thread that parses text needs this much of a machine's memory.
 _SPILLS = f"{SCRATCH}spills"
 _TALLIES = f"{SCRATCH}tallies/"
 
@@ -23,12 +27,23 @@ def scatter(
 ) -> list[Shard]:
     """Return a shard for each stream that has not been scattered yet."""
     stage.steps = 2  # The second step merges each chunk's records.
-    task = partial(_scatter, spread, spills(stage), keys, stage.engine.budget)
+    budget = replace(stage.engine.budget, threads=parsing_threads(stage.engine, len(streams)))
+    task = partial(_scatter, spread, spills(stage), keys, budget)
     return [
         stage.shard(partial(task, stream, part), 1 / len(streams), pinned=pinned)
         for part, stream in enumerate(streams)
         if not stage.has(f"{_TALLIES}{part}")
     ]
+
+
+def is_pinned(streams: GraphStreams, engine: Engine) -> bool:
+    """Return whether only the driver's machine may read a source's edges and features."""
+    return streams.files is None or not all(map(engine.see_same_file, streams.files))
+
+
+def parsing_threads(engine: Engine, streams: int) -> int:
+    """Streams that cannot be divided outlast the other shards, and take over their cores."""
+    return max(min(engine.workers_per_machine // streams, engine.memory // _PARSING_BYTES), 1)
 
 
 def spills(stage: Stage) -> Shuffle:
@@ -47,6 +62,7 @@ def _scatter(
     spread: Spread, shuffle: Shuffle, keys: Table, budget: Budget, stream: Stream, part: int
 ) -> Checksums:
     """The stream is decoded on a thread of its own, a batch ahead."""
+    pa.set_cpu_count(budget.threads)
     tally = np.zeros(len(keys.chunks) + 1, np.int64)
 
     def pieces() -> Iterator[tuple[int, np.ndarray]]:

@@ -19,12 +19,12 @@ ROUNDS = 10  # An epoch is so many rounds of boosting.
 _OTHER_COLUMNS = 64  # At least so many values are read beside the quantities.
 _EPOCHS, _UNVALIDATED_EPOCHS, _PATIENCE = 50, 10, 3
 _MOST_CELLS = 80_000_000  # Beside a transformer, this bounds rows x columns x outputs.
-_MOST_WORK = 1_000_000_000  # This bounds those cells times the epochs.
+_MOST_WORK = 500_000_000  # This bounds those cells times the epochs.
+_RATE, _EPOCHS_AT_RATE = 0.1, 20  # Where the work allows fewer epochs, the rate is up to doubled.
 _EVALUATED_OUTPUTS = 2**20
 _PARAMETERS = {
     "objective": "none",
     "metric": "none",
-    "learning_rate": 0.1,
     "num_leaves": 15,
     "min_data_in_leaf": 10,
     "lambda_l2": 5,
@@ -53,6 +53,7 @@ def lightgbm_import_error() -> str | None:
 class BoostingLimits(NamedTuple):
     rows: int  # Training and validation each get at most so many.
     epochs: int
+    rate: float = _RATE
 
 
 def boosting_limits(
@@ -63,7 +64,9 @@ def boosting_limits(
         return BoostingLimits(max(memory // row_bytes(outputs), 1), settings.epochs or 2 * _EPOCHS)
     cells = MOST_COLUMNS * outputs
     most = min(_MOST_CELLS // cells, 2**15)
-    return BoostingLimits(most, min(_MOST_WORK // (min(most, rows) * cells), _EPOCHS))
+    affordable = _MOST_WORK // (min(most, rows) * cells)
+    rate = _RATE * min(max(_EPOCHS_AT_RATE / affordable, 1), 2)
+    return BoostingLimits(most, min(affordable, _EPOCHS), rate)
 
 
 def evaluated_rows(outputs: int) -> int:
@@ -102,7 +105,7 @@ class Boosting:
             return gradient.reshape(added.shape), curvature.reshape(added.shape)
 
         of_run = {"num_class": task.outputs, "seed": self.seed, "num_threads": self.threads}
-        parameters = _PARAMETERS | of_run
+        parameters = _PARAMETERS | of_run | {"learning_rate": self.limits.rate}
         booster = lightgbm.Booster(parameters, lightgbm.Dataset(inputs, params=parameters))
         validates = len(valid_inputs) > 0
         epochs = self.limits.epochs if validates else min(self.limits.epochs, _UNVALIDATED_EPOCHS)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from numba.core.codegen import get_host_cpu_features
 
 from satg_scale.engine import Cost
-from satg_scale.engine.base import MAX_CPU_TRAINERS
 from satg_scale.graph import ProblemSize
 from satg_scale.kernels.kmeans import BATCH_ROWS
 from satg_scale.models import boosting, centroids
 from satg_scale.models.pack import CHUNK_BYTES
 from satg_scale.models.transformer import TRIAL_ROWS_SEEN, bin_count
 from satg_scale.models.transformer.order import BUFFER_CHUNKS
+from satg_scale.models.transformer.parallel import trainer_count
 from satg_scale.settings.groups import MOST_NUMERIC
 from satg_scale.tokens import Layout
 
@@ -29,7 +29,7 @@ def transformer_cost(problem: ProblemSize, layout: Layout) -> Cost:
     """Estimate training, with packing its rows. The settings must have all of their sizes."""
     train, engine = problem.settings.train, problem.engine
     assert train.width and train.epochs and train.batch_size
-    flops, trainers = _flops(problem, layout), min(engine.workers, MAX_CPU_TRAINERS)
+    flops, trainers = _flops(problem, layout), _trainers(problem)
     rows_seen = train.epochs * (3 * problem.train + problem.valid) / trainers
     if train.search:
         trial_rows = min(train.epochs * problem.train, TRIAL_ROWS_SEEN)
@@ -133,6 +133,10 @@ def kmeans_cost(problem: ProblemSize, layout: Layout) -> Cost:
         read=read + 2 * sample * layout.row_bytes,
         advice="lower --clusters",
     )
+
+
+def _trainers(problem: ProblemSize) -> int:
+    return trainer_count(problem.settings, problem.train, problem.engine)
 
 
 def _width(layout: Layout) -> int:

@@ -139,6 +139,10 @@ class Ensemble(Head):
         return sorted(set(range(len(self.layout.tokens))).difference(*read))
 
     @property
+    def uses_device(self) -> bool:
+        return any(member.uses_device for member in self.members)
+
+    @property
     def embedding_width(self) -> int:
         return self.members[0].embedding_width
 

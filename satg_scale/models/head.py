@@ -101,6 +101,11 @@ class Head(ABC):
         """Predict for a few rows of float32 values, which need not be those of any example."""
 
     @property
+    def uses_device(self) -> bool:
+        """Whether it would predict on a GPU, if it were given one."""
+        return False
+
+    @property
     def embedding_width(self) -> int:
         return 0
 

@@ -41,7 +41,8 @@ class Trees(Head):
                 large = train.head == "trees" and data.train.rows > _FEW_ROWS
                 threads = engine.threads if large else 1
                 call = partial(_grow, Boosting(data, limits, train.seed, threads), stage.folder)
-                engine.run([stage.shard(call, 1, threads=threads)])
+                # Beside a transformer their sample is small, and they need no whole machine.
+                engine.run([stage.shard(call, 1, threads=threads if train.head == "trees" else 0)])
         record = json.loads(stage.folder.read(_RECORD))
         head = cls(
             layout=data.layout,

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from satg_scale.data.base import TRAIN, VALID, Metadata, Source
 from satg_scale.engine import LocalEngine, Progress, Workspace
-from satg_scale.engine.choose import is_small, start_engine, uses_ray
+from satg_scale.engine.choose import is_small, resources_for, start_engine, uses_ray
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize, View
 from satg_scale.graph.examples import check_score
@@ -19,6 +20,7 @@ from satg_scale.graph.statistics import scaler_for
 from satg_scale.graph.survey import plan_hops
 from satg_scale.graph.timeline import snapshot_cutoffs, snapshot_sizes
 from satg_scale.kernels.scaling import adapt_scaler
+from satg_scale.models.transformer.parallel import JOB_MODULE
 from satg_scale.pipeline.defaults import Situation, apply_defaults
 from satg_scale.pipeline.estimate import CostEstimate
 from satg_scale.pipeline.examples import ExampleKind
@@ -27,12 +29,12 @@ from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.prepared import Prepared, label_format, task_class
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.settings import Settings
-from satg_scale.store import files
+from satg_scale.store import files, read_index
 from satg_scale.store.manifest import recheck_on_damage
 from satg_scale.store.output import claim_folder
 from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenInputs
-from satg_scale.tokens.compute import belongs_to_run
+from satg_scale.tokens.compute import belongs_to_run, narrowed
 
 
 class Scope(NamedTuple):
@@ -58,7 +60,7 @@ class Command:
 
     def start_engine(self, metadata: Metadata | None = None) -> None:
         """Start the engine as soon as the settings or the graph's size decide which it is."""
-        workspace, resources = self.workspace, self.settings.resources
+        workspace, resources = self.workspace, resources_for(self.settings)
         if self._started or not (metadata or uses_ray(resources, small=True)):
             return
         small = not metadata or is_small(metadata.nodes, metadata.edge_rows, len(metadata.features))
@@ -66,7 +68,6 @@ class Command:
         workspace.engine, self._started = engine, True
         if engine.machines > 1 or not files.is_local(files.locate(workspace.url)[0]):
             engine.cache = files.fingerprint(workspace.url)
-            self._stack.callback(engine.clear_cache)
         engine.check_visible(workspace.lease.url)
         if workspace.store is not None:
             engine.check_visible(f"{workspace.store}/{INDEX}")
@@ -132,14 +133,30 @@ class Command:
             scaler=self._scaler(dataset),
         )
         shared = [group for group in estimate.groups if not belongs_to_run(group)]
+        steps = []
+        if trains:
+            inputs = kind.prepare_training(workspace, inputs, estimate.groups)
+            self._expect_training(estimate)
+        if trains and workspace.engine.machines > 1:  # No one stage keeps them all busy.
+            steps.append(partial(kind.work_ahead, workspace, inputs, estimate.groups))
+        compute = partial(kind.compute_views, workspace, inputs, shared, model, saved)
         return Prepared(
             dataset=dataset,
             stored_digest=stored_digest,
             problem=estimate.problem,
             wanted=wanted,
             groups=estimate.groups,
-            views=kind.compute_views(workspace, inputs, shared, model, saved),
+            views=workspace.engine.together(compute, *steps)[0],
         )
+
+    def _expect_training(self, estimate: CostEstimate) -> None:
+        """Have the trainers start meanwhile, unless the folder has a model that may serve."""
+        workspace = self.workspace
+        if not read_index(workspace.url).get("model"):
+            seconds = 0 if workspace.store else estimate.seconds_of_tokens
+            workspace.engine.expect_training(
+                self.kind.trainers(estimate.problem), seconds, JOB_MODULE
+            )
 
     def _needing_tokens(self, wanted: np.ndarray, trains: bool) -> np.ndarray:
         """Smoothing takes every node's outputs, whichever nodes are wanted."""
@@ -168,7 +185,7 @@ class Command:
     def _estimate(self, problem: ProblemSize) -> CostEstimate:
         shells = self.workspace.complete_manifest("shells")
         partial_tokens = bool(shells and "rows/zarr.json" in shells.checksums)
-        groups = self.model.groups if self.model else None
+        groups = narrowed(self.model.groups, self.model.head.ignored) if self.model else None
         return CostEstimate.of(self.kind, problem, groups, partial_tokens)
 
     def _smallest_problem(self, metadata: Metadata) -> ProblemSize:

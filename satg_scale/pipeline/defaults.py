@@ -12,7 +12,7 @@ import numpy as np
 from satg_scale.data.base import Metadata
 from satg_scale.errors import InputError
 from satg_scale.graph.distance import UNREACHED
-from satg_scale.settings import Settings, TrainSettings
+from satg_scale.settings import Settings, TokenSettings, TrainSettings
 from satg_scale.settings.chosen import NEED_UNDATED_LABELS
 from satg_scale.settings.groups import FEW_COLUMNS, NARROW
 from satg_scale.settings.presets import PRESETS
@@ -22,11 +22,21 @@ DEFAULT_TOP = 10
 FEW_LABELS, MANY_LABELS = 3_000, 50_000  # These are numbers of training nodes.
 _BAG_OF_WORDS = 256  # More columns than this are taken for one.
 _FEW_CLASSES = 10
-_ROWS_SEEN_WITH_MANY_LABELS, _ROWS_SEEN_BY_LIGHT_PANEL = 800_000, 30_000
+_SOME_LABELS, _LABELS_TO_PRUNE = 5_000, 25_000
+_ROWS_SEEN_PER_ROOT, _STEPS = 1_800, 700
+_ROWS_SEEN_BY_LIGHT_PANEL = 30_000
+_LARGE_GRAPH = 200_000, 1_600_000  # Between these numbers of nodes, the encodings' rounds halve.
+_LEAST_DROPOUT = {"input_dropout": 0.1, "token_dropout": 0.1, "dropout": 0.0}
 _LIGHT_DROPOUT = {"input_dropout": 0.0, "token_dropout": 0.05}
 _DEPTHS = 4, 16  # These are the least and the most hops of a diffusion.
 _FAR = 1 / 3  # With this share of the scored nodes two hops or more from a label, labels are far.
-_FOR_ANY_HEAD = ("label_rounds", "length_token", "pe_dim", "global_token", *NEED_UNDATED_LABELS)
+_FOR_ANY_HEAD = (
+    *vars(TokenSettings()),
+    "label_rounds",
+    "length_token",
+    "global_token",
+    *NEED_UNDATED_LABELS,
+)
 _SHAPING = {"panel", "blend_trees", "epochs", "width", "layers"}
 
 
@@ -73,10 +83,26 @@ class Situation:
         return self.is_plain_split and self.rows <= FEW_LABELS
 
     @property
-    def many_labels(self) -> bool:
-        """The rates for many labels suit our own shape of network, so that must be left open."""
-        reshaped = {"width", "layers"} & set(self.settings.chosen)
-        return self.is_plain_split and self.rows >= MANY_LABELS and not reshaped
+    def fast(self) -> bool:
+        return self.settings.chosen.get("preset") == "fast" and self.uses_automatic_defaults
+
+    @property
+    def plenty(self) -> float:
+        """This rises from 0 to 1 with the labels. What follows from it suits our own network."""
+        if not self.is_plain_split or {"width", "layers"} & set(self.settings.chosen):
+            return 0.0
+        return _ramp(self.rows, _SOME_LABELS, MANY_LABELS)
+
+    @property
+    def rows_seen(self) -> float:
+        """With plenty of labels, training grows as their square root."""
+        return _ROWS_SEEN_PER_ROOT * self.rows**0.5
+
+    @property
+    def epochs(self) -> int:
+        """These are for plenty of labels."""
+        epochs = max(round(self.rows_seen / self.rows), 3)
+        return round(epochs * (1 + 2 * self.plenty)) if self.best else epochs
 
     @property
     def few_columns(self) -> bool:
@@ -135,33 +161,37 @@ RULES = (
         {"panel": True},
     ),
     Rule(
-        "With few labels or few features, a simpler member is often the best there is.",
-        lambda s: s.few_labels or s.few_columns,
-        lambda s: _light_panel(s.rows),
-    ),
-    Rule(
-        "With many labels, a narrow network at a high rate is as accurate in a few epochs.",
-        lambda s: s.many_labels,
+        "The more labels, the fewer epochs a narrow network needs, and the higher its rate.",
+        lambda s: s.plenty > 0,
         lambda s: {
             "width": NARROW,
-            "learning_rate": 6e-3,
-            "batch_size": 1024,
-            "epochs": max(_ROWS_SEEN_WITH_MANY_LABELS // s.rows, 3) * (3 if s.best else 1),
+            "learning_rate": round(TrainSettings.learning_rate * 3**s.plenty, 4),
+            "batch_size": 2 ** int(np.clip(round(np.log2(s.rows_seen / _STEPS)), 8, 10)),
+            "epochs": s.epochs,
         },
+    ),
+    Rule(
+        "With few labels or few features, a simpler member is often the best there is.",
+        lambda s: s.few_labels or s.few_columns,
+        lambda s: _light_panel(s.rows, s.epochs if s.plenty else None),
     ),
     Rule(
         "Needless tokens cost time, and a sample's loss finds them unless rare classes matter.",
         lambda s: (
-            s.many_labels
+            s.plenty > 0
+            and s.rows >= _LABELS_TO_PRUNE
             and s.selects_by_accuracy
-            and not (s.best or s.few_columns or s.settings.train.panel)
+            and not (s.best or s.fast or s.few_columns or s.settings.train.panel)
         ),
         {"prune_tokens": True},
     ),
     Rule(
         "Many labels leave little to overfit, except in a bag of words.",
-        lambda s: s.many_labels and s.columns <= _BAG_OF_WORDS,
-        {"input_dropout": 0.1, "token_dropout": 0.1, "dropout": 0.0},
+        lambda s: s.plenty > 0 and s.columns <= _BAG_OF_WORDS,
+        lambda s: {
+            name: round((1 - s.plenty) * getattr(TrainSettings, name) + s.plenty * least, 2)
+            for name, least in _LEAST_DROPOUT.items()
+        },
     ),
     Rule(
         "Among many columns, a few labels cannot teach a model that a token's length matters.",
@@ -195,7 +225,7 @@ RULES = (
     ),
     Rule(
         "A few labels can learn only from features whose noise has been averaged away.",
-        lambda s: s.few_labels and s.far_from_labels and s.settings.tokens.walk_hops > 0,
+        lambda s: s.few_labels and s.far_from_labels and s.settings.chosen.get("walk_hops") != 0,
         lambda s: {"diffusion_hops": s.depth},
     ),
     Rule(
@@ -217,6 +247,43 @@ RULES = (
         "No model should be clearly worse than a baseline, unless its shape was asked for.",
         lambda s: s.uses_automatic_defaults and s.rows > 0 and not _SHAPING & {*s.settings.chosen},
         {"blend_baselines": True},
+    ),
+    Rule(
+        "The encodings are the longest stage of a large graph, and their last rounds add little.",
+        lambda s: not s.settings.train.plain_sums,
+        lambda s: {
+            "pe_rounds": round(
+                TokenSettings.pe_rounds / 2 ** _ramp(s.metadata.nodes, *_LARGE_GRAPH)
+            )
+        },
+    ),
+    Rule(
+        "The fast preset keeps the tokens that give the most for their time, and fits one head.",
+        lambda s: s.fast,
+        lambda s: (
+            {"hops": 1, "walk_hops": 0 if s.plain else 1, "global_token": False}
+            | {"search": False, "self_training": 0, "smoothing_hops": 0, "label_rounds": 0}
+            | ({"pe_dim": 0} if s.columns else {"pe_rounds": 4})
+        ),
+    ),
+    Rule(
+        "One diffusion of the labels serves it as well as several walks of them.",
+        lambda s: s.fast and s.has_distances and "label_walk_hops" not in s.settings.chosen,
+        lambda s: {
+            "label_walk_hops": 0,
+            "label_diffusion_hops": s.depth if s.far_from_labels else 2,
+        },
+    ),
+    Rule(
+        "With plenty of labels it halves the network, which then needs less dropout.",
+        lambda s: s.fast and s.plenty > 0 and not s.few_columns,
+        lambda s: {
+            "width": NARROW // 2,
+            "heads": 2,
+            "epochs": max(3 * s.epochs // 4, 2),
+            "learning_rate": round(5e-3 * 3**s.plenty, 4),
+            **{name: round((1 - s.plenty) * 0.2, 2) for name in _LIGHT_DROPOUT},
+        },
     ),
     Rule(
         "Encodings and the global token are of the whole graph, which a dated label may not see.",
@@ -310,11 +377,16 @@ def search_candidates(settings: Settings, rows: int) -> list[dict[str, Any]]:
     return candidates
 
 
-def _light_panel(rows: int) -> dict[str, Any]:
+def _light_panel(rows: int, most_epochs: int | None = None) -> dict[str, Any]:
     return {
         "panel": True,
         "panel_width": NARROW,
         "learning_rate": 5e-3,
-        "epochs": min(max(_ROWS_SEEN_BY_LIGHT_PANEL // rows, 12), 60),
-        "batch_size": 2 ** max(rows.bit_length() - 6, 7),
+        "epochs": min(max(_ROWS_SEEN_BY_LIGHT_PANEL // rows, 12), most_epochs or 60),
+        "batch_size": 2 ** min(max(rows.bit_length() - 6, 7), 10),
     }
+
+
+def _ramp(size: int, start: int, stop: int) -> float:
+    """Rise from 0 to 1 as the logarithm of a size goes from that of `start` to that of `stop`."""
+    return float(np.clip(np.log(max(size, 1) / start) / np.log(stop / start), 0, 1))

@@ -75,6 +75,13 @@ class CostEstimate:
             peak = max(peak, kept + cost.scratch)
         return peak + 2**20 + 4096 * sum(cost.files for cost in self.costs)
 
+    @property
+    def seconds_of_tokens(self) -> float:
+        """The time from the end of reading to the start of training."""
+        stages = [cost.stage for cost in self.costs]
+        stop = stages.index("training") if "training" in stages else len(stages)
+        return sum(cost.seconds for cost in self.costs[stages.index("reading") + 1 : stop])
+
     def check(self, out: str | None = None) -> None:
         """Refuse a run that cannot fit in memory, or on the disk of `out`."""
         self.kind.check_problem(self.problem)

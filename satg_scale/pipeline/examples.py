@@ -1,7 +1,7 @@
 """What a kind of example supplies to the commands, which are otherwise the same for every task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,14 +19,18 @@ from satg_scale.settings import Settings
 from satg_scale.store import Table
 from satg_scale.tokens import TokenGroup, TokenInputs
 
-Batches = Callable[[], Iterator[pa.Table]]
-"""Yields the file of predictions in parts. It runs in a task, so the driver holds none of them."""
+Batches = Sequence[Callable[[], pa.Table]]
+"""Each makes the next rows of the predictions. They run in tasks, so the driver holds none."""
+
+
+class Measures(NamedTuple):
+    metrics: dict[str, Any]
+    diagnostics: dict[str, Any] | None = None  # The report's charts are drawn from these.
 
 
 class Evaluation(NamedTuple):
     predictions: Batches
-    metrics: dict[str, Any]
-    diagnostics: dict[str, Any] | None = None  # The report's charts are drawn from these.
+    measure: Callable[[], Measures]  # It runs while the predictions are written.
 
 
 class Trainable(NamedTuple):
@@ -122,6 +126,21 @@ class ExampleKind(ABC):
         """Estimate every stage that follows reading."""
 
     # These do the work.
+
+    def prepare_training(
+        self, workspace: Workspace, inputs: TokenInputs, groups: tuple[TokenGroup, ...]
+    ) -> TokenInputs:
+        """Return the inputs for tokens that will be trained on at once."""
+        return inputs
+
+    def work_ahead(  # noqa: B027
+        self, workspace: Workspace, inputs: TokenInputs, groups: tuple[TokenGroup, ...]
+    ) -> None:
+        """Make any of the experiment's stages that need not wait for `compute_views`."""
+
+    def trainers(self, problem: ProblemSize) -> int:
+        """Return how many workers the first head will train on, if that is known by now."""
+        return 1
 
     @abstractmethod
     def compute_views(

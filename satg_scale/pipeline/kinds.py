@@ -14,6 +14,7 @@ from satg_scale.pipeline.links import Pairs
 from satg_scale.pipeline.nodes import LabelledNodes
 from satg_scale.pipeline.nodes.sequences import VISIBLE_LABELS
 from satg_scale.pipeline.prepared import label_format
+from satg_scale.pipeline.stored_run import READ_PREFIX
 from satg_scale.settings import Settings
 from satg_scale.settings.chosen import FIELDS, NEED_TRANSFORMER, TASK_OF_SETTING
 from satg_scale.tasks import TASKS
@@ -73,7 +74,8 @@ def store_stages() -> tuple[str, ...]:
 def run_stages() -> tuple[str, ...]:
     """Name the lasting stages that depend on a run's task or split."""
     tokens = (name for operator in OPERATORS.values() for name in operator.run_stages)
-    return (TARGETS, "split", "examples", VISIBLE_LABELS, *tokens)
+    read = (READ_PREFIX + name for operator in OPERATORS.values() for name in operator.store_stages)
+    return (TARGETS, "split", "examples", VISIBLE_LABELS, *tokens, *read)
 
 
 def _spelled(name: str) -> str:

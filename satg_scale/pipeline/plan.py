@@ -13,7 +13,7 @@ import numpy as np
 from satg_scale.data.base import SPLITS, TRAIN, VALID, GraphStreams, Source
 from satg_scale.data.training_questions import refuse_if_open
 from satg_scale.engine import Engine, LocalEngine, Progress
-from satg_scale.engine.choose import is_small, uses_ray
+from satg_scale.engine.choose import is_small, resources_for, uses_ray
 from satg_scale.graph import ProblemSize
 from satg_scale.graph.examples import check_score, listed_ids
 from satg_scale.graph.ingest import read_source
@@ -53,7 +53,9 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
     with tempfile.TemporaryDirectory(prefix="satg-plan-") as scratch:
         streams = source.sample(Path(scratch), engine.memory)
         metadata, features = streams.metadata, len(streams.metadata.features)
-        if uses_ray(settings.resources, is_small(metadata.nodes, metadata.edge_rows, features)):
+        if uses_ray(
+            resources_for(settings), is_small(metadata.nodes, metadata.edge_rows, features)
+        ):
             engine.name = "ray"
         notes = metadata.notes + _direction_note(streams, settings)
         if _is_large(streams):

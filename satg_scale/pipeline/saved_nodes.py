@@ -1,7 +1,7 @@
 """What a saved model holds of an inference graph's nodes: their encodings and training labels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -79,7 +79,7 @@ def _reorder_encodings(stage: Stage, saved: Table, model_rows: Table) -> Table:
         nodes=model_rows.rows,
         per_thread=6 * max(model_rows.chunk_rows, saved.chunk_rows) * saved.width,
     )
-    slicing = demand.fit(stage.engine, "numba")._replace(machines=1)
+    slicing = demand.fit(stage.engine, pools=False)._replace(machines=1)
     fill_by_slices(stage, "pieces", [encodings], partial(_gather, saved, model_rows), slicing, 1)
     return encodings
 
@@ -94,4 +94,4 @@ def _gather(
             values[rows < 0] = 0
             yield [values]
 
-    run_chunks(gather, model_rows.chunks, put, replace(budget, backend="numba"))
+    run_chunks(gather, model_rows.chunks, put, budget)

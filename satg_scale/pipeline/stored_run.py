@@ -14,6 +14,8 @@ from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenArrays, TokenPart
 from satg_scale.tokens.arrays import part_names
 
+READ_PREFIX = "read-"  # Such a stage has those of a group's tokens that the run's model reads.
+
 
 @dataclass(frozen=True)
 class StoredRun:
@@ -60,9 +62,12 @@ class StoredRun:
         """Open the model's groups of tokens in one view."""
         groups = []
         for group in self.model.all_groups:
-            names = takewhile(self.record["tokens"].__contains__, part_names(group.name + tag))
-            parts = (TokenPart.open(*self.stage(name), self.dataset.graph.keys) for name in names)
-            groups.append(TokenArrays(group.name, tuple(parts)))
+            used, stem = self.record["tokens"], group.name + tag
+            stem = READ_PREFIX + stem if READ_PREFIX + stem in used else stem
+            stages = [self.stage(name) for name in takewhile(used.__contains__, part_names(stem))]
+            parts = tuple(TokenPart.open(*stage, self.dataset.graph.keys) for stage in stages)
+            tokens = tuple(stages[0][1].facts.get("tokens", group.tokens))
+            groups.append(TokenArrays(group.name, parts, tokens=tokens))
         return tuple(groups)
 
     def check_unchanged(self, sequences: Any) -> None:

@@ -1,6 +1,9 @@
 """`train` and `run`: from tokens to a model, predictions, metrics and a report."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from satg_scale import report
@@ -11,6 +14,7 @@ from satg_scale.graph import Dataset
 from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
 from satg_scale.graph.split import fractions_of
 from satg_scale.models.boosting import lightgbm_import_error
+from satg_scale.models.transformer.parallel import JOB_MODULE
 from satg_scale.pipeline import results
 from satg_scale.pipeline.command import Command, command
 from satg_scale.pipeline.estimate import tree_sample_size
@@ -56,7 +60,12 @@ def _train_seeds(job: Command, dataset: Dataset) -> dict[str, Any]:
     """The first seed's run lies in the folder itself, and further ones below `repeats/`."""
     workspace = job.workspace
     _check_trees(job)
-    prepared = store_tokens(job, dataset, trains=True)
+    steps: list[Callable[[], Any]] = [partial(store_tokens, job, dataset, trains=True)]
+    if workspace.engine.name == "ray":  # The driver would only wait for the tokens.
+        steps.append(partial(_import_for_training, job))
+    else:
+        _warn_without_trees(job)
+    prepared = workspace.engine.together(*steps)[0]
     first, others = prepared.settings.train.seed, []
     for seed in range(first + 1, first + prepared.settings.train.repeats):
         workspace.progress.say(f"Seed {seed}")
@@ -102,10 +111,10 @@ def _train_seed(
     written = save_model(workspace, model, experiment.tables_to_save(head))
     experiment.adopt(workspace.url)
 
-    predictions, metrics, diagnostics = experiment.evaluate(model)
-    written[PREDICTIONS] = write_predictions(
-        workspace, f"{workspace.url}/{PREDICTIONS}", predictions
-    )
+    predictions, measure = experiment.evaluate(model)
+    write = partial(write_predictions, workspace, f"{workspace.url}/{PREDICTIONS}", predictions)
+    (metrics, diagnostics), checksums = workspace.engine.together(measure, write)
+    written |= checksums
     metrics |= {
         "task": experiment.task.name,
         "training": training | metrics.get("training", {}),
@@ -118,14 +127,26 @@ def _train_seed(
     return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
 
+def _import_for_training(job: Command) -> None:
+    _warn_without_trees(job)
+    for module in (JOB_MODULE, "satg_scale.report.charts"):
+        import_module(module)
+
+
 def _check_trees(job: Command) -> None:
     """Trees are grown last, so find out before any long stage whether they can be."""
     train = job.settings.train
-    if train.task == Clustering.name or not (error := lightgbm_import_error()):
-        return
-    if job.kind.reads_labels and (train.head == "trees" or train.blend_trees):
+    needed = job.kind.reads_labels and (train.head == "trees" or train.blend_trees)
+    if needed and (error := lightgbm_import_error()):
         raise InputError(error)
-    job.workspace.progress.say(f"warning: the report will have no trees to compare with. {error}")
+
+
+def _warn_without_trees(job: Command) -> None:
+    train = job.settings.train
+    if train.baselines and train.task != Clustering.name and (error := lightgbm_import_error()):
+        job.workspace.progress.say(
+            f"warning: the report will have no trees to compare with. {error}"
+        )
 
 
 def _check_tables_unchanged(settings: Settings, stored: Settings) -> None:

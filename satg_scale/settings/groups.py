@@ -72,6 +72,7 @@ class TrainSettings:
     embeddings: bool = setting(False, flag="add each node's embedding to the predictions")
     reasons: int = setting(0, (0, 100), "add each node's N strongest reasons to the predictions")
     search: bool = setting(False, flag="let short trials on validation choose some settings")
+    baselines: bool = setting(True, flag="fit simpler models for the report to compare with")
     plain_sums: bool = False
     length_token: bool = False
     prune_tokens: bool = False
@@ -121,7 +122,9 @@ class Resources:
     workers: int | None = setting(None, (1, 10**5), "processes at a time (default: what fits)")
     memory: str | None = setting(None, flag="working memory a machine, such as 2GiB")
     device: Literal["auto", "cpu", "cuda"] = setting("auto", flag="where the model runs")
-    backend: Literal["numba", "cuda", "torch-sparse"] = setting("numba", flag="what runs the hops")
+    backend: Literal["auto", "numba", "cuda", "torch-sparse"] = setting(
+        "auto", flag="what runs the hops"
+    )
     verbose: bool = setting(False, flag="show Ray's own output")
     checkpoint_seconds: float = setting(30.0, (0, 10**6))
 

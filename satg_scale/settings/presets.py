@@ -19,5 +19,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 60,
         "patience": 30,
     },
+    "fast": {"baselines": False},  # The rest of it follows from the data.
     "best": {"members": 3, "label_walk_hops": 4, "blend_trees": True},
 }

@@ -201,6 +201,18 @@ def remove(url: str) -> None:
                 raise PermissionError(f"{survivor} was not deleted; check the right to delete it")
 
 
+def replace(folder: str, url: str) -> None:
+    """Give a folder a new name, in place of whatever had that."""
+    remove(url)
+    with accessing(folder, expected=()) as (filesystem, path):
+        if is_local(filesystem):
+            os.rename(path, locate(url)[1])
+            return
+        for name in names_in(folder):
+            filesystem.cp_file(f"{path}/{name}", f"{locate(url)[1]}/{name}")
+    remove(folder)
+
+
 def remove_partial(url: str) -> None:
     """Remove what killed writers of this file have left beside it."""
     with accessing(url) as (filesystem, path):

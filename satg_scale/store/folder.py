@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,11 @@ traffic: ContextVar[Counter[str]] = ContextVar("traffic")
 def count_traffic(kind: str, size: int) -> None:
     """Add to the bytes that the current shard has moved. Outside a shard, do nothing."""
     traffic.get(Counter())[kind] += size
+
+
+def file_stamp(info: dict[str, Any]) -> list[str]:
+    """Return what a listing says of a file's size and version."""
+    return [str(info[key]) for key in _STAMP_FIELDS if key in info]
 
 
 def damage_error(url: str, state: str) -> DamageError:
@@ -87,7 +93,7 @@ class Folder:
         with files.accessing(self.url) as (filesystem, path):
             listed = filesystem.find(path, detail=True)
         infos = [listed.get(f"{path}/{name}", {}) for name in sorted(self.checksums)]
-        stamps = [[str(info[key]) for key in _STAMP_FIELDS if key in info] for info in infos]
+        stamps = list(map(file_stamp, infos))
         return files.fingerprint(stamps) if all(len(stamp) > 1 for stamp in stamps) else ""
 
     def faults(self, names: list[str] | None = None) -> dict[str, str]:

@@ -15,7 +15,7 @@ from satg_scale.errors import InputError, StoreError
 from satg_scale.store import files
 
 LEASE = "satg.lease"
-BEAT_SECONDS = 1.0
+BEAT_SECONDS = 2.5  # Some object stores allow one write a second to a name.
 LAPSE_SECONDS = 15.0
 _PREFIX = b'{"owner"'
 

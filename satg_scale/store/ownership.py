@@ -57,6 +57,8 @@ def user_files(url: str, stages: list[str]) -> Iterator[str]:
     has_model = is_stage(f"{url}/model/known.zarr") or read_if_intact(f"{url}/model/model.json")
     for name in reserved_names(url, stages):
         path = f"{url}/{name}"
+        if name == PREDICTIONS and _are_our_parts(path, checksums, bool(has_model)):
+            continue
         if files.is_file(path) != (name in _PREFIXES):  # It is of the wrong kind.
             yield name
         elif name.endswith(".zarr"):
@@ -111,6 +113,16 @@ def is_stage(url: str) -> bool:
     names = _permanent_files(url) - {MANIFEST}
     blank = not record.strip(b"\0") and files.names_under(url)
     return all(map(_STAGE_FILE.fullmatch, names)) and bool(names or blank)
+
+
+def _are_our_parts(url: str, checksums: dict[str, str], has_model: bool) -> bool:
+    """Return whether predictions are a folder of the run's own parts, even if damaged."""
+    from satg_scale.store.predicted import holds_parts  # Arrow is slow to import.
+
+    if files.is_file(url) or not (names := _permanent_files(url)):
+        return False
+    is_listed = all(f"{PREDICTIONS}/{name}" in checksums for name in names)
+    return is_listed or (has_model and holds_parts(url))
 
 
 def _user_files_in_stage(url: str, name: str) -> list[str]:

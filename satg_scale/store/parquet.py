@@ -4,8 +4,8 @@ Such a thread may drop its last reference while Python is exiting, which aborts 
 file is read on the calling thread, and bytes are first copied into a buffer of Arrow's own.
 """
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ import pyarrow.parquet as pq
 from satg_scale.store import files
 from satg_scale.store.folder import Checksums, Folder
 from satg_scale.store.table import Table
+
+PART = re.compile(r"part-(\d{6,})\.parquet")
 
 
 def owned_copy(data: files.Bytes) -> pa.BufferReader:
@@ -60,21 +62,35 @@ class RowGroups:
     def __init__(self, file: Any) -> None:
         self._file = pq.ParquetFile(file, pre_buffer=False)
         self.schema: pa.Schema = self._file.schema_arrow
+        self.count: int = self._file.num_row_groups
 
     def read(self, number: int, columns: list[str] | None = None) -> pa.Table:
         return self._file.read_row_group(number, columns, use_threads=False)
 
-    def each(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        return (self.read(number, columns) for number in range(self._file.num_row_groups))
-
     def batches(self, rows: int) -> Iterator[pa.RecordBatch]:
         return self._file.iter_batches(rows, use_threads=False)
 
-    def whole(self) -> pa.Table:
-        return self._file.read(use_threads=False)
+
+def part_name(first: int) -> str:
+    """A part is named for the number that its first row group has among all."""
+    return f"part-{first:06d}.parquet"
 
 
-@contextmanager
-def open_parquet(url: str) -> Iterator[RowGroups]:
-    with files.reading(url) as file:
-        yield RowGroups(file)
+def read_row_group(url: str, number: int) -> pa.Table:
+    """Read from a file, or from a folder of parts."""
+    parts = _parts(url)
+    first = max(first for first in parts if first <= number)
+    with files.reading(parts[first]) as file:
+        return RowGroups(file).read(number - first)
+
+
+def each_row_group(url: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    for part in _parts(url).values():
+        with files.reading(part) as file:
+            row_groups = RowGroups(file)
+            yield from (row_groups.read(number, columns) for number in range(row_groups.count))
+
+
+def _parts(url: str) -> dict[int, str]:
+    found = filter(None, map(PART.fullmatch, files.names_in(url)))
+    return {0: url} | {int(match[1]): f"{url}/{match[0]}" for match in found}

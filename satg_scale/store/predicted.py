@@ -1,13 +1,15 @@
 """Recognise a file of predictions that satg wrote, and so may replace."""
 
 import re
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from satg_scale.store.parquet import RowGroups, owned_copy
+from satg_scale.store import files
+from satg_scale.store.parquet import PART, RowGroups, owned_copy
 
 _CSV_BYTES = 2**23  # Arrow parses only the first block of 1 MiB, so a row may be cut off here.
 # These match a header in which a zero byte ends each column's name.
@@ -49,6 +51,19 @@ def holds_predictions(file: IO[bytes], as_csv: bool) -> bool:
     totals = np.sum([column.to_numpy(zero_copy_only=False) for column in probabilities], axis=0)
     adds_up = not np.any(abs(totals - 1) > 1e-3)  # A user's p_value column would break the sum.
     return adds_up or _is_multilabel(rows, names)
+
+
+def holds_parts(url: str) -> bool:
+    """Return whether a folder holds parts of predictions, and nothing else."""
+    names = files.names_under(url)
+    if not names or not all(map(PART.fullmatch, names)):
+        return False
+    with (
+        suppress(ValueError, OSError, NotImplementedError),
+        files.reading(f"{url}/{names[0]}") as file,
+    ):
+        return holds_predictions(file, as_csv=False)
+    return False
 
 
 def _is_multilabel(rows: pa.RecordBatch, names: list[str]) -> bool:

@@ -20,8 +20,12 @@ _CHUNK_BYTES = 24 * 2**20
 
 
 def chunk_rows_for(nodes: int, features: int) -> int:
-    """Choose the rows in a chunk from the data alone, so that any run can resume another."""
-    limit = min(max(nodes // 24, 256), _CHUNK_BYTES // (2 * (features + 32)), 2**18)
+    """Choose the rows in a chunk from the data alone, so that any run can resume another.
+
+    A large graph gets enough chunks for many threads, and a small one not too many files.
+    """
+    rows = max(nodes // 64, min(nodes // 24, 2**14), 256)
+    limit = min(rows, _CHUNK_BYTES // (2 * (features + 32)), 2**18)
     return 2 ** int(math.log2(limit))
 
 
@@ -137,10 +141,10 @@ class Table:
         starts = np.flatnonzero(np.diff(chunks, prepend=-1))
         return zip(chunks[starts].tolist(), np.split(within, starts[1:]), strict=False)
 
-    def rechunk(self, batches: Iterable[Any]) -> Iterator[list[Any]]:
-        """Regroup batches of any length, and yield the list of pieces that make up each chunk."""
+    def rechunk(self, batches: Iterable[Any], chunk: int = 0) -> Iterator[list[Any]]:
+        """Regroup batches of any length that start at a chunk, and yield each chunk's pieces."""
         pieces = []
-        chunk = filled = 0
+        filled = 0
         for batch in batches:
             while len(batch):
                 assert chunk in self.chunks, "a reader gave more rows than it declared"

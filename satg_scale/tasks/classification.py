@@ -78,9 +78,11 @@ class Classification(LabelTask):
     def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         from torch.nn.functional import cross_entropy
 
+        from satg_scale.kernels.constants import constant_like
+
         losses = cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
         if len(set(self.weights)) > 1:
-            return losses @ outputs.new_tensor(self.weights)[targets]
+            return losses @ constant_like(self.weights, outputs)[targets]
         return losses.sum()
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

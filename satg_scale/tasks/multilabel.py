@@ -61,7 +61,9 @@ class Multilabel(LabelTask):
     def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         from torch.nn.functional import binary_cross_entropy_with_logits as entropy
 
-        logits, known = outputs + outputs.new_tensor(self.priors), ~targets.isnan()
+        from satg_scale.kernels.constants import constant_like
+
+        logits, known = outputs + constant_like(tuple(self.priors), outputs), ~targets.isnan()
         return entropy(logits, targets.to(logits).nan_to_num(), known.to(logits), reduction="sum")
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -107,11 +107,13 @@ class Regression(LabelTask):
     def loss(self, outputs: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         import torch
 
+        from satg_scale.kernels.constants import constant_like
+
         errors = self.scale.scaled(targets, torch.asinh).float() - outputs
         huber = torch.nn.functional.huber_loss(
             errors[:, 0], 0 * errors[:, 0].detach(), reduction="sum"
         )
-        levels = outputs.new_tensor([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+        levels = constant_like(((1 - COVERAGE) / 2, (1 + COVERAGE) / 2), outputs)
         return huber + torch.maximum(levels * errors[:, 1:], (levels - 1) * errors[:, 1:]).sum()
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from satg_scale.store import Folder, Manifest, Table
 class TokenPart:
     """One stage, which holds a group's tokens for some examples."""
 
+    folder: Folder
     examples: Examples
     means: list[Table]  # There is one (examples, width) table for each token.
     counts: Table | None  # It is (examples, tokens), in float32.
@@ -23,11 +24,7 @@ class TokenPart:
     def open(cls, folder: Folder, manifest: Manifest, keys: Table) -> "TokenPart":
         means = [table for name in manifest.facts["arrays"] for table in _planes(folder, name)]
         counts = Table.open(folder, "count") if "count/zarr.json" in folder.checksums else None
-        return cls(Examples.open(folder, keys), means, counts)
-
-    @property
-    def folder(self) -> Folder:
-        return self.means[0].folder
+        return cls(folder, Examples.open(folder, keys), means, counts)
 
     @property
     def tables(self) -> list[Table]:
@@ -45,6 +42,7 @@ class TokenArrays:
     name: str
     parts: tuple[TokenPart, ...]
     source: str = ""  # This fingerprints all that the tokens depend on, whichever nodes have them.
+    tokens: tuple[str, ...] | None = None  # Unless they are named, they are a whole group's.
 
     @property
     def digest(self) -> list[str]:
@@ -53,6 +51,13 @@ class TokenArrays:
     def holds(self, nodes: np.ndarray) -> np.ndarray:
         """Return a mask of the nodes that have tokens."""
         return np.any([part.examples.find(nodes) >= 0 for part in self.parts], axis=0)
+
+    def covers(self, wanted: np.ndarray) -> bool:
+        """Return whether every node in a mask has tokens."""
+        missing = wanted.copy()
+        for part in self.parts:
+            missing &= ~part.examples.mask()
+        return not missing.any()
 
     def take(self, nodes: np.ndarray, tables: Iterable[int]) -> Iterator[np.ndarray]:
         """Yield these nodes' rows of each table: a token's means, or at -1 the counts."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from satg_scale.engine import Budget, in_threads, load_once
-from satg_scale.kernels.csr import NumbaBlock
+from satg_scale.graph import Relation
+from satg_scale.kernels.backend import backend_named
+from satg_scale.kernels.csr import CSR
 from satg_scale.store import Table
 
 
@@ -51,14 +53,12 @@ class ColumnRange:
 
 def load_block(like: Table, width: int, read: Callable[[int], np.ndarray], budget: Budget) -> Any:
     """Put every chunk that `read` gives where the backend pools, with the shape of `like`."""
-    block = _block_class(budget.backend)(like.rows, width, like.dtype)
+    block = backend_named(budget.backend).block(like.rows, width, like.dtype)
     in_threads(lambda chunk: block.put(like.span(chunk), read(chunk)), like.chunks, budget.threads)
     return block
 
 
-def _block_class(backend: str) -> Any:
-    if backend == "numba":
-        return NumbaBlock
-    from satg_scale.kernels.torch_csr import TorchBlock, TorchSparseBlock
-
-    return TorchBlock if backend == "cuda" else TorchSparseBlock
+def neighbour_lists(relation: Relation, chunk: int, budget: Budget) -> CSR:
+    """Return a chunk's lists as the backend pools by them. A GPU may have them already."""
+    read = partial(relation.read, chunk)
+    return backend_named(budget.backend).lists(relation.chunk_digest(chunk), read)

@@ -1,7 +1,10 @@
 """Choosing a model's token groups, and computing each for the nodes that still lack it."""
 
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from satg_scale.graph import Examples, ProblemSize
 from satg_scale.store import Folder, Table, files
 from satg_scale.tokens.arrays import TokenArrays, TokenPart, part_names
 from satg_scale.tokens.inputs import TokenInputs
-from satg_scale.tokens.layout import TokenGroup
+from satg_scale.tokens.layout import Layout, TokenGroup
 from satg_scale.tokens.operators import OPERATORS
 
 
@@ -31,21 +34,37 @@ def belongs_to_run(group: TokenGroup) -> bool:
 
 
 def compute_tokens(
-    workspace: Workspace, groups: list[TokenGroup], inputs: TokenInputs, prefix: str = ""
+    workspace: Workspace, groups: Sequence[TokenGroup], inputs: TokenInputs, prefix: str = ""
 ) -> TokenInputs:
-    """Return the inputs with these groups added to their arrays. Stages are named with `prefix`."""
-    for group in groups:
-        arrays = _compute_group(workspace, group, inputs, prefix + group.name + inputs.view.tag)
-        inputs = replace(inputs, arrays=(*inputs.arrays, arrays))
+    """Return the inputs with these groups added to their arrays. Stages are named with `prefix`.
+
+    One group may not keep several machines busy, so there those that stand alone run together.
+    """
+    for alone, run in groupby(groups, stands_alone):
+        shares_machines = alone and workspace.engine.machines > 1
+        for batch in [list(run)] if shares_machines else [[group] for group in run]:
+            steps = [partial(_compute_group, workspace, group, inputs, prefix) for group in batch]
+            inputs = replace(inputs, arrays=(*inputs.arrays, *workspace.engine.together(*steps)))
     return inputs
 
 
+def stands_alone(group: TokenGroup) -> bool:
+    return OPERATORS[group.operator].stands_alone(group)
+
+
+def narrowed(groups: Sequence[TokenGroup], ignored: Collection[int]) -> tuple[TokenGroup, ...]:
+    """Leave out what can be left of the tokens that a head ignores, unless a group reads others."""
+    if any(group.operator == "length" for group in groups):
+        return tuple(groups)
+    read = {token for n, token in enumerate(Layout(tuple(groups)).tokens) if n not in ignored}
+    return tuple(OPERATORS[group.operator].narrowed(group, read) for group in groups)
+
+
 def token_cost(group: TokenGroup, problem: ProblemSize) -> Cost:
-    operator = OPERATORS[group.operator]
-    tokens = operator.stored_tokens(group)
+    operator, tokens = OPERATORS[group.operator], len(group.tokens)
     token_bytes = 2 * group.width + (4 if group.counted else 0)
     return replace(
-        operator.cost(group, problem),
+        operator.cost(group, problem) if tokens else Cost(seconds=0, min_memory=0, memory=0),
         stage=operator.title(group),
         kept=problem.padded_examples * (tokens * token_bytes + 4),
         files=problem.example_chunks * (tokens + 2),
@@ -53,12 +72,15 @@ def token_cost(group: TokenGroup, problem: ProblemSize) -> Cost:
 
 
 def _compute_group(
-    workspace: Workspace, group: TokenGroup, inputs: TokenInputs, stem: str
+    workspace: Workspace, group: TokenGroup, inputs: TokenInputs, prefix: str
 ) -> TokenArrays:
     """Keep the finished parts that the same recipe made, and add one for the other nodes."""
-    operator = OPERATORS[group.operator]
+    operator, stem = OPERATORS[group.operator], prefix + group.name + inputs.view.tag
+    if (wider := operator.widened(group)) != group:
+        stored = _finished_nodes(workspace, stem, operator.recipe(wider, inputs), inputs.keys)
+        group = group if stored is None else wider
     recipe = operator.recipe(group, inputs)
-    missing, parts = inputs.wanted, []
+    missing, parts = inputs.nodes_for(group), []
     for name in part_names(stem):
         nodes = _finished_nodes(workspace, name, recipe, inputs.keys)
         if nodes is None and not missing.any():
@@ -68,25 +90,28 @@ def _compute_group(
         with workspace.stage(name, operator.title(group), **_with_nodes(recipe, nodes)) as stage:
             part = _declare_part(stage, group, inputs, nodes)
             if not stage.complete:
-                stage.facts.update(recipe=files.fingerprint(recipe), arrays=["mean"])
+                stage.facts.update(
+                    recipe=files.fingerprint(recipe), arrays=["mean"], tokens=group.tokens
+                )
                 problem = replace(inputs.problem, examples=part.examples.like.rows)
-                operator.fill(stage, group, replace(inputs, problem=problem), part)
+                if group.tokens:
+                    operator.fill(stage, group, replace(inputs, problem=problem), part)
         parts.append(part)
         missing = missing & ~nodes
         if nodes.all():
             break
-    return TokenArrays(group.name, tuple(parts), files.fingerprint(recipe))
+    return TokenArrays(group.name, tuple(parts), files.fingerprint(recipe), group.tokens)
 
 
 def _declare_part(
     stage: Stage, group: TokenGroup, inputs: TokenInputs, nodes: np.ndarray
 ) -> TokenPart:
     operator = OPERATORS[group.operator]
-    tokens = operator.stored_tokens(group)
+    tokens = len(group.tokens)
     examples = Examples.store(stage, inputs.keys, inputs.problem.features, nodes)
     mean = stage.table("mean", examples.like, operator.dtype, group.width, planes=tokens)
     counts = stage.table("count", examples.like, np.float32, tokens) if group.counted else None
-    return TokenPart(examples, [mean.at(token) for token in range(tokens)], counts)
+    return TokenPart(stage.folder, examples, [mean.at(token) for token in range(tokens)], counts)
 
 
 def _with_nodes(recipe: dict[str, Any], nodes: np.ndarray) -> dict[str, Any]:

@@ -30,14 +30,14 @@ def sliced_cost(
 ) -> Cost:
     """Estimate a job whose every slice pools and moves so many rows, and reads so many edges."""
     slicing = memory_model.fit(problem.engine)
-    budget = problem.engine.machine_budget(1)
+    budget = problem.engine.machine_budget(1, pools=True)
     widths = [columns.stop - columns.start for columns in slicing.slices]
     times = [
         pooling_nanoseconds(problem.nodes, width * memory_model.itemsize, pooled_rows)
         + width * moved_rows * MOVE_VALUE_NS
         for width in widths
     ]
-    machines = problem.engine.machines
+    machines = slicing.machines
     busiest = max(sum(times[machine::machines]) for machine in range(machines))
     joined = output_bytes if len(widths) > 1 else 0
     return Cost(

@@ -11,6 +11,7 @@ from satg_scale.graph import Dataset, ProblemSize, View, VisibleLabels
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table
 from satg_scale.tokens.arrays import TokenArrays
+from satg_scale.tokens.layout import TokenGroup
 
 
 class HeadOutputs(NamedTuple):
@@ -18,7 +19,15 @@ class HeadOutputs(NamedTuple):
 
     digest: Any
     width: int
+    uses_device: bool
     task: ChunkTask
+
+
+class Deferral(NamedTuple):
+    """Groups that only some nodes get until a head has been fitted, since it may ignore them."""
+
+    groups: tuple[str, ...]
+    nodes: np.ndarray  # This is a mask.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +36,7 @@ class TokenInputs:
     view: View
     problem: ProblemSize
     wanted: np.ndarray  # This is a mask of the nodes that need tokens.
+    deferral: Deferral | None = None
     scaler: dict[str, list[float]]
     encodings: Table | None = None
     components: Table | None = None  # Links use the features' principal components.
@@ -40,6 +50,10 @@ class TokenInputs:
     @property
     def settings(self) -> Settings:
         return self.problem.settings
+
+    def nodes_for(self, group: TokenGroup) -> np.ndarray:
+        deferral = self.deferral
+        return deferral.nodes if deferral and group.name in deferral.groups else self.wanted
 
     @property
     def keys(self) -> Table:

@@ -35,6 +35,7 @@ class StoredTokens:
         """Return these nodes' means (ids, K + 2, width) and counts (ids, K + 2), as float32.
 
         Token 0 is the node's own H, tokens 1 to K are its shells, and the last is the global one.
+        If the settings leave that out, so does this.
         """
         if not self._arrays.parts:
             raise InputError(f"{self._url} has no shell tokens. Precompute without --task link.")
@@ -52,7 +53,9 @@ class StoredTokens:
                 "with --score all or a file of their ids: it computes only what is missing."
             )
         with recheck_on_damage(part.folder.url for part in self._arrays.parts):
-            *means, counts = self._arrays.take(nodes, [*range(len(self.methods) + 2), -1])
+            *means, counts = self._arrays.take(
+                nodes, [*range(len(self._arrays.parts[0].means)), -1]
+            )
         return np.stack(means, axis=1, dtype=np.float32), counts
 
     def _open_parts(self, first: str) -> tuple[TokenPart, ...]:

@@ -15,11 +15,12 @@ import numpy as np
 
 from satg_scale.engine import Budget, ChunkWriter, Stage, in_threads
 from satg_scale.graph import Examples, Path, Relation
+from satg_scale.kernels.backend import Backend, backend_named
 from satg_scale.kernels.csr import CSR
-from satg_scale.kernels.half import scale_rows, to_float16, to_float32
+from satg_scale.kernels.half import to_float16
 from satg_scale.kernels.records import weighted_means
 from satg_scale.store import Table
-from satg_scale.tokens.columns import load_block
+from satg_scale.tokens.columns import load_block, neighbour_lists
 
 
 class Neighbours(NamedTuple):
@@ -48,6 +49,9 @@ class Stepper(ABC):
     @abstractmethod
     def write(self, token: int, chunk: int, rows: Any) -> None:
         """Store a chunk of the examples' rows as a token."""
+
+    def lists(self, relation: Relation, chunk: int) -> CSR:
+        return relation.read(chunk)
 
 
 @dataclass(frozen=True)
@@ -108,9 +112,8 @@ class Propagation:
 
         def rows_of(chunk: int) -> Any:
             nodes = relation.keys.span(chunk)
-            rows = stepper.step(
-                table, Neighbours(nodes, relation.read(chunk), relation.weights(chunk))
-            )
+            lists = stepper.lists(relation, chunk)
+            rows = stepper.step(table, Neighbours(nodes, lists, relation.weights(chunk)))
             if is_token and not self.examples.listed:
                 stepper.write(self.paths.index(path), chunk, rows)
             return rows
@@ -119,12 +122,12 @@ class Propagation:
 
     def _write_examples(self, stepper: Stepper, table: Any, path: Path, threads: int) -> None:
         def write(chunk: int) -> None:
-            rows = stepper.step(table, self._example_neighbours(path, chunk))
+            rows = stepper.step(table, self._example_neighbours(stepper, path, chunk))
             stepper.write(self.paths.index(path), chunk, rows)
 
         in_threads(write, self.examples.like.chunks, threads)
 
-    def _example_neighbours(self, path: Path, chunk: int) -> Neighbours:
+    def _example_neighbours(self, stepper: Stepper, path: Path, chunk: int) -> Neighbours:
         """Return the edges of a path's first step. The empty path leads to the node itself."""
         nodes, unweighted = self.examples.rows(chunk), np.empty(0, np.float32)
         if not path:
@@ -132,7 +135,7 @@ class Propagation:
                 nodes, CSR.of(np.ones_like(nodes), nodes.astype(np.int32)), unweighted
             )
         if self.example_lists:
-            return Neighbours(nodes, self.example_lists.read(chunk), unweighted)
+            return Neighbours(nodes, stepper.lists(self.example_lists, chunk), unweighted)
         return Neighbours(nodes, *self.relations[path[0]].take(nodes))
 
 
@@ -159,20 +162,36 @@ class DenseStepper(Stepper):
     put: ChunkWriter
     budget: Budget
 
+    @property
+    def backend(self) -> Backend:
+        return backend_named(self.budget.backend)
+
+    def signal(self, chunk: int) -> Any:
+        return self.backend.upload(self.read(chunk))
+
     def start(self) -> Any:
-        return self.collect(0, self.read)
+        return self.collect(0, self.signal)
+
+    def lists(self, relation: Relation, chunk: int) -> CSR:
+        return neighbour_lists(relation, chunk, self.budget)
+
+    def sums(self, table: Any, neighbours: Neighbours) -> Any:
+        """Add up each node's own row and its neighbours', in float32."""
+        sums = self.backend.to_float32(table.take(neighbours.nodes))
+        table.pool(neighbours.lists, sums)
+        return sums
 
     def collect(self, steps: int, rows_of: Callable[[int], Any]) -> Any:
         return load_block(self.like, self.like.width, rows_of, self.budget)
 
-    def write(self, token: int, chunk: int, rows: np.ndarray) -> None:
-        self.put(token, chunk, rows)
+    def write(self, token: int, chunk: int, rows: Any) -> None:
+        self.put(token, chunk, self.backend.download(rows))
 
 
 class MinimumStepper(DenseStepper):
     """Takes the element-wise minimum over a node and its neighbours."""
 
-    def step(self, table: Any, neighbours: Neighbours) -> np.ndarray:
+    def step(self, table: Any, neighbours: Neighbours) -> Any:
         minima = table.take(neighbours.nodes)
         table.pool(neighbours.lists, minima)
         return minima
@@ -181,17 +200,15 @@ class MinimumStepper(DenseStepper):
 class SymmetricStepper(DenseStepper):
     """Multiplies by D^-1/2 (A + I) D^-1/2. A table holds its rows with the right factor applied."""
 
-    def step(self, table: Any, neighbours: Neighbours) -> np.ndarray:
-        sums = to_float32(table.take(neighbours.nodes))
-        table.pool(neighbours.lists, sums)
-        sums *= inverse_root_degree(neighbours.lists.sizes)[:, None]
-        return to_float16(sums)
+    def step(self, table: Any, neighbours: Neighbours) -> Any:
+        sums = self.sums(table, neighbours)
+        sums *= self.backend.upload(inverse_root_degree(neighbours.lists.sizes))[:, None]
+        return self.backend.to_float16(sums)
 
     def collect(self, steps: int, rows_of: Callable[[int], Any]) -> Any:
-        def scaled(chunk: int) -> np.ndarray:
-            rows = np.ascontiguousarray(rows_of(chunk))
-            scale_rows(rows, inverse_root_degree(self.graph.degree.read(chunk)))
-            return rows
+        def scaled(chunk: int) -> Any:
+            factors = inverse_root_degree(self.graph.degree.read(chunk))
+            return self.backend.scaled_rows(rows_of(chunk), factors)
 
         return super().collect(steps, scaled)
 

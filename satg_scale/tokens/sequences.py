@@ -1,6 +1,6 @@
 """Each example's sequence of stored tokens, read as one row of bytes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from satg_scale.graph.timeline import snapshot_of
 from satg_scale.tokens.arrays import TokenArrays
 from satg_scale.tokens.layout import Layout
 from satg_scale.tokens.unreached import Unreached
+
+_Columns = tuple[int, np.ndarray]  # Some values of every row, and the byte at which they start.
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,20 @@ class NodeSequences:
         """Return the rows of a chunk's examples, or of the `wanted` ones among them."""
         return self.take(self.examples.rows(chunk)[wanted], skipped)
 
+    def batches(
+        self, chunk: int, wanted: np.ndarray | slice, skipped: Collection[int], size: int
+    ) -> Iterator[np.ndarray]:
+        """Yield what `read` returns, so many rows at a time. A few rows stay in the cache."""
+        examples = self.examples.rows(chunk)[wanted]
+        if self.snapshot_times is not None:
+            yield self.take(examples, skipped)
+            return
+        columns = list(self._columns(self.snapshots[0], examples, skipped))
+        for start in range(0, len(examples), size):
+            yield self._rows(columns, slice(start, min(start + size, len(examples))))
+
     def take(self, examples: np.ndarray, skipped: Collection[int] = ()) -> np.ndarray:
-        """Return any examples' rows. Class, position and the `skipped` tokens' means are 0."""
+        """Return any examples' rows. Class, position and `skipped` or absent tokens are 0."""
         if self.snapshot_times is None:
             return self._node_rows(self.snapshots[0], examples, skipped)
         nodes, numbers = self.dataset.nodes_of(examples), self.snapshot_numbers(examples)
@@ -59,16 +73,32 @@ class NodeSequences:
     def _node_rows(
         self, snapshot: tuple[TokenArrays, ...], nodes: np.ndarray, skipped: Collection[int]
     ) -> np.ndarray:
+        return self._rows(self._columns(snapshot, nodes, skipped), slice(0, len(nodes)))
+
+    def _columns(
+        self, snapshot: tuple[TokenArrays, ...], nodes: np.ndarray, skipped: Collection[int]
+    ) -> Iterator[_Columns]:
         layout, first = self.layout, 0
-        rows = np.zeros((len(nodes), layout.row_bytes), np.uint8)
-        for arrays, group, counts in zip(snapshot, layout.groups, layout.counts, strict=True):
-            tables = [table for table in range(len(group.tokens)) if first + table not in skipped]
-            targets = {table: layout.token(rows, first + table) for table in tables}
-            if group.counted:
-                targets[-1] = rows[:, counts].view(np.float32)
-            for target, values in zip(targets.values(), arrays.take(nodes, targets), strict=True):
-                target[:] = values[:, : target.shape[1]]
+        for arrays, group, means, counts in zip(
+            snapshot, layout.groups, layout.means, layout.counts, strict=True
+        ):
+            stored = arrays.tokens if arrays.tokens is not None else group.tokens
+            starts = {
+                stored.index(token): means.start + 2 * group.width * number
+                for number, token in enumerate(group.tokens)
+                if token in stored and first + number not in skipped
+            }
+            yield from zip(starts.values(), arrays.take(nodes, starts), strict=True)
+            if group.counted:  # A counted group is only ever narrowed or widened at its end.
+                (values,) = arrays.take(nodes, [-1])
+                yield counts.start, values[:, : len(group.tokens)]
             first += len(group.tokens)
+
+    def _rows(self, columns: Iterable[_Columns], span: slice) -> np.ndarray:
+        rows = np.zeros((span.stop - span.start, self.layout.row_bytes), np.uint8)
+        for start, values in columns:
+            stop = start + values.shape[1] * values.itemsize
+            rows[:, start:stop].view(values.dtype)[:] = values[span]
         if self.unreached:
             self.unreached.blank(rows)
         return rows

@@ -10,7 +10,6 @@ import yaml
 from ray_nodes import ROOT, free_port, start_head
 
 from satg_scale.cli import main
-from satg_scale.engine.gpu import share_gpu
 from satg_scale.models import PredictOptions
 from satg_scale.models.transformer.head import batch_rows
 from satg_scale.models.transformer.network import Network
@@ -57,19 +56,6 @@ with ray_session():
     with engine() as cluster:
         print("device:", cluster.device)
     print("still coming:", noticing())
-
-    import ray
-    from satg_scale.engine import ray_tasks
-
-    def holds():
-        return ray.get_runtime_context().get_assigned_resources()
-
-    for gib in (4, 16):  # as if it worked
-        ray_tasks.gpu_sizes = lambda: [("", gib * 2**30)]
-        with engine() as cluster:
-            shown = lambda receipt: print(f"of {gib} GiB: {receipt.written['GPU']}")
-            cluster.run([Shard(holds, shown, uses_model=True)])
-            assert 2**30 < cluster.budget.gpu_bytes < min(gib, 8) * 2**30
 """
 PROVIDER = """
 import os, time
@@ -156,7 +142,6 @@ def test_an_autoscaler_at_zero_is_asked_for_nodes_and_their_gpus_are_probed(vers
     assert "refused: PyTorch cannot use the GPU of 127.0.0.1" in output
     assert "warning: PyTorch cannot use the GPU" in output and "device: cpu" in output
     assert "still coming: False" in output
-    assert "of 4 GiB: 1.0" in output and "of 16 GiB: 0.5" in output
 
 
 @pytest.mark.parametrize("address", ["http://127.0.0.1:{}", "ray://127.0.0.1:{}"])
@@ -165,14 +150,6 @@ def test_an_address_for_outsiders_gets_the_fix(address, tmp_path, monkeypatch, c
     monkeypatch.setattr("ray.is_initialized", lambda: False)  # other tests may have started one
     assert main(["precompute", "demo", "--out", str(tmp_path)]) == 2
     assert "`ray job submit --address http://" in " ".join(capsys.readouterr().err.split())
-
-
-@pytest.mark.parametrize("memory", [2 * GIB, 8 * GIB, 16 * GIB, 80 * GIB])
-@pytest.mark.parametrize("cpus", [1, 8, 96])
-def test_the_tasks_on_a_gpu_fit_it_with_a_cuda_context_each(memory, cpus):
-    tasks, share = share_gpu(memory, cpus)
-    assert 1 <= tasks <= cpus and share >= GIB
-    assert tasks * (share + GIB // 2) <= memory
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,8 @@ def manifests(folder):
 
 def checkpoints(folder):
     """Each checkpoint's file, by its number. They come and go meanwhile, which `glob` bears."""
-    found = map(Path, glob.glob(f"{folder}/scratch/fit.zarr/scratch/checkpoints/*/*/state.pt"))
-    return {int(path.parent.name): path for path in found}
+    found = map(Path, glob.glob(f"{folder}/scratch/fit.zarr/scratch/checkpoints/*"))
+    return {int(path.name): path for path in found if path.name.isdecimal()}
 
 
 def finished_files(folder):

@@ -148,8 +148,7 @@ def kill_in_training(reference, out, rng, victim):
             driver.process.kill()
             wait_for(lambda: not driver.survivors(), "its Ray to end")
             _, newest = max(checkpoints(out).items())
-            for path in (newest, *out.glob("scratch/**/checkpoint_manager_snapshot.json")):
-                os.truncate(path, 10)
+            os.truncate(newest, 10)
             with satg(*arguments) as rerun:
                 resumed = _first_epoch(rerun, out)
     assert resumed >= epoch - 1, f"killed after epoch {epoch}, it went back to {resumed}"

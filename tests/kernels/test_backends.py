@@ -1,28 +1,30 @@
 """Every backend that this machine has is held to NumPy's results. Needs neither Ray nor Zarr."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
 
+from satg_scale.kernels.backend import backend_named
 from satg_scale.kernels.csr import CSR, NumbaBlock
 from satg_scale.kernels.half import to_float16, to_float32
-from satg_scale.kernels.torch_csr import TorchBlock, TorchSparseBlock
 
 
-@pytest.fixture(params=["numba", "torch-on-cpu", "cuda", "torch-sparse"])
-def block(request, monkeypatch):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    if request.param == "torch-on-cpu":
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+@pytest.fixture(params=["numba", "cuda", "torch-sparse"])
+def backend(request):
+    if request.param == "cuda" and not (
+        torch.cuda.is_available() or "TRITON_INTERPRET" in os.environ
+    ):
+        pytest.skip("there is no GPU; test_gpu_path.py runs this in Triton's interpreter")
     if request.param == "torch-sparse":
         pytest.importorskip("torch_sparse")
-    return {"numba": NumbaBlock, "torch-sparse": TorchSparseBlock}.get(request.param, TorchBlock)
+    return backend_named(request.param)
 
 
 @pytest.mark.parametrize("width", [1, 12, 32, 100])
 @pytest.mark.parametrize("dtype", [np.float16, np.uint16, np.uint32])
-def test_pools_equal_numpy(block, dtype, width):
+def test_pools_equal_numpy(backend, dtype, width):
     random = np.random.default_rng(0)
     rows = [np.sort(random.choice(500, size, replace=False)) for size in (0, 1, 8, 9, 300, 0)]
     matrix = CSR.of(
@@ -38,11 +40,11 @@ def test_pools_equal_numpy(block, dtype, width):
         expected = np.minimum(
             results, [table[indices].min(axis=0, initial=top) for indices in rows]
         )
-    dense = block(*table.shape, table.dtype)
+    dense = backend.block(*table.shape, table.dtype)
     for first in (0, 200, 400):
         dense.put(slice(first, first + 200), table[first : first + 200])
     dense.pool(matrix, results)
-    np.testing.assert_array_equal(dense.take(np.array([7, 3])), table[[7, 3]])
+    np.testing.assert_array_equal(backend.download(dense.take(np.array([7, 3]))), table[[7, 3]])
     np.testing.assert_allclose(results, expected, rtol=0, atol=1e-4)
 
 

@@ -7,13 +7,13 @@ from graphs import communities, run_on, tokens_of
 
 from satg_scale import SatgError
 from satg_scale.data.encoders import text_model
-from satg_scale.engine.gpu import gpu_bytes, gpu_memory_guard
+from satg_scale.engine.gpu import check_gpu, gpu_memory_guard
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
-def test_the_probe_finds_the_gpus_memory():
-    assert gpu_bytes() == pytest.approx(torch.cuda.mem_get_info()[1], rel=0.05)
+def test_the_gpu_passes_its_check():
+    assert check_gpu(True) == (pytest.approx(torch.cuda.mem_get_info()[1], rel=0.05), "")
 
 
 def test_training_follows_that_of_a_cpu(tmp_path):
@@ -49,11 +49,11 @@ def test_running_out_of_memory_is_put_into_words_and_the_memory_given_back():
 def test_hops_on_the_gpu_give_the_tokens_of_a_cpu(tmp_path):
     matrix, features, _ = communities(3000)
     expected, found = (
-        tokens_of(tmp_path / backend, matrix, features, shells="sketch", backend=backend)
+        tokens_of(tmp_path / backend, matrix, features, shells="sketch", pe_dim=0, backend=backend)
         for backend in ("numba", "cuda")
     )
     for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=2e-3)
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def test_a_text_model_embeds_as_on_a_cpu(tmp_path):

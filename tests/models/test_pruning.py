@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import zarr
 from graphs import random_graph
 
 import satg_scale
@@ -12,6 +14,8 @@ from satg_scale.models.transformer.loop import Trainer
 from satg_scale.models.transformer.pruning import needless_tokens
 from satg_scale.models.values import value_tokens
 from satg_scale.pipeline.model import open_model
+from satg_scale.pipeline.nodes import deferral
+from satg_scale.store.verify import verify
 
 pytestmark = pytest.mark.usefixtures("quick_runs")
 
@@ -64,11 +68,11 @@ def test_a_saved_model_and_its_explanation_agree_with_the_run(result):
 def test_a_run_stopped_after_pruning_resumes_to_the_same_result(result, tmp_path, monkeypatch):
     epochs, train_epoch = [], Trainer.train_epoch
 
-    def stopping(self, epoch, watch):
+    def stopping(self, epoch):
         epochs.append(epoch)
         if epochs == [*range(6)]:
             raise KeyboardInterrupt
-        return train_epoch(self, epoch, watch)
+        return train_epoch(self, epoch)
 
     monkeypatch.setattr(Trainer, "train_epoch", stopping)
     with pytest.raises(KeyboardInterrupt):
@@ -86,3 +90,36 @@ def test_two_workers_prune_an_ensemble_s_whole_family(ray, tmp_path):
 def test_a_panel_is_not_pruned(tmp_path):
     with pytest.raises(InputError, match="panel = false"):
         learn(tmp_path, panel=True)
+
+
+@pytest.mark.parametrize("shells", ["exact", "sketch"])
+def test_most_nodes_get_only_the_tokens_that_are_read_and_no_score_changes(
+    tmp_path, monkeypatch, shells
+):
+    monkeypatch.setattr("satg_scale.models.boosting._EVALUATED_OUTPUTS", 200)
+    monkeypatch.setattr(deferral, "_MOST_COST", 9)
+    chosen = {"split": "0.3,0.1,0.6", "walk_hops": 2, "shells": shells}
+    deferred = learn(tmp_path / "deferred", **chosen)
+    satg_scale.precompute(
+        MATRIX, tmp_path / "whole", features=FEATURES, labels=LABELS, **BRIEF | chosen
+    )
+    metrics = satg_scale.train(tmp_path / "whole")
+    assert pd.read_parquet(tmp_path / "whole/predictions.parquet").equals(deferred.predictions)
+    assert all(metrics[name] == deferred.metrics[name] for name in ("test", "trees", "baseline"))
+    assert not list((tmp_path / "whole").glob("read-*"))
+
+    def shape(stage):
+        return zarr.open(tmp_path / f"deferred/{stage}.zarr/mean").shape[:2]
+
+    pruned = metrics["training"]["pruned"]
+    assert {"shell 3", "global"} <= {*pruned} and shape("shells")[0] < NODES / 2
+    last_shell = max((hop for hop in (1, 2) if f"shell {hop}" not in pruned), default=0)
+    assert shape("read-shells") == (NODES, 1 + last_shell)
+    assert shape("read-walks") == (NODES, len({"walk 1", "walk 2"} - {*pruned}))
+    node = int(deferred.predictions.query("split == 'test'")["id"].iloc[-1])
+    assert satg_scale.explain(deferred, node) == satg_scale.explain(tmp_path / "whole", node)
+    later = satg_scale.predict(deferred, MATRIX, features=FEATURES).predictions
+    assert later["p_1"].equals(deferred.predictions["p_1"])
+    monkeypatch.setattr(Trainer, "run", None)
+    assert learn(tmp_path / "deferred", **chosen).metrics == deferred.metrics
+    assert verify(deferred.folder)[1] == []

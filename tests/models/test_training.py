@@ -40,7 +40,8 @@ def test_workers_read_their_own_chunks_and_take_each_batch_between_them(rows, si
 
     for buffer in epoch_order(rows, size, batch, (0, 0)):
         shares = [worker_share(buffer, size, rank, workers) for rank in range(workers)]
-        assert sum(len(each.chunks) for each in shares) == max(len(buffer.chunks), workers)
+        assert sum(len(each.chunks) for each in shares) < len(buffer.chunks) + workers
+        assert np.ptp([sum(map(len, each.batches)) for each in shares]) <= 1
         for step, whole in enumerate(buffer.batches):
             taken = np.concatenate([held(each.chunks)[each.batches[step]] for each in shares])
             assert sorted(taken) == sorted(held(buffer.chunks)[whole])

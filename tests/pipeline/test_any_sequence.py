@@ -51,6 +51,7 @@ SAMPLES = {
     "metric": "macro_f1",
     "class_weights": True,
     "global_token": False,
+    "baselines": False,
     "embeddings": True,
     "plain_sums": True,
     "label_shells": True,

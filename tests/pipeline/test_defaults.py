@@ -7,7 +7,7 @@ from graphs import BRIEF, communities, run_on
 
 import satg_scale
 from satg_scale.data.base import SPLITS, TRAIN, Metadata
-from satg_scale.pipeline.defaults import Situation, apply_defaults
+from satg_scale.pipeline.defaults import Situation, apply_defaults, with_training_sizes
 from satg_scale.pipeline.model import open_model
 from satg_scale.settings import Settings
 
@@ -83,3 +83,25 @@ def test_no_default_turns_on_how_many_values_a_category_has():
     assert idle.metrics["suited"] == plain.metrics["suited"]
     quantities = (len(open_model(each.folder).head.architecture.numeric) for each in (plain, idle))
     assert len(set(quantities)) == 1
+
+
+@pytest.mark.parametrize("features", [10, 100])
+def test_more_labels_never_mean_much_less_training(features):
+    sizes = np.geomspace(3_100, 10**6, 80).astype(int) // 2 * 2
+    trains = [
+        with_training_sizes(settings_for(features, rows), rows).train for rows in sizes.tolist()
+    ]
+    seen = sizes * [train.epochs for train in trains]
+    assert (seen / np.maximum.accumulate(seen)).min() > 0.8
+    assert abs(np.diff(np.log([train.learning_rate for train in trains]))).max() < 0.1
+
+
+def test_the_fast_preset_has_few_tokens_and_no_baselines_and_still_learns(tmp_path):
+    matrix, features, labels = communities(900)
+    metrics = satg_scale.run(
+        matrix, tmp_path, features=features, labels=labels, preset="fast"
+    ).metrics
+    assert list(metrics["attention"]) == ["shell 1", "label diffusion"]
+    assert not {"trees", "baseline", "propagation"} & {*metrics}
+    assert metrics["test"]["accuracy"] > 0.9
+    assert satg_scale.open_tokens(tmp_path).shells([0])[0].shape == (1, 2, 8)

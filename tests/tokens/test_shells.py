@@ -93,15 +93,12 @@ def test_cut_bags_keep_their_members(sizes, piece):
     assert [part.sum() for part in np.split(results, firsts[1:])][: len(sizes)] == sizes
 
 
-@pytest.mark.parametrize("backend", ["cuda", "torch-sparse"])
-def test_a_backend_gives_the_default_s_tokens(tmp_path, backend):
-    """Without a GPU, these stages run the CUDA backend's code on the CPU."""
-    if backend == "torch-sparse":
-        pytest.importorskip("torch_sparse")
+def test_torch_sparse_gives_the_default_s_tokens(tmp_path):
+    pytest.importorskip("torch_sparse")
     matrix, features, _ = communities(400)
     (mean, count), (expected, counted) = (
         tokens_of(tmp_path / each, matrix, features, shells="sketch", pe_dim=0, backend=each)
-        for each in (backend, "numba")
+        for each in ("torch-sparse", "numba")
     )
     np.testing.assert_array_equal(count, counted)
     np.testing.assert_allclose(mean, expected, atol=4e-3)

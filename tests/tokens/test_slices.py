@@ -223,30 +223,6 @@ def test_slices_cover_the_columns_within_the_budget(width, itemsize, megabytes, 
         assert 0 < needs <= engine.memory and cut.stop > cut.start
 
 
-def test_on_a_gpu_its_memory_sizes_the_slice_and_the_hosts_does_not():
-    demand, widths = (
-        MemoryModel(width=160, itemsize=2, resident=2 * 111_000_000, per_thread=2**27),
-        {},
-    )
-    for host, gpu in (("1GiB", 80), ("512GiB", 80), ("512GiB", 24)):
-        engine = LocalEngine(Resources(memory=host, backend="cuda"))
-        engine.gpu_bytes = gpu * 2**30
-        widths[host, gpu] = demand.fit(engine).max_columns
-    assert list(widths.values()) == [64, 64, 16]
-
-
-def test_the_gpus_code_gives_the_same_tokens_in_slices(tmp_path, monkeypatch):
-    """Without a GPU it runs on the CPU."""
-    chosen = {"shells": "sketch", "pe_dim": 0}
-    tokens_of(tmp_path / "numba", *GRAPH[:2], **chosen)
-    done = narrow(monkeypatch, 16)
-    tokens_of(tmp_path / "cuda", *GRAPH[:2], **chosen, backend="cuda")
-    assert len(done) == 4 + 3 + 3
-    for name in ("shells.zarr/count", "shells.zarr/mean", "walks.zarr/mean"):
-        expected, found = (zarr.open(tmp_path / each / name)[:] for each in ("numba", "cuda"))
-        np.testing.assert_allclose(found, expected, rtol=0, atol=4e-3)
-
-
 @pytest.mark.parametrize("classes", [3, 300])
 def test_label_walks_are_the_shares_of_a_dense_walk_out_of_fold(tmp_path, classes):
     nodes = 900

@@ -24,7 +24,7 @@ _MEND = "Mend it, or list it with --missing-value."
 
 
 def edge_streams(
-    database: Database, edge_schema: EdgeSchema | None, scratch: Path
+    database: Database, edge_schema: EdgeSchema | None, scratch: Path, threads: int
 ) -> tuple[list[EdgeStream], list[ArrayStream]]:
     """Bare edges go straight from the reader. Others are encoded now, which finds bad cells."""
     packing = Packing.of(edge_schema)
@@ -38,7 +38,7 @@ def edge_streams(
                 path = scratch / f"records{len(records)}.bin"
                 with path.open("wb") as file:
                     part = replace(table, streams=[stream])
-                    for batch in _encoded(part, edge_schema, source, target):
+                    for batch in _encoded(part, edge_schema, source, target, threads):
                         file.write(packing.pack(batch).data)
                 records.append(partial(streams.stored_records, path, packing.words))
                 edges.append(partial(streams.stored_endpoints, records[-1]))
@@ -57,15 +57,20 @@ def _type_of(table: DataTable, edge_schema: EdgeSchema) -> int:
 
 
 def _encoded(
-    table: DataTable, edge_schema: EdgeSchema, source: streams.EdgeEnd, target: streams.EdgeEnd
+    table: DataTable,
+    edge_schema: EdgeSchema,
+    source: streams.EdgeEnd,
+    target: streams.EdgeEnd,
+    threads: int,
 ) -> Iterator[Edges]:
     fit = edge_schema["tables"][str(table.name)]
     encoders = dict(zip(table.having("feature", "weight"), fit["encoders"], strict=True))
     scales = np.array(fit["scales"], np.float32)
     reader = ColumnReader(table)
     keys = [SOURCE, TARGET, TIME, *(column.key for column in table.columns)]
-    for batch in reader.batches(keys, BATCH_BYTES // (4 * Packing.of(edge_schema).words)):
-        scaled = reader.encoded(batch, encoders, _MEND) / scales
+    most_rows = BATCH_BYTES // (4 * Packing.of(edge_schema).words)
+    for batch, encoded in reader.encoded(keys, most_rows, encoders, _MEND, threads):
+        scaled = encoded / scales
         values = np.zeros((len(batch), len(edge_schema["columns"])), np.float32)
         values[:, fit["first"] : fit["first"] + len(scales)] = scaled.clip(-_LARGEST, _LARGEST)
         times = batch[TIME].to_numpy() if table.timed else np.full(len(batch), -np.inf)

@@ -30,10 +30,10 @@ def find_origin(table: DataTable, column: DataColumn) -> list[float] | None:
 
 
 def centred_rows(
-    table: DataTable, column: DataColumn, origin: list[float] | None
+    table: DataTable, column: DataColumn, origin: list[float] | None, span: range | None = None
 ) -> Iterator[np.ndarray]:
     """Yield the rows less their origin. Rows that are float32 already are not copied."""
-    for rows in _rows(table, column):
+    for rows in table.matrix_rows(span) if span and table.matrix_rows else _rows(table, column):
         result = rows.astype(np.float32, copy=origin is not None)
         if origin:
             moved = np.flatnonzero(origin)

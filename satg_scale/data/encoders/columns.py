@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from satg_scale.data.database import ID, Batches, DataColumn, DataTable
 from satg_scale.data.encoders.cells import CellError, CellParser
 from satg_scale.data.encoders.encode import Encoder, encode, width
 from satg_scale.data.wording import shown
+from satg_scale.engine import in_order
 from satg_scale.errors import InputError
 
 MEND_SAVED = "Mend it, or list it with --missing-value: the model was trained on that type."
@@ -39,24 +41,39 @@ class ColumnReader:
         return (batch[column.key] for batch in self.batches([column.key]))
 
     def encoded(
-        self, batch: pa.RecordBatch, encoders: Mapping[DataColumn, Encoder], fix: str
-    ) -> np.ndarray:
-        """Return the features of the current batch, and count each column's `missing` values."""
+        self,
+        keys: Sequence[str],
+        most_rows: int,
+        encoders: Mapping[DataColumn, Encoder],
+        fix: str,
+        threads: int,
+    ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
+        """Yield each batch with its features, and count each column's `missing` values."""
         widths = [width(encoder) for encoder in encoders.values()]
-        values = np.zeros((len(batch), sum(widths)), np.float32, order="F")
-        blocks = np.split(values, np.cumsum(widths)[:-1].astype(int), axis=1)
-        for (column, encoder), out in zip(encoders.items(), blocks, strict=False):
-            with self.naming_bad_cell(column, fix):
-                self.missing[column] += encode(encoder, self.parser, batch[column.key], out)
-        return values
+
+        def encode_batch(placed: tuple[int, pa.RecordBatch]) -> tuple[Any, ...]:
+            (start, batch), missing = placed, Counter[DataColumn]()
+            values = np.zeros((len(batch), sum(widths)), np.float32, order="F")
+            blocks = np.split(values, np.cumsum(widths)[:-1].astype(int), axis=1)
+            for (column, encoder), out in zip(encoders.items(), blocks, strict=False):
+                with self.naming_bad_cell(column, fix, start=start):
+                    missing[column] = encode(encoder, self.parser, batch[column.key], out)
+            return batch, values, missing
+
+        placed = ((self._start, batch) for batch in self.batches(keys, most_rows))
+        for batch, values, missing in in_order(encode_batch, placed, threads):
+            self.missing.update(missing)
+            yield batch, values
 
     @contextmanager
-    def naming_bad_cell(self, column: DataColumn, fix: str, noun: str = "column") -> Iterator[None]:
-        """Turn a bad cell in the current batch into a message that names it."""
+    def naming_bad_cell(
+        self, column: DataColumn, fix: str, noun: str = "column", start: int | None = None
+    ) -> Iterator[None]:
+        """Name a bad cell of the batch that begins at the row `start`, or of the current one."""
         try:
             yield
         except CellError as error:
-            row = self._row(self._start + error.index, column)
+            row = self._row((self._start if start is None else start) + error.index, column)
             place = f", at id {shown(row[ID])}," if ID in row else ""
             raise InputError(
                 f"{self._table.where}: {shown(row[column.key])} in {noun} {shown(column.name)}"

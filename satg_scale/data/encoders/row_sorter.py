@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from satg_scale.data.base import BATCH_BYTES
+from satg_scale.data.base import BATCH_BYTES, MAX_NODES
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,14 @@ class RowSorter:
                     file.write(part.data)
                     free[block] += len(part)
 
-    def read(self) -> Iterator[np.ndarray]:
+    def read(self, rows: range = range(MAX_NODES)) -> Iterator[np.ndarray]:
+        size = self._block_rows
         with self.path.open("rb") as file:
-            while len(records := np.fromfile(file, self._record, self._block_rows)):
-                order = np.argsort(records["row"])
+            for first in range(rows.start // size * size, rows.stop, size):
+                file.seek(first * self._record.itemsize)
+                if not len(records := np.fromfile(file, self._record, size)):
+                    return
+                order = np.argsort(records["row"])[max(rows.start - first, 0) : rows.stop - first]
                 for start in range(0, len(order), self.batch_rows):
                     yield records["values"][order[start : start + self.batch_rows]]
 

@@ -20,7 +20,8 @@ from satg_scale.data.base import BATCH_BYTES, EdgeStream, Pairs
 from satg_scale.data.inputs import reading
 from satg_scale.errors import InputError
 
-_STREAM_EDGES, _MOST_STREAMS = 2**24, 64
+_STREAM_EDGES = 2**22
+_MANY_STREAMS = 128  # past this many, streams grow to four times as long before there are more
 _ENTRY_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields that follow
 
 
@@ -89,21 +90,24 @@ class Archive:
         A compressed array cannot be entered midway. No part can check an array's CRC, so a further
         stream does, and gives no edges.
         """
-        parts = min(-(-count // _STREAM_EDGES), _MOST_STREAMS)
-        with reading(self.url) as file, ZipFile(file) as zipped:
-            kinds = {zipped.getinfo(f"{name}.npy").compress_type for name in names}
-        if parts < 2 or kinds != {ZIP_STORED}:
+        parts = -(-count // _STREAM_EDGES)
+        parts = min(parts, max(_MANY_STREAMS, parts // 4))
+        if parts < 2 or not self.is_stored(names):
             return [read]
         ends = pairwise(count * part // parts for part in range(parts + 1))
-        return [partial(self._check, names), *(partial(read, *each) for each in ends)]
+        return [partial(self.check, names), *(partial(read, *each) for each in ends)]
 
-    def rows(self, name: str, scratch: Path) -> Iterator[np.ndarray]:
-        """Yield batches of rows. An array stored by columns is first unpacked into `scratch`."""
+    def rows(self, name: str, scratch: Path, span: range | None = None) -> Iterator[np.ndarray]:
+        """Yield batches of rows. An array stored by columns is first unpacked into `scratch`.
+
+        A `span` is for an uncompressed array that is stored by rows.
+        """
         shape, by_columns, dtype = self.header(name)
         columns = math.prod(shape[1:])
         step = max(1, BATCH_BYTES // (columns * max(4, dtype.itemsize)))
         if not by_columns:
-            for values in self.flat(name, step * columns):
+            ends = (span.start * columns, span.stop * columns) if span else ()
+            for values in self.flat(name, step * columns, *ends):
                 yield values.reshape(-1, *shape[1:])
             return
         with TemporaryFile(dir=scratch) as copy:
@@ -114,7 +118,13 @@ class Archive:
                 matrix = np.memmap(copy, dtype, "r", shape=shape, order="F")
                 yield np.array(matrix[start : start + step], order="C")
 
-    def _check(self, names: Sequence[str]) -> Pairs:
+    def is_stored(self, names: Sequence[str]) -> bool:
+        """Return whether these arrays are uncompressed, and so can be entered midway."""
+        with reading(self.url) as file, ZipFile(file) as zipped:
+            return all(zipped.getinfo(f"{n}.npy").compress_type == ZIP_STORED for n in names)
+
+    def check(self, names: Sequence[str]) -> Pairs:
+        """Verify the CRCs of uncompressed arrays, as a stream that yields nothing."""
         with reading(self.url) as file, ZipFile(file) as zipped:
             for entry in (zipped.getinfo(f"{name}.npy") for name in names):
                 _enter(file, entry)

@@ -11,7 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from satg_scale.data.base import BATCH_BYTES, MAX_FEATURES, ArrayStream, EdgeStream, Pairs
+from satg_scale.data.base import (
+    BATCH_BYTES,
+    MAX_FEATURES,
+    ArrayStream,
+    EdgeStream,
+    Pairs,
+    RowReader,
+)
 from satg_scale.data.database import (
     NODE,
     SOURCE,
@@ -26,6 +33,7 @@ from satg_scale.data.readers import checks, gzip_csv
 from satg_scale.data.readers.archive import Archive
 from satg_scale.errors import InputError
 
+_LEAST_DIVIDED_VALUES = 2**24  # a smaller array is read by one task
 _PARTS = ("train", "valid", "test")
 
 
@@ -37,6 +45,8 @@ class NodeArray:
     shape: tuple[int, ...]
     dtype: np.dtype
     batches: ArrayStream
+    rows: RowReader | None = None  # if it can be entered at any row
+    checks: Sequence[EdgeStream] = ()  # these verify what reading by `rows` cannot
 
     @property
     def width(self) -> int:
@@ -55,8 +65,11 @@ class NodeArray:
 
     @classmethod
     def archived(cls, archive: Archive, name: str, scratch: Path) -> "NodeArray":
-        shape, _, dtype = archive.header(name)
-        return cls(archive.where(name), shape, dtype, partial(archive.rows, name, scratch))
+        shape, by_columns, dtype = archive.header(name)
+        rows = partial(archive.rows, name, scratch)
+        if by_columns or not archive.is_stored([name]) or math.prod(shape) < _LEAST_DIVIDED_VALUES:
+            return cls(archive.where(name), shape, dtype, rows)
+        return cls(archive.where(name), shape, dtype, rows, rows, [partial(archive.check, [name])])
 
     @classmethod
     def in_csv(cls, url: str, rows: int, dtype: type[np.number]) -> "NodeArray":
@@ -110,6 +123,8 @@ def node_table(count: int, features: NodeArray | None, name: str | None = None) 
         where=where,
         rows=count,
         streams=[partial(_matrix_batches, features)] if shape[1] else [],
+        checks=[partial(_edge_batches, check, None) for check in features.checks],
+        matrix_rows=features.rows and partial(_matrix_rows, features.rows, features.dtype),
         columns=[DataColumn("x", "x", kind, "matrix")],
         listed=listed,
     )
@@ -120,6 +135,10 @@ def _arrow_dtype(dtype: np.dtype) -> np.dtype:
     if dtype.kind == "b" or dtype == np.float16:
         return np.dtype(np.float32)
     return np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
+
+
+def _matrix_rows(read: RowReader, dtype: np.dtype, span: range) -> Iterator[np.ndarray]:
+    return (rows.astype(_arrow_dtype(dtype), copy=False) for rows in read(span))
 
 
 def _matrix_batches(array: NodeArray, keys: Sequence[str]) -> Batches:

@@ -1,8 +1,6 @@
 """Streaming a gzipped CSV file of numbers without a header, as OGB writes them."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from csv import reader as split_cells
 from typing import Any
@@ -14,16 +12,17 @@ from pyarrow import csv
 
 from satg_scale.data.base import BATCH_BYTES
 from satg_scale.data.inputs import reading
+from satg_scale.engine import in_order, prefetched
 from satg_scale.errors import InputError
 
 TEXT_BYTES = BATCH_BYTES // 2  # a parsed number takes up to about twice the room of its text
 PARSE_BYTES = 2**21  # longer than any row within the limit on features
-_THREADS = 4  # as many as one stream of decompressed text can feed
 
 
 def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.ndarray]:
     """Yield the rows, in (rows, columns) batches. An empty cell is NaN, or an error among integers.
 
+    One thread inflates the text, and as many as Arrow has parse it.
     Arrow's own streaming reader queues dozens of blocks ahead on another thread. Handing it one
     run of whole lines for each of its threads keeps memory to those runs.
     """
@@ -45,14 +44,7 @@ def read_batches(url: str, dtype: type[np.number], columns: int) -> Iterator[np.
         parts = (part.to_tensor(null_to_nan=floats).to_numpy() for part in table.to_batches())
         return np.concatenate([np.empty((0, columns), dtype), *parts])
 
-    threads = min(pa.cpu_count(), _THREADS)
-    parsing: deque[Future[np.ndarray]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for lines in _whole_lines(url):
-            parsing.append(pool.submit(parse, lines))
-            if len(parsing) >= threads:
-                yield parsing.popleft().result()
-        yield from (each.result() for each in parsing)
+    yield from in_order(parse, prefetched(_whole_lines(url)), pa.cpu_count())
 
 
 def read_all(url: str, dtype: type[np.number], columns: int) -> np.ndarray:

@@ -79,12 +79,22 @@ class OgbFolder(DatabaseSource):
             labels=labels,
             splits=splits,
             summary=summary,
+            files=self._streamed_files(layout),
             synthetic=SYNTHETIC_MARK in self._files,
             binary=layout.binary,
             ogb_name=published,
         )
         of_edges = [name for name in layout.unused if name.startswith("edge")]
         return with_unread_times(database, of_edges)
+
+    def _streamed_files(self, layout: OgbArrays) -> list[str] | None:
+        """List what tasks read, unless they may need this machine's scratch folder too."""
+        if not layout.edges or (
+            layout.binary and not all(f.rows for f in layout.features.values())
+        ):
+            return None
+        names = [ogb_layouts.BINARY] if layout.binary else [EDGES, ogb_layouts.FEATURES]
+        return [f"{self._raw}/{name}" for name in names if name in self._files]
 
     def _labels_and_splits(self, layout: OgbArrays) -> tuple[DataTable | None, list[DataTable]]:
         if len(layout.labels) > 1:

@@ -101,6 +101,10 @@ class Transformer(Head):
         return self.architecture.ignored or []
 
     @property
+    def uses_device(self) -> bool:
+        return True
+
+    @property
     def embedding_width(self) -> int:
         return self.architecture.members * self.architecture.width
 

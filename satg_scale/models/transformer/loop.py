@@ -6,12 +6,10 @@ import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import AveragedModel
 
 from satg_scale.engine.session import Session
 from satg_scale.errors import SatgError
@@ -52,9 +50,6 @@ class TrainingState:
         return self.history[self.best_epoch - 1] if self.history else {}
 
 
-Report = Callable[[float, TrainingState], None]
-
-
 class Trainer:
     def __init__(
         self,
@@ -73,35 +68,35 @@ class Trainer:
             most = min(_ENCODING_ROWS, BUFFER_CHUNKS * data.train.chunk_rows)
             sample = np.vstack([rows for rows, _ in data.sample(data.train, most)])
             self.network.simple.fit_encoding(split_rows(torch.from_numpy(sample), data.layout))
-        self.average = AveragedModel(self.network, multi_avg_fn=_update_average)
-        averaged = cast(Network, self.average.module)
-        self.evaluated = averaged if settings.weight_averaging else self.network
-        self.parallel = session.parallel(self.network)
+        session.follow_first(list(self.network.state_dict().values()))
+        self.evaluated = deepcopy(self.network) if settings.weight_averaging else self.network
         self.optimiser = AdamW(self.network.parameters(), settings.weight_decay)
+        self._averages: list[Tensor] = list(self.evaluated.parameters())
         self.train = Stream(data.train, settings.batch_size, session)
         valid_batch = _EVALUATION_BATCH[session.device.type] * session.workers
         self.valid = Stream(data.valid, valid_batch, session)
         self.state = TrainingState()
+        self.progress = 0.0  # This is the share of the steps that are done.
         self._kept: Tensor | None = None
         if data.unreached:
             self._kept = torch.from_numpy(data.unreached.kept(data.train.width)).to(session.device)
 
-    def run(self, report: Report | None = None, checkpoint_seconds: float = math.inf) -> Task:
+    def run(self, checkpoint_seconds: float = math.inf) -> Task:
         """Train to the end, leave the best weights in `state`, and return the calibrated task."""
         if (checkpoint := self.session.restore()) is not None:
             self._restore(checkpoint)
         saved = time.monotonic()
         while not self._finished():
-            self._end_epoch(self.train_epoch(len(self.state.history), report))
-            if self.session.gather(time.monotonic() - saved >= checkpoint_seconds)[0]:
-                self.session.save(self._checkpoint() if self.session.rank == 0 else None)
+            self._end_epoch(self.train_epoch(len(self.state.history)))
+            if self.session.rank == 0 and time.monotonic() - saved >= checkpoint_seconds:
+                self.session.save(self._checkpoint())
                 saved = time.monotonic()
         self.evaluated.load_state_dict(self.state.best_weights)
         self._ignore(self.state.best_ignored)
         logits, targets = self._sample(self._logits, self.task.outputs, _CALIBRATION_LOGITS)
         return self.task.calibrated(logits, targets)
 
-    def train_epoch(self, epoch: int, report: Report | None = None) -> float:
+    def train_epoch(self, epoch: int) -> float:
         """Pass once over the training rows, and return the mean loss."""
         settings, session, steps = self.settings, self.session, self.train.steps
         # Dropout's draws follow from the epoch, so a resumed run repeats an unbroken one.
@@ -111,26 +106,30 @@ class Trainer:
         total = torch.zeros((), device=session.device)
         batches = self.train.batches((settings.seed, epoch))
         for step, (rows, size) in enumerate(batches, epoch * steps):
-            progress = (step + 0.5) / (steps * self.epochs)
-            rows = self._some_unreached(rows, epoch)
-            total += self.step(rows, size, settings.learning_rate * schedule(progress))
-            if settings.weight_averaging:
-                self.average.update_parameters(self.network)
+            total += self.step(rows, size, step)
             if settings.prune_tokens and step == int(pruning.AFTER * steps * self.epochs):
                 self._prune()
-            if report:
-                report(progress, self.state)
         return sum(session.gather(total.item())) / self.train.rows
 
-    def step(self, rows: Tensor, size: int, rate: float) -> Tensor:
-        """Make one update from this worker's slice of a batch of `size` rows."""
-        with autocast(self.session.device, self.settings.precision):
-            logits = self.parallel(rows).member_logits
+    def step(self, rows: Tensor, size: int, number: int) -> Tensor:
+        """Make one update from this worker's slice of a batch of `size` rows.
+
+        It reads no value back from the device, so the host can run ahead of it.
+        """
+        settings, parameters = self.settings, self.optimiser.parameters
+        self.progress = (number + 0.5) / (self.train.steps * self.epochs)
+        rows = self._some_unreached(rows, number // self.train.steps)
+        with autocast(self.session.device, settings.precision):
+            logits = self.network(rows).member_logits
         targets = torch.cat([batch_targets(rows, self.task)] * len(logits))
-        loss = self.task.loss(logits.flatten(0, 1), targets, self.settings.label_smoothing)
-        loss = loss / len(logits)
-        (loss * (self.session.workers / size)).backward()
-        self.optimiser.step(rate)
+        loss = self.task.loss(logits.flatten(0, 1), targets, settings.label_smoothing) / len(logits)
+        (loss * (1 / size)).backward()
+        self.session.add_up([each.grad for each in parameters if each.grad is not None])
+        self.optimiser.step(settings.learning_rate * schedule(self.progress))
+        if settings.weight_averaging:
+            # The average forgets at the pace of training, so it suits a run of any length.
+            with torch.no_grad():
+                torch._foreach_lerp_(self._averages, parameters, min(_RECENCY / (number + 1), 1))
         return loss.detach()
 
     def _some_unreached(self, rows: Tensor, epoch: int) -> Tensor:
@@ -237,7 +236,7 @@ class Trainer:
     def _checkpoint(self) -> bytes:
         """The schedule and the place in the stream both follow from the number of epochs done."""
         buffer = io.BytesIO()
-        weights = self.network.state_dict(), self.average.state_dict()
+        weights = self.network.state_dict(), self.evaluated.state_dict()
         torch.save([*weights, self.optimiser.state, vars(self.state)], buffer)
         return buffer.getvalue()
 
@@ -245,7 +244,7 @@ class Trainer:
         saved = torch.load(io.BytesIO(checkpoint), self.session.device, weights_only=True)
         network, average, self.optimiser.state, state = saved
         self.network.load_state_dict(network)
-        self.average.load_state_dict(average)
+        self.evaluated.load_state_dict(average)
         self.state = TrainingState(**state)
         self._ignore(self.state.ignored)
 
@@ -253,8 +252,3 @@ class Trainer:
 def schedule(progress: float) -> float:
     """Return the learning rate's factor: a linear warm-up, then a cosine decay to 0."""
     return min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
-
-
-def _update_average(means: Any, latest: Any, updates: Any) -> None:
-    """The average forgets at the pace of training, so it suits a run of any length."""
-    torch._foreach_lerp_(means, latest, min(_RECENCY / (int(updates) + 1), 1))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 BUFFER_CHUNKS = 16
+_BUFFER_BATCHES = 8  # A large batch has a larger buffer, so that many workers can divide its reads.
 
 
 class Buffer(NamedTuple):
@@ -25,22 +26,22 @@ def epoch_order(
     order = random.permutation if shuffle else np.arange
     whole, rest = divmod(rows, chunk_rows)
     chunks = order(whole).tolist()
-    for start in range(0, max(whole, rest > 0), BUFFER_CHUNKS):
-        held = sorted(chunks[start : start + BUFFER_CHUNKS])
+    count = max(BUFFER_CHUNKS, _BUFFER_BATCHES * batch // chunk_rows)
+    for start in range(0, max(whole, rest > 0), count):
+        held = sorted(chunks[start : start + count])
         size = len(held) * chunk_rows
-        if rest and start + BUFFER_CHUNKS >= whole:
+        if rest and start + count >= whole:
             held, size = [*held, whole], size + rest
         yield Buffer(held, np.array_split(order(size), -(-size // batch)))
 
 
 def worker_share(buffer: Buffer, chunk_rows: int, rank: int, workers: int) -> Buffer:
-    """Return the chunks that one worker reads, and its rows of each batch among them."""
-    lanes = min(workers, len(buffer.chunks))
-    lane, sharers = rank % lanes, len(range(rank % lanes, workers, lanes))
+    """Return the chunks that one worker reads, and its rows of each batch among them.
 
-    def mine(batch: np.ndarray) -> np.ndarray:
-        place, within = np.divmod(batch, chunk_rows)
-        in_lane = (place // lanes * chunk_rows + within)[place % lanes == lane]
-        return in_lane[rank // lanes :: sharers]
-
-    return Buffer(buffer.chunks[lane::lanes], list(map(mine, buffer.batches)))
+    It has an equal run of the buffer's rows, so any number of workers have about equal slices.
+    """
+    size = sum(map(len, buffer.batches))
+    start, stop = size * rank // workers, size * (rank + 1) // workers
+    first = start // chunk_rows
+    mine = [rows[(start <= rows) & (rows < stop)] - first * chunk_rows for rows in buffer.batches]
+    return Buffer(buffer.chunks[first : -(-stop // chunk_rows)], mine)

@@ -1,6 +1,7 @@
 """SATG: a projection, transformer blocks over a node's own tokens, a readout and a classifier."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from satg_scale.kernels.constants import constant
 from satg_scale.models.head import TrainingSet
 from satg_scale.models.transformer.attention import attend
 from satg_scale.models.transformer.inputs import Groups
@@ -102,14 +104,14 @@ class Satg(nn.Module):
             for projection, (means, counts) in zip(self.projections, groups, strict=True)
         ]
         x = torch.cat(projected, dim=1) if len(projected) > 1 else projected[0]
-        keep = None if keep is None else keep[:, self.read]
+        keep = None if keep is None else _select(keep, 1, self.read)
         if rates.tokens:
             keep = torch.rand(x.shape[:2], device=x.device) >= rates.tokens
             keep[:, 0] = True
         if keep is not None:
             x = x * keep[..., None].to(x.dtype)
         if self.token_embedding is not None:
-            x = x + self.token_embedding[self.read].to(x.dtype)
+            x = x + _select(self.token_embedding, 0, self.read).to(x.dtype)
         embedding, attention = self._read_out(self.norm(self.blocks(x)))
         logits = self.classifier(dropout(embedding, rates.hidden)).float()
         return Output(logits, embedding, attention)
@@ -120,11 +122,12 @@ class Satg(nn.Module):
         attention = functional.leaky_relu(as_first[:, :1] + as_other[:, 1:], 0.2).softmax(dim=1)
         attention = functional.pad(attention, (1, 0), value=1.0)
         embedding = (attention.to(x.dtype)[..., None] * x).sum(dim=1)
-        if isinstance(self.read, slice):
+        if self.read is None:
             return embedding, attention
-        of_all_tokens = attention.new_zeros(len(x), self.token_count)
-        of_all_tokens[:, self.read] = attention
-        return embedding, of_all_tokens
+        read = constant(self.read, torch.long, x.device)
+        return embedding, attention.new_zeros(len(x), self.token_count).index_copy(
+            1, read, attention
+        )
 
 
 class GroupEmbedding(nn.Module):
@@ -135,25 +138,24 @@ class GroupEmbedding(nn.Module):
         width, plain_sums = architecture.width, architecture.plain_sums
         self.gain = architecture.label_gain if group.signal == "labels" else 1
         self.group, self.plain_sums = group, plain_sums
-        self.read: slice | list[int] = slice(None)  # These of its tokens are not pruned.
+        self.read: tuple[int, ...] | None = None  # If some tokens are pruned, these are the rest.
         self.linear = nn.Linear(group.width, width)
         per_token = nn.Parameter(0.02 * torch.randn(len(group.tokens), width))
         self.count_embedding = per_token if group.counted and not plain_sums else None
 
     def forward(self, means: Tensor, counts: Tensor, rate: float) -> Tensor:
-        dtype = torch.bfloat16 if torch.is_autocast_enabled(means.device.type) else torch.float32
-        x = means.unflatten(1, (len(self.group.tokens), -1))
-        if isinstance(self.read, list):  # This is three times as quick as indexing by the list.
-            x = x.index_select(1, x.new_tensor(self.read, dtype=torch.long))
+        narrow = torch.is_autocast_enabled("cuda" if means.is_cuda else "cpu")
+        dtype = torch.bfloat16 if narrow else torch.float32
+        x = _select(means.unflatten(1, (len(self.group.tokens), -1)), 1, self.read)
         x = x.to(dtype) if self.gain == 1 else self.gain * x.to(dtype)
         if self.group.counted:
-            counts = counts[:, self.read, None]
+            counts = _select(counts, 1, self.read)[..., None]
             if self.plain_sums:
                 x = x * counts.to(dtype)
         x = self.linear(dropout(x, rate))
         if self.count_embedding is None:
             return x
-        embedding = self.count_embedding[self.read].to(dtype)
+        embedding = _select(self.count_embedding, 0, self.read).to(dtype)
         return torch.addcmul(x, (counts.log1p() / 4).to(dtype), embedding)
 
 
@@ -177,7 +179,7 @@ class Block(nn.Module):
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     """On a CPU, draw one random byte for each value, which is several times cheaper."""
-    if not rate or x.is_cuda:
+    if not (rate and x.is_cpu):
         return functional.dropout(x, rate)
     threshold = round(rate * 256)
     words = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
@@ -185,15 +187,23 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     return x * random.ge_(threshold).to(x.dtype).mul_(256 / (256 - threshold))
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
+def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
     """Use bfloat16 where the hardware computes in it."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native and precision == "auto")
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    if not (native and precision == "auto"):
+        return nullcontext()
+    return torch.autocast(device.type, torch.bfloat16)
 
 
-def _all_but(count: int, tokens: list[int]) -> slice | list[int]:
-    others = [token for token in range(count) if token not in tokens]
-    return others if len(others) < count else slice(None)
+def _all_but(count: int, tokens: list[int]) -> tuple[int, ...] | None:
+    others = tuple(token for token in range(count) if token not in tokens)
+    return others if len(others) < count else None
+
+
+def _select(values: Tensor, axis: int, tokens: tuple[int, ...] | None) -> Tensor:
+    if tokens is None:
+        return values
+    return values.index_select(axis, constant(tokens, torch.long, values.device))

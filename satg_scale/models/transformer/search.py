@@ -5,6 +5,8 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+import torch
+
 from satg_scale.engine import Workspace
 from satg_scale.engine.session import Session, one_thread
 from satg_scale.models.head import TrainingSet
@@ -53,7 +55,7 @@ def _shortened(settings: TrainSettings, rows: int) -> TrainSettings:
 
 
 def _run_trial(folder: Folder, data: TrainingSet, name: str, settings: TrainSettings) -> Checksums:
-    with one_thread():
+    with one_thread(), torch.random.fork_rng([]):
         trainer = Trainer(Architecture.of(data, settings), settings, data, Session("cpu"))
         trainer.run()
     result = {key: trainer.state.best[key] for key in ("valid_score", "valid_loss")}

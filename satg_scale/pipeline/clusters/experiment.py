@@ -18,7 +18,7 @@ from satg_scale.models.pack import packed_array
 from satg_scale.models.values import mean_values
 from satg_scale.pipeline.clusters.counts import ClusterCounts
 from satg_scale.pipeline.clusters.explanation import ClusterReasoner, encoding_columns
-from satg_scale.pipeline.examples import Evaluation, Experiment
+from satg_scale.pipeline.examples import Evaluation, Experiment, Measures
 from satg_scale.pipeline.fit import fit_head
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.nodes.scoring import node_predictions, score_examples
@@ -70,17 +70,18 @@ class ClusterExperiment(Experiment):
         return [{"keys": keys, "labels": self._assign(head, "scores"), "encodings": encodings}]
 
     def evaluate(self, model: Model) -> Evaluation:
-        workspace = self.workspace
-        dataset = self.prepared.dataset
-        settings = self.prepared.settings
-        predictions, _ = node_predictions(
-            workspace, ClusterReasoner(model), self.sequences, settings
-        )
+        reasoner, settings = ClusterReasoner(model), self.prepared.settings
+        predictions, _ = node_predictions(self.workspace, reasoner, self.sequences, settings)
+        return Evaluation(predictions, partial(self._measure, model))
+
+    def _measure(self, model: Model) -> Measures:
+        workspace, dataset, settings = self.workspace, self.prepared.dataset, self.prepared.settings
         counts = ClusterCounts.of(
             workspace, dataset, Table.open(model.tables, "labels"), self.clusters
         )
         metrics = cluster_metrics(counts.links, counts.classes)
-        if len(dataset.metadata.features) > len(type_marks(dataset.statistics)):
+        has_features = len(dataset.metadata.features) > len(type_marks(dataset.statistics))
+        if settings.train.baselines and has_features:
             baseline, _ = Centroids.fit(workspace, self.training_set, settings, baseline=True)
             plain = ClusterCounts.of(
                 workspace, dataset, self._assign(baseline, "baseline"), self.clusters
@@ -88,8 +89,7 @@ class ClusterExperiment(Experiment):
             metrics["baseline"] = cluster_metrics(plain.links, plain.classes)
         call = partial(_describing_columns, model, self.training_set, self.clusters)
         (columns,) = workspace.engine.map([call])
-        return Evaluation(
-            predictions,
+        return Measures(
             metrics
             | {
                 "scored": self.sequences.examples.like.rows,

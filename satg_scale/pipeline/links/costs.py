@@ -71,7 +71,7 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
         replace(views, stage="views", kept=0, scratch=views.kept + views.scratch, files=0),
         scoring("training rows", rows, 0),
         replace(training, read=(train.epochs or 1) * packed, scratch=views.kept + 2 * packed),
-        trees_cost(replace(pairs, examples=held_out), layout),
+        *([trees_cost(replace(pairs, examples=held_out), layout)] if train.baselines else []),
         replace(evaluation, driver_memory=_DRIVER_PAIR_BYTES * held_out),
         scores,
     ]

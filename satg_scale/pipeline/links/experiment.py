@@ -17,7 +17,7 @@ from satg_scale.models import Head, TrainingSet
 from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.trees import Trees
 from satg_scale.models.values import mean_values, row_targets
-from satg_scale.pipeline.examples import Evaluation, Experiment
+from satg_scale.pipeline.examples import Evaluation, Experiment, Measures
 from satg_scale.pipeline.fit import fit_head
 from satg_scale.pipeline.links.evaluation import SplitResult, evaluate_split, lift_of_repeats
 from satg_scale.pipeline.links.packing import pack_pairs
@@ -68,9 +68,8 @@ class LinkExperiment(Experiment):
         dataset = self.prepared.dataset
         settings = self.prepared.settings
         data, sizes = self._packed
-        trees, grown = (
-            (None, {}) if lightgbm_import_error() else Trees.fit(workspace, data, settings)
-        )
+        has_trees = settings.train.baselines and not lightgbm_import_error()
+        trees, grown = Trees.fit(workspace, data, settings) if has_trees else (None, {})
         scorer = PairScorer.of(model.head, self.prepared)
         with_baselines = replace(scorer, trees=trees)
         results = self._evaluate_splits(with_baselines)
@@ -104,7 +103,7 @@ class LinkExperiment(Experiment):
         if trees:
             sizes = {"train_pairs": grown["train_nodes"], "values": len(trees.columns)}
             metrics["trees"] = sizes | others[0]
-        return Evaluation(predictions, metrics)
+        return Evaluation(predictions, partial(Measures, metrics))
 
     def _period_starts(self) -> list[str] | None:
         """Return when validation and test begin, in a split by time."""

@@ -19,7 +19,7 @@ from satg_scale.pipeline.links.scoring import PairScorer, ranks_within
 from satg_scale.pipeline.stored_run import StoredRun
 from satg_scale.store import Folder, Table
 from satg_scale.store.ownership import METRICS, PREDICTIONS
-from satg_scale.store.parquet import open_parquet
+from satg_scale.store.parquet import each_row_group
 from satg_scale.tasks import Link
 from satg_scale.tokens.pairs import PairSequences
 
@@ -102,11 +102,10 @@ def _given_targets(run: StoredRun, links: Links, source: int) -> np.ndarray | No
     """Return the nodes that a run's predictions pair the source with, if there are any."""
     ids = run.dataset.ids
     name = ids.take_sorted(np.array([source]))[0]
-    with open_parquet(f"{run.url}/{PREDICTIONS}") as row_groups:
-        parts = [
-            pairs["target"].filter(pc.equal(pairs["source"], name))
-            for pairs in row_groups.each(["source", "target"])
-        ]
+    parts = [
+        pairs["target"].filter(pc.equal(pairs["source"], name))
+        for pairs in each_row_group(f"{run.url}/{PREDICTIONS}", ["source", "target"])
+    ]
     names = pa.chunked_array([chunk for part in parts for chunk in part.chunks], name.type).unique()
     return find_rows(ids, run.url, names, links.types[1]) if len(names) else None
 

@@ -1,6 +1,5 @@
 """What --pairs and --top ask for, and the rows of predictions that answer it."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -24,7 +23,6 @@ from satg_scale.store import files
 from satg_scale.tasks import Task
 
 _BATCH_PAIRS = 2**20
-_ScoredPairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # pairs, lifts, and ranks from 0
 
 
 @dataclass(frozen=True)
@@ -81,11 +79,15 @@ class PredictionRequest:
             lifts = scorer.score_pairs(workspace, "scores", self.rows)[:, 0]
             return pair_predictions(ids, scorer.head.task, self.rows, lifts)
         best = scorer.recommend(workspace, "recommendations", self.rows, self.top)
-        return partial(_tables, ids, scorer.head.task, partial(_recommended_pairs, best))
+        size = max(_BATCH_PAIRS // (best.lifts.chunk_rows * best.lifts.width), 1)
+        chunks, batch = best.sources.chunks, partial(_recommended, ids, scorer.head.task, best)
+        return [partial(batch, chunks[start : start + size]) for start in chunks[::size]]
 
 
 def pair_predictions(ids: Ids, task: Task, pairs: np.ndarray, lifts: np.ndarray) -> Batches:
-    return partial(_tables, ids, task, partial(_listed_pairs, pairs, lifts))
+    ranks = ranks_within(pairs[:, 0], lifts)
+    spans = (slice(at, at + _BATCH_PAIRS) for at in range(0, max(len(pairs), 1), _BATCH_PAIRS))
+    return [partial(_table, ids, task, pairs[span], lifts[span], ranks[span]) for span in spans]
 
 
 def find_rows(ids: Ids, where: str, names: pa.Array, node_type: str | None) -> np.ndarray:
@@ -112,30 +114,20 @@ def _is_node(ids: Ids, links: Links, name: str) -> bool:
     return any(_search(ids, pa.array([name]), node_type)[0] >= 0 for node_type in links.types)
 
 
-def _listed_pairs(pairs: np.ndarray, lifts: np.ndarray) -> Iterator[_ScoredPairs]:
-    ranks = ranks_within(pairs[:, 0], lifts)
-    for start in range(0, max(len(pairs), 1), _BATCH_PAIRS):
-        batch = slice(start, start + _BATCH_PAIRS)
-        yield pairs[batch], lifts[batch], ranks[batch]
+def _recommended(ids: Ids, task: Task, best: Recommendations, chunks: range) -> pa.Table:
+    sources, targets, lifts = (table.read_many(chunks) for table in best)
+    rows, ranks = np.nonzero(targets >= 0)
+    pairs = np.column_stack([sources[rows], targets[rows, ranks]])
+    return _table(ids, task, pairs, lifts[rows, ranks], ranks)
 
 
-def _recommended_pairs(best: Recommendations) -> Iterator[_ScoredPairs]:
-    size = max(_BATCH_PAIRS // (best.lifts.chunk_rows * best.lifts.width), 1)
-    for start in best.sources.chunks[::size]:
-        chunks = best.sources.chunks[start : start + size]
-        sources, targets, lifts = (table.read_many(chunks) for table in best)
-        rows, ranks = np.nonzero(targets >= 0)
-        yield np.column_stack([sources[rows], targets[rows, ranks]]), lifts[rows, ranks], ranks
-
-
-def _tables(
-    ids: Ids, task: Task, batches: Callable[[], Iterator[_ScoredPairs]]
-) -> Iterator[pa.Table]:
-    for pairs, lifts, ranks in batches():
-        # Node 0 is added so that even an empty batch has ids of the right type.
-        nodes, places = np.unique(np.append(pairs, 0), return_inverse=True)
-        names, ends = ids.take_sorted(nodes), places[:-1].reshape(-1, 2)
-        columns = {"source": names.take(ends[:, 0]), "target": names.take(ends[:, 1])}
-        if ids.types:
-            columns["source_type"], columns["target_type"] = map(ids.types_of, pairs.T)
-        yield pa.table(columns | task.columns(lifts) | {"rank": np.int32(ranks + 1)})
+def _table(
+    ids: Ids, task: Task, pairs: np.ndarray, lifts: np.ndarray, ranks: np.ndarray
+) -> pa.Table:
+    # Node 0 is added so that even an empty batch has ids of the right type.
+    nodes, places = np.unique(np.append(pairs, 0), return_inverse=True)
+    names, ends = ids.take_sorted(nodes), places[:-1].reshape(-1, 2)
+    columns = {"source": names.take(ends[:, 0]), "target": names.take(ends[:, 1])}
+    if ids.types:
+        columns["source_type"], columns["target_type"] = map(ids.types_of, pairs.T)
+    return pa.table(columns | task.columns(lifts) | {"rank": np.int32(ranks + 1)})

@@ -107,6 +107,7 @@ class PairScorer:
     def _score_chunks(
         self, listed: Table, device: str, chunks: Sequence[int], budget: Budget
     ) -> Iterator[list[Any]]:
+        budget = budget.per_thread
         walker = CandidateWalker(self.sequences.view.graph, budget.memory // MEMORY_PARTS)
         for group in in_groups(chunks, listed.chunk_rows * self.sequences.pair_bytes, budget):
             parts = [listed.read(chunk) for chunk in group]
@@ -115,7 +116,7 @@ class PairScorer:
     def _recommend_chunks(
         self, best: Recommendations, device: str, chunks: Sequence[int], budget: Budget
     ) -> Iterator[list[Any]]:
-        sequences, top = self.sequences, best.lifts.width
+        sequences, top, budget = self.sequences, best.lifts.width, budget.per_thread
         walker = CandidateWalker(sequences.view.graph, budget.memory // MEMORY_PARTS)
         targets = sequences.links.targets
         most_candidates = candidate_count(top) * (2 if sequences.view.unlinked else 1)

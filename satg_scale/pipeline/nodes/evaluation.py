@@ -11,13 +11,13 @@ from satg_scale.data.temporal.times import show_length, show_time
 from satg_scale.engine.stage import balanced_runs
 from satg_scale.graph import Split
 from satg_scale.graph.timeline import point_in_time, snapshot_cutoffs, snapshot_of
-from satg_scale.kernels.hashing import draws
 from satg_scale.models import Head, PredictOptions
 from satg_scale.models.boosting import evaluated_rows
 from satg_scale.models.trees import Trees
 from satg_scale.pipeline.nodes.breakdown import by_degree, by_distance, reweighted_validation
+from satg_scale.pipeline.nodes.deferral import is_drawn
 from satg_scale.pipeline.nodes.fitting import Fitter
-from satg_scale.pipeline.nodes.scoring import Scores
+from satg_scale.pipeline.nodes.scoring import Scores, predict_chunk
 from satg_scale.store import Table
 from satg_scale.tasks.metrics import Outcomes
 from satg_scale.tokens.sequences import NodeSequences
@@ -29,8 +29,9 @@ _ScoresOf = Callable[[int, np.ndarray], np.ndarray]
 
 
 class Evaluator:
-    def __init__(self, fitter: Fitter) -> None:
-        self.fitter, self.workspace, self.sequences = fitter, fitter.workspace, fitter.sequences
+    def __init__(self, fitter: Fitter, sequences: NodeSequences) -> None:
+        """Every example has these `sequences`, and the trees' sample has the fitter's too."""
+        self.fitter, self.workspace, self.sequences = fitter, fitter.workspace, sequences
         self.split, self.settings = fitter.split, fitter.prepared.settings
         self.shown = TEST if self.split.counts[TEST].any() else VALID
 
@@ -43,22 +44,22 @@ class Evaluator:
         baselines: dict[str, Any] = self.fitter.baselines
         bar, finished = self.workspace.progress.bar("evaluation"), False
         try:
-            outcomes = self._outcomes(task, partial(_stored_scores, scores.values))
-            ogb_name, propagated = self.sequences.dataset.metadata.ogb_name, None
+            steps = [partial(self._outcomes, task, partial(_stored_scores, scores.values))]
+            steps += [partial(self._baseline_outcomes, head) for head, _ in baselines.values()]
+            outcomes, *others = self.workspace.engine.together(*steps)
+            of_baselines = dict(zip(baselines, others, strict=True))
+            ogb_name = self.sequences.dataset.metadata.ogb_name
             metrics, diagnostics = self._evaluate(task, outcomes, ogb_name)
-            if "baseline" in baselines:
-                head, record = baselines["baseline"]
-                entry, diagnostics["baseline"] = self._evaluate(
-                    head.task, self._outcomes(head.task, self._scores_of(head))
-                )
-                metrics["baseline"] = record | entry | _brief_splits(entry)
-            if "trees" in baselines:
-                metrics["trees"] = self._evaluate_trees(*baselines["trees"])
-            if "propagation" in baselines:
-                head, _ = baselines["propagation"]
-                propagated = self._outcomes(head.task, self._scores_of(head))
-                metrics["propagation"] = _brief_splits(_by_split(head.task, propagated))
-            metrics |= self._breakdowns(outcomes, propagated)
+            for name, (head, record) in baselines.items():
+                if name == "baseline":
+                    entry, diagnostics[name] = self._evaluate(head.task, of_baselines[name])
+                    metrics[name] = record | entry | _brief_splits(entry)
+                    continue
+                metrics[name] = _brief_splits(_by_split(head.task, of_baselines[name]))
+                if isinstance(head, Trees):
+                    sizes = {"train_nodes": record["train_nodes"], "values": len(head.columns)}
+                    metrics[name] = sizes | metrics[name]
+            metrics |= self._breakdowns(outcomes, of_baselines.get("propagation"))
             finished = True
         finally:
             bar.close(finished)
@@ -91,16 +92,13 @@ class Evaluator:
         degree = self._of_split(dataset.graph.degree, shown, by_node=True)
         return metrics, {"split": SPLITS[shown], **task.diagnose(outcomes[shown], degree)}
 
-    def _evaluate_trees(self, trees: Trees, record: dict[str, Any]) -> dict[str, Any]:
-        """Trees are slow to score, so a large split is sampled."""
-        task: Any = trees.task
-        shares = evaluated_rows(task.outputs) / np.maximum(self.split.counts.sum(axis=1), 1)
-        outcomes = self._outcomes(task, self._scores_of(trees), shares)
-        sizes = {"train_nodes": record["train_nodes"], "values": len(trees.columns)}
-        return sizes | _brief_splits(_by_split(task, outcomes))
-
-    def _scores_of(self, head: Head) -> _ScoresOf:
-        return partial(_fresh_scores, head, self.sequences)
+    def _baseline_outcomes(self, head: Head) -> dict[int, Outcomes]:
+        """Trees are slow to score, so for them a large split is sampled."""
+        if not isinstance(head, Trees):
+            return self._outcomes(head.task, partial(_fresh_scores, head, self.sequences))
+        shares = evaluated_rows(head.task.outputs) / np.maximum(self.split.counts.sum(axis=1), 1)
+        scores_of = partial(_fresh_scores, head, self.fitter.sequences)
+        return self._outcomes(head.task, scores_of, shares)
 
     def _outcomes(
         self, task: Any, scores_of: _ScoresOf, shares: np.ndarray | None = None
@@ -148,8 +146,7 @@ def _stored_scores(scores: Table, chunk: int, wanted: np.ndarray) -> np.ndarray:
 def _fresh_scores(
     head: Head, sequences: NodeSequences, chunk: int, wanted: np.ndarray
 ) -> np.ndarray:
-    rows = sequences.read(chunk, wanted, head.ignored)
-    return head.task.scores(head.predict(rows, PredictOptions()).outputs)
+    return head.task.scores(predict_chunk(head, sequences, PredictOptions(), chunk, wanted).outputs)
 
 
 def _chunk_outcomes(
@@ -168,7 +165,7 @@ def _chunk_outcomes(
         codes = take(split.codes, chunk)
         held_out = (codes == VALID) | (codes == TEST)
         if shares is not None:
-            held_out &= draws(take(dataset.keys, chunk), "judged", 0) / 2.0**64 <= shares[codes]
+            held_out &= is_drawn(take(dataset.keys, chunk), shares[codes])
         if len(wanted := np.flatnonzero(held_out)):
             outcomes = task.evaluate(scores_of(chunk, wanted), take(dataset.targets, chunk)[wanted])
             for code, earlier in parts.items():

@@ -1,6 +1,7 @@
 """One seed's split of the labelled nodes."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from satg_scale.graph.reach import Reach
 from satg_scale.graph.split import check_trainable, choose_split, store_split
 from satg_scale.graph.visible_labels import store_visible_labels
 from satg_scale.models import Head
-from satg_scale.pipeline.examples import Evaluation, Experiment
+from satg_scale.pipeline.examples import Evaluation, Experiment, Measures
 from satg_scale.pipeline.model import Model, open_model
 from satg_scale.pipeline.nodes.evaluation import Evaluator
 from satg_scale.pipeline.nodes.fitting import Fitter
 from satg_scale.pipeline.nodes.reasons import Reasoner
-from satg_scale.pipeline.nodes.scoring import node_predictions
+from satg_scale.pipeline.nodes.scoring import Scores, node_predictions
 from satg_scale.pipeline.nodes.sequences import VISIBLE_LABELS, complete_sequences
 from satg_scale.pipeline.nodes.smoothing import sequences_for
 from satg_scale.pipeline.nodes.visible_labels import HISTORY_TABLES
@@ -67,7 +68,7 @@ class LabelExperiment(Experiment):
         return self.fitter.fit()
 
     def adopt(self, url: str) -> None:
-        if self.prepared.settings.train.smoothing_hops:
+        if self.prepared.settings.train.smoothing_hops or self.prepared.first_inputs.deferral:
             own, head = self.fitter.sequences, open_model(url).head
             self.sequences = sequences_for(self.workspace, self.prepared, own, head)
 
@@ -96,7 +97,13 @@ class LabelExperiment(Experiment):
         predictions, scores = node_predictions(
             workspace, Reasoner(model), sequences, settings, split=self.split.codes
         )
-        metrics, diagnostics = Evaluator(self.fitter).with_baselines(model.head.task, scores)
+        return Evaluation(predictions, partial(self._measure, model, scores))
+
+    def _measure(self, model: Model, scores: Scores) -> Measures:
+        sequences = self.sequences
+        metrics, diagnostics = Evaluator(self.fitter, sequences).with_baselines(
+            model.head.task, scores
+        )
         examples = sequences.examples.like.rows
         attention = (scores.token_weights.load().sum(axis=0) / examples).tolist()
         metrics |= {
@@ -106,7 +113,7 @@ class LabelExperiment(Experiment):
             "selection": self.task.restored(model.head.task.fitted).selection(),
             "attention": dict(zip(sequences.layout.tokens[1:], attention[1:], strict=True)),
         }
-        return Evaluation(predictions, metrics, diagnostics)
+        return Measures(metrics, diagnostics)
 
 
 def _history(dataset: Dataset) -> LabelHistory:

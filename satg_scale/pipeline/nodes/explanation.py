@@ -25,7 +25,7 @@ from satg_scale.store import Table
 from satg_scale.store.folder import damage_error
 from satg_scale.store.manifest import recheck_on_damage
 from satg_scale.store.ownership import PREDICTIONS
-from satg_scale.store.parquet import open_parquet
+from satg_scale.store.parquet import read_row_group
 from satg_scale.tokens.sequences import NodeSequences
 
 _LISTED_IDS = 10  # So many neighbours of each class are named.
@@ -174,8 +174,7 @@ def _stored_prediction(run: StoredRun, example: np.ndarray, chunk: int, row: int
     """Read one row of the predictions, which have a row group for each chunk."""
     url = f"{run.url}/{PREDICTIONS}"
     try:
-        with open_parquet(url) as row_groups:
-            predicted = row_groups.read(chunk).slice(row, 1).to_pylist()[0]
+        predicted = read_row_group(url, chunk).slice(row, 1).to_pylist()[0]
     except FileNotFoundError:
         raise damage_error(url, "missing") from None
     except (pa.ArrowException, IndexError):

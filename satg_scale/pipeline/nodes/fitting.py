@@ -1,5 +1,6 @@
 """Fitting a model of labelled nodes: a head, and then whatever validation finds to improve it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +15,7 @@ from satg_scale.models.ensemble import Ensemble
 from satg_scale.models.linear import Linear
 from satg_scale.models.pack import pack_split
 from satg_scale.models.readout import LabelPropagation, Readout
+from satg_scale.models.transformer.parallel import trainer_count
 from satg_scale.models.trees import Trees
 from satg_scale.models.validation import calibrated_outcomes, clearly_better, validation_outputs
 from satg_scale.models.values import mean_values, numeric_values
@@ -67,6 +69,8 @@ class Fitter:
         """The simpler models that the report shows, by their keys in metrics.json."""
         dataset, settings, data = self.prepared.dataset, self.prepared.settings, self.training_set
         kinds: dict[str, type[Head]] = {}
+        if not settings.train.baselines:
+            return {}
         wants_trees = settings.train.head != "trees" and self.task.outputs <= MOST_OUTPUTS
         if wants_trees and not lightgbm_import_error():
             kinds["trees"] = Trees
@@ -74,14 +78,32 @@ class Fitter:
             kinds["baseline"] = Linear
         if LabelPropagation.suits(data):
             kinds["propagation"] = LabelPropagation
-        return {name: kind.fit(self.workspace, data, settings) for name, kind in kinds.items()}
+        steps = [partial(kind.fit, self.workspace, data, settings) for kind in kinds.values()]
+        return dict(zip(kinds, self._together(*steps) if steps else [], strict=True))
+
+    def _together(self, *steps: Callable[[], Any]) -> list[Any]:
+        """Steps in this process share torch's number of threads, which a result can depend on."""
+        from satg_scale.engine.session import one_thread
+
+        with one_thread():
+            return self.workspace.engine.together(*steps)
+
+    def _has_spare_worker(self, kind: str, data: TrainingSet, settings: Settings) -> bool:
+        """Trainers keep in step, so one that shares its CPU holds up all of them."""
+        if kind != "transformer":
+            return False
+        engine, rows = self.workspace.engine, data.train.rows
+        return trainer_count(with_training_sizes(settings, rows), rows, engine) < engine.workers
 
     def _fit_to(self, data: TrainingSet, settings: Settings) -> Fitted:
         train, kind = settings.train, str(settings.train.head)
         if kind == "transformer" and train.blend_trees and self.task.outputs <= MOST_OUTPUTS:
             kind = "ensemble"
-        head, record = fit_head(self.workspace, kind, data, settings)
-        if train.blend_baselines and data.valid.rows:
+        steps: list[Callable[[], Any]] = [partial(fit_head, self.workspace, kind, data, settings)]
+        if data.valid.rows and self._has_spare_worker(kind, data, settings):
+            steps.append(lambda: self.baselines)
+        head, record = self._together(*steps)[0]
+        if train.blend_baselines and train.baselines and data.valid.rows:
             head, shares = self._with_better_baselines(head)
             record |= shares
         if train.smoothing_hops and data.valid.rows:

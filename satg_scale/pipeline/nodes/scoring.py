@@ -1,6 +1,7 @@
 """Scoring every example, and the rows that the scores become under the user's own ids."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.base import SPLITS
-from satg_scale.engine import Budget, LocalEngine, Workspace
+from satg_scale.engine import Budget, Engine, LocalEngine, Workspace
 from satg_scale.graph import Dataset, Examples
 from satg_scale.models import Head, Prediction, PredictOptions
 from satg_scale.pipeline.examples import Batches
@@ -22,6 +23,7 @@ from satg_scale.tasks import Task
 from satg_scale.tokens.sequences import NodeSequences
 
 _DRIVER_BYTES = 64 * 2**20  # So few tokens are scored before a new worker could import torch.
+_BATCH_ROWS = {"cpu": 2048, "cuda": 2**16}
 
 
 class Scores(NamedTuple):
@@ -48,10 +50,11 @@ def score_examples(
             tables.append(stage.table("embeddings", like, np.float32, head.embedding_width))
         if like.rows * sequences.layout.row_bytes < _DRIVER_BYTES:
             stage.engine = LocalEngine(Resources(workers=1, device="cpu"))
-        options = PredictOptions(stage.engine.device, train.precision, train.embeddings)
+        options = PredictOptions(device_for(head, stage.engine), train.precision, train.embeddings)
         stored = partial(_scores, head.task, train.embeddings)
         task = partial(predict_chunks, head, sequences, options, stored)
-        stage.fill(tables, task, per_worker=4, uses_model=True)
+        with torch_on_one_thread(head):
+            stage.fill(tables, task, per_worker=4, uses_model=head.uses_device)
     return Scores(*tables)
 
 
@@ -71,7 +74,7 @@ def node_predictions(
     rows = _PredictionRows(
         head.task, sequences.dataset, sequences.examples, scores, split, new, reasons
     )
-    return rows.batches, scores
+    return [partial(rows.batch, chunk) for chunk in sequences.examples.like.chunks], scores
 
 
 def count_new_nodes(examples: Examples, saved: SavedNodes) -> dict[str, int]:
@@ -104,9 +107,35 @@ def predict_chunks(
     budget: Budget,
 ) -> Iterator[list[Any]]:
     """Predict for each chunk of examples, and yield what is to be `stored` of that."""
-    options = options._replace(gpu_bytes=budget.gpu_bytes)
+    options = options._replace(gpu_bytes=budget.per_thread.gpu_bytes)
     for chunk in chunks:
-        yield stored(head.predict(sequences.read(chunk, skipped=head.ignored), options))
+        yield stored(predict_chunk(head, sequences, options, chunk))
+
+
+def predict_chunk(
+    head: Head,
+    sequences: NodeSequences,
+    options: PredictOptions,
+    chunk: int,
+    wanted: np.ndarray | slice = slice(None),
+) -> Prediction:
+    batches = sequences.batches(chunk, wanted, head.ignored, _BATCH_ROWS[options.device])
+    outputs, weights, embeddings = zip(*(head.predict(b, options) for b in batches), strict=True)
+    joined = None if embeddings[0] is None else np.concatenate(embeddings)
+    return Prediction(np.concatenate(outputs), np.sum(weights, axis=0), joined)
+
+
+def device_for(head: Head, engine: Engine) -> str:
+    return engine.device if head.uses_device else "cpu"
+
+
+def torch_on_one_thread(head: Head) -> AbstractContextManager[None]:
+    """Shards that are threads of this process would otherwise each start a thread for each CPU."""
+    if not head.uses_device:
+        return nullcontext()
+    from satg_scale.engine.session import one_thread
+
+    return one_thread()
 
 
 def _scores(task: Task, embeds: bool, prediction: Prediction) -> list[Any]:
@@ -124,10 +153,7 @@ class _PredictionRows:
     new: Table | None
     reasons: ParquetColumn | None
 
-    def batches(self) -> Iterator[pa.Table]:
-        return map(self._batch, self.examples.like.chunks)
-
-    def _batch(self, chunk: int) -> pa.Table:
+    def batch(self, chunk: int) -> pa.Table:
         """The probabilities may be many, so they follow the columns that a reader looks for."""
         predicted = self.task.columns(self.scores.values.read(chunk))
         columns = identifying_columns(self.dataset, self.examples.rows(chunk))

@@ -11,11 +11,12 @@ from satg_scale.graph import Dataset, Examples, LabelHistory, VisibleLabels
 from satg_scale.graph.timeline import snapshot_cutoffs
 from satg_scale.graph.visible_labels import store_visible_labels
 from satg_scale.pipeline.examples import Inference
+from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.nodes.smoothing import sequences_for
 from satg_scale.pipeline.prepared import Prepared, each_view
 from satg_scale.pipeline.stored_run import StoredRun
 from satg_scale.settings import Settings
-from satg_scale.store import Folder, files
+from satg_scale.store import files
 from satg_scale.tokens import Layout
 from satg_scale.tokens.compute import belongs_to_run, compute_tokens
 from satg_scale.tokens.sequences import NodeSequences
@@ -29,12 +30,12 @@ def complete_sequences(
     prepared: Prepared,
     task: Any,
     labels: VisibleLabels | LabelHistory | None,
-    learned: Folder | None = None,
+    model: Model | None = None,
 ) -> NodeSequences:
     """Add the tokens that depend on the split. A snapshot sees the history up to its own time."""
     dataset, examples = prepared.dataset, _store_examples(workspace, prepared)
     groups = [group for group in prepared.groups if belongs_to_run(group)]
-    snapshots = {}
+    snapshots, learned = {}, model.tables if model else None
     for number, inputs, quiet in each_view(workspace, prepared.views, "label snapshots"):
         visible = labels
         if isinstance(visible, LabelHistory):
@@ -47,7 +48,7 @@ def complete_sequences(
             inputs = replace(inputs, labels=visible, label_vectors=vectors, learned=learned)
         snapshots[number] = compute_tokens(quiet, groups, inputs).arrays
     times = snapshot_times(dataset, prepared.settings)
-    layout = Layout(prepared.groups)
+    layout = Layout(model.groups if model else prepared.groups)
     unreached = Unreached.of(layout, prepared.problem.features, prepared.settings.tokens.pe_dim)
     return NodeSequences(dataset, examples, layout, snapshots, times, unreached)
 
@@ -55,7 +56,7 @@ def complete_sequences(
 def inference_sequences(inference: Inference) -> NodeSequences:
     workspace, prepared, model = inference.workspace, inference.prepared, inference.model
     labels = inference.labels
-    sequences = complete_sequences(workspace, prepared, model.head.task, labels, model.tables)
+    sequences = complete_sequences(workspace, prepared, model.head.task, labels, model)
     return sequences_for(workspace, prepared, sequences, model.head)
 
 

@@ -35,7 +35,12 @@ def _list_token_arrays(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _upgrade_index(index: dict[str, Any]) -> dict[str, Any]:
-    """A run of links listed the fingerprint of its sequences as the last of its inputs."""
+    """Encodings had 12 rounds on a graph of any size, unless others were chosen.
+
+    A run of links listed the fingerprint of its sequences as the last of its inputs.
+    """
+    if store := index.get("store"):
+        index = index | {"store": store | {"settings": {"pe_rounds": 12} | store["settings"]}}
     run = index.get("run")
     if not run or "sequences" in run:
         return index

@@ -1,6 +1,7 @@
 """What the pipeline asks of an operator."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,8 +40,17 @@ class Operator(ABC):
     def title(self, group: TokenGroup) -> str:
         return (self.store_stages | self.run_stages)[group.name]
 
-    def stored_tokens(self, group: TokenGroup) -> int:
-        return len(group.tokens)
+    def stands_alone(self, group: TokenGroup) -> bool:
+        """Return whether `recipe` and `fill` have no use for any other group's tokens."""
+        return False
+
+    def narrowed(self, group: TokenGroup, read: Collection[str]) -> TokenGroup:
+        """Return the least part of a group that can be computed and has these tokens."""
+        return group
+
+    def widened(self, group: TokenGroup) -> TokenGroup:
+        """Return a group with more tokens, which serves as well if it is stored already."""
+        return group
 
     def learned(self, part: TokenPart) -> dict[str, Table]:
         """Return what `fill` fitted to the labels, for the model to keep."""

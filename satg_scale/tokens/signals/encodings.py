@@ -5,7 +5,7 @@ for each other. Positives are the ends of short random walks.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,19 +16,18 @@ from satg_scale.engine import (
     Budget,
     Cost,
     MemoryModel,
-    Slicing,
     Stage,
     Workspace,
     load_once,
 )
 from satg_scale.graph import ProblemSize, Relation
+from satg_scale.kernels.backend import backend_named
 from satg_scale.kernels.contrastive import contrastive_loss, normalise_rows
-from satg_scale.kernels.csr import NumbaBlock
 from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.kernels.hashing import draws, further_draws
 from satg_scale.settings import TokenSettings
 from satg_scale.store import Table
-from satg_scale.tokens.columns import ColumnRange, load_block
+from satg_scale.tokens.columns import ColumnRange, load_block, neighbour_lists
 from satg_scale.tokens.costs import BATCH_BYTES, READ_BYTE_NS, pooling_nanoseconds
 from satg_scale.tokens.signals.positives import (
     POSITIVES,
@@ -42,7 +41,6 @@ from satg_scale.tokens.signals.whole_rows import fetched_share, fill_by_rows, sl
 SMOOTHINGS = 4
 NEGATIVES = 256
 STEP_SIZE = 2  # It is multiplied by the temperature, since the gradient grows as its inverse.
-_BATCH_ROWS = 1024
 _ROUND_NODE_NS, _SMOOTHING_NODE_NS = 2000, 400
 
 _Results = Iterator[list[np.ndarray]]
@@ -66,7 +64,7 @@ def compute_encodings(
 
 def _fill(stage: Stage, graph: Relation, problem: ProblemSize, saved: Table | None) -> Table:
     """Go on from the last step whose outputs are whole."""
-    settings, (smoothing, training) = problem.settings.tokens, _slicings(problem)
+    settings, slicing = problem.settings.tokens, _memory_model(problem).fit(problem.engine)
     last = SMOOTHINGS + settings.pe_rounds
     names = [*(f"{SCRATCH}values-{number}" for number in range(last)), "values"]
     values = [stage.table(name, graph.keys, np.float16, settings.pe_dim) for name in names]
@@ -83,50 +81,50 @@ def _fill(stage: Stage, graph: Relation, problem: ProblemSize, saved: Table | No
     for number in range(first, last + 1):
         step, before = _Step(graph, settings, saved, number), values[number - 1]
         if number == 0:
-            stage.fill(outputs[0], step.start, per_worker=1, threads=training.threads)
+            stage.fill(outputs[0], step.start, per_worker=1, threads=slicing.threads)
         elif number <= SMOOTHINGS:
-            fill_by_rows(stage, outputs[number], _Smoothing(step, before), smoothing, graph.work)
+            fill_by_rows(stage, outputs[number], _Smoothing(step, before), slicing, graph.work)
             stage.drop(before.name)
         else:
-            ends = sampled[number - 1].walk(stage, settings.pe_hops, training.threads)
-            fill_by_rows(stage, outputs[number], _GradientStep(step, before, ends), training)
+            ends = sampled[number - 1].walk(stage, settings.pe_hops, slicing.threads)
+            fill_by_rows(stage, outputs[number], _GradientStep(step, before, ends), slicing)
             stage.drop(before.name, sampled[number - 1].name)
     return values[last]
 
 
 def encodings_cost(problem: ProblemSize) -> Cost:
     settings, memory_model = problem.settings.tokens, _memory_model(problem)
-    smoothing, training = _slicings(problem)
+    slicing = memory_model.fit(problem.engine)
     table, samples = 2 * problem.rows * settings.pe_dim, 4 * problem.rows * POSITIVES
     edges = 4 * sum(problem.entries)
 
-    def traffic(slicing: Slicing, growth: int, each_slice: int) -> tuple[float, float]:
+    def traffic(growth: int, each_slice: int) -> tuple[float, float]:
         """Return a step's reads and its scratch. Each machine loads each slice in each wave."""
         waves, fetched = waves_of(slicing, growth), growth * fetched_share(slicing) * table
         loads = waves * problem.engine.machines * table
         return len(slices_of(slicing)) * (loads + each_slice) + fetched, fetched / waves
 
-    smoothing_read, smoothing_scratch = traffic(smoothing, 2, table)
-    round_read, round_scratch = traffic(training, POSITIVES, samples)
+    smoothing_read, smoothing_scratch = traffic(2, table)
+    round_read, round_scratch = traffic(POSITIVES, samples)
     steps, columns = further_steps(settings.pe_hops), columns_per_table(problem.nodes)
     if columns == 1:
         columns_read = int(np.count_nonzero(steps)) + sum(steps)
     else:
         columns_read = POSITIVES if any(steps) else 0
     round_read += table + (4 * columns_read + 12) * problem.rows + edges
-    passes = SMOOTHINGS * len(slices_of(smoothing))
+    passes = SMOOTHINGS * len(slices_of(slicing))
     read = SMOOTHINGS * smoothing_read + settings.pe_rounds * round_read
-    written = settings.pe_rounds * POSITIVES * fetched_share(training) * table
-    work = passes * pooling_nanoseconds(problem.nodes, 2 * smoothing.max_columns, edges / 4)
+    written = settings.pe_rounds * POSITIVES * fetched_share(slicing) * table
+    work = passes * pooling_nanoseconds(problem.nodes, 2 * slicing.max_columns, edges / 4)
     work += problem.nodes * (SMOOTHINGS * _SMOOTHING_NODE_NS + settings.pe_rounds * _ROUND_NODE_NS)
     work += (read + 2 * written) * READ_BYTE_NS
-    budget = replace(problem.engine.machine_budget(1), backend="numba")
+    budget = problem.engine.machine_budget(1, pools=True)
     walking = 8 * columns * problem.nodes
     return Cost(
         stage="encodings",
-        seconds=problem.seconds(work, training.threads) + 1,
+        seconds=problem.seconds(work, slicing.threads) + 1,
         min_memory=max(memory_model.memory(memory_model.min_columns, 1, budget), walking),
-        memory=max(memory_model.memory(training.max_columns, training.threads, budget), walking),
+        memory=max(memory_model.memory(slicing.max_columns, slicing.threads, budget), walking),
         kept=table,
         scratch=int(table + 3 * samples + max(smoothing_scratch, round_scratch)),
         read=int(read + passes * edges),
@@ -142,13 +140,6 @@ def _memory_model(problem: ProblemSize) -> MemoryModel:
     thread = 4 * max(problem.entries) + 6 * BATCH_BYTES + problem.chunk_rows * row
     return MemoryModel(
         width=width, itemsize=2, resident=problem.rows, nodes=problem.nodes, per_thread=thread
-    )
-
-
-def _slicings(problem: ProblemSize) -> tuple[Slicing, Slicing]:
-    """Return those for smoothing and for the gradient steps, which run only on the CPU."""
-    return _memory_model(problem).fit(problem.engine), _memory_model(problem).fit(
-        problem.engine, "numba"
     )
 
 
@@ -194,7 +185,7 @@ class _Smoothing:
         block = ColumnRange.of(self.table).select(columns).load(budget)
         for chunk in chunks:
             sums = to_float32(self.table.read(chunk)[:, columns])
-            block.pool(self.step.graph.read(chunk), sums)
+            block.pool(neighbour_lists(self.step.graph, chunk, budget), sums)
             yield [sums]
 
     def finish(
@@ -216,29 +207,32 @@ class _GradientStep:
 
     def fetch(self, columns: slice, chunks: Sequence[int], budget: Budget) -> _Results:
         block, _ = load_once("slice", partial(self._load, columns, budget))
+        download = backend_named(budget.backend).download
         for ends in map(self.walk_ends.read, chunks):
-            yield [block.gather(ends).reshape(len(ends), -1)]
+            yield [download(block.gather(ends)).reshape(len(ends), -1)]
 
     def finish(
         self, columns: slice, fetched: list[Table], chunks: Sequence[int], budget: Budget
     ) -> _Results:
         block, negatives = load_once("slice", partial(self._load, columns, budget))
-        temperature = self.step.settings.pe_temperature
+        backend, temperature = backend_named(budget.backend), self.step.settings.pe_temperature
+        xp, upload, negatives = backend.library, backend.upload, backend.upload(negatives)
         for chunk in chunks:
-            values, ends = to_float32(self.table.read(chunk)), self.walk_ends.read(chunk)
-            rest = [table.read(chunk).reshape(*ends.shape, -1) for table in fetched]
-            is_positive = ends != np.r_[self.table.span(chunk)][:, None]  # A walk may return.
-            for start in range(0, len(ends), _BATCH_ROWS):
-                batch = slice(start, start + _BATCH_ROWS)
-                positives = _joined([block.gather(ends[batch]), *(part[batch] for part in rest)])
+            values, ends = upload(to_float32(self.table.read(chunk))), self.walk_ends.read(chunk)
+            rest = [upload(table.read(chunk).reshape(*ends.shape, -1)) for table in fetched]
+            is_positive = upload(ends != np.r_[self.table.span(chunk)][:, None])  # It may return.
+            for start in range(0, len(ends), backend.batch_rows):
+                batch = slice(start, start + backend.batch_rows)
+                parts = [block.gather(ends[batch]), *(part[batch] for part in rest)]
+                positives = backend.to_float32(_joined(parts, xp))
                 _, gradient = contrastive_loss(
-                    values[batch], to_float32(positives), is_positive[batch], negatives, temperature
+                    values[batch], positives, is_positive[batch], negatives, temperature, xp
                 )
-                values[batch] -= np.float32(STEP_SIZE * temperature) * gradient
+                values[batch] -= STEP_SIZE * temperature * gradient
             del rest
-            yield self.step.outputs(chunk, values)
+            yield self.step.outputs(chunk, backend.download(values))
 
-    def _load(self, columns: slice, budget: Budget) -> tuple[NumbaBlock, np.ndarray]:
+    def _load(self, columns: slice, budget: Budget) -> tuple[Any, np.ndarray]:
         """Load the slice, and take the negatives' whole rows as the table goes by."""
         table, seed = self.table, self.step.settings.token_seed
         random = draws(np.arange(NEGATIVES, dtype=np.uint64), "negatives", seed, self.step.number)
@@ -251,9 +245,9 @@ class _GradientStep:
             return values[:, columns]
 
         width = columns.stop - columns.start
-        block = load_block(table, width, read, replace(budget, backend="numba"))
+        block = load_block(table, width, read, budget)
         return block, to_float32(negatives)
 
 
-def _joined(slices: list[np.ndarray]) -> np.ndarray:
-    return slices[0] if len(slices) == 1 else np.concatenate(slices, axis=-1)
+def _joined(slices: list[Any], xp: Any = np) -> Any:
+    return slices[0] if len(slices) == 1 else xp.concatenate(slices, axis=-1)

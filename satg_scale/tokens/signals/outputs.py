@@ -17,7 +17,9 @@ class Outputs:
     def columns(self, stage: Stage, inputs: TokenInputs) -> ColumnRange:
         assert inputs.outputs is not None
         table = stage.table(f"{SCRATCH}outputs", inputs.keys, np.float16, inputs.outputs.width)
-        stage.fill([table], inputs.outputs.task, per_worker=4, uses_model=True)
+        stage.fill(
+            [table], inputs.outputs.task, per_worker=4, uses_model=inputs.outputs.uses_device
+        )
         return ColumnRange.of(table)
 
     def cost(self, problem: ProblemSize, memory_model: MemoryModel) -> Cost:

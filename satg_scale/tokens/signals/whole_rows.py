@@ -53,7 +53,7 @@ def fill_by_rows(
         stage.table(f"{name}-{s.start}-{s.stop}", table, dtype, count * (s.stop - s.start))
         for s in others
     ]
-    fill = partial(stage.fill, work=weights, per_worker=1, threads=slicing.threads)
+    fill = partial(stage.fill, work=weights, per_worker=1, threads=slicing.threads, pools=True)
     waves = waves_of(slicing, count * np.dtype(dtype).itemsize / table.dtype.itemsize)
     for wave in np.array_split(table.chunks, waves):
         wanted = lacking.intersection(wave.tolist())

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from fsspec.implementations.local import LocalFileOpener
-from stores import contents
+from stores import contents, manifests
 
 import satg_scale
 from satg_scale import InputError
-from satg_scale.data.readers import archive, npz
+from satg_scale.data.readers import archive, arrays, npz
 from satg_scale.datasets.locate import locate
 
 NODES, COUNT = 700, 40_000
@@ -108,3 +108,23 @@ def test_the_stored_graph_is_the_same_from_several_streams(tmp_path):
         save(path := tmp_path / f"{name}.npz", edge_index=EDGES)
         satg_scale.precompute(path, tmp_path / name, hops=1, pe_rounds=0, walk_hops=0)
     assert contents(tmp_path / "several") == contents(tmp_path / "one")
+
+
+def test_features_are_read_by_ranges_of_rows_and_a_flipped_bit_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "_LEAST_DIVIDED_VALUES", 1)
+    features = np.random.default_rng(0).normal(size=(NODES, 5)) + np.array([1e9, 0, 0, 0, 0])
+    brief = {"hops": 1, "pe_dim": 0, "walk_hops": 0}
+    for name, save in (("one", np.savez_compressed), ("several", np.savez)):
+        save(path := tmp_path / f"{name}.npz", edge_index=EDGES, node_features=features)
+        stages = satg_scale.precompute(path, tmp_path / name, **brief) and manifests(
+            tmp_path / name
+        )
+        tasks = stages[tmp_path / name / "features.zarr"]["cost"]["hosts"]["driver"]["tasks"]
+        assert (tasks > 2) == (name == "several")
+    assert contents(tmp_path / "several") == contents(tmp_path / "one")
+
+    data = bytearray(path.read_bytes())
+    data[data.index(features[600].tobytes()) + 8] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        satg_scale.precompute(path, tmp_path / "damaged", **brief)

@@ -37,6 +37,9 @@ class Diffusion(Operator):
             )
         return groups
 
+    def stands_alone(self, group: TokenGroup) -> bool:
+        return group.signal == "labels"
+
     def recipe(self, group: TokenGroup, inputs: TokenInputs) -> dict[str, Any]:
         signal = _method(group).digest(group, inputs)
         return {"graph": inputs.view.graph.digest, "paths": group.paths, "own": signal}

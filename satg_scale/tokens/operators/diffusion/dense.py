@@ -9,7 +9,6 @@ import numpy as np
 
 from satg_scale.engine import Cost, MemoryModel, Stage, fill_by_slices
 from satg_scale.graph import ProblemSize
-from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.tokens.arrays import TokenPart
 from satg_scale.tokens.costs import propagation_cost, propagation_memory
 from satg_scale.tokens.inputs import TokenInputs
@@ -48,9 +47,9 @@ class _Restarting(DenseStepper):
     """Adds the signal again after each step but the last."""
 
     def collect(self, steps: int, rows_of: Callable[[int], Any]) -> Any:
-        def with_signal(chunk: int) -> np.ndarray:
-            walked, own = to_float32(rows_of(chunk)), to_float32(self.read(chunk))
-            return to_float16(DECAY * walked + (1 - DECAY) * own)
+        def with_signal(chunk: int) -> Any:
+            walked, own = map(self.backend.to_float32, (rows_of(chunk), self.signal(chunk)))
+            return self.backend.to_float16(DECAY * walked + (1 - DECAY) * own)
 
         return super().collect(steps, with_signal if steps else rows_of)
 
@@ -62,10 +61,9 @@ class _Symmetric(_Restarting, SymmetricStepper):
 class _Averaging(_Restarting):
     """Takes the mean over a node and its neighbours, so that no degree scales an output."""
 
-    def step(self, table: Any, neighbours: Neighbours) -> np.ndarray:
-        sums = to_float32(table.take(neighbours.nodes))
-        table.pool(neighbours.lists, sums)
-        return to_float16(sums / (neighbours.lists.sizes[:, None] + 1))
+    def step(self, table: Any, neighbours: Neighbours) -> Any:
+        counts = self.backend.upload(neighbours.lists.sizes[:, None] + 1)
+        return self.backend.to_float16(self.sums(table, neighbours) / counts)
 
 
 def _memory_model(group: TokenGroup, problem: ProblemSize) -> MemoryModel:

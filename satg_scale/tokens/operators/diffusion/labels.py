@@ -6,7 +6,7 @@ a strong one, and its count says how faint it is. Each fold's labels travel as t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -63,7 +63,7 @@ def fill(
 
 def cost(group: TokenGroup, problem: ProblemSize) -> Cost:
     memory_model, slicing = _memory_model(group, problem), _slicing(group, problem)
-    budget = replace(problem.engine.machine_budget(1), backend="numba", gpu_bytes=0)
+    budget = problem.engine.machine_budget(1)
     folds, slices = problem.settings.train.label_folds, len(slicing.slices)
     passes, entries = edge_passes(problem, group.paths), sum(problem.entries)
     work = passes * folds * (entries * _EDGE_NS + problem.nodes * _ROW_NS)
@@ -168,5 +168,5 @@ def _memory_model(group: TokenGroup, problem: ProblemSize) -> MemoryModel:
 
 
 def _slicing(group: TokenGroup, problem: ProblemSize) -> Slicing:
-    slicing = _memory_model(group, problem).fit(problem.engine, "numba")
+    slicing = _memory_model(group, problem).fit(problem.engine, pools=False)
     return slicing._replace(unit=diffusion.SLOTS)

@@ -153,7 +153,9 @@ class _Steps:
     def average_neighbours(self, output: Table, read: Callable[[int], np.ndarray]) -> None:
         propagation = Propagation((self.inputs.view.graph,), _ONE_STEP, Examples(self.inputs.keys))
         task = partial(propagation.run_dense, MeanStepper, np.float16, partial(_columns, read))
-        slicing = _memory_model(self.inputs.problem, output.width).fit(self.stage.engine, "numba")
+        slicing = _memory_model(self.inputs.problem, output.width).fit(
+            self.stage.engine, pools=False
+        )
         name = f"pieces-{output.name.removeprefix(SCRATCH)}"
         fill_by_slices(self.stage, name, [output], task, slicing, 1)
 

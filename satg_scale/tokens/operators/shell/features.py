@@ -56,14 +56,18 @@ def fill(stage: Stage, inputs: TokenInputs, part: TokenPart) -> None:
     if not stage.missing_chunks(*outputs):
         return
     shell_sums = ShellSums.of(stage, inputs, examples, reused=_passes(problem) > 1)
-    tokens = _ShellTokens(shell_sums, signal, root_token, totals.load().sum(axis=0))
+    has_global = len(part.means) > hops + 1
+    total = totals.load().sum(axis=0) if has_global else None
+    tokens = _ShellTokens(shell_sums, signal, root_token, total)
+    slicing = _memory_model(problem).fit(stage.engine)
     if _divides_by_rows(problem):
-        threads = _memory_model(problem).threads(stage.engine)
-        shards = -(-len(root_token.chunks) // (_CHUNKS_PER_REPORT * threads))
+        threads = min(_memory_model(problem).threads(stage.engine, pools=True), slicing.threads)
+        shards = -(-len(root_token.chunks) // (_CHUNKS_PER_REPORT * threads * slicing.machines))
         task = partial(tokens.compute, slice(0, signal.width))
-        stage.fill(outputs, task, steps=_SUMMING_STEPS, per_worker=shards, threads=threads)
+        per_worker = shards if problem.exact_hops > 1 else 1
+        options = {"per_worker": per_worker, "threads": threads, "pools": True}
+        stage.fill(outputs, task, steps=_SUMMING_STEPS, **options)
     else:
-        slicing = _memory_model(problem).fit(stage.engine)
         fill_by_slices(stage, "pieces", outputs, tokens.compute_slice, slicing, _SUMMING_STEPS)
 
 
@@ -92,9 +96,10 @@ def cost(problem: ProblemSize) -> Cost:
     if stores_samples:  # The sketches are dropped before the slices are written.
         total = replace(total, scratch=max(total.scratch - balls, 0))
         total = total.then(samples.storing_cost(problem))
+    if _divides_by_rows(problem):
+        total = replace(total, scratch=0)
     if problem.exact_hops > 1:
-        scratch = 0 if _divides_by_rows(problem) else total.scratch
-        total = replace(total, scratch=scratch, advice="use --shells sketch")
+        total = replace(total, advice="use --shells sketch")
     total = total.then(root_features.storing_cost(problem))
     return total.then(root_features.reading_cost(problem, memory_model)).then(
         sketches.cost(problem)
@@ -106,10 +111,14 @@ def _memory_model(problem: ProblemSize) -> MemoryModel:
 
 
 def _divides_by_rows(problem: ProblemSize) -> bool:
-    """Each slice would search again, so machines take different rows if the whole table fits."""
-    return problem.exact_hops > 1 and _memory_model(problem).fits(
-        problem.width, 1, problem.engine.machine_budget(1)
-    )
+    """Machines take different rows if the whole table fits, since each slice would search again.
+
+    They do so too where there are more machines than slices.
+    """
+    memory_model, budget = _memory_model(problem), problem.engine.machine_budget(1, pools=True)
+    slicing = memory_model.fit(problem.engine)
+    helps = problem.exact_hops > 1 or slicing.machines > len(slicing.slices)
+    return helps and memory_model.fits(problem.width, 1, budget)
 
 
 def _passes(problem: ProblemSize) -> int:
@@ -129,7 +138,7 @@ class _ShellTokens:
     shell_sums: ShellSums
     signal: ColumnRange
     root_token: Table  # It holds the examples' rows of the signal.
-    total: np.ndarray  # This is the signal's sum over all nodes.
+    total: np.ndarray | None  # For a global token, this is the signal's sum over all nodes.
 
     def compute_slice(self, columns: slice, put: ChunkWriter, budget: Budget) -> None:
         run_chunks(partial(self.compute, columns), self.root_token.chunks, put, budget)
@@ -139,32 +148,37 @@ class _ShellTokens:
     ) -> Iterator[list[np.ndarray]]:
         """Yield each chunk's means of these columns. The counts come with the first slice."""
         signal, hops = self.signal.select(columns), self.shell_sums.hops
-        buffer = np.empty((hops + 1, self.root_token.chunk_rows, signal.width), np.float16)
+        total, tokens = (None, hops) if self.total is None else (self.total[columns], hops + 1)
+        buffer = np.empty((tokens, self.root_token.chunk_rows, signal.width), np.float16)
         pool = signal.load(budget).pool
         for chunk, batches in self.shell_sums.by_chunk(chunks, signal.width, pool):
             roots = self.root_token.read(chunk)[:, columns]
             means = buffer[:, : len(roots)]
-            counts = np.ones((len(roots), hops + 2), np.float32)
+            counts = np.ones((len(roots), tokens + 1), np.float32)
             for batch in batches:
-                self._fill_batch(batch, roots, self.total[columns], means, counts)
+                self._fill_batch(batch, roots, total, means, counts)
             yield [*means, counts[:, :0] if columns.start else counts]
 
     def _fill_batch(
         self,
         batch: sums.Batch,
         roots: np.ndarray,
-        total: np.ndarray,
+        total: np.ndarray | None,
         means: np.ndarray,
         counts: np.ndarray,
     ) -> None:
-        rows, nodes = batch.rows, self.shell_sums.graph.nodes
-        by_hop = np.concatenate([to_float32(roots[None, rows]), batch.sums])
-        ones = np.ones((1, by_hop.shape[1]))
-        sizes = np.concatenate([ones, batch.sizes])
-        shells = shell_means(by_hop, np.concatenate([ones, batch.summed]))
+        rows, nodes, hops = batch.rows, self.shell_sums.graph.nodes, self.shell_sums.hops
+        shells = shell_means(batch.sums, batch.summed)
+        means[:hops, rows], counts[rows, 1 : hops + 1] = to_float16(shells), batch.sizes.T
+        if total is None:
+            return
+        own = to_float32(roots[None, rows])
+        sizes = np.concatenate([np.ones((1, own.shape[1])), batch.sizes])
         if batch.unreached is None:
-            beyond, rest = exact_global_token(by_hop, sizes, total, nodes)
+            beyond, rest = exact_global_token(
+                np.concatenate([own, batch.sums]), sizes, total, nodes
+            )
         else:
+            shells = np.concatenate([own, shells])
             beyond, rest = estimated_global_token(shells, sizes, batch.unreached, total, nodes)
-        means[:-1, rows], counts[rows, :-1] = to_float16(shells[1:]), sizes.T
         means[-1, rows], counts[rows, -1] = to_float16(beyond), rest

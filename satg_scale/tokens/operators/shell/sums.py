@@ -49,6 +49,7 @@ class ShellSums:
     example_lists: Relation
     hops: int
     exact: int  # The hops up to this one are exact, and the sampler gives the others.
+    precise: bool  # Whether the sums are in float64.
     sampler: Sampler | None
 
     @classmethod
@@ -65,7 +66,7 @@ class ShellSums:
         hops = inputs.settings.tokens.hops
         exact = inputs.problem.exact_hops
         lists = examples.adjacency(stage, graph)
-        with_sampler = partial(cls, graph, examples, lists, hops, exact)
+        with_sampler = partial(cls, graph, examples, lists, hops, exact, is_precise(inputs.problem))
         if exact == hops:
             return with_sampler(None)
         stored = StoredSamples.of(stage, examples.like, inputs.problem)
@@ -118,8 +119,7 @@ class ShellSums:
     ) -> Batch:
         count = rows.stop - rows.start
         sizes = shells.sizes.reshape(count, self.exact).T
-        # Without sketches the global token is a difference of sums, which needs float64.
-        pieces, first_pieces = (shells, None) if samples else shells.split_rows(_FLOAT32_ROWS)
+        pieces, first_pieces = shells.split_rows(_FLOAT32_ROWS) if self.precise else (shells, None)
         exact_sums = np.zeros((len(pieces.sizes), width), np.float32)
         pool(pieces, exact_sums)
         if first_pieces is not None:
@@ -134,6 +134,14 @@ class ShellSums:
         return Batch(
             chunk, rows, summed, np.array([*sizes, *samples.sizes]), samples.unreached, sums
         )
+
+
+def is_precise(problem: ProblemSize) -> bool:
+    """Without sketches the global token is a difference of sums, which needs float64.
+
+    This looks at every planned hop, so that a shell has the same bits in a narrowed group.
+    """
+    return all(hop.method == "exact" for hop in problem.hops)
 
 
 def memory_model(problem: ProblemSize, width: int, resident: int) -> MemoryModel:
@@ -161,7 +169,8 @@ def pooled_rows(problem: ProblemSize) -> float:
     """Estimate how many rows go into all of the examples' sums."""
     slots = problem.settings.tokens.sketch_size
     return problem.examples * sum(
-        hop.shell if hop.method == "exact" else min(hop.shell, slots) for hop in problem.hops
+        hop.shell if hop.method == "exact" else min(hop.shell, slots)
+        for hop in problem.hops[: problem.settings.tokens.hops]
     )
 
 

@@ -5,6 +5,7 @@ the *mean* it takes the weighted mean over a node's edges, as a random walk does
 edges with a direction, a type or a weight, and labels that are not classes.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -20,7 +21,7 @@ from satg_scale.tokens.layout import TokenGroup
 from satg_scale.tokens.meanings import Vocabulary
 from satg_scale.tokens.operators.base import Operator
 from satg_scale.tokens.operators.walk import mean_labels, symmetric_labels
-from satg_scale.tokens.propagation import MeanStepper, Propagation, SymmetricStepper
+from satg_scale.tokens.propagation import MeanStepper, Propagation, SymmetricStepper, repeated_steps
 from satg_scale.tokens.signals import DENSE_SIGNALS
 from satg_scale.tokens.signals.labels import MaskedLabels
 
@@ -36,6 +37,16 @@ class Walk(Operator):
     def plan(self, problem: ProblemSize) -> list[TokenGroup]:
         return [_feature_walks(problem), _label_walks(problem)]
 
+    def stands_alone(self, group: TokenGroup) -> bool:
+        return group.signal == "labels"
+
+    def narrowed(self, group: TokenGroup, read: Collection[str]) -> TokenGroup:
+        if group.counted:  # These are labels along relations, whose paths are made together.
+            return group
+        paths = dict(zip(group.tokens, group.paths, strict=True))
+        tokens = tuple(token for token in group.tokens if token in read)
+        return replace(group, tokens=tokens, paths=tuple(paths[token] for token in tokens))
+
     def recipe(self, group: TokenGroup, inputs: TokenInputs) -> dict[str, Any]:
         if group.signal == "labels":
             assert inputs.labels is not None
@@ -44,7 +55,9 @@ class Walk(Operator):
         else:
             signal = DENSE_SIGNALS[group.signal].digest(inputs)
         if group.normalisation == "symmetric":
-            return {"graph": inputs.view.graph.digest, "hops": len(group.paths), "own": signal}
+            has_every_hop = group.paths == repeated_steps(1, len(group.paths))
+            hops = len(group.paths) if has_every_hop else group.paths
+            return {"graph": inputs.view.graph.digest, "hops": hops, "own": signal}
         relations = [relation.digest for relation in inputs.view.relations]
         return {"relations": relations, "paths": group.paths, "own": signal}
 
@@ -64,7 +77,7 @@ class Walk(Operator):
             slicing = memory_model.fit(stage.engine)
         else:
             task = partial(propagation.run_dense, MeanStepper, np.float16, signal.read_columns)
-            slicing = memory_model.fit(stage.engine, "numba")
+            slicing = memory_model.fit(stage.engine, pools=False)
         fill_by_slices(stage, "pieces", part.means, task, slicing, 2)
 
     def cost(self, group: TokenGroup, problem: ProblemSize) -> Cost:

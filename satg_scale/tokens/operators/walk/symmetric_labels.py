@@ -32,12 +32,12 @@ def fill(stage: Stage, propagation: Propagation, inputs: TokenInputs, part: Toke
         codes, degree = labels.codes.read(chunk), labels.graph.degree.read(chunk)
         reach += np.bincount(codes[codes >= 0], degree[codes >= 0] + 1, labels.classes)
     task = partial(_walk_classes, propagation, labels, reach)
-    slicing = _slicing(inputs.problem, reach, len(propagation.paths))
+    slicing = _slicing(inputs.problem, reach, len(propagation.paths[-1]))
     fill_by_slices(stage, "pieces", part.means, task, slicing, 1, class_shares)
 
 
 def cost(problem: ProblemSize, paths: Sequence[Path]) -> Cost:
-    hops, entries, classes = len(paths), sum(problem.entries), max(problem.classes, 1)
+    hops, entries, classes = len(paths[-1]), sum(problem.entries), max(problem.classes, 1)
     reach = np.full(classes, problem.train * (entries / problem.nodes + 1) / classes)
     slicing = _slicing(problem, reach, hops)
     slices = len(slicing.slices)
