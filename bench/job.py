@@ -31,6 +31,7 @@ from bench.checkout import (
 from bench.watch import Watch
 
 GIB = 2**30
+PEERS = ["sign", "sage"]
 Figures = dict[str, float]
 
 
@@ -46,6 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--turns", type=int, default=1, help="run the job so many times")
     parser.add_argument("--plan", action="store_true", help="add what `satg plan` projects")
     parser.add_argument("--peer-python", type=lambda text: Path(text).absolute(), metavar="PYTHON")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="default: both")
     add_shared_arguments(parser)
 
 
@@ -67,7 +69,7 @@ def run(options: Namespace) -> None:
             print(f"Turn {turn} in {checkout}: {figures['seconds']:.1f} s", file=sys.stderr)
             columns[f"{side} {turn}"] = figures
     if options.peer_python:
-        for name in ("sign", "sage"):
+        for name in options.peers:
             columns[name] = measure_peer(options.peer_python, name, options.source)
     if options.plan:
         columns["plan"] = projection(options.source, settings)

@@ -4,6 +4,7 @@ python -m bench.recording CORES MACHINES FILE.json ARGUMENTS OF SATG...
 """
 
 import json
+import os
 import pickle
 import sys
 import tempfile
@@ -25,6 +26,7 @@ from bench.tracing import Trace
 _BOUNDED = ("trees", "Linear._fit", "_clear_winners", "_weigh", "_size")
 _READS_SOURCE = ("features", "edges")  # They read about as much of the input as they write.
 _MESSAGE_SECONDS, _RING_BYTES = 1e-4, 1e9  # A ring of trainers passes on so many bytes a second.
+_accounted: dict[int, float] = {}  # Each worker process's CPU time lies in steps up to this.
 _CHAIN = ("ray::_train", "ray::TrainController")  # Each starts the next, and then the workers.
 _HELPERS = ("ray::SynchronizationActor", "ray::PlacementGroupCleaner", "ray::_Autoscaling")
 
@@ -110,7 +112,8 @@ def _follow_shards(trace: Trace, machines: int) -> None:
     def traced_execute(engine: Any, shard: Any, stopped: Callable[[], bool]) -> Any:
         call = partial(import_module("bench.recording").run_task, cloudpickle.dumps(shard.call))
         result = execute(engine, replace(shard, call=call), stopped)
-        (written, step), traffic = result.written, result.traffic
+        (written, step, process, spent), traffic = result.written, result.traffic
+        _accounted[process] = spent
         step.label, step.slots = _label(shard), engine._size(shard)
         # The pretended machines share one copy of the edges, and real ones would each fetch theirs.
         step.moved = traffic.get("read", 0) + (machines - 1) * traffic.get("edges", 0)
@@ -133,7 +136,7 @@ def _label(shard: Any) -> str:
 _is_new_worker = True
 
 
-def run_task(pickled: bytes) -> tuple[Any, Step]:
+def run_task(pickled: bytes) -> tuple[Any, Step, int, float]:
     """Run a shard's work. A worker's first task also pays for the start of its process."""
     global _is_new_worker
     trace, before = Trace(), time.process_time()
@@ -145,7 +148,8 @@ def run_task(pickled: bytes) -> tuple[Any, Step]:
     cpu = start + time.process_time() - before
     span = start + replay(trace.steps, float("inf")).seconds
     fixed = replay(trace.steps, float("inf"), scale=0).seconds
-    return result, Step(cpu=max(cpu, span), span=span, fixed=start + fixed)
+    step = Step(cpu=max(cpu, span), span=span, fixed=start + fixed)
+    return result, step, os.getpid(), time.process_time()
 
 
 def _follow_training(trace: Trace) -> None:
@@ -169,7 +173,12 @@ def _follow_training(trace: Trace) -> None:
         asked = trace.cut()
         with tempfile.TemporaryDirectory() as folder:
             run = import_module("bench.recording").run_trainer
-            train(engine, partial(run, cloudpickle.dumps(job), folder), checkpoints, workers)
+            train(
+                engine,
+                partial(run, cloudpickle.dumps(job), folder, dict(_accounted)),
+                checkpoints,
+                workers,
+            )
             starts, works, chains, helpers = zip(
                 *(json.loads(path.read_text()) for path in Path(folder).iterdir()), strict=True
             )
@@ -183,10 +192,10 @@ def _follow_training(trace: Trace) -> None:
     RayEngine.train, RayEngine.expect_training = traced_train, traced_expect
 
 
-def run_trainer(pickled: bytes, folder: str, session: Any) -> None:
+def run_trainer(pickled: bytes, folder: str, accounted: dict[int, float], session: Any) -> None:
     """Gloo's threads spin while another trainer waits for a core, so an exchange is modelled."""
     job = pickle.loads(pickled)
-    chain, helpers = (_cpu_of_siblings(titles) for titles in (_CHAIN, _HELPERS))
+    chain, helpers = (_cpu_of_siblings(titles, accounted) for titles in (_CHAIN, _HELPERS))
     add_up, exchanges = session.add_up, []
 
     def counted(tensors: Any) -> None:
@@ -200,12 +209,12 @@ def run_trainer(pickled: bytes, folder: str, session: Any) -> None:
     Path(folder, str(session.rank)).write_text(json.dumps(times))
 
 
-def _cpu_of_siblings(titles: tuple[str, ...]) -> float:
+def _cpu_of_siblings(titles: tuple[str, ...], accounted: dict[int, float]) -> float:
     total = 0.0
     for process in psutil.Process().parent().children():
         with suppress(psutil.Error):
             if " ".join(process.cmdline()).startswith(titles):
-                total += sum(process.cpu_times()[:2])
+                total += sum(process.cpu_times()[:2]) - accounted.get(process.pid, 0)
     return total
 
 

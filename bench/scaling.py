@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 from bench.checkout import ROOT, add_settings_argument, call, read_metrics, scores, write_config
 from bench.job import compile_kernels, source_argument
 from bench.replay import Step, replay
+from bench.watch import Watch
 
 _SHOWN_STEPS = 14
 
@@ -31,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--records", type=Path, metavar="DIR", help="keep records here, and reuse them"
     )
+    parser.add_argument("--hosts", action="store_true", help="run 2x1 on two real Ray nodes too")
     add_settings_argument(parser)
 
 
@@ -60,17 +62,31 @@ def record(options: Namespace, machines: int, cores: int, path: Path) -> None:
         pinned = ["taskset", "--cpu-list", ",".join(map(str, real))]
         recorder = [sys.executable, "-m", "bench.recording", cores, machines, folder / "steps.json"]
         job = ["run", options.source, "--out", folder / "run", "--config", config]
-        start = time.perf_counter()
-        call([*pinned, *recorder, *job], ROOT)
-        seconds, metrics = time.perf_counter() - start, read_metrics(folder / "run")
+        with Watch(interval=2, children_only=True) as watch:
+            call([*pinned, *recorder, *job], ROOT)
+        metrics = read_metrics(folder / "run")
         found = {
             "steps": json.loads((folder / "steps.json").read_text()),
-            "real": seconds if len(real) == machines * cores else None,
+            "real": watch.seconds if len(real) == machines * cores else None,
+            "memory": watch.memory,
             "trainers": metrics["training"]["workers"],
             "training": metrics["stages"]["fit"]["seconds"],
             "accuracy": scores(metrics, "accuracy"),
         }
+        if options.hosts and (machines, cores) == (2, 1):
+            found["on hosts"] = seconds_on_two_hosts([*job[:3], folder / "again", *job[4:]])
     path.write_text(json.dumps(found))
+
+
+def seconds_on_two_hosts(job: list) -> float:
+    from hosts import two_hosts
+
+    with two_hosts(jobs=False, cores=(0, 1)) as hosts:
+        start = time.perf_counter()
+        result = hosts.head.call("satg", *job, timeout=3600)
+        if result.returncode:
+            raise SystemExit(result.stdout)
+        return time.perf_counter() - start
 
 
 def report(found: dict, machines: int, cores: int, options: Namespace) -> float:
@@ -79,11 +95,19 @@ def report(found: dict, machines: int, cores: int, options: Namespace) -> float:
     bandwidth = options.gbits * 1e9 / 8 / cores if machines > 1 else float("inf")
     seconds, path = replay(steps, machines * cores, options.scale, bandwidth)
     print(f"{machines} machine(s) of {cores} core(s): {seconds:.1f} s, simulated")
+    unscaled = replay(steps, machines * cores).seconds
     if found["real"]:
-        unscaled = replay(steps, machines * cores).seconds
         print(
-            f"  The recorded run really took {found['real']:.1f} s, of which training took "
-            f"{found['training']:.1f}. Its replay is {unscaled / found['real'] - 1:+.0%} off."
+            f"  The recorded run really took {found['real']:.1f} s and "
+            f"{found['memory'] / 2**30:.2f} GiB, and its training {found['training']:.1f} s. "
+            f"Its replay is {unscaled / found['real'] - 1:+.0%} off."
+        )
+    if real := found.get("on hosts"):
+        running = unscaled - sum(
+            s.span for s in steps if s.label in ("starting Ray", "stopping Ray")
+        )
+        print(
+            f"  On two running nodes it took {real:.1f} s. The replay is {running / real - 1:+.0%} off."
         )
     accuracies = ", ".join(f"{name} {100 * each:.2f}" for name, each in found["accuracy"].items())
     print(f"  {found['trainers']} trainer(s). Accuracy: {accuracies}. The critical path:")

@@ -221,7 +221,7 @@ RULES = (
     Rule(
         "Walks of two steps bring most nodes no label, where labels are few or bunched.",
         lambda s: s.has_distances and s.settings.train.label_walk_hops > 0,
-        lambda s: {"label_diffusion_hops": s.depth},
+        lambda s: {"label_diffusion_hops": s.depth if s.far_from_labels else _DEPTHS[0]},
     ),
     Rule(
         "A few labels can learn only from features whose noise has been averaged away.",

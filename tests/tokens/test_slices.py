@@ -40,7 +40,9 @@ def narrow(monkeypatch, columns):
         return written
 
     monkeypatch.setattr(
-        MemoryModel, "fit", lambda d, *_: Slicing(d.width, min(columns, d.width), columns, 3, 1)
+        MemoryModel,
+        "fit",
+        lambda d, *_, **__: Slicing(d.width, min(columns, d.width), columns, 3, 1),
     )
     monkeypatch.setattr(
         symmetric_labels, "_slicing", lambda _, reach, hops: Slicing(len(reach), 2, 1, 3, 1)
