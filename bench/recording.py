@@ -32,7 +32,7 @@ _HELPERS = ("ray::SynchronizationActor", "ray::PlacementGroupCleaner", "ray::_Au
 
 
 def main(cores: int, machines: int, file: str, arguments: list[str]) -> int:
-    trace = Trace()
+    trace, load = Trace(), []
     trace.add(Step("starting Python", cpu=(cpu := time.thread_time()), span=cpu, fixed=cpu))
     trace.skip()
     with trace.following_threads():
@@ -40,13 +40,13 @@ def main(cores: int, machines: int, file: str, arguments: list[str]) -> int:
 
         report.render = trace.fixed(report.render)
         _pretend(cores, machines)
-        _follow_ray(trace)
+        _follow_ray(trace, load)
         _follow_shards(trace, machines)
         _follow_training(trace)
         sys.argv[1:] = arguments
         status = cli.program()
         trace.cut()
-    Path(file).write_text(json.dumps(list(map(asdict, trace.steps))))
+    Path(file).write_text(json.dumps({"steps": list(map(asdict, trace.steps)), "load": sum(load)}))
     return status
 
 
@@ -68,7 +68,7 @@ def _pretend(cores: int, machines: int) -> None:
     ray_tasks.is_embedded = lambda: False  # So trainers start only when they are needed.
 
 
-def _follow_ray(trace: Trace) -> None:
+def _follow_ray(trace: Trace, load: list[float]) -> None:
     """Ray starts and stops in other processes, so those steps are timed by the clock."""
     from satg_scale.engine import choose
 
@@ -87,10 +87,22 @@ def _follow_ray(trace: Trace) -> None:
             add("starting Ray")
             yield
             trace.cut()
+            load.append(_cpu_of_daemons() / (time.perf_counter() - start))
             start = time.perf_counter()
         add("stopping Ray")
 
     choose.ray_session = timed_session
+
+
+def _cpu_of_daemons() -> float:
+    """Return the CPU time of Ray's own processes, which run beside every step."""
+    total = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            title = " ".join(process.cmdline())
+            if not title.startswith("ray::") or "Agent" in title:
+                total += sum(process.cpu_times()[:2])
+    return total
 
 
 def _follow_shards(trace: Trace, machines: int) -> None:

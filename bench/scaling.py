@@ -62,11 +62,10 @@ def record(options: Namespace, machines: int, cores: int, path: Path) -> None:
         pinned = ["taskset", "--cpu-list", ",".join(map(str, real))]
         recorder = [sys.executable, "-m", "bench.recording", cores, machines, folder / "steps.json"]
         job = ["run", options.source, "--out", folder / "run", "--config", config]
-        with Watch(interval=2, children_only=True) as watch:
+        with Watch(interval=5, children_only=True) as watch:
             call([*pinned, *recorder, *job], ROOT)
         metrics = read_metrics(folder / "run")
-        found = {
-            "steps": json.loads((folder / "steps.json").read_text()),
+        found = json.loads((folder / "steps.json").read_text()) | {
             "real": watch.seconds if len(real) == machines * cores else None,
             "memory": watch.memory,
             "trainers": metrics["training"]["workers"],
@@ -92,10 +91,11 @@ def seconds_on_two_hosts(job: list) -> float:
 def report(found: dict, machines: int, cores: int, options: Namespace) -> float:
     """A lone machine has its own disk. Several reach a store that is as fast as all their links."""
     steps = [Step(**step) for step in found["steps"]]
+    free_cores = machines * (cores - found["load"])  # Ray's own processes take the rest.
     bandwidth = options.gbits * 1e9 / 8 / cores if machines > 1 else float("inf")
-    seconds, path = replay(steps, machines * cores, options.scale, bandwidth)
+    seconds, path = replay(steps, free_cores, options.scale, bandwidth)
     print(f"{machines} machine(s) of {cores} core(s): {seconds:.1f} s, simulated")
-    unscaled = replay(steps, machines * cores).seconds
+    unscaled = replay(steps, free_cores).seconds
     if found["real"]:
         print(
             f"  The recorded run really took {found['real']:.1f} s and "
@@ -106,9 +106,7 @@ def report(found: dict, machines: int, cores: int, options: Namespace) -> float:
         running = unscaled - sum(
             s.span for s in steps if s.label in ("starting Ray", "stopping Ray")
         )
-        print(
-            f"  On two running nodes it took {real:.1f} s. The replay is {running / real - 1:+.0%} off."
-        )
+        print(f"  On two running nodes it took {real:.1f} s: {running / real - 1:+.0%} off.")
     accuracies = ", ".join(f"{name} {100 * each:.2f}" for name, each in found["accuracy"].items())
     print(f"  {found['trainers']} trainer(s). Accuracy: {accuracies}. The critical path:")
     for label, spent in path.most_common(_SHOWN_STEPS):

@@ -76,7 +76,7 @@ def test_a_small_graph_says_so_first_and_never_imports_ray(tmp_path):
 
 def test_a_large_graph_goes_to_ray_and_gets_the_same_tokens(ray, tmp_path, monkeypatch, capsys):
     here = satg_scale.precompute("demo", tmp_path / "here", pe_rounds=1).shells(range(3000))
-    monkeypatch.setattr("satg_scale.engine.choose._SMALL_NODES", 2999)
+    monkeypatch.setattr("satg_scale.engine.choose.SMALL_NODES", 2999)
     capsys.readouterr()
     there = satg_scale.precompute("demo", tmp_path / "there", pe_rounds=1).shells(range(3000))
     assert capsys.readouterr().err.startswith("Engine: ray")

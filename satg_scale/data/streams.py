@@ -67,6 +67,11 @@ def stored_cells(path: Path, rows: int) -> Iterator[pa.Array]:
         yield from (batch[0] for batch in file.iter_batches(rows, use_threads=False))
 
 
+def compact(cells: pa.Array) -> pa.Array:
+    """Copy a slice, which would otherwise be pickled with all of the array that it was cut from."""
+    return pa.concat_arrays([cells])
+
+
 class FeatureBlock(NamedTuple):
     """The features of one type of node."""
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 TrainingJob = Callable[["Session"], None]
 
-_MIN_SHARD_MEMORY = 128 * 2**20  # This limits the workers, unless --workers is given.
+_MIN_SHARD_MEMORY = 512 * 2**20  # This limits the workers, unless --workers is given.
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Engine(ABC):
             finally:
                 failed.set()
 
-    def map(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+    def map(self, calls: Sequence[Callable[[], T]], pinned: bool = False) -> list[T]:
         """Run each call on a worker, and return their results, which should be small."""
         results: dict[int, Any] = {}
 
@@ -174,7 +174,7 @@ class Engine(ABC):
             results[index] = result.written  # This is whatever the call returned.
 
         shards = enumerate(cast(Any, calls))
-        self.run([Shard(call, partial(keep, index)) for index, call in shards])
+        self.run([Shard(call, partial(keep, index), pinned) for index, call in shards])
         return [results[index] for index in range(len(calls))]
 
     def together(self, first: Callable[[], Any], *others: Callable[[], Any]) -> list[Any]:

@@ -11,14 +11,14 @@ from satg_scale.engine.ray_session import has_cluster, ray_session
 from satg_scale.errors import InputError
 from satg_scale.settings import Resources, Settings
 
-_SMALL_NODES = 50_000
+SMALL_NODES = 50_000
 _SMALL_EDGES = 2_000_000
 _SMALL_VALUES = 50_000_000
 
 
 def is_small(nodes: int, edges: int, features: int) -> bool:
     """Return whether starting Ray and Ray Train would take about as long as the work."""
-    return nodes <= _SMALL_NODES and edges <= _SMALL_EDGES and nodes * features <= _SMALL_VALUES
+    return nodes <= SMALL_NODES and edges <= _SMALL_EDGES and nodes * features <= _SMALL_VALUES
 
 
 def resources_for(settings: Settings) -> Resources:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from satg_scale.data.base import TRAIN, VALID, Metadata, Source
-from satg_scale.engine import LocalEngine, Progress, Workspace
+from satg_scale.engine import Engine, LocalEngine, Progress, Workspace
 from satg_scale.engine.choose import is_small, resources_for, start_engine, uses_ray
+from satg_scale.engine.spread import lending
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize, View
 from satg_scale.graph.examples import check_score
@@ -58,12 +59,14 @@ class Command:
     def kind(self) -> ExampleKind:
         return kind_of(self.settings.train.task)
 
-    def start_engine(self, metadata: Metadata | None = None) -> None:
+    def start_engine(self, metadata: Metadata | None = None, is_large: bool = False) -> Engine:
         """Start the engine as soon as the settings or the graph's size decide which it is."""
         workspace, resources = self.workspace, resources_for(self.settings)
-        if self._started or not (metadata or uses_ray(resources, small=True)):
-            return
-        small = not metadata or is_small(metadata.nodes, metadata.edge_rows, len(metadata.features))
+        if self._started or not (metadata or is_large or uses_ray(resources, small=True)):
+            return workspace.engine
+        small = not is_large
+        if metadata:
+            small = is_small(metadata.nodes, metadata.edge_rows, len(metadata.features))
         engine = self._stack.enter_context(start_engine(resources, small, workspace.progress))
         workspace.engine, self._started = engine, True
         if engine.machines > 1 or not files.is_local(files.locate(workspace.url)[0]):
@@ -71,6 +74,7 @@ class Command:
         engine.check_visible(workspace.lease.url)
         if workspace.store is not None:
             engine.check_visible(f"{workspace.store}/{INDEX}")
+        return engine
 
     def read(self, source: Source, check: Callable[[Metadata], None] | None = None) -> Dataset:
         """Store a source, unless its metadata already shows that the command must fail."""
@@ -82,7 +86,8 @@ class Command:
             self._apply_defaults(metadata, "classify")
             self._estimate(self._smallest_problem(metadata)).check(self.workspace.url)
 
-        dataset = read_source(self.workspace, source, admit, self.settings.tokens.directed)
+        with lending(partial(self.start_engine, is_large=True)):
+            dataset = read_source(self.workspace, source, admit, self.settings.tokens.directed)
         for note in dataset.metadata.notes:
             self.workspace.progress.say(note)
         return dataset
@@ -133,30 +138,32 @@ class Command:
             scaler=self._scaler(dataset),
         )
         shared = [group for group in estimate.groups if not belongs_to_run(group)]
-        steps = []
         if trains:
             inputs = kind.prepare_training(workspace, inputs, estimate.groups)
-            self._expect_training(estimate)
+        steps: list[Callable[[], Any]] = [
+            partial(kind.compute_views, workspace, inputs, shared, model, saved)
+        ]
         if trains and workspace.engine.machines > 1:  # No one stage keeps them all busy.
             steps.append(partial(kind.work_ahead, workspace, inputs, estimate.groups))
-        compute = partial(kind.compute_views, workspace, inputs, shared, model, saved)
+        if trains and estimate.has_room_for_trainers:
+            self._expect_training(estimate, estimate.seconds_before_training())
+        views = workspace.engine.together(*steps)[0]
+        if trains and not estimate.has_room_for_trainers:  # The largest tables are gone by now.
+            self._expect_training(estimate, estimate.seconds_before_training(of_run_only=True))
         return Prepared(
             dataset=dataset,
             stored_digest=stored_digest,
             problem=estimate.problem,
             wanted=wanted,
             groups=estimate.groups,
-            views=workspace.engine.together(compute, *steps)[0],
+            views=views,
         )
 
-    def _expect_training(self, estimate: CostEstimate) -> None:
+    def _expect_training(self, estimate: CostEstimate, seconds: float) -> None:
         """Have the trainers start meanwhile, unless the folder has a model that may serve."""
-        workspace = self.workspace
+        workspace, workers = self.workspace, self.kind.trainers(estimate.problem)
         if not read_index(workspace.url).get("model"):
-            seconds = 0 if workspace.store else estimate.seconds_of_tokens
-            workspace.engine.expect_training(
-                self.kind.trainers(estimate.problem), seconds, JOB_MODULE
-            )
+            workspace.engine.expect_training(workers, 0 if workspace.store else seconds, JOB_MODULE)
 
     def _needing_tokens(self, wanted: np.ndarray, trains: bool) -> np.ndarray:
         """Smoothing takes every node's outputs, whichever nodes are wanted."""

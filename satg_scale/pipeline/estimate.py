@@ -15,7 +15,7 @@ from satg_scale.pipeline.examples import ExampleKind
 from satg_scale.report.text import duration, size
 from satg_scale.store import files
 from satg_scale.tokens import TokenGroup
-from satg_scale.tokens.compute import token_cost
+from satg_scale.tokens.compute import belongs_to_run, token_cost
 
 _START_SECONDS = {"local": 1, "ray": 8}
 # Beside --memory, Ray and the driver take the first, and each task's libraries the second.
@@ -76,11 +76,19 @@ class CostEstimate:
         return peak + 2**20 + 4096 * sum(cost.files for cost in self.costs)
 
     @property
-    def seconds_of_tokens(self) -> float:
-        """The time from the end of reading to the start of training."""
-        stages = [cost.stage for cost in self.costs]
-        stop = stages.index("training") if "training" in stages else len(stages)
-        return sum(cost.seconds for cost in self.costs[stages.index("reading") + 1 : stop])
+    def has_room_for_trainers(self) -> bool:
+        """Whether trainers can wait beside any stage's tasks, within the machine's budget."""
+        waiting = max(cost.training_memory for cost in self.costs)
+        return waiting + max(cost.memory for cost in self.costs) <= self.problem.engine.memory
+
+    def seconds_before_training(self, of_run_only: bool = False) -> float:
+        """Return the time from the end of reading, or of the shared tokens, to training."""
+        titles = [cost.stage for cost in self.costs]
+        stop = titles.index("training") if "training" in titles else len(titles)
+        if of_run_only:
+            groups = filter(belongs_to_run, self.groups)
+            return sum(token_cost(group, self.problem).seconds for group in groups)
+        return sum(cost.seconds for cost in self.costs[titles.index("reading") + 1 : stop])
 
     def check(self, out: str | None = None) -> None:
         """Refuse a run that cannot fit in memory, or on the disk of `out`."""

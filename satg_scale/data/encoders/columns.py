@@ -1,9 +1,9 @@
 """Reading and encoding a table's columns, so that a bad cell can be named."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,11 @@ import pyarrow as pa
 from satg_scale.data.database import ID, Batches, DataColumn, DataTable
 from satg_scale.data.encoders.cells import CellError, CellParser
 from satg_scale.data.encoders.encode import Encoder, encode, width
+from satg_scale.data.streams import compact
 from satg_scale.data.wording import shown
 from satg_scale.engine import in_order
+from satg_scale.engine.choose import SMALL_NODES
+from satg_scale.engine.spread import spread
 from satg_scale.errors import InputError
 
 MEND_SAVED = "Mend it, or list it with --missing-value: the model was trained on that type."
@@ -48,21 +51,30 @@ class ColumnReader:
         fix: str,
         threads: int,
     ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
-        """Yield each batch with its features, and count each column's `missing` values."""
-        widths = [width(encoder) for encoder in encoders.values()]
+        """Yield each batch with its features, and count each column's `missing` values.
 
-        def encode_batch(placed: tuple[int, pa.RecordBatch]) -> tuple[Any, ...]:
-            (start, batch), missing = placed, Counter[DataColumn]()
-            values = np.zeros((len(batch), sum(widths)), np.float32, order="F")
-            blocks = np.split(values, np.cumsum(widths)[:-1].astype(int), axis=1)
-            for (column, encoder), out in zip(encoders.items(), blocks, strict=False):
-                with self.naming_bad_cell(column, fix, start=start):
-                    missing[column] = encode(encoder, self.parser, batch[column.key], out)
-            return batch, values, missing
+        Arrow and NumPy encode most columns, on threads. Words are hashed by Python, in tasks.
+        """
+        batches = deque[tuple[int, pa.RecordBatch]]()
 
-        placed = ((self._start, batch) for batch in self.batches(keys, most_rows))
-        for batch, values, missing in in_order(encode_batch, placed, threads):
-            self.missing.update(missing)
+        def cells() -> Iterator[list[pa.Array]]:
+            for batch in self.batches(keys, most_rows):
+                batches.append((self._start, batch))
+                yield [batch[column.key] for column in encoders] or [pa.nulls(len(batch))]
+
+        call = partial(_encode_cells, list(encoders.values()), self.parser)
+        if any("weights" in encoder for encoder in encoders.values()):
+            results = spread(
+                call, (list(map(compact, each)) for each in cells()), self._table.rows > SMALL_NODES
+            )
+        else:
+            results = in_order(call, cells(), threads)
+        for values, missing, fault in results:
+            start, batch = batches.popleft()
+            if fault:  # It lies in the first column that was not counted.
+                with self.naming_bad_cell(list(encoders)[len(missing)], fix, start=start):
+                    raise CellError(*fault)
+            self.missing.update(dict(zip(encoders, missing, strict=True)))
             yield batch, values
 
     @contextmanager
@@ -86,3 +98,18 @@ class ColumnReader:
                 return batch.slice(index, 1).to_pylist()[0]
             index -= len(batch)
         raise IndexError(index)
+
+
+def _encode_cells(
+    encoders: list[Encoder], parser: CellParser, columns: list[pa.Array]
+) -> tuple[np.ndarray, list[int], tuple[int, str] | None]:
+    """Return the features, each column's number of missing values, and any bad cell's fault."""
+    widths, missing = list(map(width, encoders)), []
+    values = np.zeros((len(columns[0]), sum(widths)), np.float32, order="F")
+    blocks = np.split(values, np.cumsum(widths)[:-1], axis=1)
+    try:
+        for encoder, cells, out in zip(encoders, columns, blocks, strict=False):
+            missing.append(encode(encoder, parser, cells, out))
+    except CellError as error:
+        return values, missing, (error.index, error.fault)
+    return values, missing, None

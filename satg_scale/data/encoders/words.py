@@ -16,6 +16,9 @@ import pyarrow as pa
 import xxhash
 
 from satg_scale.data.duck import DuckDB
+from satg_scale.data.streams import compact
+from satg_scale.engine.choose import SMALL_NODES
+from satg_scale.engine.spread import spread
 
 MOST_COLUMNS, _FEWEST_COLUMNS = 1024, 256
 _MOST_VALUES = 2**32  # in all nodes' rows; a larger table gets fewer columns
@@ -23,7 +26,7 @@ _LISTED = 4096  # words that have a weight of their own
 _HASHED_WEIGHT = 0.3  # of the commonest hashed word; a word with its own feature has 1
 _NAMING = 3  # words in a column's name
 _LONGEST = 40  # characters of a word
-_HELD = 2**17  # words counted in memory at a time
+_BATCH = 2**12  # texts whose words are counted at a time
 
 # Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = re.compile(
@@ -82,20 +85,15 @@ def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, A
     """Weigh each word by the nodes that have it. Only whole numbers are added, in any order."""
     present = missing = 0
 
-    def tallies() -> Iterator[list[Any]]:
+    def texts() -> Iterator[pa.Array]:
         nonlocal present, missing
-        held: Counter[str] = Counter()
         for chunk in chunks:
-            missing += chunk.null_count
-            for text in chunk.drop_null():
-                present += 1
-                held.update(set(words(text.as_py())))
-                if len(held) >= _HELD:
-                    yield [list(held), list(held.values())]
-                    held.clear()
-        yield [list(held), list(held.values())]
+            cells = chunk.drop_null()
+            present, missing = present + len(cells), missing + chunk.null_count
+            yield from (compact(cells[at : at + _BATCH]) for at in range(0, len(cells), _BATCH))
 
-    with db.spilled({"word": pa.string(), "nodes": pa.int64()}, tallies()) as rows:
+    tallies = spread(_count_words, texts(), nodes > SMALL_NODES)
+    with db.spilled({"word": pa.string(), "nodes": pa.int64()}, tallies) as rows:
         db.run(f"CREATE TABLE word AS SELECT word, sum(nodes) AS n FROM {rows} GROUP BY word")
     distinct = db.count("word")
     counts = db.run(f"FROM word ORDER BY n DESC, word LIMIT {_LISTED + 1}")
@@ -119,6 +117,14 @@ def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, A
         "weights": dict(sorted(weights.items())),
         "rare_weight": weight(counts[-1][1] if counts[_LISTED:] else 1),
     }
+
+
+def _count_words(texts: pa.Array) -> list[Any]:
+    """Return some texts' words, and how many of the texts have each."""
+    counts: Counter[str] = Counter()
+    for text in texts:
+        counts.update(set(words(text.as_py())))
+    return [list(counts), list(counts.values())]
 
 
 def _columns(distinct: int, nodes: int) -> int:

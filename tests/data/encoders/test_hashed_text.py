@@ -103,7 +103,7 @@ def test_common_words_have_their_own_features_and_the_rest_are_hashed_tf_idf():
 def test_the_encoder_is_bounded_and_ignores_order_and_memory(monkeypatch):
     nodes = table(prose(4000, 20_000))
     whole = read(nodes)
-    monkeypatch.setattr(words, "_HELD", 500)
+    monkeypatch.setattr(words, "_BATCH", 50)
     shuffled = read(nodes.sample(frac=1, random_state=0), memory=2**27)
     assert json.dumps(whole.encoders) == json.dumps(shuffled.encoders)
     assert len(whole.encoders[0]["weights"]) == 4096

@@ -15,8 +15,10 @@ from satg_scale.data.readers.tables.files.lines import Copy, FirstLines, Header,
 from satg_scale.data.readers.tables.names import HeaderHints
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.wording import folded, shown
+from satg_scale.engine.spread import spread
 from satg_scale.settings import TableOptions
 
+_LARGE = 2**27  # Parts with more bytes than this in all are copied by tasks.
 _UNQUOTED = "quote = '', escape = ''"
 
 
@@ -44,11 +46,15 @@ def attach(
     copies: list[Copy] = []
     questions: list[str] = []
     alike: dict[tuple[int, str, str, str], list[Path]] = defaultdict(list)
-    for url, header in headers.items():
-        if most_bytes <= 0:
-            break
-        path = db.folder / f"{sql}-{len(copies)}.csv"
-        copy, quoting, doubt = _read_part(db, url, header, options, path, most_bytes)
+    # The generator is lazy, so a sample's next part is copied only up to what is then left.
+    parts = (
+        (url, header, options, db.folder / f"{sql}-{number}.csv", most_bytes)
+        for number, (url, header) in enumerate(headers.items())
+    )
+    is_large = most_bytes == math.inf and len(headers) > 1 and sum(map(size_of, headers)) > _LARGE
+    made = spread(_copy_part, parts, is_large, pinned=True)
+    for (url, header), copy in zip(headers.items(), made, strict=True):
+        copy, quoting, doubt = _with_quoting(db, url, header, options, copy, most_bytes)
         copies.append(copy)
         questions += filter(None, [header.question, doubt])
         db.origins[str(copy.path)] = url
@@ -58,6 +64,8 @@ def attach(
         select = ", ".join(f"{cells[folded(column)]} AS c{i}" for i, column in enumerate(names))
         select += _row_filter(header)
         alike[len(header.names), header.separator, quoting, select].append(copy.path)
+        if most_bytes <= 0:
+            break
     scans = (
         f"FROM {read_csv(paths, width, separator, quoting)} SELECT {select}"
         for (width, separator, quoting, select), paths in alike.items()
@@ -98,11 +106,15 @@ def _row_filter(header: Header) -> str:
     return f" WHERE if(c{gap} IS NULL, true, {fault})"
 
 
-def _read_part(
-    db: DuckDB, url: str, header: Header, options: TableOptions, path: Path, most_bytes: float
+def _copy_part(part: tuple[str, Header, TableOptions, Path, float]) -> Copy:
+    return copy_rows(*part)
+
+
+def _with_quoting(
+    db: DuckDB, url: str, header: Header, options: TableOptions, copy: Copy, most_bytes: float
 ) -> tuple[Copy, str, str | None]:
     """Return a part's copy, the arguments of read_csv for its quotes, and any doubt about them."""
-    copy = copy_rows(url, header, options, path, most_bytes)
+    path = copy.path
     if not options.quotes:
         return copy, _UNQUOTED, None
     seen, separator, doubt = copy.quoting, header.separator, None
