@@ -20,7 +20,7 @@ def test_help_imports_nothing_heavy():
 def test_the_kernels_the_model_and_the_loop_import_neither_ray_nor_zarr():
     modules = [
         "kernels.search",
-        "kernels.torch_csr",
+        "kernels.backend",
         "pipeline.model",
         "models.transformer.loop",
     ]

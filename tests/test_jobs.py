@@ -38,7 +38,7 @@ def test_the_jobs_run_the_demo_without_arguments(head, cache):
 
     metrics = json.loads((cache / "demo-run" / "metrics.json").read_text())
     assert metrics["test"]["accuracy"] > 3 / len(TOPICS)
-    assert metrics["training"]["workers"] == 2
+    assert metrics["training"]["workers"] == 1  # More would not help so small a graph.
     assert pq.read_metadata(cache / "demo-run" / "predictions.parquet").num_rows == NODES
 
 

@@ -25,7 +25,7 @@ PACKED = r"\.(gz|bz2|xz|zst|zip)$"
 
 _DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error, lzma.LZMAError)
 _LARGE = 2**30  # bytes, from which hashing a file shows its progress
-_BLOCK = 2**28
+_BLOCK = 2**30
 _hashed: ContextVar[tuple[dict[str, str], Progress | None]] = ContextVar("hashed")
 
 

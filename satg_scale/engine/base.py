@@ -128,7 +128,7 @@ class Engine(ABC):
         self.budget = Budget(self.memory // self.workers_per_machine)
         self._slots = Slots(self.workers)
         self._pinned_slots = Slots(self.workers_per_machine)
-        self._interrupted = threading.Event()
+        self._interruption: BaseException | None = None
 
     def machine_budget(self, threads: int, pools: bool = False) -> Budget:
         """Return the budget of a shard that has a machine to itself, or a GPU if it pools there."""
@@ -156,7 +156,7 @@ class Engine(ABC):
         failed = threading.Event()
 
         def stopped() -> bool:
-            return failed.is_set() or self._interrupted.is_set()
+            return failed.is_set() or self._is_interrupted()
 
         with ThreadPoolExecutor(min(len(shards), self.workers)) as pool:
             try:
@@ -188,8 +188,10 @@ class Engine(ABC):
             try:
                 futures = [pool.submit(copy_context().run, step) for step in others]
                 return [first(), *(future.result() for future in futures)]
-            except BaseException:
-                self._interrupted.set()  # The command is over, so no other step need finish.
+            except BaseException as error:  # The command is over, so no other step need finish.
+                self._interruption = self._interruption or error
+                if isinstance(error, CancelledError):
+                    raise self._interruption from None
                 raise
 
     @abstractmethod
@@ -212,6 +214,9 @@ class Engine(ABC):
     @abstractmethod
     def _execute(self, shard: Shard, stopped: Callable[[], bool]) -> ShardResult:
         """Run one shard now. If it can, give up with a CancelledError once `stopped`."""
+
+    def _is_interrupted(self) -> bool:
+        return self._interruption is not None
 
     def _finish(self, shard: Shard, stopped: Callable[[], bool]) -> ShardResult:
         with self._pinned_slots.holding(int(shard.pinned)), self._slots.holding(self._size(shard)):

@@ -15,7 +15,6 @@ from satg_scale.engine.gpu import (
 from satg_scale.engine.machine import usable_cpus, usable_memory
 from satg_scale.engine.measure import run_and_measure
 from satg_scale.engine.threads import one_blas_thread
-from satg_scale.kernels.backend import backend_named
 from satg_scale.settings import Resources
 
 
@@ -62,6 +61,8 @@ class LocalEngine(Engine):
 
     def close(self) -> None:
         if self.__dict__.get("_devices", ("", ""))[1] == "cuda":
+            from satg_scale.kernels.backend import backend_named
+
             with gpu_memory_guard():
                 backend_named.cache_clear()  # This frees the edges that the GPU holds.
 

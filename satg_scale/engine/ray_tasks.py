@@ -102,7 +102,7 @@ class RayEngine(Engine):
             self._gpu_workers.release()
             training = start_training(job, checkpoints, workers, self.device)
         try:
-            self._result(training, self._interrupted.is_set)
+            self._result(training, _patience(self._is_interrupted, resource), cancels=True)
         except KILLED as error:
             raise SatgError(
                 "Training was killed, most likely for want of memory. Run the same command again, "
@@ -150,24 +150,18 @@ class RayEngine(Engine):
 
     def _execute(self, shard: Shard, stopped: Callable[[], bool]) -> ShardResult:
         if shard.on_gpu:
-            with self._gpu_workers.borrowed() as worker:
-                task = worker.run_shard.remote(shard.call, self.cache)
-                return self._result(task, stopped, "GPU")
+            keep_waiting = _patience(stopped, "GPU")
+            with self._gpu_workers.borrowed(keep_waiting) as worker:
+                return self._result(worker.run_shard.remote(shard.call, self.cache), keep_waiting)
         task = _run_shard.options(**self._options(shard)).remote(shard.call, self.cache)
-        return self._result(task, stopped)
+        return self._result(task, _patience(stopped, "CPU"), cancels=True)
 
-    def _result(self, task: Any, stopped: Callable[[], bool], resource: str = "CPU") -> Any:
-        """Wait for a task, and cancel it if the wait is given up."""
-        checked = time.monotonic()
+    def _result(self, task: Any, keep_waiting: Callable[[], None], cancels: bool = False) -> Any:
         try:
             while not ray.wait([task], timeout=_POLL_SECONDS)[0]:
-                if stopped():
-                    raise CancelledError
-                if time.monotonic() - checked > _WAIT_SECONDS:
-                    require(resource, 1, _LOST_NODES_ADVICE)
-                    checked = time.monotonic()
+                keep_waiting()
         except BaseException:
-            if resource == "CPU":  # A GPU's actor is ended instead.
+            if cancels:
                 ray.cancel(task, force=True)
                 ray.wait([task], timeout=_CANCEL_SECONDS)
             raise
@@ -205,6 +199,21 @@ class RayEngine(Engine):
             "memory": memory if self.machines > 1 else 0,
             "scheduling_strategy": "SPREAD",
         }
+
+
+def _patience(stopped: Callable[[], bool], resource: str) -> Callable[[], None]:
+    """Return a function that raises an error once it is no use waiting for a task."""
+    checked = time.monotonic()
+
+    def keep_waiting() -> None:
+        nonlocal checked
+        if stopped():
+            raise CancelledError
+        if time.monotonic() - checked > _WAIT_SECONDS:
+            require(resource, 1, _LOST_NODES_ADVICE)
+            checked = time.monotonic()
+
+    return keep_waiting
 
 
 def _train_alone(job: TrainingJob, device: str, checkpoints: str) -> Checksums:

@@ -22,7 +22,7 @@ class Session:
     ) -> None:
         self.device = torch.device(device)
         self.url, self.rank, self.workers = url, rank, workers
-        self._saves = 0
+        self.saves = 0
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor with its sum over the workers, in one exchange."""
@@ -50,9 +50,9 @@ class Session:
     def save(self, state: bytes) -> None:
         """Keep a checkpoint. Only the first worker calls this."""
         if self.url:
-            self._saves += 1
-            files.write(f"{self.url}/{self._saves}", files.checksum(state).encode() + b"\n" + state)
-            files.remove(f"{self.url}/{self._saves - _KEPT_CHECKPOINTS}")
+            self.saves += 1
+            files.write(f"{self.url}/{self.saves}", files.checksum(state).encode() + b"\n" + state)
+            files.remove(f"{self.url}/{self.saves - _KEPT_CHECKPOINTS}")
 
     def restore(self) -> bytes | None:
         """Return the newest intact checkpoint, if there is one. Every worker calls this."""
@@ -61,7 +61,7 @@ class Session:
 
     def _latest(self) -> bytes | None:
         numbers = sorted(int(name) for name in files.names_in(self.url) if name.isdecimal())
-        self._saves = max(numbers, default=0)
+        self.saves = max(numbers, default=0)
         for number in reversed(numbers):
             checksum, _, state = files.read(f"{self.url}/{number}").partition(b"\n")
             if files.checksum(state).encode() == checksum:

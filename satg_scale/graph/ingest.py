@@ -187,6 +187,9 @@ def _store_labels(streams: GraphStreams, folder: Folder, keys: Table) -> Checksu
         chunk_rows = chunk_rows_for(examples, len(streams.metadata.features))
         arrays |= {"nodes": labels.nodes, "times": labels.times}
         arrays["keys"] = draws(np.arange(examples, dtype=np.uint64), "case")
+    for name in arrays:  # Chunks that another release stored are kept, and so is their size.
+        if f"{name}/zarr.json" in folder.checksums:
+            chunk_rows = Table.open(folder, name).chunk_rows
     for name, values in arrays.items():
         if values is not None:
             table = Table(folder, name, examples, chunk_rows, values.dtype, values.shape[1:])

@@ -26,13 +26,16 @@ def scatter(
     stage: Stage, streams: Sequence[Stream], pinned: bool, keys: Table, spread: Spread
 ) -> list[Shard]:
     """Return a shard for each stream that has not been scattered yet."""
+    ending = f"-of-{len(streams)}"
+    if not all(name.endswith(ending) for name in _tally_names(stage)):
+        stage.drop(_SPILLS, _TALLIES.rstrip("/"))  # Another release divided the edges otherwise.
     stage.steps = 2  # The second step merges each chunk's records.
     budget = replace(stage.engine.budget, threads=parsing_threads(stage.engine, len(streams)))
     task = partial(_scatter, spread, spills(stage), keys, budget)
     return [
-        stage.shard(partial(task, stream, part), 1 / len(streams), pinned=pinned)
+        stage.shard(partial(task, stream, part, ending), 1 / len(streams), pinned=pinned)
         for part, stream in enumerate(streams)
-        if not stage.has(f"{_TALLIES}{part}")
+        if not stage.has(f"{_TALLIES}{part}{ending}")
     ]
 
 
@@ -52,14 +55,23 @@ def spills(stage: Stage) -> Shuffle:
 
 def tallies(stage: Stage) -> tuple[list[int], int]:
     """Return the number of records in each chunk, and of the self-loops that were dropped."""
-    names = [name for name in stage.manifest.checksums if name.startswith(_TALLIES)]
-    by_stream = [np.frombuffer(stage.folder.read(name), np.int64) for name in names]
+    by_stream = [np.frombuffer(stage.folder.read(name), np.int64) for name in _tally_names(stage)]
     *records, self_loops = np.sum(by_stream, axis=0).tolist()
     return records, self_loops
 
 
+def _tally_names(stage: Stage) -> list[str]:
+    return [name for name in stage.manifest.checksums if name.startswith(_TALLIES)]
+
+
 def _scatter(
-    spread: Spread, shuffle: Shuffle, keys: Table, budget: Budget, stream: Stream, part: int
+    spread: Spread,
+    shuffle: Shuffle,
+    keys: Table,
+    budget: Budget,
+    stream: Stream,
+    part: int,
+    ending: str,
 ) -> Checksums:
     """The stream is decoded on a thread of its own, a batch ahead."""
     pa.set_cpu_count(budget.threads)
@@ -73,4 +85,4 @@ def _scatter(
             yield from enumerate(np.split(records, starts[1:-1]))
 
     written = shuffle.scatter(part, pieces(), min(budget.memory // 4, SPILL_BYTES))
-    return written | shuffle.folder.write(f"{_TALLIES}{part}", tally.tobytes())
+    return written | shuffle.folder.write(f"{_TALLIES}{part}{ending}", tally.tobytes())

@@ -4,6 +4,7 @@ The second depends on the checksums of the first and on the model, and so outlas
 to the tables. It has the rows of one type of node, in chunks that no other column affects.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from satg_scale.data.base import CellStream, GraphStreams, Metadata
 from satg_scale.data.encoders.text_model import BATCH_TOKENS, TextModel, embed, load_same
-from satg_scale.engine import Budget, Cost, Workspace
+from satg_scale.engine import Budget, Cost, Workspace, load_once
 from satg_scale.graph.problem_size import ProblemSize
 from satg_scale.store import Table, chunk_rows_for, files
 from satg_scale.store.parquet import ParquetColumn
@@ -127,11 +128,12 @@ def _vectors(
     cells: ParquetColumn, model: TextModel, device: str, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
     """A missing text gets zeros, and one that a chunk repeats is embedded once."""
-    loaded = load_same(model)
+    loaded, in_use = load_once("model", lambda: (load_same(model), threading.Lock()))
     for chunk in chunks:
         texts = cells.read(chunk).to_pylist()
         places = {text: i for i, text in enumerate(sorted({text for text in texts if text}))}
         vectors = np.zeros((len(places) + 1, model["width"]), np.float16)
         if places:
-            vectors[:-1] = embed(loaded, list(places), device)
+            with in_use:  # A shard's threads share one copy, since a GPU may have room for no more.
+                vectors[:-1] = embed(loaded, list(places), device)
         yield [vectors[[places[text] if text else -1 for text in texts]]]

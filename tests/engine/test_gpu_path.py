@@ -69,6 +69,7 @@ from satg_scale.engine.choose import start_engine
 from satg_scale.report.terminal import Terminal
 from satg_scale.settings import Resources
 
+ray.init()
 ray_tasks.check_gpus = lambda pools: {"here": GpuCheck(2**30)}
 
 def place():
@@ -82,6 +83,10 @@ with start_engine(Resources(engine="ray"), False, Terminal()) as engine:
         engine.run([Shard(place, lambda r: places.append(r.written), on_gpu=True, threads=1)] * 4)
     assert len(set(places)) == 2 and len({gpus for _, gpus in places}) == 2, places
     assert engine.map([place])[0][1] == ()
+
+# While another job holds one GPU, the other does all the work.
+other_job = ray.remote(num_gpus=1, num_cpus=0)(type("Job", (), {"up": lambda self: 1})).remote()
+ray.get(other_job.up.remote())
 assert stored("cuda", backend="cuda") == stored("numba", backend="numba", engine="local")
 """
 

@@ -45,6 +45,15 @@ def test_an_error_in_the_first_step_stops_the_others():
     assert len(done) < 500
 
 
+def test_the_error_of_a_nested_step_is_the_one_that_is_raised():
+    engine = LocalEngine(Resources(workers=2))
+    with pytest.raises(ZeroDivisionError):
+        engine.together(
+            lambda: engine.map([partial(time.sleep, 0.02)] * 500),
+            lambda: engine.together(lambda: 1 / 0, int),
+        )
+
+
 def test_results_come_in_order_and_few_are_made_ahead():
     taken = []
     results = in_order(

@@ -43,7 +43,7 @@ def test_both_hosts_precompute_and_train(hosts, reference, tmp_path):
         )
     edges = sum(path.stat().st_size for path in tmp_path.glob("store/graph.zarr/neighbours-*/c/0"))
     assert all(work["precompute"][host]["edges"] <= edges for host in hosts.addresses), "one copy"
-    assert any(name.endswith("state.pt") for name in stored), "no checkpoint reached the server"
+    assert any("/checkpoints/" in name for name in stored), "no checkpoint reached the server"
     assert contents(tmp_path / "store") == contents(reference.store)
     assert verify(str(tmp_path / "run"))[1] == []
     # Each host has one CPU, so two workers are one on each.

@@ -53,7 +53,7 @@ def test_training_outlives_its_worker_and_reaches_the_same_weights(ray, referenc
     with ThreadPoolExecutor(1) as pool:
         run, seen = pool.submit(satg_scale.train, reference.store, out, **chosen), set()
         wait_for(lambda: run.done() or max(checkpoints(out), default=0) >= 3, "a checkpoint", 300)
-        (worker,) = titled(os.getpid(), "ray::RayTrainWorker")
+        (worker,) = titled(os.getpid(), "ray::_run_shard")  # A lone trainer is a plain task.
         worker.kill()
         wait_for(lambda: seen.update(checkpoints(out)) or run.done(), "the end", 300)
         assert len(run.result()["training"]["history"]) == 12

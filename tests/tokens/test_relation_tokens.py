@@ -49,6 +49,8 @@ def check_edges(out, tag, edges, now, names, directed, weighted):
     own = np.c_[(x - x.mean()) / x.std(), profile]
     mean, count = searched(adjacency(edges[["source", "target"]], NODES), own, 3)
     shells = tokens(out, f"shells{tag}", NODES)
+    if "global" not in names:
+        mean, count = mean[:, :-1], count[:, :-1]
     np.testing.assert_allclose(shells[0][wanted], mean[wanted], **CLOSE)
     np.testing.assert_array_equal(shells[1][wanted], count[wanted])
 
@@ -169,7 +171,9 @@ def test_row_order_and_memory_change_no_byte(tmp_path, monkeypatch, timed):
     options |= {"label_delay": 0, "static": True} if timed else {}
     first = run(tmp_path / "whole", edges=edges, nodes=nodes, labels=labels, workers=1, **options)
 
-    monkeypatch.setattr(MemoryModel, "fit", lambda demand, *_: Slicing(demand.width, 8, 8, 2, 1))
+    monkeypatch.setattr(
+        MemoryModel, "fit", lambda demand, *_, **__: Slicing(demand.width, 8, 8, 2, 1)
+    )
     monkeypatch.setattr(mean_labels, "_slicing", lambda size, _: Slicing(size.classes, 1, 1, 2, 1))
     monkeypatch.setattr(batches, "STREAM_ROWS", 2000)
     tables = {"edges": edges, "nodes": nodes, "labels": labels}

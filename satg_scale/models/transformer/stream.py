@@ -27,11 +27,13 @@ class Stream:
         self._batch = batch
         self._session = session
         self.steps = sum(len(buffer.batches) for buffer in self._order(None))
+        # The two ways divide a batch differently, so workers with unlike GPUs must agree on one.
+        self._stays = all(session.gather(stays_on(session.device, source)))
         self._resident: Tensor | None = None
 
     def batches(self, shuffle: tuple[int, int] | None = None) -> Iterator[tuple[Tensor, int]]:
         """Yield this worker's slice of each batch, which may be empty, and the batch's size."""
-        if self._resident is None and stays_on(self._session.device, self._source):
+        if self._resident is None and self._stays:
             self._resident = self._load_all()
         for buffer, rows, slices in prefetched(map(self._load, self._order(shuffle))):
             for index, batch in zip(slices, buffer.batches, strict=True):

@@ -110,6 +110,19 @@ def test_the_stored_graph_is_the_same_from_several_streams(tmp_path):
     assert contents(tmp_path / "several") == contents(tmp_path / "one")
 
 
+def test_a_stopped_run_starts_its_edges_again_if_they_are_divided_otherwise(tmp_path, monkeypatch):
+    np.savez(path := tmp_path / "graph.npz", edge_index=EDGES)
+    brief = {"hops": 1, "pe_rounds": 0, "walk_hops": 0}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(archive, "_STREAM_EDGES", COUNT // 2)
+        patch.setattr("satg_scale.graph.ingest.merge_edges", lambda *_: 1 / 0)
+        satg_scale.precompute(path, tmp_path / "stopped", **brief)
+    found, expected = (
+        satg_scale.precompute(path, tmp_path / n, **brief) for n in ("stopped", "new")
+    )
+    assert found.description == expected.description
+
+
 def test_features_are_read_by_ranges_of_rows_and_a_flipped_bit_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "_LEAST_DIVIDED_VALUES", 1)
     features = np.random.default_rng(0).normal(size=(NODES, 5)) + np.array([1e9, 0, 0, 0, 0])

@@ -107,11 +107,11 @@ def test_a_stopped_run_resumes_to_the_same_result_whatever_the_memory(
 ):
     epochs, train_epoch = [], Trainer.train_epoch
 
-    def stopping(self, epoch, watch):
+    def stopping(self, epoch):
         epochs.append(epoch)
         if epochs == [0, 1]:
             raise KeyboardInterrupt
-        return train_epoch(self, epoch, watch)
+        return train_epoch(self, epoch)
 
     monkeypatch.setattr(Trainer, "train_epoch", stopping)
     monkeypatch.setattr(MemoryModel, "fits", lambda self, columns, threads, budget: columns <= 32)
