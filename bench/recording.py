@@ -82,16 +82,24 @@ def _follow_ray(trace: Trace, load: list[float]) -> None:
             trace.skip()
 
         trace.cut()
-        start = time.perf_counter()
+        start, withheld = time.perf_counter(), _withheld()
         with session(verbose):
             add("starting Ray")
             yield
             trace.cut()
-            load.append(_cpu_of_daemons() / (time.perf_counter() - start))
+            load.append(
+                (_cpu_of_daemons() + _withheld() - withheld) / (time.perf_counter() - start)
+            )
             start = time.perf_counter()
         add("stopping Ray")
 
     choose.ray_session = timed_session
+
+
+def _withheld() -> float:
+    """Return how long this process's cores have waited for the disk or for the hypervisor."""
+    cores = psutil.cpu_times(percpu=True)
+    return sum(cores[core].iowait + cores[core].steal for core in os.sched_getaffinity(0))
 
 
 def _cpu_of_daemons() -> float:

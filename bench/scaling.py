@@ -91,7 +91,7 @@ def seconds_on_two_hosts(job: list) -> float:
 def report(found: dict, machines: int, cores: int, options: Namespace) -> float:
     """A lone machine has its own disk. Several reach a store that is as fast as all their links."""
     steps = [Step(**step) for step in found["steps"]]
-    free_cores = machines * (cores - found["load"])  # Ray's own processes take the rest.
+    free_cores = machines * (cores - found["load"])  # Ray's daemons and stalls take the rest.
     bandwidth = options.gbits * 1e9 / 8 / cores if machines > 1 else float("inf")
     seconds, path = replay(steps, free_cores, options.scale, bandwidth)
     print(f"{machines} machine(s) of {cores} core(s): {seconds:.1f} s, simulated")

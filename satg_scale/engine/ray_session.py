@@ -18,8 +18,6 @@ from satg_scale.errors import InputError
 _TOKEN = secrets.token_hex(32)  # Ray caches its token, so all starts in a process share one.
 _USER_HOME = "_SATG_USER_HOME"
 _MAX_TEMP_LENGTH = 20  # Ray's sockets add up to 87 bytes, and a path may not exceed 107.
-# Otherwise Ray ends the idle workers whenever one task has every CPU, and new ones import it all.
-_KEEP_WORKERS = {"idle_worker_killing_time_threshold_ms": 120_000}
 _OBJECT_STORE_BYTES = 128 * 2**20  # It carries only arguments, as data goes through Zarr.
 
 
@@ -166,6 +164,7 @@ def _start_private(folder: str, **options: Any) -> None:
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             _temp_dir=folder,
-            _system_config=_KEEP_WORKERS,
+            # Otherwise Ray ends the idle workers whenever one task has every CPU.
+            _system_config={"num_workers_soft_limit": usable_cpus()},
             **options,
         )

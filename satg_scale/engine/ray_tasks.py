@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 import ray
 from ray import exceptions
 
@@ -40,7 +41,10 @@ _RETRIES = 5
 @ray.remote(max_retries=0)
 def _run_shard(call: Callable[[], Checksums], cache: str) -> ShardResult:
     prepare_worker()
-    return run_and_measure(call, ray.util.get_node_ip_address(), cache)
+    result = run_and_measure(call, ray.util.get_node_ip_address(), cache)
+    pa.default_memory_pool().release_unused()  # The worker lives on, and may be idle for long.
+    pa.system_memory_pool().release_unused()  # This trims the C library's heap.
+    return result
 
 
 @ray.remote(num_cpus=0)
