@@ -16,6 +16,7 @@ BENCHMARKS = {
     "job": "The time, memory and disk of a whole job, by stage",
     "scaling": "A recorded job, replayed for more cores or machines, and its critical path",
     "sizes": "The time of the default job against the size of products-like",
+    "database": "The time and memory of histories, from a database's files to its scores",
     "hosts": "The token stages on two hosts against one",
     "backends": "One hop by each pooling backend",
     "table-edges": "The time and memory of reading CSV edges between string ids",

@@ -50,6 +50,59 @@ def acm(data: Path, scratch: Path, seed: int) -> list[object]:
     return [path]
 
 
+def formula_one(task: str, delay: str) -> Source:
+    """List the published tables. A number or a code would tell that a driver lasted until 2014."""
+
+    def source(data: Path, scratch: Path, seed: int) -> list[object]:
+        def table(name: str, *lines: str, suffix: str = "csv") -> str:
+            return "\n".join(
+                [f"[tables.{name}]", f'file = "{data}/f1/{name}.{suffix}"', *lines, ""]
+            )
+
+        def references(*names: str) -> str:
+            pairs = (
+                f'{name.removesuffix("s") if name != "status" else name}Id = "{name}"'
+                for name in names
+            )
+            return f"references = {{ {', '.join(pairs)} }}"
+
+        labels = (
+            f'labels = "{data}/f1/task_{task}.csv"',
+            'label_time_column = "date"',
+            f'label_delay = "{delay}"',
+        )
+        text = table(
+            "drivers",
+            'id_column = "driverId"',
+            "static = true",
+            'exclude = ["number", "code"]',
+            *labels,
+        )
+        text += table("constructors", 'id_column = "constructorId"', "static = true")
+        text += table("status", 'id_column = "statusId"', "static = true")
+        text += table("races", 'id_column = "raceId"', 'time_column = "date"', suffix="parquet")
+        for name, key, referred in (
+            ("results", "resultId", ("drivers", "constructors", "races", "status")),
+            ("qualifying", "qualifyId", ("drivers", "constructors", "races")),
+            ("driver_standings", "driverStandingsId", ("drivers", "races")),
+            ("constructor_standings", "constructorStandingsId", ("constructors", "races")),
+        ):
+            text += table(
+                name, f'id_column = "{key}"', references(*referred), 'time_column = "races.date"'
+            )
+        path = scratch / "f1.toml"
+        path.write_text(text)
+        return [path]
+
+    return source
+
+
+def negative_ratings(data: Path, scratch: Path, seed: int) -> list[object]:
+    ratings = pd.read_parquet(data / "bitcoin_otc/edges.parquet")
+    ratings.assign(negative=ratings["rating"] < 0).to_parquet(scratch / "ratings.parquet")
+    return [f"--edges={scratch}/ratings.parquet"]
+
+
 def arxiv_year(data: Path, scratch: Path, seed: int) -> list[object]:
     """Label each paper with the fifth of the papers, by year, that it falls in."""
     raw = data / "ogbn_arxiv/raw"
@@ -85,6 +138,7 @@ def _write_tables(folder: Path, edges: pd.DataFrame, nodes: pd.DataFrame) -> lis
 
 ACCURACY = ("accuracy",)
 ROC_AUC = ("roc_auc",)
+F1_SPLIT = "time:2005-01-01,2010-01-01"
 CLASS_COUNTS = {"cora": 7, "citeseer": 6, "pubmed": 3, "photo": 8, "computers": 10}
 
 DATA_SETS = {
@@ -119,6 +173,25 @@ DATA_SETS = {
             "split": "time:2013-07-01,2014-01-01",
         },
     ),
+    "bitcoin-otc-ratings": DataSet(
+        negative_ratings,
+        ("roc_auc", "average_precision"),
+        {
+            "edge_label_column": "negative",
+            "outcome_column": "rating",
+            "time_column": "time",
+            "label_delay": "0",
+            "split": "time:2013-07-01,2014-01-01",
+        },
+    ),
+    **{
+        f"f1-{task}": DataSet(formula_one(task, delay), metrics, {"split": F1_SPLIT})
+        for task, delay, metrics in (
+            ("dnf", "30d", ROC_AUC),
+            ("top3", "30d", ROC_AUC),
+            ("position", "60d", ("mae",)),
+        )
+    },
     "chameleon-traffic": DataSet(
         tables("chameleon_traffic"), ("r2", "coverage"), {"directed": True}
     ),

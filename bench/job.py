@@ -128,7 +128,7 @@ def _reported(out: Path) -> Figures:
         return {}
     metrics = read_metrics(out)
     figures = {}
-    for metric in ("accuracy", "recall_at_k"):
+    for metric in ("accuracy", "roc_auc", "recall_at_k"):
         for of, score in scores(metrics, metric).items():
             figures[f"{metric} %, {of}"] = 100 * score
     for name, stage in metrics["stages"].items():

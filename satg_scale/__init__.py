@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from satg_scale.errors import InputError, SatgError, StoreError
 
 if TYPE_CHECKING:
-    from satg_scale.api import explain, open_tokens, plan, precompute, predict, run, train
+    from satg_scale.api import explain, open_tokens, plan, precompute, predict, run, schema, train
     from satg_scale.result import Result
 
 __all__ = ["InputError", "Result", "SatgError", "StoreError"]
-__all__ += ["explain", "open_tokens", "plan", "precompute", "predict", "run", "train"]
+__all__ += ["explain", "open_tokens", "plan", "precompute", "predict", "run", "schema", "train"]
 
 
 def __getattr__(name: str) -> Any:

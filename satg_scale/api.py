@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from satg_scale.datasets.choose import GraphArguments
+from satg_scale.engine import LocalEngine
 from satg_scale.pipeline import explain as explaining
 from satg_scale.pipeline import plan as planning
 from satg_scale.pipeline import precompute as storing
@@ -141,6 +142,14 @@ def explain(
     return explaining.explain_inference(
         files.absolute(run), str(node), given, chosen, match_ids, Terminal()
     )
+
+
+def schema(path: Location, **settings: Any) -> str:
+    """Return the text of a TOML file for a folder of tables, or for a SQLite or DuckDB file."""
+    from satg_scale.data.readers.tables.schema_command import describe_tables
+
+    chosen = Settings.of(**settings)
+    return describe_tables(path, chosen.tables, LocalEngine(chosen.resources).memory)
 
 
 def open_tokens(store: Location) -> StoredTokens:

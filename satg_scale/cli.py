@@ -16,6 +16,7 @@ from satg_scale.settings.presets import PRESETS
 _SOURCE = (
     "demo, a public data set's name, an OGB or Planetoid folder, an .npz, or a TOML file of tables"
 )
+_OF_TEXT_FILES = ("separator", "quotes", "text_encoding", "decimal", "date_format", "memory")
 _FOLDER = "a folder or an fsspec URL"
 
 
@@ -65,6 +66,12 @@ def _parser() -> ArgumentParser:
     def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
+    schema = command("schema", "print a TOML file that lists a database's tables and keys")
+    schema.add_argument(
+        "path", metavar="PATH", help="a folder of tables, or a SQLite or DuckDB file"
+    )
+    _add_settings(schema, _OF_TEXT_FILES)
+
     plan = command("plan", "check the data; estimate shell sizes, time, memory and disk")
     _add_source(plan)
     _add_settings(plan, FIELDS)
@@ -108,7 +115,15 @@ def _parser() -> ArgumentParser:
     generate.add_argument(
         "name",
         metavar="NAME",
-        choices=["products-like", "products-far", "papers-like", "payments", "bank", "shop"],
+        choices=[
+            "products-like",
+            "products-far",
+            "papers-like",
+            "payments",
+            "bank",
+            "shop",
+            "retail",
+        ],
         help="%(choices)s",
     )
     generate.add_argument("--out", metavar="DIR", required=True)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from satg_scale import api, report
-from satg_scale.datasets import bank, papers_like, payments, products_like, shop
+from satg_scale.datasets import bank, papers_like, payments, products_like, retail, shop
 from satg_scale.errors import InputError
 from satg_scale.store import files
 from satg_scale.store import verify as verifying
@@ -15,6 +15,10 @@ from satg_scale.store import verify as verifying
 
 def plan(**arguments: Any) -> None:
     _print(report.describe_plan(api.plan(**arguments)))
+
+
+def schema(**arguments: Any) -> None:
+    _print(api.schema(**arguments).splitlines())
 
 
 def precompute(out: str | None, **arguments: Any) -> None:
@@ -58,6 +62,7 @@ def generate(name: str, out: str, nodes: int | None) -> None:
         "products-like": products_like.generate,
         "products-far": partial(products_like.generate, far=True),
         "papers-like": papers_like.generate,
+        "retail": retail.generate,
         "shop": shop.generate,
     }
     writers[name](out, nodes=nodes)

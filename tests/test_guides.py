@@ -1,5 +1,6 @@
 """The manual's commands run as printed, and its table of settings is complete."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -45,6 +46,25 @@ def test_the_payments_guide(empty_folder, capsys):
 
     exec(*blocks("docs/payments.md", "python"), names := {})
     assert len(names["scores"]) == 1000
+
+
+def test_the_shop_guide(empty_folder, capsys):
+    """On 400 customers, and briefly."""
+    for line in lines("docs/shop.md"):
+        command, _, file = line.partition(" > ")
+        _, *arguments = shlex.split(command)
+        arguments += {"generate": ["--nodes=400"], "run": ["--epochs=3"]}.get(arguments[0], [])
+        capsys.readouterr()
+        assert main(arguments) == 0
+        if file:
+            Path(file).write_text(capsys.readouterr().out + blocks("docs/shop.md", "toml")[0])
+    scores = pd.read_csv("next-month.csv")
+    assert 100 < len(scores) < 400 and scores["reasons"].str.contains("`views").mean() > 0.5
+    assert json.loads(Path("runs/retail/metrics.json").read_text())["test"]["roc_auc"] > 0.7
+
+    code = blocks("docs/shop.md", "python")[0].replace("run(tables)", "run(tables, head='trees')")
+    exec(code, names := {})
+    assert len(names["returns"]) == 4000
 
 
 def test_the_quick_start(empty_folder, capsys):

@@ -17,6 +17,7 @@ from satg_scale.cli import main
 GRAPH = "source edges nodes labels features"
 # By function: its leading positional parameters, and its other keywords beside the settings.
 FUNCTIONS = {
+    "schema": ("path", ""),
     "plan": ("source", GRAPH),
     "precompute": ("source out", GRAPH),
     "train": ("store out", ""),
@@ -30,8 +31,9 @@ TABLE_OPTIONS = """
     id_column label_column source_column target_column split_column exclude column_type text_model
     unknown_ids missing_value keep_class separator edge_header text_encoding decimal date_format
     edge_column weight_column edge_type_column time_column as_of label_time_column label_delay
+    edge_label_column outcome_column
 """
-TOKENS = "hops directed shells sketch_size walk_hops pe_dim pe_hops"
+TOKENS = "history_hops hops directed shells sketch_size walk_hops pe_dim pe_hops"
 TRAINING = """
     preset task head clusters top pairs link_type reasons score split seed repeats epochs metric
     class_weights global_token embeddings label_walk_hops label_rounds search
@@ -81,6 +83,7 @@ FLAGS = {
     "train": f"out {MODELLING} {RESOURCES}",
     "predict": f"out match_ids score reasons embeddings top pairs {READING} {RESOURCES}",
     "explain": f"json match_ids {READING}",
+    "schema": "separator text_encoding date_format",
     "verify": "",
     "generate": "out nodes",
 }

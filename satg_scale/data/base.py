@@ -9,13 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.edges.records import EdgeSchema
 from satg_scale.data.encoders.text_model import TextColumn
+from satg_scale.data.events.layout import EventSchema
 
 Part = Literal["edges", "features", "labels"]
 Pairs = Iterator[tuple[np.ndarray, np.ndarray]]  # batches of sources and targets
@@ -69,6 +70,7 @@ class Schema:
     edge_schema: EdgeSchema | None = None  # where an edge is more than its two ends
     labelled_type: str | None = None
     key_columns: KeyColumns | None = None  # without them, ends have plain names or come first
+    event_schema: EventSchema | None = None  # where examples get history tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +92,8 @@ class Metadata:
     node_types: dict[str, int] | None = None  # each type's nodes; its rows follow the last type's
     labelled_type: str | None = None
     edge_schema: EdgeSchema | None = None
+    event_schema: EventSchema | None = None
+    event_rows: list[int] = field(default_factory=list)  # of each of its tables
     key_columns: KeyColumns | None = None
     period: Period | None = None  # where edges or labels have times
     backtest: Backtest | None = None
@@ -106,6 +110,11 @@ class Metadata:
     def timed(self) -> bool:
         """Return whether the labels have times."""
         return self.edge_schema is not None and self.edge_schema["delay"] is not None
+
+    @property
+    def has_dated_rows(self) -> bool:
+        """Return whether each example is an event, which is predicted at its own time."""
+        return self.timed and bool(self.event_schema and self.event_schema["labels_on_rows"])
 
     @property
     def columns(self) -> int:
@@ -151,6 +160,12 @@ class Labels:
         return cls(np.full(nodes, UNLABELLED, np.int32), [])
 
 
+class EventStreams(NamedTuple):
+    tables: list[list[ArrayStream]]  # For each table of the schema, these give its packed events.
+    rows: list[int]
+    of_nodes: dict[str, Path]  # These files each hold an array with a row for every node.
+
+
 @dataclass(frozen=True, kw_only=True)
 class GraphStreams:
     """A database read by its schema. It is pickled to the tasks that read it."""
@@ -165,6 +180,7 @@ class GraphStreams:
     edge_streams: Sequence[EdgeStream]
     record_streams: Sequence[ArrayStream]  # the same edges with all that they carry, packed
     checks: Sequence[Callable[[], Iterator[Any]]] = ()  # streams that only verify the edges' files
+    events: EventStreams | None = None
     # By node type and name, the cells of each column that a model embeds. Its features are zeros.
     texts: dict[tuple[str | None, str], CellStream] = field(default_factory=dict)
     origin: list[float] | None = None  # what `features` has subtracted from each column

@@ -8,14 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.base import CellStream, KeyColumns, Period, RowReader
+from satg_scale.data.events.layout import Target
 from satg_scale.data.summary import Summary
 from satg_scale.settings import TableOptions
 
 # The keys, in a batch, of the columns that are not the user's own.
 SOURCE, TARGET, NODE = "source", "target", "node"  # references, as rows of another table
+BLANK = -1  # a reference that is left empty
 ROW = "row"  # of a node table whose batches are in no order
 ID = "id"  # the node's id as text, for messages; tables of numbered nodes have none
 TIME = "time"  # float64, as in `times`
@@ -25,7 +28,14 @@ Batches = Iterator[pa.RecordBatch]
 BatchStream = Callable[
     [Sequence[str]], Batches
 ]  # gives some rows, with at least the keys asked for
-Role = Literal["feature", "matrix", "weight", "edge type", "label", "split", "mask"]
+# Only histories read a "history" column, and they read an "outcome" once its delay has passed.
+Role = Literal[
+    "feature", "matrix", "weight", "edge type", "history", "outcome", "label", "split", "mask"
+]
+
+
+def reference_keys(count: int) -> list[str]:
+    return [SOURCE, TARGET, *(f"reference{number}" for number in range(2, count))][:count]
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,11 @@ class DataTable:
     columns: Sequence[DataColumn] = ()
     ids: CellStream | None = None  # in row order; without them, the ids are the row numbers
     references: dict[str, str | None] = field(default_factory=dict)  # each key's table, by name
+    # The user's names for those columns. A further, last reference is to the row's own node.
+    reference_names: Sequence[str] = ()
     timed: bool = False  # its batches have TIME
+    row_times: np.ndarray | None = None  # where nodes have times: when each came to be
+    section: str | None = None  # of the TOML file, for messages
     listed: bool = True  # if not, some of its nodes are known only because an edge names them
     relation: str | None = None  # what an edge table's type is called, if not by the table's name
     options: TableOptions = field(default_factory=TableOptions)  # how its cells are written
@@ -84,6 +98,12 @@ class Database:
 
     name: str
     tables: Sequence[DataTable]
+    # Histories are made of these. They have any number of references, which give the edges.
+    events: Sequence[DataTable] = ()
+    labelled_type: str | None = None
+    labels_on_rows: bool = False  # each labelled row is an event, and is predicted at its own time
+    target: Target | None = None
+    active: np.ndarray | None = None  # if only some rows of the labelled type are to be scored
     labels: DataTable | None = None  # it refers to a node table by NODE
     splits: Sequence[DataTable] = ()  # and so does each of these
     splits_on_request: bool = False  # only --split public selects them
@@ -118,6 +138,9 @@ class Database:
     @property
     def typed(self) -> bool:
         return self.node_tables[0].name is not None
+
+    def node_table(self, name: str | None) -> DataTable:
+        return next(table for table in self.node_tables if table.name == name)
 
     @property
     def numbered(self) -> bool:

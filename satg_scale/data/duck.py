@@ -28,11 +28,12 @@ class DuckDB:
     folder: Path  # deleted when the database closes
     block_bytes: int  # how much to hold at a time outside DuckDB
     threads: int
+    memory: int  # DuckDB's own limit
     origins: dict[str, str] = field(default_factory=dict)  # the user's file behind each copy
 
-    def run(self, query: str) -> list[tuple[Any, ...]]:
+    def run(self, query: str, in_order: bool = False) -> list[tuple[Any, ...]]:
         """Return a statement's rows. Under a LIMIT they are the first, on any number of threads."""
-        if " LIMIT " not in query:
+        if not (in_order or " LIMIT " in query):
             return self.connection.execute(query).fetchall()
         self.connection.execute("SET preserve_insertion_order = true")
         try:
@@ -109,7 +110,8 @@ def open_duckdb(scratch: Path | None, memory: int, subject: str) -> Iterator[Duc
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             connection.execute("SET disable_parquet_prefetching = true")  # it loads whole groups
-            db = DuckDB(connection, Path(folder), min(share // 16, 32 * 2**20), config["threads"])
+            block_bytes = min(share // 16, 32 * 2**20)
+            db = DuckDB(connection, Path(folder), block_bytes, config["threads"], share)
             try:
                 yield db
             except (duckdb.Error, OSError) as error:  # Arrow streams pass on errors as OSError
@@ -132,6 +134,10 @@ def reading_threads(memory: int) -> int:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def parquet(path: Path) -> str:

@@ -8,10 +8,11 @@ import math
 import numpy as np
 
 from satg_scale.data.base import UNLABELLED, Labels, Period
-from satg_scale.data.database import SOURCE, TARGET, TIME, Database, DataTable
+from satg_scale.data.database import BLANK, TIME, Database, DataTable
 
 # A node's part in training. An example has a label; or, where no node has one, an edge.
 UNSEEN, SEEN, EXAMPLE = range(3)
+LATER = -1  # The node itself is dated after training, and so plays no part at all.
 
 _FEWEST_SEEN = 50  # Fewer nodes are too few to fit on.
 # Up to this share, idle nodes cannot sway a fit. Fitting on them too means that a few new edges or
@@ -38,17 +39,20 @@ def training_parts(
     else:  # Clusters and the negatives of links are drawn from all nodes.
         examples = linked
     parts[examples] = EXAMPLE
+    if table.row_times is not None and (table.row_times < before).any():
+        parts[table.row_times >= before] = LATER
     return parts
 
 
 def _linked(database: Database, nodes: DataTable, before: float) -> np.ndarray:
     linked = np.zeros(nodes.rows, bool)
-    for table in database.edge_tables:
-        ends = [end for end in (SOURCE, TARGET) if table.references[end] == nodes.name]
+    for table in database.events or database.edge_tables:
+        ends = [end for end, name in table.references.items() if name == nodes.name]
         for batch in table.read(TIME, *ends) if ends else ():
             early = batch[TIME].to_numpy() < before if table.timed else slice(None)
             for end in ends:
-                linked[batch[end].to_numpy()[early]] = True
+                rows = batch[end].to_numpy()[early]
+                linked[rows[rows != BLANK]] = True
             if linked.all():
                 return linked
     return linked

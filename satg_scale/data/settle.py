@@ -15,6 +15,8 @@ from satg_scale.data.edges.schema import check_edges, fit_edge_schema
 from satg_scale.data.edges.unseen_types import check_types
 from satg_scale.data.encoders.encode import all_feature_names
 from satg_scale.data.encoders.text import check_model_used, text_columns
+from satg_scale.data.events.encode import event_streams
+from satg_scale.data.events.schema import check_events, fit_event_schema
 from satg_scale.data.features import NodeFeatures, blank_columns, check_matrices, encode_nodes
 from satg_scale.data.labels.leaks import leak_questions
 from satg_scale.data.labels.placement import ExampleIndex
@@ -57,6 +59,8 @@ def _read_by_schema(
 ) -> GraphStreams:
     if saved:
         check_matrices(database, saved)
+        if saved.event_schema:
+            check_events(database, saved.event_schema)
         check_edges(database, saved.edge_schema)
     elif settings.tables.bipartite == "yes" and not database.typed:
         raise InputError("--bipartite yes goes with a matrix, or with a table given as --edges.")
@@ -87,16 +91,20 @@ def _read_by_schema(
         fit_edge_schema(database, period, scratch, memory, summary),
         database.labels.references[NODE] if database.labels else None,
         database.key_columns,
+        fit_event_schema(database, nodes, labels, period, scratch, memory, summary),
     )
     backtest = None
     if not saved and schema.edge_schema and period:
         backtest = check_backtest(
-            database, nodes, labels, schema.edge_schema, period["fitted"], settings, summary
+            database, nodes, labels, schema, period["fitted"], settings, summary
         )
     if schema.edge_schema:
         accepted = settings.tables.accept_shift if saved else None
         check_types(database, schema.edge_schema, accepted, summary)
-    edges, records = edge_streams(database, schema.edge_schema, scratch, reading_threads(memory))
+    threads, events = reading_threads(memory), None
+    edges, records = edge_streams(database, schema.edge_schema, scratch, threads)
+    if schema.event_schema:
+        events = event_streams(database, schema.event_schema, scratch, threads)
 
     types = {table.name: table.rows for table in database.node_tables if table.name is not None}
     metadata = Metadata(
@@ -115,6 +123,8 @@ def _read_by_schema(
         node_types=types or None,
         labelled_type=schema.labelled_type,
         edge_schema=schema.edge_schema,
+        event_schema=schema.event_schema,
+        event_rows=events.rows if events else [],
         key_columns=schema.key_columns,
         for_links=database.for_links,
         period=period,
@@ -131,17 +141,20 @@ def _read_by_schema(
             f"The node types of {database.name} have {len(metadata.features):,} features together, "
             f"and the limit is {MAX_FEATURES:,}. Exclude or project some columns."
         )
-    blocks = [streams.FeatureBlock(each.table.rows, each.width, each.values) for each in nodes]
+    blocks = [streams.FeatureBlock(n.table.rows, n.width, n.values, n.rows) for n in nodes]
+    divisible = not database.numbered and all(each.rows or not each.width for each in nodes)
+    features = partial(streams.side_by_side, blocks)
     ids = [table.ids for table in database.node_tables if table.ids]
     return GraphStreams(
         metadata=_with_estimates(metadata, database),
         ids=partial(streams.chained, ids),
-        features=partial(streams.side_by_side, blocks) if types else nodes[0].values,
-        feature_rows=None if types else nodes[0].rows,
+        features=features if types else nodes[0].values,
+        feature_rows=(features if divisible else None) if types else nodes[0].rows,
         feature_checks=[] if types else [partial(check, ()) for check in nodes[0].table.checks],
         labels=streams.set_aside(labels, database.nodes, scratch / "labels.npz"),
         edge_streams=edges,
         record_streams=records,
+        events=events,
         checks=[partial(check, ()) for table in database.edge_tables for check in table.checks],
         texts={key: cells for each in nodes for key, cells in each.texts.items()},
         origin=encoders[0]["origin"] if plain_matrix else None,

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from satg_scale.data.base import BATCH_BYTES, ArrayStream, EdgeStream, Labels, Pairs
-from satg_scale.data.database import SOURCE, TARGET, Batches, BatchStream
+from satg_scale.data.base import BATCH_BYTES, ArrayStream, EdgeStream, Labels, Pairs, RowReader
+from satg_scale.data.database import BLANK, SOURCE, TARGET, Batches, BatchStream
 from satg_scale.data.edges.records import Edges, Packing
 from satg_scale.data.readers.checks import rows_within
 
@@ -34,6 +34,15 @@ class EdgeEnd(NamedTuple):
 def endpoints(stream: BatchStream, source: EdgeEnd, target: EdgeEnd, where: str) -> Pairs:
     for batch in stream([SOURCE, TARGET]):
         yield source.among_all(batch[SOURCE], where), target.among_all(batch[TARGET], where)
+
+
+def pairs_of(stream: BatchStream, source: str, target: str, keys: Sequence[str]) -> Batches:
+    """Give two of a table's references as the ends of edges, where neither is blank."""
+    for batch in stream([source, target, *keys]):
+        cells = {key: batch[key] for key in keys if key in batch.schema.names}
+        cells |= {SOURCE: batch[source], TARGET: batch[target]}
+        is_whole = (cells[SOURCE].to_numpy() != BLANK) & (cells[TARGET].to_numpy() != BLANK)
+        yield pa.record_batch(cells).filter(is_whole)
 
 
 def bare_records(edges: EdgeStream, packing: Packing, kind: int) -> Iterator[np.ndarray]:
@@ -78,15 +87,26 @@ class FeatureBlock(NamedTuple):
     rows: int
     width: int
     values: ArrayStream
+    some_rows: RowReader | None = None
 
 
-def side_by_side(blocks: Sequence[FeatureBlock]) -> Iterator[np.ndarray]:
+def side_by_side(
+    blocks: Sequence[FeatureBlock], wanted: range | None = None
+) -> Iterator[np.ndarray]:
     """Give each type's features columns of their own, and end with a column that marks the type."""
     columns = sum(block.width for block in blocks)
     step = max(BATCH_BYTES // (4 * (columns + len(blocks))), 1)
-    start = 0
+    start = before = 0
     for place, block in enumerate(blocks):
-        for batch in block.values() if block.width else [np.empty((block.rows, 0))]:
+        own = range(block.rows)
+        if wanted is not None:
+            own = own[max(wanted.start - before, 0) : max(wanted.stop - before, 0)]
+        before += block.rows
+        if not (block.width and own):
+            batches = iter([np.empty((len(own), block.width))])
+        else:
+            batches = block.some_rows(own) if block.some_rows else block.values()
+        for batch in batches:
             for first in range(0, len(batch), step):
                 values = batch[first : first + step]
                 rows = np.zeros((len(values), columns + len(blocks)), np.float32)

@@ -12,6 +12,7 @@ from satg_scale.settings import Settings, TableOptions
 _OF_TABLES = (
     *("edge_column", "weight_column", "edge_type_column", "time_column"),
     *("as_of", "label_time_column", "label_delay", "text_model"),
+    *("edge_label_column", "outcome_column"),
 )
 
 
@@ -45,7 +46,8 @@ class GraphArguments:
 
     def _tables(self, labels: Any, settings: Settings, saved: Schema | None) -> Source:
         from satg_scale.data.readers.tables.source import TableSource
-        from satg_scale.data.readers.tables.specs import OF_NODES, TableSpecs
+        from satg_scale.data.readers.tables.specs import TableSpecs
+        from satg_scale.data.readers.tables.toml_source import OF_NODES, read_specs
 
         if self.features is not None:
             raise InputError("With tables, the features are the columns of the node table.")
@@ -55,14 +57,15 @@ class GraphArguments:
             raise InputError("Name the labels' table in SOURCE, as `labels` of their node type.")
         else:
             unread: Any = {name: getattr(TableOptions, name) for name in OF_NODES} if saved else {}
-            specs = TableSpecs.read(self.source, replace(settings.tables, **unread))
+            specs = read_specs(self.source, replace(settings.tables, **unread))
         if settings.tokens.directed:
-            edges = [replace(e, table=replace(e.table, directed=True)) for e in specs.edges]
-            specs = replace(specs, edges=edges)
+            specs = specs.directed()
         return TableSource(specs, settings=settings, saved=saved)
 
 
 def _lists_tables(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source).lower().endswith(".toml")
-    return isinstance(source, dict) or (isinstance(source, Mapping) and "edges" in source)
+    return isinstance(source, dict) or (
+        isinstance(source, Mapping) and ("edges" in source or "tables" in source)
+    )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 from satg_scale.data.inputs import absolute, exists, file_system, names_in
 from satg_scale.data.readers.ogb import SYNTHETIC_MARK
@@ -19,7 +20,7 @@ def chosen_size(nodes: int | None, default: int, least: int, most: int) -> int:
 
 
 def write_example(out: str, contents: Mapping[str, pa.Table | str]) -> None:
-    """Write tables as CSV files and texts as they are, unless one of the files is there already."""
+    """Write tables as CSV or Parquet, and texts as they are, unless one of the files is there."""
     urls = {f"{absolute(out)}/{name}": content for name, content in contents.items()}
     if taken := [url for url in urls if exists(url)]:
         raise InputError(f"{taken[0]} already exists. Choose another --out, or move it away.")
@@ -29,6 +30,9 @@ def write_example(out: str, contents: Mapping[str, pa.Table | str]) -> None:
             with files.writing(url) as file:
                 if isinstance(content, str):
                     file.write(content.encode())
+                elif url.endswith(".parquet"):
+                    pq.write_table(content, written := pa.BufferOutputStream())
+                    file.write(written.getvalue().to_pybytes())
                 else:
                     pyarrow.csv.write_csv(content, file, plain)
         except OSError as error:

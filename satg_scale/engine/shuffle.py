@@ -15,6 +15,8 @@ import xxhash
 from satg_scale.store import Checksums, Folder, files
 from satg_scale.store.folder import count_traffic, damage_error
 
+Pieces = Iterable[tuple[int, np.ndarray]]  # Each is a bucket, and some of its records.
+
 
 class _Segment(NamedTuple):
     """The bytes of one bucket within one spill."""
@@ -25,6 +27,17 @@ class _Segment(NamedTuple):
     checksum: int
 
 
+def by_bucket(buckets: np.ndarray, records: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Group records by their buckets, leaving out those whose bucket is negative."""
+    narrow = (
+        buckets.astype(np.int16) if buckets.max(initial=0) < 2**15 else buckets
+    )  # for radix sort
+    order = np.argsort(narrow, kind="stable")[np.count_nonzero(buckets < 0) :]
+    ordered = buckets[order]
+    starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    return zip(ordered[starts].tolist(), np.split(records.take(order, 0), starts[1:]), strict=False)
+
+
 @dataclass(frozen=True)
 class Shuffle:
     """Records come back in no particular order, so whoever reads a bucket sorts it."""
@@ -32,9 +45,7 @@ class Shuffle:
     folder: Folder
     name: str
 
-    def scatter(
-        self, part: int, pieces: Iterable[tuple[int, np.ndarray]], buffer_bytes: int
-    ) -> Checksums:
+    def scatter(self, part: int, pieces: Pieces, buffer_bytes: int) -> Checksums:
         """Write the (bucket, records) pieces of writer `part`, spilling when the buffer is full."""
         written: Checksums = {}
         buffered = defaultdict[int, list[np.ndarray]](list)
@@ -53,14 +64,14 @@ class Shuffle:
     def gather(self, buckets: Iterable[int]) -> Iterator[np.ndarray]:
         """Yield the bytes of each bucket's records."""
         wanted = list(buckets)
-        by_bucket = defaultdict[int, list[_Segment]](list)
+        found = defaultdict[int, list[_Segment]](list)
         for name in list(self.folder.checksums):
             if name.startswith(f"{self.name}/") and name.endswith(".index"):
                 index = np.frombuffer(self.folder.read(name), np.uint64).reshape(-1, 4)
                 for bucket, *entry in index[np.isin(index[:, 0], wanted)].tolist():
-                    by_bucket[bucket].append(_Segment(name.removesuffix(".index"), *entry))
+                    found[bucket].append(_Segment(name.removesuffix(".index"), *entry))
         for bucket in wanted:
-            segments = by_bucket.pop(bucket, [])
+            segments = found.pop(bucket, [])
             records = np.empty(sum(segment.stop - segment.start for segment in segments), np.uint8)
             offset = 0
             for segment in segments:

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from satg_scale.engine.base import Bar, Budget, Engine, Progress, Shard, ShardResult
+from satg_scale.engine.shuffle import Pieces, Shuffle
 from satg_scale.engine.threads import split_among_threads
 from satg_scale.errors import SatgError
 from satg_scale.store import Checksums, Folder, Manifest, Table, files
@@ -21,6 +22,7 @@ from satg_scale.store.manifest import MANIFEST
 
 SCRATCH = "scratch/"  # Files below it last until their stage is complete.
 _MAX_SHARD_CHUNKS = 64
+_SPILL_BYTES = 2**27
 _MOST_SUPPLYING_THREADS = 8  # More would only queue for one GPU.
 # A manifest grows with its stage, so after writing it we wait this many times as long as that took.
 _MANIFEST_BACKOFF = 50
@@ -167,13 +169,26 @@ class Stage:
             for run in balanced_runs(chunks, weights, count)
         ]
 
+    def scatter(
+        self, name: str, count: int, pieces: Callable[[Sequence[int]], Pieces], steps: float = 1
+    ) -> Shuffle:
+        """Shuffle the records that `pieces` makes of any run of the numbers below `count`."""
+        tasks = min(count, max(2 * self.engine.workers, count // _MAX_SHARD_CHUNKS))
+        shuffle = Shuffle(self.folder, f"{SCRATCH}{name}/of-{tasks}")
+        task = partial(_scatter, shuffle, pieces, min(self.engine.budget.memory // 4, _SPILL_BYTES))
+        runs = balanced_runs(range(count), [1] * count, tasks)
+        missing = [run for run in runs if not self.has(f"{shuffle.name}/{run[0]}.done")]
+        self.count_done(steps * (1 - len(missing) / len(runs)))
+        self.engine.run([self.shard(partial(task, run), steps / len(runs)) for run in missing])
+        return shuffle
+
     def shard(self, call: Callable[[], Checksums], share: float, **options: Any) -> Shard:
         """Return a shard that writes files of its own choosing, and counts as `share` steps."""
         self.begin()
         return Shard(call, partial(self._on_shard_done, share), **options)
 
-    def put(self, table: Table, values: np.ndarray | Callable[[int], np.ndarray]) -> None:
-        """Store an array that the driver holds, or makes a chunk at a time."""
+    def put(self, table: Any, values: np.ndarray | Callable[[int], np.ndarray]) -> None:
+        """Store a table that the driver holds, or any output that it makes a chunk at a time."""
         self.begin()
         for chunk in self.missing_chunks(table):
             part = values(chunk) if callable(values) else values[table.span(chunk)]
@@ -271,6 +286,13 @@ def balanced_runs(chunks: Sequence[int], work: Sequence[int], count: int) -> lis
     weights = np.asarray(work, float) + 1e-9
     runs = ((np.cumsum(weights) - weights / 2) / weights.sum() * count).astype(int)
     return [np.asarray(chunks)[runs == run].tolist() for run in np.unique(runs)]
+
+
+def _scatter(
+    shuffle: Shuffle, pieces: Callable[[Sequence[int]], Pieces], buffer_bytes: int, run: list[int]
+) -> Checksums:
+    written = shuffle.scatter(run[0], pieces(run), buffer_bytes)
+    return written | shuffle.folder.write(f"{shuffle.name}/{run[0]}.done", b"")
 
 
 def _read(tables: list[Table], chunk: int) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from satg_scale.data.base import Metadata
 from satg_scale.data.edges.records import Packing
 from satg_scale.data.encoders.encode import width
+from satg_scale.graph.events import EVENTS, EventStore
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
@@ -20,6 +21,7 @@ from satg_scale.store import Folder, Manifest, Table, files, open_stage
 # Every dataset has these stages. Each name maps to the title that progress bars show.
 STAGE_TITLES = {"nodes": "nodes", "graph": "edges", "features": "features", "labels": "labels"}
 RECORDS = "records"  # This stage exists only where edges have a direction, a type or values.
+OPTIONAL_STAGE_TITLES = {RECORDS: "edge records", EVENTS: "events"}
 _RARE = 0.05  # This is a share of the nodes.
 
 
@@ -51,6 +53,7 @@ class Dataset:
     values: Table | None = None  # Labels that are not classes. `labels` then says who has one.
     timeline: Timeline | None = None
     records: Records | None = None
+    events: EventStore | None = None
 
     @classmethod
     def of(cls, stages: Mapping[str, tuple[Folder, Manifest]]) -> "Dataset":
@@ -79,6 +82,7 @@ class Dataset:
             values=optional_table("labels", "values"),
             timeline=timeline,
             records=records,
+            events=EventStore.of(folders[EVENTS], metadata) if EVENTS in stages else None,
             ids=Ids.of(keys, metadata),
             graph=graph,
             edges=edges,
@@ -96,7 +100,10 @@ class Dataset:
         names = list(STAGE_TITLES)
         if files.exists(f"{url}/{RECORDS}.zarr/zarr.json"):
             names.append(RECORDS)
-        return cls.of({name: open_stage(url, name) for name in names})
+        stages = {name: open_stage(url, name) for name in names}
+        if stages["nodes"][1].facts.get("event_schema"):
+            stages[EVENTS] = open_stage(url, EVENTS)
+        return cls.of(stages)
 
     @property
     def keys(self) -> Table:
@@ -116,6 +123,14 @@ class Dataset:
         """Return the node of each of these rows of the labels."""
         return self.timeline.nodes.take(rows) if self.timeline else rows
 
+    def times_of(self, rows: np.ndarray) -> np.ndarray:
+        """Return the time of each example: its label's, its own row's, or else the present."""
+        if self.timeline:
+            return self.timeline.times.take(rows)
+        if self.events and self.events.times and self.metadata.has_dated_rows:
+            return self.events.times.take(rows)
+        return np.full(len(rows), self.now)
+
     @property
     def digest(self) -> list[Any]:
         tables = [table and table.digest for table in (self.features, self.labels, self.splits)]
@@ -126,6 +141,8 @@ class Dataset:
     @property
     def records_digest(self) -> str | None:
         """This covers the edges' directions, times and values, which `digest` omits."""
+        if self.records and self.events:
+            return files.fingerprint([self.records.digest, self.events.digest])
         return files.fingerprint(self.records.digest) if self.records else None
 
     @property
@@ -147,7 +164,10 @@ class Dataset:
             return {"mean": [], "deviation": [], "density": [], "largest": []}
         origin = {"origin": self.origin} if self.origin else {}
         texts = [(each["first"], each["width"]) for each in self.metadata.texts or ()]
-        statistics = column_statistics(self.features, self.moments, type_indicators(self.metadata))
+        # A sample of the nodes would hold some from after training, where nodes have times.
+        samples = not (self.events and self.events.times)
+        indicators = type_indicators(self.metadata)
+        statistics = column_statistics(self.features, self.moments, indicators, samples)
         return statistics | origin | column_groups(self.features.width, texts)
 
     @cached_property

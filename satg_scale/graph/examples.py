@@ -113,7 +113,7 @@ def wanted_examples(
         wanted = np.full(dataset.keys.rows, dataset.timeline is not None)
         node_type = None if scores_every_type else dataset.metadata.labelled_type
         wanted[dataset.metadata.rows_of(node_type)] = True
-        return wanted
+        return wanted if scores_every_type else _present(dataset, wanted)
     wanted = labelled_in(dataset.labels)
     if visible is not None and score == "labelled":
         wanted |= labelled_in(visible)
@@ -129,6 +129,23 @@ def wanted_examples(
     if not wanted.any():
         raise InputError(
             f"--score {score} names no node of {dataset.metadata.name}. Use --score all."
+        )
+    return wanted
+
+
+def _present(dataset: Dataset, wanted: np.ndarray) -> np.ndarray:
+    """Of nodes that are scored as of now, keep those that exist by then and are active."""
+    events, metadata = dataset.events, dataset.metadata
+    if not events or dataset.timeline or not metadata.timed or metadata.has_dated_rows:
+        return wanted
+    if events.times:
+        wanted &= events.times.load() < dataset.now
+    if events.active:
+        wanted &= events.active.load()
+    if not wanted.any():
+        raise InputError(
+            f"No row of {metadata.labelled_type!r} is there, and active, at the time to score. "
+            "Check --as-of."
         )
     return wanted
 

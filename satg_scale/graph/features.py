@@ -61,7 +61,14 @@ def _read_features(
                 f"holds {values[row, column]} in row {table.span(chunk).start + row}. "
                 "Replace it with a finite number."
             )
-        yield [values, moments(np.ascontiguousarray(values)).reshape(1, -1)]
+        fitted = values[_known_in_training(streams, table.span(chunk))]
+        yield [values, moments(np.ascontiguousarray(fitted)).reshape(1, -1)]
+
+
+def _known_in_training(streams: GraphStreams, rows: slice) -> np.ndarray | slice:
+    """Select the nodes that scaling is fitted on. One that is dated later has no part in it."""
+    period, path = streams.metadata.period, streams.events and streams.events.of_nodes.get("times")
+    return np.load(path, mmap_mode="r")[rows] < period["fitted"] if period and path else slice(None)
 
 
 def _pieces(

@@ -58,6 +58,11 @@ class Ids:
         parts = [self.read(chunk).take(within) for chunk, within in self.keys.by_chunk(rows)]
         return pa.concat_arrays(parts)
 
+    def take_any(self, rows: np.ndarray) -> pa.Array:
+        """Return the ids of rows in any order. That of a negative row is null."""
+        distinct, places = np.unique(np.maximum(rows, 0), return_inverse=True)
+        return self.take_sorted(distinct).take(pa.array(places, mask=rows < 0))
+
     def types_of(self, rows: np.ndarray) -> pa.Array:
         return pa.array(list(self.types or ()), pa.string()).take(self._type_codes(rows))
 

@@ -17,8 +17,9 @@ from satg_scale.data.base import GraphStreams, Metadata, Source
 from satg_scale.data.edges.records import Packing
 from satg_scale.data.inputs import hashing
 from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
-from satg_scale.graph.dataset import RECORDS, STAGE_TITLES, Dataset
+from satg_scale.graph.dataset import OPTIONAL_STAGE_TITLES, RECORDS, STAGE_TITLES, Dataset
 from satg_scale.graph.edges import merge_edges, scatter_edges
+from satg_scale.graph.events import EVENTS, scatter_events, sort_events
 from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
 from satg_scale.graph.problem_size import ProblemSize
@@ -30,6 +31,7 @@ from satg_scale.settings import Resources
 from satg_scale.store import Checksums, Folder, Table, chunk_rows_for, files
 
 _CLASSES = f"{SCRATCH}classes.json"
+_HISTORY_WIDTH = 512  # A chunk of examples leaves room for so many values of their histories.
 # Nanoseconds: to read a feature value and an edge; to sort an edge; to hash an id.
 _TEXT, _BINARY, _MERGE_EDGE, _NODE = (90, 180), (12, 60), 70, 100
 _SORT_EDGE, _MOVE_WORD = 150, 10  # of records
@@ -62,7 +64,7 @@ def read_source(
 
         def stage(name: str, **recipe: Any) -> Stage:
             return stack.enter_context(
-                workspace.stage(name, STAGE_TITLES.get(name, "edge records"), **recipe)
+                workspace.stage(name, (STAGE_TITLES | OPTIONAL_STAGE_TITLES)[name], **recipe)
             )
 
         metadata = _stored_metadata(workspace, fingerprints, source.for_links) or opened().metadata
@@ -107,6 +109,11 @@ def read_source(
             records = stage(RECORDS, source=fingerprints["edges"], shape=shape)
             if not records.complete:
                 shards += scatter_records(records, opened(), keys)
+        events = None
+        if metadata.event_schema:
+            events = stage(EVENTS, source=fingerprints["edges"], shape=shape)
+            if not events.complete:
+                shards += scatter_events(events, opened(), keys)
         if not nodes.complete:
             shards += _node_shards(nodes, opened(), keys)
         if not labels.complete:
@@ -118,10 +125,10 @@ def read_source(
             merge_edges(graph, Ids.of(keys, metadata))
         if records and not records.complete:
             sort_records(records, keys, Packing.of(metadata.edge_schema))
-    used = {
-        name: workspace.used[name]
-        for name in ([*STAGE_TITLES, RECORDS] if records else STAGE_TITLES)
-    }
+        if events and not events.complete:
+            sort_events(events, metadata)
+    optional = [name for name, each in ((RECORDS, records), (EVENTS, events)) if each]
+    used = {name: workspace.used[name] for name in (*STAGE_TITLES, *optional)}
     return Dataset.of({name: (each.folder, each.manifest) for name, each in used.items()})
 
 
@@ -143,7 +150,8 @@ def reading_cost(problem: ProblemSize) -> Cost:
     """Estimate the cost of one stream of features, with the edges scattered beside it."""
     engine, edge_rows = problem.engine, problem.edge_rows
     values = problem.rows * problem.features
-    words = 0 if problem.relations.plain else Packing.of(problem.relations.edge_schema).words
+    has_records = problem.edge_schema or problem.relations.directed
+    words = Packing.of(problem.edge_schema).words if has_records else 0
     pairs = 16 * edge_rows  # bytes
     records = 8 * words * edge_rows
 
@@ -184,9 +192,11 @@ def _store_labels(streams: GraphStreams, folder: Folder, keys: Table) -> Checksu
     arrays = {"codes": labels.codes.astype(np.int32, copy=False), "values": labels.values}
     arrays["splits"] = None if labels.splits is None else labels.splits.astype(np.int8, copy=False)
     if labels.times is not None:
-        chunk_rows = chunk_rows_for(examples, len(streams.metadata.features))
+        histories = _HISTORY_WIDTH if streams.events else 0
+        chunk_rows = chunk_rows_for(examples, len(streams.metadata.features) + histories)
         arrays |= {"nodes": labels.nodes, "times": labels.times}
-        arrays["keys"] = draws(np.arange(examples, dtype=np.uint64), "case")
+        ranks = np.argsort(np.argsort(labels.times, kind="stable"))  # Later labels change none.
+        arrays["keys"] = draws(ranks.astype(np.uint64), "case")
     for name in arrays:  # Chunks that another release stored are kept, and so is their size.
         if f"{name}/zarr.json" in folder.checksums:
             chunk_rows = Table.open(folder, name).chunk_rows

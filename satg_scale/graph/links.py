@@ -28,7 +28,7 @@ class Links:
     @classmethod
     def of(cls, metadata: Metadata, settings: Settings) -> "Links":
         """Choose the table or type that --link-type names, or else the commonest type's table."""
-        relations = Relations.of(metadata, settings.tokens.directed)
+        relations = Relations.of(metadata, settings.tokens)
         tables = metadata.edge_schema["tables"] if metadata.edge_schema else {}
         by_name = {name: sorted(set(table["types"].values())) for name, table in tables.items()}
         for number, edge_type in enumerate(relations.types):

@@ -29,6 +29,8 @@ def _edge_warnings(dataset: Dataset) -> list[str]:
     edges = dataset.edges["edges"]
     isolated = dataset.edges["isolated"]
     check = "Check that the edges are listed one a row, and name the nodes by their ids."
+    if dataset.events and dataset.metadata.node_types:  # Its events need not join two nodes.
+        return []
     if not edges:
         return ["The graph has no edges, so each node is scored by its own features."]
     if isolated > _NEARLY_ALL * nodes:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from satg_scale.data.base import Metadata
+from satg_scale.data.edges.records import EdgeSchema
 from satg_scale.data.encoders.text_model import TextColumn
+from satg_scale.data.events.layout import EventSchema
 from satg_scale.engine import Engine
 from satg_scale.graph.relations import Relations
 from satg_scale.graph.summaries import profile_width
@@ -26,6 +28,10 @@ class ProblemSize:
     edge_rows: int
     examples: int
     relations: Relations = field(default_factory=Relations)
+    edge_schema: EdgeSchema | None = None
+    event_schema: EventSchema | None = None
+    event_rows: list[int] = field(default_factory=list)
+    labelled_type: str | None = None
     snapshots: tuple[tuple[float, int], ...] = ()  # Each one's share of the edges, and examples.
     task: str = "classify"
     classes: int = 0  # The width of a label token.
@@ -51,7 +57,11 @@ class ProblemSize:
             edge_rows=metadata.edge_rows,
             binary=metadata.binary,
             link_split_pairs=metadata.link_split_pairs,
-            relations=Relations.of(metadata, rest["settings"].tokens.directed),
+            relations=Relations.of(metadata, rest["settings"].tokens),
+            edge_schema=metadata.edge_schema,
+            event_schema=metadata.event_schema,
+            event_rows=metadata.event_rows,
+            labelled_type=metadata.labelled_type,
             **rest,
         )
 
@@ -102,13 +112,17 @@ class ProblemSize:
     @property
     def timed(self) -> bool:
         """Whether labels have times. Then a node may see any that is known, its own included."""
-        edge_schema = self.relations.edge_schema
-        return edge_schema is not None and edge_schema["delay"] is not None
+        return self.edge_schema is not None and self.edge_schema["delay"] is not None
+
+    @property
+    def has_views(self) -> bool:
+        """Whether any token pools over the graph. Where labels have times, that takes snapshots."""
+        return not self.timed or self.settings.tokens.snapshots > 0
 
     def each_snapshot(self) -> list["ProblemSize"]:
         """Return the size of each snapshot, or just this size if there are no snapshots."""
         if not self.snapshots:
-            return [self]
+            return [replace(self, examples=min(self.examples, self.nodes))]
         return [
             replace(
                 self,

@@ -3,14 +3,23 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, islice, product
+from typing import Protocol
 
-from satg_scale.data.base import Metadata
 from satg_scale.data.edges.records import EdgeSchema, EdgeType
+from satg_scale.settings import TokenSettings
 
 Path = tuple[int, ...]  # The relations that a walk follows, from the node outwards.
 _MOST_TWO_STEP_PATHS = 6
 _MOST_LONGER_PATHS = 2  # There are at most this many of each greater length.
 _UNTYPED = [EdgeType(name="", source=None, target=None)]
+
+
+class _Described(Protocol):
+    @property
+    def edge_schema(self) -> EdgeSchema | None: ...
+
+    @property
+    def labelled_type(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -22,8 +31,12 @@ class Relations:
     start: str | None = None  # The type of the nodes that get tokens.
 
     @classmethod
-    def of(cls, metadata: Metadata, directed: bool) -> "Relations":
-        return cls(metadata.edge_schema, directed, metadata.labelled_type)
+    def of(cls, graph: _Described, settings: TokenSettings) -> "Relations":
+        """Labels that have times, and no snapshots, see the graph through their histories alone."""
+        edge_schema = graph.edge_schema
+        if edge_schema and edge_schema["delay"] is not None and not settings.snapshots:
+            return cls()
+        return cls(edge_schema, settings.directed, graph.labelled_type)
 
     @property
     def plain(self) -> bool:

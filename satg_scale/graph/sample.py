@@ -32,11 +32,13 @@ class Sample:
     task: str = "classify"
     snapshots: tuple[tuple[float, int], ...] = ()  # as a ProblemSize's
     tag_counts: np.ndarray | None = None  # with several labels: each one's nodes by split
+    dated_examples: int = 0
 
     def at(self, metadata: Metadata, moments: np.ndarray, settings: Settings) -> "Sample":
         """Return the sample with the snapshots that examples of these times need."""
         cuts = snapshot_cutoffs(moments, settings.tokens.snapshots)
-        return replace(self, snapshots=snapshot_sizes(metadata, moments, cuts))
+        snapshots = snapshot_sizes(metadata, moments, cuts)
+        return replace(self, snapshots=snapshots, dated_examples=len(moments))
 
     @classmethod
     def of(cls, streams: GraphStreams, settings: Settings) -> "Sample":

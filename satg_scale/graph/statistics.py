@@ -62,15 +62,20 @@ def scaled(features: np.ndarray, scaler: ByColumn) -> np.ndarray:
     return np.multiply(apply_scaler(features, scaler), applies, out=features)
 
 
-def column_statistics(features: Table, moments: Table, indicators: list[int]) -> ByColumn:
+def column_statistics(
+    features: Table, moments: Table, indicators: list[int], samples: bool = True
+) -> ByColumn:
     """Return each column's moments. Where a few outliers swamp them, return those of the rest.
 
-    Only then are there limits, `low` and `high`, to which values are clipped.
+    Those are found only if it `samples` the features. Only then are there limits, `low` and
+    `high`, to which values are clipped.
     With type `indicators`, a column's statistics are those of its own type's rows.
     """
     statistics = summarise(moments.load().reshape(moments.rows, MOMENTS, -1))
     if indicators:
         statistics |= _within_types(statistics, indicators)
+    if not samples:
+        return statistics
 
     chunks = max(_FIRST_SAMPLE_VALUES // (features.chunk_rows * features.width), _FEWEST_CHUNKS)
     refitted = _refit_without_outliers(features, statistics, chunks)

@@ -16,7 +16,7 @@ def snapshot_cutoffs(label_times: np.ndarray, most: int) -> np.ndarray:
     distinct = np.unique(label_times)
     if len(distinct) <= most:
         return distinct
-    return np.unique(np.quantile(label_times, np.arange(most) / most, method="lower"))
+    return np.unique(np.quantile(label_times, np.arange(most) / max(most, 1), method="lower"))
 
 
 def snapshot_of(label_times: np.ndarray | float, snapshot_times: np.ndarray) -> np.ndarray:
@@ -30,6 +30,9 @@ def snapshot_nodes(
     """Return the snapshots' times, and by snapshot, a mask of the nodes of its wanted examples."""
     if dataset.timeline is None:
         return None, {0: wanted}
+    if not most:
+        nodes = dataset.timeline.nodes.load()[wanted]
+        return None, {0: np.bincount(nodes, minlength=dataset.graph.nodes) > 0}
     label_times = dataset.timeline.times.load()
     snapshot_times = snapshot_cutoffs(label_times, most)
     snapshots = snapshot_of(label_times[wanted], snapshot_times)
@@ -45,6 +48,8 @@ def snapshot_sizes(
 ) -> tuple[tuple[float, int], ...]:
     """Return each used snapshot's share of the edges, if they came evenly, and its examples."""
     assert metadata.period is not None
+    if not len(snapshot_times):
+        return ()
     first = metadata.period["first"]
     span = metadata.period["now"] - first
     count = len(snapshot_times)

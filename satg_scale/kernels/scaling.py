@@ -26,7 +26,7 @@ def moments(values: np.ndarray) -> np.ndarray:
             non_zero[column] += row[column] != 0
             mean[column] += row[column]
             largest[column] = max(largest[column], abs(row[column]))
-    mean /= rows
+    mean /= max(rows, 1)
     for row in values:
         for column in range(width):
             squares[column] += (row[column] - mean[column]) ** 2

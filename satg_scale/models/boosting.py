@@ -153,19 +153,7 @@ class Boosting:
         count = max(MOST_COLUMNS, len(data.numeric) + _OTHER_COLUMNS)
         if width <= count:
             return np.arange(width)
-        rows, sums, squares = 0, np.zeros(width), np.zeros(width)
-        products, label_sums = np.zeros((width, 1)), np.zeros(1)
-        for chunk, targets in data.sample(data.train, self.limits.rows):
-            values = as_values(chunk, data.layout)
-            labels = data.task.label_vectors(targets).astype(np.float32)
-            rows += len(values)
-            sums += values.sum(axis=0)
-            squares += np.square(values).sum(axis=0)
-            label_sums = label_sums + labels.sum(axis=0)
-            products = products + values.T @ labels
-        covariances = products - sums[:, None] * label_sums / rows
-        variances = abs(squares - sums**2 / rows + 1e-6 * rows)[:, None] * (abs(label_sums) + 1)
-        relevance = (covariances**2 / variances).max(axis=1)
+        relevance = data.relevance(self.limits.rows)
         relevance[data.numeric] = np.inf
         return np.sort(np.argsort(-relevance, kind="stable")[:count])
 

@@ -34,6 +34,23 @@ class TrainingSet:
     def digest(self) -> list[Any]:
         return [self.train.digest, self.valid.digest, repr(self.task), self.numeric]
 
+    def relevance(self, most: int) -> np.ndarray:
+        """Return how strongly each value correlates with any label, in the first training rows."""
+        width = len(self.typical)
+        rows, sums, squares = 0, np.zeros(width), np.zeros(width)
+        products, label_sums = np.zeros((width, 1)), np.zeros(1)
+        for chunk, targets in self.sample(self.train, most):
+            values = as_values(chunk, self.layout)
+            labels = self.task.label_vectors(targets).astype(np.float32)
+            rows += len(values)
+            sums += values.sum(axis=0)
+            squares += np.square(values).sum(axis=0)
+            label_sums = label_sums + labels.sum(axis=0)
+            products = products + values.T @ labels
+        covariances = products - sums[:, None] * label_sums / rows
+        variances = abs(squares - sums**2 / rows + 1e-6 * rows)[:, None] * (abs(label_sums) + 1)
+        return (covariances**2 / variances).max(axis=1)
+
     def sample(self, table: Table, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield a table's first rows and their targets, a chunk at a time."""
         for chunk in table.chunks:

@@ -1,5 +1,7 @@
 """Rows of bytes as float32 *values*: for each token group, its means and then log(1 + count)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from satg_scale.data.encoders.encode import all_feature_names
@@ -54,16 +56,20 @@ def row_targets(rows: np.ndarray, task: Task) -> np.ndarray:
     return rows[:, start : start + task.target.itemsize].copy().view(task.target.base)
 
 
-def numeric_values(layout: Layout, dataset: Dataset, encoding_width: int) -> list[int]:
-    """Choose the values that are quantities: counts, narrow tokens, and some root features.
+def numeric_values(
+    layout: Layout, dataset: Dataset, encoding_width: int, relevance: Callable[[], np.ndarray]
+) -> list[int]:
+    """Choose the values that are quantities: counts, narrow tokens, histories and root features.
 
     Where there are too many, the pooled root features of the farthest tokens are left out.
+    Histories have no such order, so with them the values of least `relevance` are.
     """
     tokens, columns = value_tokens(layout), value_columns(layout)
     groups = [group for group in layout.groups for _ in group.tokens]
     is_count = columns < 0
     is_feature = np.array([group.signal == "features" for group in groups])[tokens] & ~is_count
-    is_narrow = np.array([group.width <= 2 * FEW_COLUMNS for group in groups])[tokens]
+    is_history = np.array([group.operator == "history" for group in groups])[tokens]
+    is_narrow = is_history | np.array([group.width <= 2 * FEW_COLUMNS for group in groups])[tokens]
 
     quantities = _quantities(dataset)
     profile_width = layout.groups[0].width - len(quantities) - encoding_width
@@ -71,8 +77,10 @@ def numeric_values(layout: Layout, dataset: Dataset, encoding_width: int) -> lis
     numeric = np.flatnonzero(
         np.where(is_feature, root.take(columns, mode="clip"), is_narrow | is_count)
     )
-    is_pooled = is_feature[numeric] & (tokens[numeric] > 0)
-    return np.sort(numeric[np.argsort(is_pooled, kind="stable")][:MOST_NUMERIC]).tolist()
+    ranks = is_feature[numeric] & (tokens[numeric] > 0)
+    if is_history.any() and len(numeric) > MOST_NUMERIC:
+        ranks = np.where(tokens[numeric] == 0, -np.inf, -relevance()[numeric])
+    return np.sort(numeric[np.argsort(ranks, kind="stable")][:MOST_NUMERIC]).tolist()
 
 
 def _quantities(dataset: Dataset) -> np.ndarray:

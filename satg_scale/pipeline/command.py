@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ from satg_scale.store.manifest import recheck_on_damage
 from satg_scale.store.output import claim_folder
 from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenInputs
-from satg_scale.tokens.compute import belongs_to_run, narrowed
+from satg_scale.tokens.compute import belongs_to_run, compute_tokens, is_by_example, narrowed
 
 
 class Scope(NamedTuple):
@@ -138,6 +139,9 @@ class Command:
             scaler=self._scaler(dataset),
         )
         shared = [group for group in estimate.groups if not belongs_to_run(group)]
+        of_histories = list(filter(is_by_example, shared))
+        shared = list(filterfalse(is_by_example, shared))
+        histories = compute_tokens(workspace, of_histories, replace(inputs, by_example=True))
         if trains:
             inputs = kind.prepare_training(workspace, inputs, estimate.groups)
         steps: list[Callable[[], Any]] = [
@@ -157,6 +161,7 @@ class Command:
             wanted=wanted,
             groups=estimate.groups,
             views=views,
+            histories=histories,
         )
 
     def _expect_training(self, estimate: CostEstimate, seconds: float) -> None:

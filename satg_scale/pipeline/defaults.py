@@ -25,6 +25,7 @@ _FEW_CLASSES = 10
 _SOME_LABELS, _LABELS_TO_PRUNE = 5_000, 25_000
 _ROWS_SEEN_PER_ROOT, _STEPS = 1_800, 700
 _ROWS_SEEN_BY_LIGHT_PANEL = 30_000
+_HISTORY_ROWS_SEEN_PER_ROOT = 600
 _LARGE_GRAPH = 200_000, 1_600_000  # Between these numbers of nodes, the encodings' rounds halve.
 _LEAST_DROPOUT = {"input_dropout": 0.1, "token_dropout": 0.1, "dropout": 0.0}
 _LIGHT_DROPOUT = {"input_dropout": 0.0, "token_dropout": 0.05}
@@ -37,6 +38,7 @@ _FOR_ANY_HEAD = (
     "global_token",
     *NEED_UNDATED_LABELS,
 )
+_NEED_SNAPSHOTS = ("hops", "walk_hops", "label_walk_hops", "label_shells", "pe_dim", "global_token")
 _SHAPING = {"panel", "blend_trees", "epochs", "width", "layers"}
 
 
@@ -142,6 +144,24 @@ class Situation:
         return self.settings.train.score == "all" and self.metadata.labelled_type is None
 
     @property
+    def has_histories(self) -> bool:
+        has_events = self.metadata.event_schema is not None
+        return has_events and self.uses_automatic_defaults and self.settings.tokens.history_hops > 0
+
+    @property
+    def needs_no_snapshots(self) -> bool:
+        """Whether histories serve alone, since shells would be stale or add little to them."""
+        events, chosen = self.metadata.event_schema, self.settings.chosen
+        if not (self.metadata.timed and events and self.settings.tokens.history_hops):
+            return False
+        if any(chosen.get(name) for name in _NEED_SNAPSHOTS):
+            return False
+        are_edges = not events["target"] and not any(table["ordered"] for table in events["tables"])
+        has_static_edges = not all(table["dated"] for table in events["tables"])
+        is_exact = events["label_times"] <= TokenSettings.snapshots
+        return not (are_edges and (is_exact or has_static_edges))
+
+    @property
     def mixed_columns(self) -> bool:
         types = {encoder["type"] for encoder in self.metadata.encoders or ()}
         return self.columns > FEW_COLUMNS and bool(types & {"number", "date"})
@@ -174,6 +194,18 @@ RULES = (
         "With few labels or few features, a simpler member is often the best there is.",
         lambda s: s.few_labels or s.few_columns,
         lambda s: _light_panel(s.rows, s.epochs if s.plenty else None),
+    ),
+    Rule(
+        "Histories are many short tokens of quantities, which a small panel learns in few epochs.",
+        lambda s: s.has_histories and s.rows > 0 and not {"width", "heads"} & {*s.settings.chosen},
+        lambda s: {
+            "width": NARROW // 2,
+            "heads": 2,
+            "panel_width": NARROW,
+            "learning_rate": 5e-3,
+            "batch_size": 2 ** int(np.clip(s.rows.bit_length() - 6, 6, 10)),
+            "epochs": int(np.clip(round(_HISTORY_ROWS_SEEN_PER_ROOT / s.rows**0.5), 2, 30)),
+        },
     ),
     Rule(
         "Needless tokens cost time, and a sample's loss finds them unless rare classes matter.",
@@ -249,6 +281,13 @@ RULES = (
         {"blend_baselines": True},
     ),
     Rule(
+        "On histories, trees and the network err in different ways.",
+        lambda s: (
+            s.has_histories and s.settings.train.baselines and not _SHAPING & {*s.settings.chosen}
+        ),
+        {"blend_trees": True},
+    ),
+    Rule(
         "The encodings are the longest stage of a large graph, and their last rounds add little.",
         lambda s: not s.settings.train.plain_sums,
         lambda s: {
@@ -289,6 +328,11 @@ RULES = (
         "Encodings and the global token are of the whole graph, which a dated label may not see.",
         lambda s: s.metadata.timed,
         {"pe_dim": 0, "global_token": False},
+    ),
+    Rule(
+        "A snapshot costs a pass over the graph, and is out of date for all but its own time.",
+        lambda s: s.needs_no_snapshots,
+        {"snapshots": 0},
     ),
     Rule(
         "A pair's row is short and its values are exact, and there are many pairs to learn from.",
@@ -335,9 +379,20 @@ def apply_defaults(situation: Situation) -> Settings:
     if settings.train.head == "trees":
         defaults = {name: value for name, value in defaults.items() if name in _FOR_ANY_HEAD}
     settings = settings.with_defaults(**defaults)
+    if situation.metadata.has_dated_rows or (
+        situation.metadata.timed and not settings.tokens.snapshots
+    ):
+        settings = _without_snapshots(settings)
     if settings.train.prune_tokens and settings.train.panel:
         raise InputError("A panel reads every token. With prune_tokens, give panel = false.")
     return settings
+
+
+def _without_snapshots(settings: Settings) -> Settings:
+    """Turn off all that pools over a graph. An event has no edge before its time to pool over."""
+    tokens = replace(settings.tokens, snapshots=0, hops=0, walk_hops=0, pe_dim=0)
+    train = replace(settings.train, label_walk_hops=0, label_shells=False, global_token=False)
+    return replace(settings, tokens=tokens, train=train)
 
 
 def with_training_sizes(settings: Settings, rows: int) -> Settings:

@@ -8,6 +8,7 @@ from typing import Any
 from satg_scale.engine import Cost
 from satg_scale.errors import InputError
 from satg_scale.graph import ProblemSize
+from satg_scale.graph.events import events_cost
 from satg_scale.graph.ingest import reading_cost
 from satg_scale.graph.texts import embedding_costs
 from satg_scale.models.boosting import boosting_limits
@@ -21,7 +22,7 @@ _START_SECONDS = {"local": 1, "ray": 8}
 # Beside --memory, Ray and the driver take the first, and each task's libraries the second.
 _RAY_BYTES, _TASK_BYTES = 1100 * 2**20, 200 * 2**20
 _LABEL_BYTES = 64
-_DIVIDED_AMONG_WORKERS = ("reading", "training", "scores", "clusters")
+_DIVIDED_AMONG_WORKERS = ("reading", "events", "histories", "training", "scores", "clusters")
 _POOR_COUNTS, _POOR_SAMPLES = 0.35, 0.1
 _LONG_SECONDS = 600
 
@@ -51,7 +52,9 @@ class CostEstimate:
         remaining = problem
         if partial_tokens and not problem.snapshots:
             remaining = replace(problem, examples=min(problem.examples, problem.nodes - 1))
-        costs = [*embedding_costs(problem), reading_cost(problem), *kind.costs(remaining, groups)]
+        costs = [*embedding_costs(problem), reading_cost(problem)]
+        costs += [events_cost(problem)] if problem.event_schema else []
+        costs += kind.costs(remaining, groups)
         return cls(kind, problem, groups, costs)
 
     @property

@@ -5,7 +5,8 @@ from dataclasses import replace
 from satg_scale.data.base import Schema, Source
 from satg_scale.datasets.choose import GraphArguments
 from satg_scale.errors import InputError
-from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
+from satg_scale.graph.dataset import OPTIONAL_STAGE_TITLES, STAGE_TITLES
+from satg_scale.graph.label_events import LABEL_EVENTS
 from satg_scale.graph.targets import TARGETS
 from satg_scale.graph.texts import TEXT_STAGES
 from satg_scale.pipeline.clusters import UnlabelledNodes
@@ -68,14 +69,14 @@ def token_stages() -> tuple[str, ...]:
 
 
 def store_stages() -> tuple[str, ...]:
-    return (*STAGE_TITLES, *TEXT_STAGES, RECORDS, "survey", *token_stages())
+    return (*STAGE_TITLES, *TEXT_STAGES, *OPTIONAL_STAGE_TITLES, "survey", *token_stages())
 
 
 def run_stages() -> tuple[str, ...]:
     """Name the lasting stages that depend on a run's task or split."""
     tokens = (name for operator in OPERATORS.values() for name in operator.run_stages)
     read = (READ_PREFIX + name for operator in OPERATORS.values() for name in operator.store_stages)
-    return (TARGETS, "split", "examples", VISIBLE_LABELS, *tokens, *read)
+    return (TARGETS, "split", "examples", VISIBLE_LABELS, LABEL_EVENTS, *tokens, *read)
 
 
 def _spelled(name: str) -> str:

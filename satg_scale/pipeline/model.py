@@ -7,6 +7,7 @@ import numpy as np
 
 from satg_scale.data.base import KeyColumns, Schema
 from satg_scale.data.edges.records import EdgeSchema
+from satg_scale.data.events.layout import EventSchema
 from satg_scale.engine import Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Relations
@@ -46,6 +47,7 @@ class Recipe:
     numbered: bool
     graph: str  # This is a fingerprint of the training graph.
     likeness: Likeness | None  # An inference graph is compared with this.
+    event_schema: EventSchema | None = None
 
     @classmethod
     def of(cls, prepared: Prepared, task: Any) -> "Recipe":
@@ -67,11 +69,14 @@ class Recipe:
             numbered=metadata.numbered,
             graph=files.fingerprint(dataset.graph.digest),
             likeness=likeness_of(dataset),
+            event_schema=metadata.event_schema,
         )
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.encoders, self.edge_schema, self.labelled_type, self.key_columns)
+        return Schema(
+            self.encoders, self.edge_schema, self.labelled_type, self.key_columns, self.event_schema
+        )
 
 
 @dataclass(frozen=True)
@@ -91,9 +96,12 @@ class Model:
     @property
     def vocabulary(self) -> Vocabulary:
         recipe, settings, task = self.recipe, self.settings, self.head.task
-        relations = Relations(recipe.edge_schema, settings.tokens.directed, recipe.labelled_type)
+        relations = Relations.of(recipe, settings.tokens)
         are_shares = task.label_format != "regress"
-        return Vocabulary(recipe.features, task.label_columns, are_shares, relations, settings)
+        schemas = recipe.edge_schema, recipe.event_schema
+        return Vocabulary(
+            recipe.features, task.label_columns, are_shares, relations, settings, *schemas
+        )
 
     @property
     def smooths(self) -> bool:

@@ -25,8 +25,10 @@ from satg_scale.pipeline.command import command
 from satg_scale.pipeline.defaults import Situation, apply_defaults
 from satg_scale.pipeline.estimate import CostEstimate
 from satg_scale.pipeline.kinds import check_task, kind_of
+from satg_scale.pipeline.periods import describe_periods
 from satg_scale.pipeline.prepared import label_format, task_class
 from satg_scale.settings import Settings
+from satg_scale.tokens.compute import is_by_example
 
 _READ_EDGES, _READ_VALUES = 10_000_000, 100_000_000  # A larger source is only sampled.
 _ONE_WAY_SHARE = 0.2
@@ -63,6 +65,9 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
             found = _from_sample(streams, settings, engine)
         else:
             found = _from_whole(streams, settings, progress)
+        periods = []
+        if metadata.timed and kind.reads_labels:
+            periods = describe_periods(metadata, streams.labels(), settings.train.split)
 
     problem = replace(found.problem, engine=engine)
     estimate = CostEstimate.of(kind, problem)
@@ -74,6 +79,8 @@ def plan(source: Source, settings: Settings, progress: Progress) -> dict[str, An
         "task": found.task.name,
         "relations": [] if problem.relations.plain else problem.relations.names,
         "snapshots": len(problem.snapshots),
+        "histories": [group.tokens[0] for group in estimate.groups if is_by_example(group)],
+        "periods": periods,
         "notes": notes,
         "classes": _class_counts(found),
         "hops": list(map(asdict, problem.hops)) if kind.uses_node_sequences else [],
@@ -153,7 +160,7 @@ def _from_sample(streams: GraphStreams, settings: Settings, engine: Engine) -> _
             task.of(sample.classes, counts[TRAIN], settings.train)
 
     scored = metadata.rows_of(metadata.labelled_type)
-    examples = sum(count for _, count in sample.snapshots) or scored.stop - scored.start
+    examples = sample.dated_examples or scored.stop - scored.start
     if settings.train.score != "all":
         listed = 0 if settings.train.score == "labelled" else len(listed_ids(settings))
         examples = min(max(listed + int(sample.counts.sum()), 1), examples)

@@ -23,6 +23,7 @@ class Prepared:
     wanted: np.ndarray  # This is a mask of the examples that get scores.
     groups: tuple[TokenGroup, ...]  # These include those that wait for the split.
     views: dict[int, TokenInputs]  # Labels with times have a view for each snapshot in use.
+    histories: TokenInputs  # These have the tokens that are of each example's own time.
 
     @property
     def settings(self) -> Settings:
@@ -35,7 +36,8 @@ class Prepared:
     @property
     def digest(self) -> list[Any]:
         """If this changes, an earlier run's results no longer describe the folder."""
-        tokens = [arrays.parts[0].digest for view in self.views.values() for arrays in view.arrays]
+        computed = (*self.views.values(), self.histories)
+        tokens = [arrays.parts[0].digest for inputs in computed for arrays in inputs.arrays]
         return self.stored_digest + tokens
 
     def for_seed(self, seed: int) -> "Prepared":

@@ -110,10 +110,10 @@ def _scratch_stages(url: str) -> tuple[str, ...]:
 
 
 def _stage_costs(workspace: Workspace) -> dict[str, Any]:
-    """Return what each stage took, with a stage's views added up."""
+    """Return what each stage took, with its views or tokens added up."""
     costs: dict[str, Any] = {}
     for path, stage in workspace.used.items():
-        name = re.sub(r"\.s\d+", "", path.rpartition("/")[2])
+        name = re.sub(r"\.[st]\d+", "", path.rpartition("/")[2])
         cost = {"title": stage.title, **stage.manifest.cost}
         if earlier := costs.get(name):
             cost["seconds"] += earlier["seconds"]

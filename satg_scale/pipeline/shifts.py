@@ -6,11 +6,13 @@ question until --accept-shift names the column.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from satg_scale.data.encoders.encode import Encoder, feature_names, full_name, is_named, width
+from satg_scale.data.events.layout import EARLIER_WINDOWS
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import argument, shown
 from satg_scale.graph import Dataset
@@ -29,22 +31,25 @@ _FEWEST_KNOWN = 30  # So many of the model's nodes show whether a category is sp
 class _Column:
     """A sample of one column's features, beside what the model knows of each."""
 
-    kind: str  # It is "node" or "edge".
+    kind: str  # It is "node", "edge" or "history".
     name: str  # With several tables, it starts with the table's name.
     encoder: Encoder
     features: list[str]
     trained: list[Moments | None]
     suspect: np.ndarray  # This is a mask of the features that may have changed.
     values: np.ndarray
+    blanks: int = 0  # So many further cells of the sample are left out, as they have no value.
 
 
 def check_columns(
     recipe: Recipe, dataset: Dataset, is_new: Table, accepted: Sequence[str], summary: Summary
 ) -> dict[str, float]:
     """Ask about changed columns. Return the features that have drifted, largest first."""
-    edge_columns = list(_edge_columns(recipe, dataset))
+    edge_columns = [*_edge_columns(recipe, dataset), *_history_columns(recipe, dataset)]
     for column in (*_node_columns(recipe, dataset, is_new), *edge_columns):
-        if not len(column.values) or is_named(column.encoder, accepted, column.name):
+        if not len(column.values) + column.blanks or is_named(
+            column.encoder, accepted, column.name
+        ):
             continue
         if change := _change(column, dataset.metadata.blank_columns):
             summary.ask(
@@ -74,8 +79,9 @@ def rows_within(table: Table, chunk: int, rows: slice) -> slice:
 
 def _change(column: _Column, blank_columns: dict[str, float]) -> str | None:
     encoder, kind = column.encoder, column.encoder["type"]
-    blank = blank_columns.get(f"{column.kind} {column.name}", 0)
-    if blank and is_newly_blank(encoder, column.trained[-1], blank, len(column.values)):
+    rows = len(column.values) + column.blanks
+    blank = blank_columns.get(f"{column.kind} {column.name}", column.blanks / rows)
+    if blank and is_newly_blank(encoder, column.trained[-1], blank, rows):
         return "it has no value at all" if blank == 1 else f"{blank:.0%} of its cells are blank"
     if blank == 1:
         return None
@@ -165,6 +171,34 @@ def _edge_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
                 "edge", column, encoder, features, trained[span], suspect, values[:, span]
             )
             first = span.stop
+
+
+def _history_columns(recipe: Recipe, dataset: Dataset) -> Iterator[_Column]:
+    """Sample one part of each table's events, less the columns that its edges carry too."""
+    if not (recipe.event_schema and recipe.edge_schema and (store := dataset.events)):
+        return
+    for number, reference in dict(store.logs).items():
+        table = store.tables[number]
+        of_edges = recipe.edge_schema["tables"].get(table["name"], {"encoders": []})["encoders"]
+        stored = store.read(number, reference, 0).values
+        stored = stored[_thinned(np.arange(len(stored)), max(stored.shape[1], 1))]
+        values, first = stored * table["scales"] + table["centres"], 0
+        for encoder in table["encoders"]:
+            span = slice(first, first + width(encoder))
+            first, name = span.stop, f"{table['name']}.{encoder['column']}".lstrip(".")
+            if table["name"] == EARLIER_WINDOWS or encoder["column"] in (
+                e["column"] for e in of_edges
+            ):
+                continue
+            # Rounding leaves a little of the centre in a value that was 0.
+            known = values[~np.isnan(values[:, span.start]), span]
+            known[np.abs(known) < 1e-5 * np.abs(table["centres"][span])] = 0
+            trained = map(Moments, table["centres"][span], table["scales"][span], repeat(None))
+            features = [f"{table['name']}.{each}".lstrip(".") for each in table["columns"][span]]
+            suspect = np.ones(width(encoder), bool)
+            # The latest outcomes are rightly blank.
+            blanks = len(values) - len(known) if table["delay"] is None else 0
+            yield _Column("history", name, encoder, features, list(trained), suspect, known, blanks)
 
 
 def _sample_edges(

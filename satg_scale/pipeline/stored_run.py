@@ -13,6 +13,7 @@ from satg_scale.store.output import resolve_url
 from satg_scale.store.ownership import INDEX
 from satg_scale.tokens import TokenArrays, TokenPart
 from satg_scale.tokens.arrays import part_names
+from satg_scale.tokens.compute import is_by_example
 
 READ_PREFIX = "read-"  # Such a stage has those of a group's tokens that the run's model reads.
 
@@ -58,14 +59,14 @@ class StoredRun:
             )
         return open_stage(self.url if name in self.record["stages"] else self.store, name)
 
-    def arrays(self, tag: str = "") -> tuple[TokenArrays, ...]:
-        """Open the model's groups of tokens in one view."""
-        groups = []
-        for group in self.model.all_groups:
+    def arrays(self, tag: str = "", by_example: bool = False) -> tuple[TokenArrays, ...]:
+        """Open the model's groups of tokens in one view, or those that are of no view."""
+        groups, keys = [], self.dataset.keys if by_example else self.dataset.graph.keys
+        for group in (each for each in self.model.all_groups if is_by_example(each) == by_example):
             used, stem = self.record["tokens"], group.name + tag
             stem = READ_PREFIX + stem if READ_PREFIX + stem in used else stem
             stages = [self.stage(name) for name in takewhile(used.__contains__, part_names(stem))]
-            parts = tuple(TokenPart.open(*stage, self.dataset.graph.keys) for stage in stages)
+            parts = tuple(TokenPart.open(*stage, keys) for stage in stages)
             tokens = tuple(stages[0][1].facts.get("tokens", group.tokens))
             groups.append(TokenArrays(group.name, parts, tokens=tokens))
         return tuple(groups)

@@ -11,7 +11,7 @@ from satg_scale.data.base import Metadata, Source
 from satg_scale.engine import Progress, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
-from satg_scale.graph.dataset import RECORDS, STAGE_TITLES
+from satg_scale.graph.dataset import OPTIONAL_STAGE_TITLES, STAGE_TITLES
 from satg_scale.graph.split import fractions_of
 from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.transformer.parallel import JOB_MODULE
@@ -51,8 +51,8 @@ def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[
         job.start_engine(Metadata(**open_stage(store, "nodes")[1].facts))
         for name, title in STAGE_TITLES.items():
             workspace.open_from_store(name, title)
-        if workspace.store_has(RECORDS):
-            workspace.open_from_store(RECORDS, "edge records")
+        for name in filter(workspace.store_has, OPTIONAL_STAGE_TITLES):
+            workspace.open_from_store(name, OPTIONAL_STAGE_TITLES[name])
         return _train_seeds(job, Dataset.open(store))
 
 
@@ -135,7 +135,7 @@ def _import_for_training(job: Command) -> None:
 
 def _check_trees(job: Command) -> None:
     """Trees are grown last, so find out before any long stage whether they can be."""
-    train = job.settings.train
+    train = Settings.of(**job.settings.chosen).train  # An automatic default can do without them.
     needed = job.kind.reads_labels and (train.head == "trees" or train.blend_trees)
     if needed and (error := lightgbm_import_error()):
         raise InputError(error)

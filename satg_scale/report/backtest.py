@@ -14,7 +14,7 @@ def time_line(metrics: Record) -> str:
     if backtest["faults"]:
         sentences = [f"Not point-in-time: {'; '.join(backtest['faults'])}."]
     elif "snapshots" in time:
-        sentences = [f"Point-in-time, in {time['snapshots']} snapshots: {_seen(time)}."]
+        sentences = [f"Point-in-time, {_when(time)}: {_seen(time)}."]
     else:
         sentences = ["Point-in-time: a link is predicted from the edges before its period."]
     if time.get("left_out"):
@@ -22,6 +22,13 @@ def time_line(metrics: Record) -> str:
     if backtest["static"]:
         sentences.append(f"Declared static: {', '.join(backtest['static'])}.")
     return " ".join(sentences)
+
+
+def _when(time: Record) -> str:
+    if not time["snapshots"]:
+        return "at each example's own time"
+    histories = " and at each example's own time" if time.get("exact") else ""
+    return f"in {time['snapshots']} snapshots{histories}"
 
 
 def _seen(time: Record) -> str:

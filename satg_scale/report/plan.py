@@ -13,11 +13,14 @@ def describe_plan(plan: Record) -> list[str]:
         lines.append("Relations: " + ", ".join(map(repr, plan["relations"])))
     if plan["snapshots"]:
         lines.append(f"The labels' times fall in {plan['snapshots']} snapshots")
+    if plan["histories"]:
+        lines.append("Histories: " + ", ".join(map(repr, plan["histories"])))
     hubs = [f"{name!r} (degree {degree:,})" for name, degree in plan["graph"]["hubs"]]
     if hubs:
         lines.append("Hubs: " + ", ".join(hubs))
     lines += ["", *_class_table(plan["classes"])]
-    lines += ["", *_hop_table(plan["hops"])]
+    for table in filter(None, [_period_table(plan["periods"]), _hop_table(plan["hops"])]):
+        lines += ["", *table]
     lines += ["", *describe_costs(plan["projection"])]
     return lines + text.warning_lines(plan)
 
@@ -58,6 +61,23 @@ def _class_table(classes: list[Record]) -> list[str]:
     totals = [f"{sum(each[split] for each in classes):,}" for split in _SPLITS]
     rows.append([f"all {len(classes):,}", *totals])
     return text.table(["class", *_SPLITS], rows)
+
+
+def _period_table(periods: list[Record]) -> list[str]:
+    if not periods:
+        return []
+    rows = [
+        [
+            "left out" if each["split"] == "none" else each["split"],
+            each["start"],
+            each["end"],
+            f"{each['examples']:,}",
+            *(f"{figure:,.4g}" for figure in each["labels"].values()),
+        ]
+        for each in periods
+    ]
+    figures = [repr(name)[1:-1] for name in periods[0]["labels"]]
+    return text.table(["split", "from", "to", "examples", *figures], rows)
 
 
 def _hop_table(hops: list[Record]) -> list[str]:

@@ -28,7 +28,8 @@ class TokenSettings:
     scale_features: bool = True
     token_seed: int = setting(0, _SEED)
     directed: bool = setting(False, flag="keep each edge's direction")
-    snapshots: int = setting(24, (3, 1000))  # Labels' times are rounded down to at most so many.
+    history_hops: int = setting(2, (0, 2), "how far the history tokens look; 0 is off")
+    snapshots: int = setting(24, (0, 1000))  # For shells, times are rounded down to so many.
 
 
 @dataclass(frozen=True, kw_only=True)

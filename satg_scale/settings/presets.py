@@ -8,6 +8,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "scale_features": False,
         "shells": "exact",
         "walk_hops": 0,
+        "history_hops": 0,
         "label_walk_hops": 0,
         "plain_sums": True,
         "width": 128,

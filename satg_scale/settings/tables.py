@@ -66,6 +66,10 @@ class TableOptions:
     edge_column: tuple[str, ...] = setting((), flag="a column of the edges to summarise")
     weight_column: str | None = setting(None, flag="each edge's weight, which is not negative")
     edge_type_column: str | None = setting(None, flag="each edge's type; a type is a relation")
+    edge_label_column: str | None = setting(None, flag="predict this column of the edges")
+    outcome_column: tuple[str, ...] = setting(
+        (), flag="a column that is known only when its row's label is"
+    )
     time_column: str | None = setting(None, flag="when each edge happened: dates, or numbers")
     static: bool = setting(
         False, flag="undated columns and tables were the same at every example's time"

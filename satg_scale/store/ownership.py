@@ -34,8 +34,8 @@ _STAGE_FILE = re.compile(r"[\w-]+/(zarr\.json|c(/\d+)+|\d+\.parquet)")
 
 
 def stage_kind(stage: str) -> str:
-    """Return a stage's name without the numbers of its snapshot and of its part."""
-    return re.sub(r"(\.s\d+)?(-\d+)?$", "", stage, count=1)
+    """Return a stage's name without the numbers of its snapshot or token, and of its part."""
+    return re.sub(r"(\.[st]\d+)?(-\d+)?$", "", stage, count=1)
 
 
 def reserved_names(url: str, stages: Iterable[str]) -> list[str]:

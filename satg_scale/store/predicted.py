@@ -18,7 +18,7 @@ _CLUSTERS_OR_LINKS = re.compile(
     r"|source\0target\0(source_type\0target_type\0)?score\0rank\0(reasons\0)?"
 )
 _NODE_PREDICTIONS = re.compile(
-    r"id\0(type\0)?(time\0)?prediction\0(lower\0upper\0)?split\0(new\0)?"
+    r"id\0(type\0)?(time\0)?(ref_[^\0]*\0)*prediction\0(lower\0upper\0)?split\0(new\0)?"
     r"(p_[^\0]*\0)*(reasons\0)?(embedding(_\d+)?\0)*"
 )
 

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from satg_scale.data.events.layout import takes_dated_labels
 from satg_scale.engine import Cost, Stage, Workspace
 from satg_scale.errors import DamageError
 from satg_scale.graph import Examples, ProblemSize
 from satg_scale.store import Folder, Table, files
+from satg_scale.store.ownership import stage_kind
 from satg_scale.tokens.arrays import TokenArrays, TokenPart, part_names
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.layout import Layout, TokenGroup
@@ -22,15 +24,22 @@ from satg_scale.tokens.operators import OPERATORS
 def plan_tokens(problem: ProblemSize) -> tuple[TokenGroup, ...]:
     """Return the groups of a node's sequence that the settings call for, in their order."""
     groups = [group for operator in OPERATORS.values() for group in operator.plan(problem)]
-    edge_schema = problem.relations.edge_schema
-    if problem.timed and edge_schema and not edge_schema["delay_stated"]:
+    has_delay = problem.edge_schema and problem.edge_schema["delay_stated"]
+    if problem.timed and not (has_delay and takes_dated_labels(problem.event_schema)):
         groups = [group for group in groups if group.signal != "labels"]
+    if not problem.has_views:
+        root = replace(groups[0], tokens=groups[0].tokens[:1] if problem.width else ())
+        groups = [root, *filter(is_by_example, groups)]
     return tuple(sorted((group for group in groups if group.tokens), key=belongs_to_run))
 
 
 def belongs_to_run(group: TokenGroup) -> bool:
     """Return whether a group depends on the split, and so cannot be shared through a store."""
-    return group.name in OPERATORS[group.operator].run_stages
+    return stage_kind(group.name) in OPERATORS[group.operator].run_stages
+
+
+def is_by_example(group: TokenGroup) -> bool:
+    return OPERATORS[group.operator].by_example
 
 
 def compute_tokens(

@@ -8,6 +8,7 @@ import numpy as np
 
 from satg_scale.engine.stage import ChunkTask
 from satg_scale.graph import Dataset, ProblemSize, View, VisibleLabels
+from satg_scale.graph.events import EventStore
 from satg_scale.settings import Settings
 from satg_scale.store import Folder, Table
 from satg_scale.tokens.arrays import TokenArrays
@@ -35,7 +36,7 @@ class TokenInputs:
     dataset: Dataset
     view: View
     problem: ProblemSize
-    wanted: np.ndarray  # This is a mask of the nodes that need tokens.
+    wanted: np.ndarray  # This is a mask of the nodes, or examples, that need tokens.
     deferral: Deferral | None = None
     scaler: dict[str, list[float]]
     encodings: Table | None = None
@@ -44,6 +45,8 @@ class TokenInputs:
     outputs: HeadOutputs | None = None
     labels: VisibleLabels | None = None  # They are set once there is a split.
     label_vectors: Callable[[np.ndarray], np.ndarray] | None = None  # Classes need none.
+    label_events: EventStore | None = None  # Histories read dated labels from these.
+    by_example: bool = False  # If so, tokens and `wanted` have a row for each row of the labels.
     learned: Folder | None = None  # A saved model keeps here what its operators fitted.
     arrays: tuple[TokenArrays, ...] = ()  # These groups have been computed so far.
 
@@ -57,4 +60,4 @@ class TokenInputs:
 
     @property
     def keys(self) -> Table:
-        return self.dataset.graph.keys
+        return self.dataset.keys if self.by_example else self.dataset.graph.keys

@@ -6,7 +6,7 @@ then every token's mean (float16). In training, a target that is not a class fol
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -34,6 +34,7 @@ class TokenGroup:
     counted: bool = False  # Whether each token comes with the number of nodes that it covers.
     paths: tuple[Path, ...] = ()  # A walk follows one path of relations for each token.
     normalisation: str | None = None  # A walk's is "symmetric" or "mean".
+    route: Any = field(default=None, hash=False)  # This says how a history reaches its events.
 
     @classmethod
     def decode(cls, record: dict[str, Any]) -> "TokenGroup":

@@ -41,8 +41,8 @@ class StoredTokens:
             raise InputError(f"{self._url} has no shell tokens. Precompute without --task link.")
         if self._dataset.timeline:
             raise InputError(
-                f"The labels of {self._url} have times, so each snapshot has tokens. Read the "
-                "groups shells.sN.zarr, or precompute with --as-of and no --label-time-column."
+                f"The labels of {self._url} have times, so a node has no one set of shells. Read "
+                "any groups shells.sN.zarr, or precompute with --as-of and no --label-time-column."
             )
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         nodes = self._dataset.ids.find([ids] if isinstance(ids, str) else ids, self._url)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from satg_scale.data.edges.records import EdgeSchema
+from satg_scale.data.events.layout import EventSchema
 from satg_scale.data.temporal.times import show_length
 from satg_scale.graph import Path, Relations
 from satg_scale.graph.summaries import Column, as_age, as_count, profile_columns
@@ -43,12 +45,14 @@ class Vocabulary:
     labels_are_shares: bool
     relations: Relations
     settings: Settings
+    edge_schema: EdgeSchema | None = None
+    event_schema: EventSchema | None = None
 
     def feature_columns(self, nodes: str) -> list[Meaning]:
         """Describe the root features' columns, as a mean over these nodes."""
         of_nodes = "" if nodes == ROOT else f" of {nodes}"
         meanings = [
-            Meaning((_source_column(name), nodes), f"`{name}`{of_nodes}") for name in self.features
+            Meaning((source_column(name), nodes), f"`{name}`{of_nodes}") for name in self.features
         ]
         position = Meaning(("", nodes), f"place in the graph{of_nodes}", _show_unusual)
         meanings += [position] * self.settings.tokens.pe_dim
@@ -65,7 +69,7 @@ class Vocabulary:
 
     def label_columns(self, nodes: str) -> list[Meaning]:
         where = "own last label" if nodes == ROOT else f"known labels of {nodes}"
-        show = _show_share if self.labels_are_shares else high_or_low
+        show = show_share if self.labels_are_shares else high_or_low
         return [Meaning(("labels", nodes), f"{where}, {name}", show) for name in self.labels]
 
     def count(self, nodes: str, labelled: bool) -> Meaning:
@@ -87,12 +91,12 @@ class Vocabulary:
             return Meaning(("recency", nodes), f"{statistic} {edge}{direction}", show)
         if statistic in ("count", "distinct"):
             text = nodes if statistic == "distinct" else f"{edge}s{direction}"
-            return Meaning(("count", nodes), text + period, _show_count)
+            return Meaning(("count", nodes), text + period, show_count)
         where = direction + (f" on {edge}s" if edge_type or not direction else "")
         # With several tables a column starts with its table's name, which the edge type repeats.
         name = source.partition(".")[2] if schema and len(schema["tables"]) > 1 else source
         text = f"{_STATISTICS[statistic]} `{name}`{where}{period}"
-        return Meaning((f"edges' {_source_column(source)}", nodes), text)
+        return Meaning((f"edges' {source_column(source)}", nodes), text)
 
     def nodes_along(self, path: Path) -> str:
         """Describe the nodes at the end of a path, such as "recipients' senders"."""
@@ -115,7 +119,7 @@ def nodes_by_distance(token: str) -> str:
     return named.get(hops, f"nodes {hops} hops away" if hops.isdigit() else f"the token {token}")
 
 
-def _source_column(feature: str) -> str:
+def source_column(feature: str) -> str:
     """Return the user's column that a feature was made from."""
     return re.sub(r"(=.*|\[\d+\]| \((other|missing)\))$", "", feature, flags=re.DOTALL)
 
@@ -128,7 +132,7 @@ def _show_many(value: float, typical: float) -> str:
     return "many" if value > typical else "few"
 
 
-def _show_share(value: float, _: float) -> str:
+def show_share(value: float, _: float) -> str:
     return f"{value:.0%}"
 
 
@@ -136,7 +140,7 @@ def _show_number(value: float, _: float) -> str:
     return f"{value:,.0f}"
 
 
-def _show_count(value: float, _: float) -> str:
+def show_count(value: float, _: float) -> str:
     """A stored count is a float16 logarithm, so a large one is good to two digits."""
     count = as_count(value)
     return f"{count:.0f}" if count < 200 else f"about {float(f'{count:.2g}'):,.0f}"

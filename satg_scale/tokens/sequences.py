@@ -16,7 +16,7 @@ _Columns = tuple[int, np.ndarray]  # Some values of every row, and the byte at w
 
 @dataclass(frozen=True)
 class NodeSequences:
-    """An example with a time has its node's tokens in the last snapshot that is not after it."""
+    """An example has its own histories, and its node's tokens in the last snapshot before it."""
 
     dataset: Dataset
     examples: Examples
@@ -24,10 +24,12 @@ class NodeSequences:
     snapshots: dict[int, tuple[TokenArrays, ...]]  # Without times there is only snapshot 0.
     snapshot_times: np.ndarray | None = None
     unreached: Unreached | None = None
+    histories: tuple[TokenArrays, ...] = ()
 
     @property
     def arrays(self) -> list[TokenArrays]:
-        return [arrays for number in sorted(self.snapshots) for arrays in self.snapshots[number]]
+        snapshots = map(self.snapshots.__getitem__, sorted(self.snapshots))
+        return [*(arrays for snapshot in snapshots for arrays in snapshot), *self.histories]
 
     @property
     def digest(self) -> list[object]:
@@ -59,11 +61,11 @@ class NodeSequences:
         """Return any examples' rows. Class, position and `skipped` or absent tokens are 0."""
         if self.snapshot_times is None:
             return self._node_rows(self.snapshots[0], examples, skipped)
-        nodes, numbers = self.dataset.nodes_of(examples), self.snapshot_numbers(examples)
+        numbers = self.snapshot_numbers(examples)
         rows = np.empty((len(examples), self.layout.row_bytes), np.uint8)
         for number in np.unique(numbers).tolist():
             here = numbers == number
-            rows[here] = self._node_rows(self.snapshots[number], nodes[here], skipped)
+            rows[here] = self._node_rows(self.snapshots[number], examples[here], skipped)
         return rows
 
     def snapshot_numbers(self, examples: np.ndarray) -> np.ndarray:
@@ -71,26 +73,27 @@ class NodeSequences:
         return snapshot_of(self.dataset.timeline.times.take(examples), self.snapshot_times)
 
     def _node_rows(
-        self, snapshot: tuple[TokenArrays, ...], nodes: np.ndarray, skipped: Collection[int]
+        self, snapshot: tuple[TokenArrays, ...], examples: np.ndarray, skipped: Collection[int]
     ) -> np.ndarray:
-        return self._rows(self._columns(snapshot, nodes, skipped), slice(0, len(nodes)))
+        return self._rows(self._columns(snapshot, examples, skipped), slice(0, len(examples)))
 
     def _columns(
-        self, snapshot: tuple[TokenArrays, ...], nodes: np.ndarray, skipped: Collection[int]
+        self, snapshot: tuple[TokenArrays, ...], examples: np.ndarray, skipped: Collection[int]
     ) -> Iterator[_Columns]:
-        layout, first = self.layout, 0
-        for arrays, group, means, counts in zip(
-            snapshot, layout.groups, layout.means, layout.counts, strict=True
-        ):
+        layout, first, nodes = self.layout, 0, self.dataset.nodes_of(examples)
+        sources = {arrays.name: (arrays, nodes) for arrays in snapshot}
+        sources |= {arrays.name: (arrays, examples) for arrays in self.histories}
+        for group, means, counts in zip(layout.groups, layout.means, layout.counts, strict=True):
+            arrays, rows = sources[group.name]
             stored = arrays.tokens if arrays.tokens is not None else group.tokens
             starts = {
                 stored.index(token): means.start + 2 * group.width * number
                 for number, token in enumerate(group.tokens)
                 if token in stored and first + number not in skipped
             }
-            yield from zip(starts.values(), arrays.take(nodes, starts), strict=True)
+            yield from zip(starts.values(), arrays.take(rows, starts), strict=True)
             if group.counted:  # A counted group is only ever narrowed or widened at its end.
-                (values,) = arrays.take(nodes, [-1])
+                (values,) = arrays.take(rows, [-1])
                 yield counts.start, values[:, : len(group.tokens)]
             first += len(group.tokens)
 

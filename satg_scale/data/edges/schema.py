@@ -95,7 +95,7 @@ def fit_edge_schema(
                 edge_schema["labels"][name] = getattr(labels.options, name)
         if labels.timed and clock and period:
             delay = labels.options.label_delay
-            edge_schema["delay"] = times.parse_delay(delay or "0", clock, period["now"])
+            edge_schema["delay"] = times.parse_length(delay or "0", clock, period["now"])
             edge_schema["delay_stated"] = delay is not None
     return edge_schema
 
@@ -152,18 +152,18 @@ def _uses(table: DataTable) -> dict[str, bool]:
     }
 
 
-def _early(table: DataTable, before: float, *keys: str) -> Batches:
+def early_rows(table: DataTable, before: float, *keys: str) -> Batches:
     """Yield the edges from strictly before a time. A table without times is kept whole."""
     for batch in table.read(TIME, *keys):
         yield batch.filter(pc.less(batch[TIME], before)) if table.timed else batch
 
 
-def _count(table: DataTable, before: float) -> int:
-    return sum(map(len, _early(table, before))) if table.timed else table.rows
+def count_rows(table: DataTable, before: float) -> int:
+    return sum(map(len, early_rows(table, before))) if table.timed else table.rows
 
 
 def _duration(tables: list[DataTable], before: float) -> float:
-    batches = (batch for table in tables if table.timed for batch in _early(table, before))
+    batches = (batch for table in tables if table.timed for batch in early_rows(table, before))
     ends = [end for b in batches if len(b) for end in pc.min_max(b[TIME]).as_py().values()]
     return max(ends) - min(ends) if ends else 0
 
@@ -171,10 +171,10 @@ def _duration(tables: list[DataTable], before: float) -> float:
 def type_sizes(table: DataTable, before: float) -> dict[str, int]:
     """Count the edges by the value of their type column, which is empty where there is none."""
     if not table.having("edge type"):
-        return {"": _count(table, before)}
+        return {"": count_rows(table, before)}
     [column] = table.having("edge type")
     sizes: Counter[str] = Counter()
-    for batch in _early(table, before, column.key):
+    for batch in early_rows(table, before, column.key):
         values, counts = pc.value_counts(batch[column.key].fill_null(BLANK_TYPE)).flatten()
         sizes.update(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
         if len(sizes) > _MOST_TYPE_VALUES:
@@ -220,7 +220,7 @@ def _fit_columns(
     """Return the encoders, what each encoded value is divided by, and its mean after that."""
     if not (columns := table.having("feature", "weight")):
         return [], [], []
-    sample = _sample(table, before, [column.key for column in columns])
+    sample = sample_rows(table, before, [column.key for column in columns])
 
     def stream(keys: Sequence[str]) -> Batches:
         return iter(sample.to_batches())
@@ -242,21 +242,21 @@ def _fit_columns(
     return encoders, scales, centres
 
 
-def _sample(table: DataTable, before: float, keys: list[str]) -> pa.Table:
-    if not (rows := _count(table, before)):
+def sample_rows(table: DataTable, before: float, keys: list[str]) -> pa.Table:
+    if not (rows := count_rows(table, before)):
         raise InputError(
             f"{table.where} has no edge to fit its columns on. With times, those are the edges "
             "from before validation begins: check --split and --as-of."
         )
     one_in = max(rows // _SAMPLE, 1)
-    batches = _early(table, before, SAMPLE_HASH, *keys)
+    batches = early_rows(table, before, SAMPLE_HASH, *keys)
     sample = pa.Table.from_batches(
         b.filter(b[SAMPLE_HASH].to_numpy() % one_in == 0) for b in batches
     )
     if len(sample):
         return sample
     # No edge was drawn, so the table repeats a few: take each of them once.
-    batches = _early(table, before, SAMPLE_HASH, *keys)
+    batches = early_rows(table, before, SAMPLE_HASH, *keys)
     return _distinct_draws(pa.Table.from_batches(map(_distinct_draws, batches)))
 
 

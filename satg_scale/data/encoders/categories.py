@@ -50,7 +50,7 @@ def count_values(db: DuckDB, chunks: PartedChunks) -> Counts:
     with db.spilled({"value": pa.string(), "part": pa.int8()}, batches) as values:
         counts = db.run(
             f"SELECT value, count_if(part = {EXAMPLE}) AS examples, count(*) AS n, "
-            f"sum(count(*)) OVER () FROM {values} WHERE value IS NOT NULL AND part != {UNSEEN} "
+            f"sum(count(*)) OVER () FROM {values} WHERE value IS NOT NULL AND part > {UNSEEN} "
             "GROUP BY value ORDER BY greatest(examples, 1) DESC, n DESC, value "
             f"LIMIT {_MOST_COUNTED}"
         )
@@ -79,7 +79,7 @@ def fit_tags(db: DuckDB, parser: CellParser, chunks: PartedChunks, separators: s
         nonlocal missing_flag
         for chunk, parts in chunks:
             rows, values, missing = tags_in(parser, chunk, separators)
-            missing_flag |= bool(missing[parts != UNSEEN].any())
+            missing_flag |= bool(missing[parts > UNSEEN].any())
             yield values, parts[rows]
 
     counts = count_values(db, tags())

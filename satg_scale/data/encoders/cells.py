@@ -288,6 +288,20 @@ def _refuse(faulty: pa.Array, fault: str) -> None:
         raise CellError(pc.index(faulty, True).as_py(), fault)
 
 
+def numbers_and_words(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return two masks. A cell that is in neither may be a number in some local spelling."""
+    numbers = pc.match_substring_regex(text, NUMBER)
+    return numbers, pc.invert(pc.or_(numbers, pc.match_substring_regex(text, _RESEMBLES["number"])))
+
+
+def without_words(encoder: Mapping[str, Any], cells: pa.Array) -> pa.Array:
+    """Blank the cells that an encoder takes for words among its numbers."""
+    if "missing_unless" not in encoder or not pa.types.is_string(cells.type):
+        return cells
+    text = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.match_substring_regex(text, encoder["missing_unless"]), text, None)
+
+
 def is_among(cells: pa.Array, words: list[str]) -> pa.Array:
     """Return a mask of the cells that are one of these words, in any case."""
     trimmed = pc.utf8_trim_whitespace(pa.array(words, pa.string()))

@@ -6,7 +6,8 @@ the value is missing. The rest depends on the type:
 - number, boolean, date (in days since 1970): a missing x becomes `fill`. The feature is
   x - `centre`, or asinh((x - `centre`) / `asinh_scale`) unless that is null. x is rounded to
   float32 first, unless there is a key `precise`. `decimal` or `date_format` (patterns, one a line)
-  is there if the column's spelling was found without an option.
+  is there if the column's spelling was found without an option. With a key `missing_unless`,
+  a text that does not match that pattern counts as missing.
 - category: one feature for each of `values`, then one for any other value. `other_share` is the
   share of nodes that had another value when the encoder was fitted. With a key `folded`, a text
   is also the one of `values` of which it is another spelling.
@@ -30,7 +31,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from satg_scale.data.encoders.cells import CellParser
+from satg_scale.data.encoders.cells import CellParser, without_words
 from satg_scale.data.encoders.tags import tags_in
 from satg_scale.data.encoders.words import hash_words, word_names
 from satg_scale.data.variants import SYMBOL_LETTERS, canonical
@@ -92,6 +93,7 @@ def encode(encoder: Encoder, parser: CellParser, chunk: pa.Array, out: np.ndarra
         missing = np.isnan(rows).any(axis=1)
         out[:, : encoder["length"]] = np.nan_to_num(rows, copy=False)
     else:
+        chunk = without_words(encoder, chunk)
         values = parser.spelled(encoder).scalars(chunk, encoder["type"], "precise" in encoder)
         values = values.astype(np.float64)
         missing = np.isnan(values)

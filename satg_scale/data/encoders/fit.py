@@ -17,7 +17,7 @@ from satg_scale.data.encoders.encode import Encoder, width
 from satg_scale.data.encoders.spellings import may_group_thousands, read_scalars
 from satg_scale.data.encoders.tags import SEPARATORS, are_tags, separators_in
 from satg_scale.data.encoders.text import fit_text, is_free_text
-from satg_scale.data.seen_nodes import SEEN, UNSEEN
+from satg_scale.data.seen_nodes import LATER, SEEN, UNSEEN
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import folded, shown
 from satg_scale.errors import InputError
@@ -101,11 +101,14 @@ class _ColumnFitter:
             separators = separators_in(self._counts.values) if is_text else SEPARATORS
             return categories.fit_tags(self.db, parser, self._parted_chunks(), separators)
         if kind == "text":
-            return fit_text(self.db, parser, self._seen_chunks(), len(self.parts))
+            rows = int(np.count_nonzero(self.parts != LATER))
+            return fit_text(self.db, parser, self._seen_chunks(), rows)
         if kind == "list":
-            return _fit_list(parser, self._chunks())
+            return _fit_list(
+                parser, (c.filter(parts != LATER) for c, parts in self._parted_chunks())
+            )
         values, spelling = read_scalars(parser, self._chunks, kind)
-        seen = self.parts != UNSEEN
+        values, seen = values[self.parts != LATER], self.parts[self.parts != LATER] > UNSEEN
         if seen.all():
             return _fit_scalars(values, kind) | spelling
         fit = _fit_scalars(values[seen], kind)
@@ -115,7 +118,7 @@ class _ColumnFitter:
         name, counts = self.column.name, self._counts
         stated = map(folded, self.reader.parser.options.column_type)
         folds = f"{folded(name)}=category" not in stated
-        fit = categories.fit_category(counts, int(np.count_nonzero(self.parts != UNSEEN)), folds)
+        fit = categories.fit_category(counts, int(np.count_nonzero(self.parts > UNSEEN)), folds)
         if "folded" in fit:
             categories.note_spellings(name, counts, self.summary)
         if not self.column.stated:
@@ -137,7 +140,7 @@ class _ColumnFitter:
             start += len(chunk)
 
     def _seen_chunks(self) -> Iterator[pa.Array]:
-        return (chunk.filter(parts != UNSEEN) for chunk, parts in self._parted_chunks())
+        return (chunk.filter(parts > UNSEEN) for chunk, parts in self._parted_chunks())
 
 
 def _fit_scalars(values: np.ndarray, kind: str) -> Encoder:

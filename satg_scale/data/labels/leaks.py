@@ -73,11 +73,14 @@ def leak_questions(
         if is_named(encoder, kept, full_name(encoder)):
             summary.note(f"Column {shown(column)} all but decides the label, and is kept")
         else:
+            as_outcome = ""
+            if nodes.table.row_times is not None:
+                as_outcome = f", or --outcome-column {argument(column)} to use its history"
             yield (
                 f"{nodes.table.where}: the column {shown(column)} gives the label away: alone, it "
                 "all but decides it. If it is made from the label, or filled in afterwards, pass "
-                f"--exclude {argument(column)}. If it is known before the label is, pass "
-                f"--keep-column {argument(column)}."
+                f"--exclude {argument(column)}{as_outcome}. If it is known before the label is, "
+                f"pass --keep-column {argument(column)}."
             )
 
 

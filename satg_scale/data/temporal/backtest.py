@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from satg_scale.data.base import Backtest, Labels
-from satg_scale.data.database import Database, DataTable
-from satg_scale.data.edges.records import EdgeSchema
+import numpy as np
+
+from satg_scale.data.base import Backtest, Labels, Schema
+from satg_scale.data.database import TIME, Database, DataTable
 from satg_scale.data.features import NodeFeatures
 from satg_scale.data.summary import Summary
 from satg_scale.data.temporal.label_windows import LabelOverlap, label_overlap
@@ -19,36 +20,49 @@ def check_backtest(
     database: Database,
     nodes: Sequence[NodeFeatures],
     labels: Labels | None,
-    edge_schema: EdgeSchema,
+    schema: Schema,
     valid_start: float,
     settings: Settings,
     summary: Summary,
 ) -> Backtest | None:
     """If examples are split by time, ask about each input that could carry their future."""
+    edge_schema = schema.edge_schema
+    assert edge_schema is not None
     if settings.train.task in ("link", "cluster") or edge_schema["delay"] is None:
         labels = None
     if not (labels or splits_links_by_time(database, settings)):
         return None
-    undated = [table for table in database.edge_tables if not table.timed]
-    undated += [each.table for each in nodes if each.width]
+    undated = [table for table in database.events or database.edge_tables if not table.timed]
+    referring = {table.name for table in undated if table.section == "tables"}
+    undated += [
+        each.table
+        for each in nodes
+        if each.width and each.table.row_times is None and each.table.name not in referring
+    ]
     for table in undated:
         # Arrays have no options of their own.
         if not (table.options.static or (database.numbered and settings.tables.static)):
             summary.ask(_undated_question(table, database))
     backtest = Backtest(static=[_described(table) for table in undated], faults=[], label_window=0)
 
-    late = late_node_columns(database, nodes, labels) + late_edge_columns(database, edge_schema)
+    late = late_node_columns(database, nodes, labels) + late_edge_columns(database, schema)
     for table, column, finding in late:
         if folded(column) in map(folded, table.options.keep_column):
             backtest["faults"].append(f"the column {shown(column)} has dates from the future")
             continue
-        how = "by not naming it in --edge-column" if table.references else "with --exclude"
+        how = "with --exclude"
+        if table.row_times is not None or (table.references and table.section == "tables"):
+            how += ", or mark it with --outcome-column if it is known once the delay has passed"
+        elif table.references:
+            how = "by not naming it in --edge-column"
         summary.ask(
             f"{table.where}: the column {shown(column)} {finding}, so it is not static. Leave it "
             f"out {how}. If its dates were known in advance, as a due date is, pass --keep-column "
             f"{argument(column)}; the run is then not called point-in-time."
         )
 
+    if labels and database.events:
+        _check_example_times(database, labels, summary)
     if labels and not edge_schema["delay_stated"]:
         summary.note(
             "No --label-delay is stated, so no earlier label is an input. If a label is known "
@@ -59,7 +73,37 @@ def check_backtest(
     return backtest
 
 
+def _check_example_times(database: Database, labels: Labels, summary: Summary) -> None:
+    """Ask about labels from before their own row, and about labels that can see no event."""
+    assert labels.nodes is not None and labels.times is not None
+    table = database.node_table(database.labelled_type)
+    rows = labels.nodes - database.rows_of(table.name).start
+    if table.row_times is not None and (early := (labels.times < table.row_times[rows]).sum()):
+        summary.ask(
+            f"{table.where}: {early:,} label(s) are dated before their own row, whose columns "
+            "they would see. Remove those labels, or mend the times."
+        )
+    first = np.full(table.rows + 1, np.inf)  # Blank references go to the last place.
+    for events in database.events:
+        keys = [key for key, name in events.references.items() if name == table.name]
+        if len(events.references) > len(events.reference_names) and events.name == table.name:
+            return  # The examples see what they refer to.
+        for batch in events.read(TIME, *keys) if keys else ():
+            for key in keys:
+                times = batch[TIME].to_numpy() if events.timed else -np.inf
+                np.minimum.at(first, batch[key].to_numpy(), times)
+    if not (database.estimate or (first[rows] < labels.times).any()):
+        summary.ask(
+            "No labelled node has an edge from before its label's time, so no example would see "
+            "any. If the labels are of events, such as payments, let each row refer to its "
+            "parties: pass --edge-label-column, or give references, time_column and label_column "
+            "under [tables.NAME]. If not, check the times."
+        )
+
+
 def _described(table: DataTable) -> str:
+    if table.section == "tables":
+        return f"the table {shown(table.name)}"
     if table.references:
         return f"the edges of {shown(table.name)}" if table.name else "the edges"
     return f"the columns of {shown(table.name)}" if table.name else "the node columns"
@@ -68,8 +112,13 @@ def _described(table: DataTable) -> str:
 def _undated_question(table: DataTable, database: Database) -> str:
     declare = "pass --static"
     if database.typed and not database.numbered:
-        section = f"[{'edges' if table.references else 'nodes'}.{table.name}]"
-        declare += f", or set static = true under {section}"
+        declare += f", or set static = true under [{table.section}.{table.name}]"
+    if table.section == "tables":
+        return (
+            f"{table.where} has no times, so in this backtest every example would see all of its "
+            "rows, later ones too. Name their times with time_column, which may be that of a row "
+            f"that they refer to. If the rows were the same at every example's time, {declare}."
+        )
     if table.references:
         return (
             f"{table.where} has no times, so in this backtest every example would see all of its "

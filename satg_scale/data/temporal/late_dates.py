@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.data.base import Labels
+from satg_scale.data.base import Labels, Schema
 from satg_scale.data.database import ROW, SOURCE, TARGET, TIME, Database, DataColumn, DataTable
-from satg_scale.data.edges.records import EdgeSchema
-from satg_scale.data.encoders.cells import CellParser
+from satg_scale.data.encoders.cells import CellParser, without_words
 from satg_scale.data.encoders.encode import Encoder
 from satg_scale.data.features import NodeFeatures
 from satg_scale.data.temporal.times import DAY, unit_of
@@ -53,20 +52,31 @@ def late_node_columns(
     return found
 
 
-def late_edge_columns(database: Database, edge_schema: EdgeSchema) -> list[LateColumn]:
-    """Return the columns, such as the date of a refund, that follow their own edge's time."""
+def late_edge_columns(database: Database, schema: Schema) -> list[LateColumn]:
+    """Return the columns, such as the date of a refund, that follow their own row's time."""
+    assert schema.edge_schema is not None
+    fits = [
+        (table, schema.edge_schema["tables"][str(table.name)]["encoders"], 0.0)
+        for table in database.edge_tables
+    ]
+    if schema.event_schema:
+        by_name = {str(table.name): table for table in database.events}
+        tables = schema.event_schema["tables"]
+        fits = [(by_name[fit["name"]], fit["encoders"], fit["delay"] or 0.0) for fit in tables]
     found = []
-    for table in database.edge_tables:
-        encoders = edge_schema["tables"][str(table.name)]["encoders"] if table.timed else []
-        for column, encoder in _date_columns(table, encoders, database):
+    for table, encoders, delay in fits:
+        for column, encoder in _date_columns(table, encoders if table.timed else [], database):
             count = 0
             for batch in table.read(TIME, column.key):
-                own = batch[TIME].to_numpy() * _unit(database)
+                known = (batch[TIME].to_numpy() + delay) * _unit(database)
                 dates = _moments(table, encoder, batch[column.key])
-                count += int(np.count_nonzero(dates > own + DAY))
+                count += int(np.count_nonzero(dates > known + DAY))
             if count:
-                finding = f"is later than the edge's own time for {count:,} edge(s)"
-                found.append(LateColumn(table, column.name, finding))
+                row = "row" if table.section == "tables" else "edge"
+                own = f"the {row}'s own time" + (" and its delay" if delay else "")
+                found.append(
+                    LateColumn(table, column.name, f"is later than {own} for {count:,} {row}(s)")
+                )
     return found
 
 
@@ -94,6 +104,7 @@ def _moments(table: DataTable, encoder: Encoder, cells: pa.Array) -> np.ndarray:
     """Return microseconds since 1970, or NaN where a cell is blank."""
     parser = CellParser(table.options).spelled(encoder)
     unit = DAY if encoder["type"] == "date" else unit_of(encoder["fill"], "number")
+    cells = without_words(encoder, cells)
     return parser.scalars(cells, encoder["type"], precise=True) * (unit or np.nan)
 
 

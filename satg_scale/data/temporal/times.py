@@ -23,6 +23,10 @@ _FAR = 10  # Years, or times a number's size. Units differ by more: a day has 24
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 _UNIT = "s|seconds?|min|minutes?|h|hours?|d|days?|w|weeks?"
 _WINDOWS = (60 * SECOND, 3600 * SECOND, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
+_PERIODS = (
+    *(seconds * SECOND for seconds in (1, 10, 60, 600, 3600, 6 * 3600)),
+    *(days * DAY for days in (1, 7, 30, 90, 365, 5 * 365)),
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 CLOCKS = {
     "number": "numbers",
@@ -72,8 +76,8 @@ def parse_time(text: str, clock: str, flag: str, typical: float = 0.0) -> float:
     return _in_unit(since // timedelta(microseconds=1), unit)
 
 
-def parse_delay(text: str, clock: str, typical: float) -> float:
-    """Read --label-delay in the unit of the clock, which a `typical` time may show."""
+def parse_length(text: str, clock: str, typical: float, flag: str = "--label-delay") -> float:
+    """Read a length of time in the unit of the clock, which a `typical` time may show."""
     match = re.fullmatch(rf"(\d+(?:\.\d+)?) *({_UNIT})?", text.strip().lower())
     unit = unit_of(typical, clock)
     if match and (float(match[1]) == 0 or (clock == "number" and not match[2])):
@@ -82,7 +86,7 @@ def parse_delay(text: str, clock: str, typical: float) -> float:
         return float(match[1]) * _UNITS[match[2][0]] / unit
     how = "as in 90d, with s, min, h, d or w" if unit else "as a number, in their own unit"
     raise InputError(
-        f"Cannot read --label-delay {text}. The times are {CLOCKS[clock]}, so write it {how}."
+        f"Cannot read {flag} {text}. The times are {CLOCKS[clock]}, so write it {how}."
     )
 
 
@@ -109,6 +113,15 @@ def windows_for(span: float, clock: str) -> list[float]:
         return [float(f"{(span or 1) / parts:.2g}") for parts in (64, 16, 4)]
     fitting = max(sum(window <= span / 2 for window in _WINDOWS), 3)
     return list(_WINDOWS[fitting - 3 : fitting])
+
+
+def windows_at(pace: float, clock: str, typical: float) -> list[float]:
+    """Return three recent periods, of which the second holds about two events at this pace."""
+    if (unit := unit_of(typical, clock)) is None:
+        return [float(f"{pace * events:.2g}") for events in (0.5, 2, 8)]
+    nearest = np.abs(np.log(np.divide(_PERIODS, 2 * pace * unit))).argmin()
+    middle = int(np.clip(nearest, 1, len(_PERIODS) - 2))
+    return [period / unit for period in _PERIODS[middle - 1 : middle + 2]]
 
 
 def is_known(times: np.ndarray, delay: float, by: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Examples that are nodes without labels, to be put into clusters."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,8 @@ class UnlabelledNodes(NodeExamples):
         return wanted_examples(dataset, settings, visible or dataset.labels)
 
     def plan_tokens(self, problem: ProblemSize) -> tuple[TokenGroup, ...]:
-        return tuple(group for group in super().plan_tokens(problem) if not belongs_to_run(group))
+        groups = super().plan_tokens(replace(problem, event_schema=None))
+        return tuple(group for group in groups if not belongs_to_run(group))
 
     def head_costs(self, problem: ProblemSize, layout: Layout) -> list[Cost]:
         if problem.inference:

@@ -60,7 +60,7 @@ class LabelledNodes(NodeExamples):
         saved: SavedNodes,
         new_labels: Any,
         settings: Settings,
-    ) -> tuple[VisibleLabels | LabelHistory, list[str]]:
+    ) -> tuple[VisibleLabels | LabelHistory | None, list[str]]:
         return inference_labels(workspace, model, dataset, saved, new_labels, settings)
 
     def wanted(self, dataset: Dataset, settings: Settings, visible: Table | None) -> np.ndarray:

@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from dataclasses import replace
 from functools import reduce
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,7 +20,13 @@ from satg_scale.pipeline.prepared import each_view
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.settings import Settings
 from satg_scale.tokens import Layout, TokenGroup, TokenInputs
-from satg_scale.tokens.compute import belongs_to_run, compute_tokens, plan_tokens, token_cost
+from satg_scale.tokens.compute import (
+    belongs_to_run,
+    compute_tokens,
+    is_by_example,
+    plan_tokens,
+    token_cost,
+)
 from satg_scale.tokens.signals.encodings import compute_encodings, encodings_cost
 
 
@@ -36,23 +44,34 @@ class NodeExamples(ExampleKind):
         return _snapshot(workspace, dataset, settings, times, number).graph
 
     def plan_tokens(self, problem: ProblemSize) -> tuple[TokenGroup, ...]:
-        if not problem.width:
+        if not problem.width and problem.has_views:
             raise InputError("The graph has no features, so it needs encodings: raise --pe-dim.")
-        return plan_tokens(problem)
+        if not (groups := plan_tokens(problem)):
+            raise InputError(
+                "There is nothing to learn from: no feature, no history and no snapshot. Raise "
+                "--history-hops, and check that some edges come before validation begins."
+            )
+        return groups
 
     def costs(self, problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cost]:
-        def over_snapshots(group: TokenGroup) -> Cost:
-            return reduce(Cost.after, (token_cost(group, each) for each in problem.each_snapshot()))
+        def by_stage(of_run: bool) -> list[Cost]:
+            """Add up a group's snapshots, and the groups that share a title."""
+            found = [
+                token_cost(group, each)
+                for group in groups
+                if belongs_to_run(group) == of_run
+                for each in ([problem] if is_by_example(group) else problem.each_snapshot())
+            ]
+            return [reduce(Cost.after, alike) for _, alike in groupby(found, attrgetter("stage"))]
 
         costs = [encodings_cost(problem)] if problem.settings.tokens.pe_dim else []
         if not problem.relations.plain:
             shares = [share for share, _ in problem.snapshots] or [1]
             costs.append(reduce(Cost.after, (snapshot_cost(problem, share) for share in shares)))
-        costs += [over_snapshots(group) for group in groups if not belongs_to_run(group)]
+        costs += by_stage(of_run=False)
         if of_head := self.head_costs(problem, Layout(groups)):
-            of_run = [over_snapshots(group) for group in groups if belongs_to_run(group)]
             runs = 1 if problem.inference else problem.settings.train.repeats
-            costs += [cost.times(runs) for cost in of_run + of_head]
+            costs += [cost.times(runs) for cost in by_stage(of_run=True) + of_head]
         return costs
 
     @abstractmethod
@@ -94,7 +113,7 @@ def _snapshot(
     number: int,
 ) -> View:
     """Return the graph as of a snapshot's time, or all of it if the labels have no times."""
-    relations = Relations.of(dataset.metadata, settings.tokens.directed)
+    relations = Relations.of(dataset.metadata, settings.tokens)
     if times is None:
         return take_snapshot(workspace, dataset, relations)
     return take_snapshot(workspace, dataset, relations, float(times[number]), f".s{number}")

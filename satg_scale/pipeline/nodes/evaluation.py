@@ -122,7 +122,7 @@ class Evaluator:
         """Say whether no example saw anything from its own time on, and how times were handled."""
         dataset, snapshots = self.sequences.dataset, self.sequences.snapshot_times
         schema, period = dataset.metadata.edge_schema, dataset.metadata.period
-        verdict = point_in_time(dataset.metadata, self.settings, snapshots is not None)
+        verdict = point_in_time(dataset.metadata, self.settings, dataset.timeline is not None)
         if not (schema and period):
             return verdict
         clock = str(schema["clock"])
@@ -131,8 +131,9 @@ class Evaluator:
             "edges_before": show_time(period["now"], clock),
             "undated_tables": dated.count(False),
         }
-        if snapshots is not None:
-            time["snapshots"] = len(snapshots)
+        if dataset.timeline:
+            time["snapshots"] = 0 if snapshots is None else len(snapshots)
+            time["exact"] = bool(self.sequences.histories)
             delay = show_length(schema["delay"] or 0.0, clock, period["now"])
             time["label_delay"] = delay if schema["delay_stated"] else None
             time["left_out"] = int(self.split.counts[NONE].sum())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.base import TRAIN
+from satg_scale.data.events.layout import takes_dated_labels
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, LabelHistory
 from satg_scale.graph.plausibility import warnings
@@ -79,14 +80,15 @@ class LabelExperiment(Experiment):
             latest = _history(dataset).latest()
             visible = store_visible_labels(self.workspace, VISIBLE_LABELS, keys, latest)
             values = None
-            tables = timeline.nodes, timeline.times, dataset.labels, dataset.values
-            history = dict(zip(HISTORY_TABLES, tables, strict=True))
+            if takes_dated_labels(dataset.metadata.event_schema):
+                tables = timeline.nodes, timeline.times, dataset.labels, dataset.values
+                history = dict(zip(HISTORY_TABLES, tables, strict=True))
         encodings = self.prepared.first_inputs.encodings
         nodes = {"keys": keys, "labels": visible.codes, "values": values, "encodings": encodings}
         first_snapshot = next(iter(self.fitter.sequences.snapshots.values()))
+        operators = {group.name: OPERATORS[group.operator] for group in self.prepared.groups}
         learned: list[dict[str, Table | None]] = [
-            {**OPERATORS[group.operator].learned(arrays.parts[0])}
-            for group, arrays in zip(self.prepared.groups, first_snapshot, strict=True)
+            {**operators[arrays.name].learned(arrays.parts[0])} for arrays in first_snapshot
         ]
         return [nodes, history, *learned]
 

@@ -43,14 +43,19 @@ def explain_run(run: StoredRun, node: str, as_of: str | None) -> dict[str, Any]:
     predicted = _stored_prediction(
         run, example, *divmod(position, sequences.examples.like.chunk_rows)
     )
-    graph, visible = dataset.graph, Table.open(run.model.tables, "labels")
-    if dataset.timeline:
+    visible: Table | None = Table.open(run.model.tables, "labels")
+    neighbours = _neighbours(dataset, dataset.graph, example)
+    if sequences.snapshot_times is not None:
         tag = f".s{sequences.snapshot_numbers(example)[0]}"
         folder, manifest = run.stage(f"relations{tag}")
-        graph = Relation(graph.keys, Table.open(folder, "degree"), manifest.facts["entries"][-1])
-        visible = Table.open(run.stage(VISIBLE_LABELS + tag)[0], "codes")
+        degree, entries = Table.open(folder, "degree"), manifest.facts["entries"][-1]
+        neighbours = _neighbours(dataset, Relation(dataset.graph.keys, degree, entries), example)
+        name = VISIBLE_LABELS + tag
+        visible = Table.open(run.stage(name)[0], "codes") if name in run.record["stages"] else None
+    elif dataset.timeline:
+        neighbours, visible = _earlier_neighbours(dataset, example), None
     predicted["label"] = _label(dataset, example)
-    return _explain(run.model, sequences, example, predicted, graph, visible)
+    return _explain(run.model, sequences, example, predicted, neighbours, visible)
 
 
 def explain_inference(inference: Inference) -> dict[str, Any]:
@@ -64,10 +69,12 @@ def explain_inference(inference: Inference) -> dict[str, Any]:
     columns["split"] = split_names(dataset, saved.split.take(example))
     columns["new"] = saved.new.take(example)
     predicted = pa.table(columns).to_pylist()[0] | {"label": None}
-    visible = saved.labels
+    visible: Table | None = saved.labels
     if dataset.metadata.timed:
-        visible = Table.open(workspace.used[VISIBLE_LABELS].folder, "codes")
-    return _explain(inference.model, sequences, example, predicted, dataset.graph, visible)
+        stage = workspace.used.get(VISIBLE_LABELS)
+        visible = Table.open(stage.folder, "codes") if stage else None
+    neighbours = _neighbours(dataset, dataset.graph, example)
+    return _explain(inference.model, sequences, example, predicted, neighbours, visible)
 
 
 def find_node(run: StoredRun, node: str, hint: str = "") -> np.ndarray:
@@ -110,16 +117,15 @@ def _explain(
     sequences: NodeSequences,
     example: np.ndarray,
     predicted: dict[str, Any],
-    graph: Relation,
-    visible: Table,
+    neighbours: np.ndarray,
+    visible: Table | None,
 ) -> dict[str, Any]:
     dataset, row = sequences.dataset, read_row(sequences, example)
     task: Any = model.head.task
     score_column, prediction = task.explain(predicted)
-    (_, neighbours), _ = graph.take(dataset.nodes_of(example))
-    by_class = (
-        group_neighbours(dataset, neighbours, visible) if task.label_format == "classify" else []
-    )
+    by_class = []
+    if visible and task.label_format == "classify":
+        by_class = group_neighbours(dataset, neighbours, visible)
     identity: dict[str, Any] = {
         name: predicted[name] for name in ("id", "type", "split", "new") if name in predicted
     }
@@ -135,6 +141,19 @@ def _explain(
         "degree": len(neighbours),
         "neighbours": [{"class": task.classes[code], **group} for code, group in by_class],
     }
+
+
+def _neighbours(dataset: Dataset, graph: Relation, example: np.ndarray) -> np.ndarray:
+    return graph.take(dataset.nodes_of(example))[0].indices
+
+
+def _earlier_neighbours(dataset: Dataset, example: np.ndarray) -> np.ndarray:
+    """An event's own references share its time."""
+    assert dataset.records is not None
+    [(chunk, within)] = dataset.graph.keys.by_chunk(dataset.nodes_of(example))
+    edges, (time,) = dataset.records.read_some(chunk, within), dataset.times_of(example)
+    is_seen = edges.time <= time if dataset.metadata.has_dated_rows else edges.time < time
+    return np.unique(edges.other[is_seen])
 
 
 def _find_example(run: StoredRun, node: str, as_of: str | None) -> np.ndarray:

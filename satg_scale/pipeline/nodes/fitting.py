@@ -33,6 +33,7 @@ Fitted = tuple[Head, dict[str, Any]]  # The record is for metrics.json.
 _SMOOTHED = ".s0"  # This tags the rows with smoothed outputs. Rounds of self-training count from 1.
 _UNSMOOTHED = 0.15  # A node's own outputs keep this share, so that its own reasons count too.
 _COMPARED_ROWS, _COMPARED_OUTPUTS = 4096, 2**20
+_RANKED_ROWS = 2**15  # The values are ranked on so many.
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ class Fitter:
 
     def _fit_to(self, data: TrainingSet, settings: Settings) -> Fitted:
         train, kind = settings.train, str(settings.train.head)
-        if kind == "transformer" and train.blend_trees and self.task.outputs <= MOST_OUTPUTS:
+        blends = train.blend_trees and self.task.outputs <= MOST_OUTPUTS
+        if kind == "transformer" and blends and not lightgbm_import_error():
             kind = "ensemble"
         steps: list[Callable[[], Any]] = [partial(fit_head, self.workspace, kind, data, settings)]
         if data.valid.rows and self._has_spare_worker(kind, data, settings):
@@ -159,16 +161,19 @@ class Fitter:
         # A blanked row cannot stand in for an unreached node if its neighbours saw the labels.
         reach, stand_ins = self.reach, tag != _SMOOTHED
         train, valid = pack_split(self.workspace, sequences, split, seed, reach, stand_ins, tag)
-        return TrainingSet(
+        data = TrainingSet(
             layout=layout,
             task=self.task,
             train=train,
             valid=valid,
             typical=mean_values(train.read(0), layout),
-            numeric=numeric_values(layout, dataset, settings.tokens.pe_dim),
             statistics=dataset.statistics,
             unreached=sequences.unreached,
             tag=tag,
+        )
+        relevance = partial(data.relevance, _RANKED_ROWS)
+        return replace(
+            data, numeric=numeric_values(layout, dataset, settings.tokens.pe_dim, relevance)
         )
 
 

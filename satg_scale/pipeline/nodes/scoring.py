@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from satg_scale.data.base import SPLITS
+from satg_scale.data.events.layout import takes_dated_labels
 from satg_scale.engine import Budget, Engine, LocalEngine, Workspace
 from satg_scale.graph import Dataset, Examples
 from satg_scale.models import Head, Prediction, PredictOptions
@@ -83,19 +84,32 @@ def count_new_nodes(examples: Examples, saved: SavedNodes) -> dict[str, int]:
 
 
 def identifying_columns(dataset: Dataset, examples: np.ndarray) -> dict[str, pa.Array]:
-    """Return the `id` of some ascending examples, and their `type` and `time` if they have any."""
+    """Return the `id` of some ascending examples, and any `type`, `time` and references."""
     nodes, schema = dataset.nodes_of(examples), dataset.metadata.edge_schema
     columns = {"id": dataset.ids.take_sorted(nodes)}
+    events = dataset.metadata.event_schema
+    if events and events["numbered_rows"]:
+        columns["id"] = columns["id"].cast(pa.int64())
     if dataset.ids.types:
         columns["type"] = dataset.ids.types_of(nodes)
-    if dataset.timeline and schema:
-        times = dataset.timeline.times.take(examples)
+    if schema and (dataset.timeline or _are_forecast(dataset)):
+        times = dataset.times_of(examples)
         if schema["clock"] == "number":
             columns["time"] = pa.array(times)
         else:
             zone = "UTC" if schema["clock"] == "zoned" else None
             columns["time"] = pa.array(times.astype(np.int64), pa.timestamp("us", zone))
+    if events and events["labels_on_rows"] and dataset.events and dataset.events.parents:
+        for parent, rows in zip(
+            events["parents"], dataset.events.parents.take(nodes).T, strict=True
+        ):
+            columns[f"ref_{parent['column']}"] = dataset.ids.take_any(rows)
     return columns
+
+
+def _are_forecast(dataset: Dataset) -> bool:
+    """Return whether an inference graph's examples say their time: events do, and a target's."""
+    return dataset.metadata.timed and not takes_dated_labels(dataset.metadata.event_schema)
 
 
 def predict_chunks(

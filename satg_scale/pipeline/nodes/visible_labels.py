@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from satg_scale.data.edges.records import EdgeSchema, label_delay
+from satg_scale.data.events.layout import takes_dated_labels
 from satg_scale.data.temporal.times import is_far, is_known, show_time
 from satg_scale.engine import Budget, Workspace
 from satg_scale.errors import InputError
@@ -29,8 +30,15 @@ def inference_labels(
     saved: SavedNodes,
     table: Any,
     settings: Settings,
-) -> tuple[VisibleLabels | LabelHistory, list[str]]:
+) -> tuple[VisibleLabels | LabelHistory | None, list[str]]:
     """Return the model's labels, overridden by those in any new `table`, and any warnings."""
+    if dataset.metadata.timed and not takes_dated_labels(dataset.metadata.event_schema):
+        if table is not None:
+            raise InputError(
+                "This model takes its earlier labels from the tables themselves. Bring those up to "
+                "date, and leave out --labels."
+            )
+        return None, []
     new, warnings = (None, []) if table is None else _read_new(model, dataset, table, settings)
     if dataset.metadata.timed:
         history = _saved_history(model, saved)

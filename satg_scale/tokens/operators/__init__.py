@@ -2,6 +2,7 @@
 
 from satg_scale.tokens.operators.base import Operator
 from satg_scale.tokens.operators.diffusion import Diffusion
+from satg_scale.tokens.operators.history import History
 from satg_scale.tokens.operators.length import Length
 from satg_scale.tokens.operators.minhash import MinHash
 from satg_scale.tokens.operators.rounds import Rounds
@@ -13,6 +14,7 @@ __all__ = ["OPERATORS", "Operator"]
 
 OPERATORS: dict[str, Operator] = {
     "shell": Shell(),
+    "history": History(),
     "summary": EdgeSummary(),
     "walk": Walk(),
     "diffusion": Diffusion(),

@@ -9,6 +9,7 @@ import numpy as np
 from satg_scale.engine import Cost, Stage
 from satg_scale.graph import ProblemSize
 from satg_scale.store import Table
+from satg_scale.store.ownership import stage_kind
 from satg_scale.tokens.arrays import TokenPart
 from satg_scale.tokens.inputs import TokenInputs
 from satg_scale.tokens.layout import TokenGroup
@@ -20,6 +21,7 @@ class Operator(ABC):
     store_stages: ClassVar[dict[str, str]] = {}  # Every run on a store shares these.
     run_stages: ClassVar[dict[str, str]] = {}  # These depend on the split.
     dtype: ClassVar[Any] = np.float16
+    by_example: ClassVar[bool] = False  # Its tokens are of an example's own time, not of a view.
 
     def plan(self, problem: ProblemSize) -> list[TokenGroup]:
         """Return the groups that it adds to a node's sequence. Empty ones are left out."""
@@ -38,7 +40,7 @@ class Operator(ABC):
         """Estimate what `fill` takes, apart from the tokens' own room on disk."""
 
     def title(self, group: TokenGroup) -> str:
-        return (self.store_stages | self.run_stages)[group.name]
+        return (self.store_stages | self.run_stages)[stage_kind(group.name)]
 
     def stands_alone(self, group: TokenGroup) -> bool:
         """Return whether `recipe` and `fill` have no use for any other group's tokens."""

@@ -68,6 +68,22 @@ RUNS = {
         {"source": "backtest.toml"},
         {"directed": True, "walk_hops": 1, "panel": False, "static": True},
     ),
+    "target": (
+        {"source": "target.toml"},
+        {"head": "trees", "epochs": 2, "exclude": ["kind", "colour", "act"]},
+    ),
+    "labelled-edges": (
+        {"edges": "visits.csv"},
+        {
+            "edge_label_column": "act",
+            "outcome_column": "stay",
+            "time_column": "day",
+            "label_delay": "1d",
+            "bipartite": "yes",
+            "history_hops": 1,
+            "panel": False,
+        },
+    ),
     "best": (
         KINDS,
         {
@@ -141,8 +157,9 @@ RUNS = {
     "cluster-typed": ({"source": "typed.toml"}, {"task": "cluster", "clusters": 3, "walk_hops": 1}),
 }
 # The further arguments of `predict`, and the node to explain where it is not "n7".
-PREDICT = {"backtest": {"as_of": "2024-01-09"}}
+PREDICT = {"backtest": {"as_of": "2024-01-09"}, "target": {"as_of": "2024-01-07"}}
 EXPLAINED = dict.fromkeys(["pruned", "smoothed", "baselines", "typed-arrays", "link-wide"], "7")
+EXPLAINED["labelled-edges"] = "7"
 EXPLAINED["cluster-typed"] = "thing:n7"
 
 TYPED = """[nodes.place]
@@ -155,6 +172,21 @@ time_column = "day"
 [nodes.thing]
 file = "nodes.csv"
 exclude = ["kind", "colour"]
+"""
+TARGET = """[tables.place]
+[tables.thing]
+file = "nodes.csv"
+static = true
+[tables.visit]
+file = "visits.csv"
+references = { source = "thing", target = "place" }
+time_column = "day"
+[target]
+for_each = "thing"
+from = "visit"
+value = "sum(stay) > 2"
+horizon = "1d"
+otherwise = false
 """
 TIMED_LABELS = """labels = "reviews.csv"
 label_time_column = "day"
@@ -208,6 +240,7 @@ def write_typed_tables(rng):
     )
     write_table("pairs.csv", source=["n7"] * 6 + ["n8"] * 6, target=[*range(0, 12, 2)] * 2)
     Path("typed.toml").write_text(TYPED)
+    Path("target.toml").write_text(TARGET)
     Path("backtest.toml").write_text(TYPED + TIMED_LABELS)
 
 

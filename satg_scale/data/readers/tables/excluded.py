@@ -11,8 +11,8 @@ def excluded_columns(view: SqlTable, options: TableOptions) -> set[int]:
     return {column for column in found if column is not None}
 
 
-def check_excluded(names: Iterable[str], views: Sequence[SqlTable]) -> None:
-    """Refuse a name that none of these tables has, since the column meant would be left in."""
+def check_named(names: Iterable[str], views: Sequence[SqlTable], flag: str) -> None:
+    """Refuse a name that none of these tables has, since the column meant would be an input."""
     for name in names:
         if views and all(view.find(name) is None for view in views):
-            views[0].require(name, "--exclude")
+            views[0].require(name, flag)

@@ -1,13 +1,17 @@
 """The user's tables as a database. DuckDB parses them, numbers the nodes and joins the ids."""
 
+import math
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
-from satg_scale.data.base import MAX_NODES, KeyColumns, Schema
+import numpy as np
+
+from satg_scale.data.base import MAX_NODES, KeyColumns, Period, Schema
 from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB
-from satg_scale.data.readers.tables.edges.bipartite import EndIds, TwoTypes
+from satg_scale.data.readers.tables.attaching import AttachedTables
+from satg_scale.data.readers.tables.edges.bipartite import EndIds
 from satg_scale.data.readers.tables.edges.columns import EdgeColumns
 from satg_scale.data.readers.tables.edges.end_names import are_two_kinds
 from satg_scale.data.readers.tables.edges.join import Join, NodeRows, mentioned
@@ -17,8 +21,6 @@ from satg_scale.data.readers.tables.edges.non_links import (
     may_list_non_links,
     without_zero_weights,
 )
-from satg_scale.data.readers.tables.excluded import check_excluded
-from satg_scale.data.readers.tables.files.input_table import InputTable
 from satg_scale.data.readers.tables.nodes import id_columns
 from satg_scale.data.readers.tables.nodes.id_columns import IdColumn
 from satg_scale.data.readers.tables.nodes.id_faults import (
@@ -30,13 +32,14 @@ from satg_scale.data.readers.tables.nodes.id_faults import (
 from satg_scale.data.readers.tables.nodes.label_columns import LabelColumns, reserved_columns
 from satg_scale.data.readers.tables.nodes.node_columns import copy_features
 from satg_scale.data.readers.tables.nodes.totals import ask_about_totals
-from satg_scale.data.readers.tables.specs import NodeSpec, TableSpecs
+from satg_scale.data.readers.tables.pairs import edge_tables
+from satg_scale.data.readers.tables.specs import TableSpec, TableSpecs
+from satg_scale.data.readers.tables.target import TargetWindows
 from satg_scale.data.readers.tables.times.cutoff import cut_edges
 from satg_scale.data.readers.tables.times.unnamed import ask_about_times, unnamed_edge_times
 from satg_scale.data.source import wants_latest_links
 from satg_scale.data.streams import stored_cells
 from satg_scale.data.summary import Summary
-from satg_scale.data.wording import folded
 from satg_scale.errors import InputError
 from satg_scale.settings import Settings
 
@@ -45,7 +48,7 @@ _ID_BATCH = 2**16
 
 @dataclass
 class Loader:
-    """Reads in order: the times, then each type's nodes and labels, and then the edges."""
+    """Reads in order: the times, then each type's nodes and labels, and then the references."""
 
     db: DuckDB
     scratch: Path
@@ -62,40 +65,56 @@ class Loader:
         with self.summary.questions_first():
             return self._load()
 
-    def _load(self) -> Database:
-        summary = self.summary
-        ids, edges = self._attach_tables()
-        specs = self.specs
-        if not self.saved:
-            self._check_stated_types([*filter(None, ids.values())], edges)
-            self._check_excluded(ids, edges)
-        label_time = self.label_columns.time if self.label_columns else None
-        unnamed_times = [] if self.saved else unnamed_edge_times(edges)
-        ask_about_times(unnamed_times, edges, self.label_columns, self.settings, summary)
-        trained = self.saved.edge_schema if self.saved else None
-        fits = trained["tables"] if trained else {}
-        edges = [e.as_trained(fits[e.spec.name]) if e.spec.name in fits else e for e in edges]
-        self.edges, clock, period = cut_edges(
-            edges, label_time, specs.as_of, trained, self._predicted(edges), summary
-        )
+    @cached_property
+    def tables(self) -> AttachedTables:
+        tables = AttachedTables(self.db, self.specs, self.settings, self.saved, self.summary)
+        tables.attach()
+        return tables
 
-        features, labels, splits = [], None, []
-        for spec in specs.nodes:
-            is_labelled = self.label_columns and self.label_columns.node_type == spec.name
-            label_columns = self.label_columns if is_labelled else None
-            self._number(spec, ids[spec.name], label_columns)
+    def _load(self) -> Database:
+        summary, tables, split = self.summary, self.tables, self.settings.train.custom_split
+        self.specs, self.label_columns, labelled = tables.specs, tables.labels, tables.labelled
+        windows = self._target_windows()
+        if windows and labelled and not self.saved:
+            self.label_columns = windows.labels(labelled, split)
+        unnamed_times = [] if self.saved else unnamed_edge_times(tables.edges)
+        ask_about_times(
+            unnamed_times,
+            tables.edges,
+            self.label_columns,
+            self.settings,
+            summary,
+            tables.labels_on_rows,
+        )
+        clock, period = self._cut(windows.now if windows else math.inf)
+
+        features, labels, splits, active = [], None, [], None
+        for spec in self.specs.nodes:
+            label_columns = self.label_columns if spec is labelled else None
+            self._number(spec, tables.ids[spec.name], label_columns)
             if label_columns:
                 labels = label_columns.labels(self.scratch, summary)
-                splits = label_columns.splits(
-                    self.scratch, self.settings.train.custom_split, summary
-                )
+                splits = label_columns.splits(self.scratch, split, summary)
                 if not labels and self.settings.train.task not in ("link", "cluster"):
                     summary.note("No labels: name their column with --label-column")
-            features.append(self._features(spec, ids[spec.name], label_columns))
+            if windows and self.saved and spec is labelled:
+                active = windows.active_rows("node", self.db.count("node"))
+            features.append(self._features(spec, tables.ids[spec.name], label_columns))
             self.db.run(f"ALTER TABLE node RENAME TO {self.nodes[spec.name].sql}; DROP TABLE added")
+
+        events = self._joined()
+        edges = [each for table in events for each in edge_tables(table)]
+        if windows and period:
+            earlier = windows.earlier_windows(split, period["now"], trains=not self.saved)
+            events.append(Join(earlier, self.nodes, False).table(self.scratch / "target", summary))
         return Database(
-            name=specs.name,
-            tables=[*self._with_ids(features), *self._joined_edges()],
+            name=self.specs.name,
+            tables=[*self._with_ids(features), *edges],
+            events=events if self._has_histories(labels) else [],
+            labelled_type=labelled.name if labelled else None,
+            labels_on_rows=tables.labels_on_rows,
+            target=self.specs.target,
+            active=active,
             labels=labels,
             splits=splits,
             clock=clock,
@@ -104,55 +123,64 @@ class Loader:
             for_links=self._for_links if self._depends_on_task() else None,
             summary=summary,
             key_columns=KeyColumns(
-                ids={name or "": each.name for name, each in ids.items() if each},
-                ends={each.spec.name: list(each.end_names) for each in edges},
+                ids={name or "": each.name for name, each in tables.ids.items() if each},
+                ends={each.name: list(each.end_names) for each in self.edges},
             ),
         )
 
-    def _attach_tables(self) -> tuple[dict[str | None, IdColumn | None], list[EdgeColumns]]:
-        """Find every table's columns of ids, and settle the types of node."""
-        specs = self.specs
-        ids = {spec.name: self._attach(spec.table, spec) for spec in specs.nodes}
-        labelled = None if self.saved else specs.labelled()
-        label_table = self._attach(labelled.labels, labelled) if labelled else None
-        edges = [
-            EdgeColumns.attach(self.db, spec, ids[spec.source], self.saved, self.summary)
-            for spec in specs.edges
-        ]
-        if specs.typed and not self.saved:
-            for each in edges:
-                EndIds(each, ids[each.spec.source]).ask_if_given_one_type(self.summary)
-        labelled_type = labelled.name if labelled else None
-        if not specs.typed and (found := self._two_types(EndIds(edges[0], ids[None], label_table))):
-            self.specs = specs.with_two_types(*found)
-            ids = {name: ids[None] if name == found.of_nodes else None for name in found.names}
-            edges = [replace(edges[0], spec=self.specs.edges[0])]
-            labelled_type = found.of_labels
-        if labelled:
-            options = labelled.options
-            self.label_columns = LabelColumns(
-                labelled_type, options, ids[labelled_type], label_table
+    def _target_windows(self) -> TargetWindows | None:
+        if not (target := self.specs.target):
+            return None
+        tables, entity = self.tables, target["for_each"]
+        events = next((each for each in tables.edges if each.name == target["table"]), None)
+        if not (events and events.ends_of(entity)):
+            raise InputError(
+                f"The model's target is made of the table {target['table']!r}, which refers to "
+                f"{entity!r}. Give it tables of the same names and references."
             )
-        return ids, edges
+        entity_times = tables.row_times.get(entity)
+        return TargetWindows(
+            target, events, tables.ids[entity], entity_times, self.specs.as_of, self.summary
+        )
+
+    def _cut(self, present: float) -> tuple[str | None, Period | None]:
+        """Keep the events that some example can see, and return their clock and period."""
+        tables, labels = self.tables, self.label_columns
+        trained = self.saved.edge_schema if self.saved else None
+        fits = trained["tables"] if trained else {}
+        edges = [e.as_trained(fits[e.name]) if e.name in fits else e for e in tables.edges]
+        own = next((e for e in edges if tables.labels_on_rows and e.spec is tables.labelled), None)
+        self.edges, clock, period = cut_edges(
+            edges,
+            labels.time if labels else None,
+            self.specs.as_of,
+            trained,
+            self._predicted(edges),
+            self.summary,
+            of_nodes=list(tables.row_times.values()),
+            examples=own,
+            present=present,
+        )
+        for each in self.edges:
+            if own and each.spec is own.spec and each.id_column is not None:
+                tables.ids[each.name] = ids = IdColumn(each.view, each.id_column)
+                self.label_columns = labels and replace(labels, nodes=ids)
+        return clock, period
+
+    def _has_histories(self, labels: DataTable | None) -> bool:
+        if self.saved:
+            return self.saved.event_schema is not None
+        is_supervised = labels and self.settings.train.task not in ("link", "cluster")
+        return bool(labels and is_supervised and (labels.timed or self.specs.is_relational))
 
     def _predicted(self, edges: list[EdgeColumns]) -> EdgeColumns | None:
         """Return which of several tables holds the links, if they are split by time."""
         if self.saved or len(edges) < 2 or not wants_latest_links(self.settings):
             return None
         if name := self.settings.train.link_type:
-            named = [each for each in edges if each.spec.name == name]
+            named = [each for each in edges if each.name == name]
             edges = named or [each for each in edges if each.kind is not None] or edges
         return max(edges, key=lambda each: self.db.count(each.view.sql) / each.view.share)
-
-    def _two_types(self, ends: EndIds) -> TwoTypes | None:
-        choice = ends.edges.spec.options.bipartite
-        if (
-            choice == "auto"
-            and not self.saved
-            and ends.are_two_types(self._for_links, self.summary)
-        ):
-            choice = "yes"
-        return ends.two_types(self.summary) if choice == "yes" else None
 
     def _depends_on_task(self) -> bool:
         """Return whether links may have other edges, or other types, than other tasks have."""
@@ -176,42 +204,7 @@ class Loader:
         """A model that saved no key columns takes the ids and the rows as they come."""
         return self.saved is None or self.saved.key_columns is not None
 
-    def _attach(self, table: InputTable | None, spec: NodeSpec) -> IdColumn | None:
-        if table is None:
-            return None
-        ids = id_columns.attach_ids(self.db, table, spec.options, self.summary)
-        saved = self.saved.key_columns if self.saved else None
-        if saved and not spec.options.id_column and (name := saved["ids"].get(spec.name or "")):
-            column = ids.view.find(name)
-            return ids if column is None else IdColumn(ids.view, column)
-        return ids
-
-    def _check_stated_types(self, ids: list[IdColumn], edges: list[EdgeColumns]) -> None:
-        label_sources = self.label_columns.label_sources if self.label_columns else []
-        views = [each.view for each in (*ids, *label_sources)] + [each.view for each in edges]
-        options = [spec.options for spec in self.specs.nodes] + [e.spec.options for e in edges]
-        for name in {choice.rpartition("=")[0] for each in options for choice in each.column_type}:
-            if name and folded(name) != "label" and all(v.find(name) is None for v in views):
-                views[0].require(name, "--column-type")
-
-    def _check_excluded(
-        self, ids: dict[str | None, IdColumn | None], edges: list[EdgeColumns]
-    ) -> None:
-        """The command may name a column of any table, and a TOML section only one of its own."""
-        of_command, labels = self.settings.tables.exclude, self.label_columns
-        sections = []
-        for spec in self.specs.nodes:
-            label_table = labels.label_table if labels and labels.node_type == spec.name else None
-            sections.append(
-                (spec.options, [each.view for each in (ids[spec.name], label_table) if each])
-            )
-        sections += [(each.spec.options, [each.view]) for each in edges]
-        check_excluded(of_command, [view for _, views in sections for view in views])
-        if self.specs.typed:
-            for options, views in sections:
-                check_excluded((name for name in options.exclude if name not in of_command), views)
-
-    def _number(self, spec: NodeSpec, ids: IdColumn | None, labels: LabelColumns | None) -> None:
+    def _number(self, spec: TableSpec, ids: IdColumn | None, labels: LabelColumns | None) -> None:
         """Make the table `node`, of those in the node table and those that may be added to it."""
         db, summary = self.db, self.summary
         adding = spec.options.unknown_ids == "add"
@@ -238,9 +231,9 @@ class Loader:
             ask_about_placeholder_ids(db, ends[0].view.name, summary)
         if self.sampling:  # the first rows of one table name other nodes than those of another
             return
-        if not self.saved:
+        if not (self.saved or spec.types):
             all_ends = [end for edges in self.edges for end in edges.ends_of(spec.name)]
-            for table in filter(None, [ids, label_table]):
+            for table in filter(None, [ids, None if self.specs.target else label_table]):
                 ask_about_totals(table, all_ends, summary)
         if ids and db.count("added"):
             report_added(ids.view, ids.column, mentioned(others), self._checks_ids, summary)
@@ -258,28 +251,46 @@ class Loader:
                 summary.warn(report)
 
     def _features(
-        self, spec: NodeSpec, ids: IdColumn | None, labels: LabelColumns | None
+        self, spec: TableSpec, ids: IdColumn | None, labels: LabelColumns | None
     ) -> DataTable:
         where = ids.view.name if ids else self.specs.name
         table = DataTable(
             name=spec.name,
             where=where,
             rows=self.db.count("node"),
+            section=spec.section,
             listed=ids is not None and not self.db.count("added"),
             options=spec.options,
         )
         if not ids:
             return table
-        reserved = set()
-        if labels or self.saved:
-            reserved = reserved_columns(ids.view.names, spec.options, spec.labels is not None)
+        view = ids.view
+        reserved = {
+            column for column in map(view.find, spec.options.outcome_column) if column is not None
+        }
+        if (labels and not self.specs.target) or self.saved:
+            options = replace(spec.options, label_column=spec.label_column)
+            reserved |= reserved_columns(view.names, options, spec.labels is not None)
         if labels:
-            reserved.update(labels.split_like[ids.view.sql])
+            reserved.update(labels.split_like[view.sql])
+        if edges := self.tables.edges_named(spec.name):
+            own = {*edges.columns, *edges.inputs, edges.kind}
+            reserved |= set(range(len(view.names))) - own
+            ids = IdColumn(replace(view, categories=edges.view.categories), ids.column)
+        if time := self.tables.row_times.get(spec.name):
+            reserved.add(time.column)
+            table = replace(table, row_times=self._row_times(ids, time.sql))
         trained = None
         if self.saved and self.saved.encoders is not None:
             trained = [e["column"] for e in self.saved.encoders if e.get("node_type") == spec.name]
         path = self.scratch / f"cells{len(self.nodes)}.parquet"
         return copy_features(table, ids, reserved, trained, path, self.sampling, self.summary)
+
+    def _row_times(self, ids: IdColumn, time: str) -> np.ndarray:
+        """A node that was added has always been there, with no columns."""
+        given = f"SELECT {ids.key} AS id, {time} AS time FROM {ids.view.sql}"
+        query = f"SELECT coalesce(time, '-inf') AS time FROM node LEFT JOIN ({given}) USING (id)"
+        return np.asarray(self.db.connection.sql(f"{query} ORDER BY row").fetchnumpy()["time"])
 
     def _with_ids(self, tables: list[DataTable]) -> list[DataTable]:
         """Give all types of node ids of one type."""
@@ -295,7 +306,7 @@ class Loader:
             found.append(replace(table, ids=partial(stored_cells, path, _ID_BATCH)))
         return found
 
-    def _joined_edges(self) -> list[DataTable]:
+    def _joined(self) -> list[DataTable]:
         summary, tables = self.summary, []
         for place, edges in enumerate(self.edges):
             if self._for_links and not self.saved:

@@ -29,6 +29,7 @@ def first_rows(specs: TableSpecs) -> TableSpecs:
     edges = [
         replace(spec, table=head(spec.table), options=replace(spec.options, unknown_ids="add"))
         for spec in specs.edges
+        if spec.table
     ]
     return replace(specs, nodes=nodes, edges=edges)
 

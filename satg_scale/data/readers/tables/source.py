@@ -54,7 +54,7 @@ class TableSource(DatabaseSource):
         if self.saved:
             self.specs = self.specs.as_trained(self.saved)
         encoders = self.saved.encoders if self.saved else None
-        given = {spec.name for spec in self.specs.nodes if spec.table}
+        given = {spec.name for spec in self.specs.all if spec.table}
         if absent := [each for each in encoders or () if each.get("node_type") not in given]:
             name = absent[0].get("node_type")
             how = f"in SOURCE, as the type {name!r}" if name else "with --nodes"
@@ -68,7 +68,7 @@ class TableSource(DatabaseSource):
             return Loader(db, scratch, self.specs, self.settings, self.saved).load()
 
     def sample(self, scratch: Path, memory: int) -> GraphStreams:
-        if not any(table.is_large() for table in self._tables()):
+        if self.specs.is_relational or not any(table.is_large() for table in self._tables()):
             return self.open(scratch, memory)
         specs = first_rows(self.specs)
         with open_duckdb(scratch, memory, self._name()) as db:
@@ -85,9 +85,14 @@ class TableSource(DatabaseSource):
 
     def contents(self, part: Part) -> Any:
         specs = self.specs
-        models = [folder_stamp(n.options.text_model) for n in specs.nodes if n.options.text_model]
+        models = [folder_stamp(n.options.text_model) for n in specs.all if n.options.text_model]
         nodes, options = specs.nodes[0], specs.nodes[0].options
-        if specs.typed or options.label_time_column:
+        if (
+            specs.typed
+            or specs.is_relational
+            or options.label_time_column
+            or options.outcome_column
+        ):
             return [part, self._everything(), models]
         adding = options.unknown_ids == "add"
         tables = [nodes.table]
@@ -125,16 +130,19 @@ class TableSource(DatabaseSource):
         return " or ".join(table.name for table in self._tables())
 
     def _tables(self) -> list[InputTable]:
-        of_nodes = (table for spec in self.specs.nodes for table in reversed(spec.tables))
-        return [*(spec.table for spec in self.specs.edges), *of_nodes]
+        return [table for spec in self.specs.all for table in reversed(spec.tables)]
 
     def _everything(self) -> list[Any]:
         """With types or labels' times, each part may depend on any table."""
         specs, split = self.specs, self.settings.train.custom_split
-        timed = any(spec.options.label_time_column for spec in specs.nodes)
+        timed = specs.is_relational or any(spec.options.label_time_column for spec in specs.nodes)
         return [
             [[table.role, table.fingerprint()] for table in self._tables()],
-            [[spec.name, vars(spec.options)] for spec in specs.nodes],
-            [[spec.name, spec.source, spec.target, vars(spec.options)] for spec in specs.edges],
-            [specs.as_of, self.settings.train.task, split if timed else split is None],
+            [[spec.title, spec.types, spec.keys, vars(spec.options)] for spec in specs.all],
+            [
+                specs.as_of,
+                specs.target,
+                self.settings.train.task,
+                split if timed else split is None,
+            ],
         ]

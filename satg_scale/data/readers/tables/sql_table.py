@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from satg_scale.data.duck import DuckDB
@@ -44,7 +44,7 @@ class SqlTable:
     def text(self, column: int) -> str:
         """Return the SQL for a column as text, null where it is blank."""
         cell = f"c{column}"
-        if self.from_text:
+        if self.from_text and self.types[column] == "VARCHAR":
             padded = " OR ".join(f"contains({cell}, '{space}')" for space in _SPACES)
             cell = f"if({padded}, trim({cell}, '{_SPACES}'), {cell})"  # trim is slow
         return f"nullif({cell}::VARCHAR, '')"
@@ -60,6 +60,17 @@ class SqlTable:
                 "exactly. Store them as integers or text (in pandas, as Int64 if some are null)."
             )
         return self.text(column)
+
+    def extended(self, sql: str, name: str, kind: str) -> "SqlTable":
+        """Return the table that `sql` names, which has these columns and then one more."""
+        return replace(self, sql=sql, names=[*self.names, name], types=[*self.types, kind])
+
+    def with_row_numbers(self) -> "SqlTable":
+        """Add a column without a name, which counts the rows from 0 as the files have them."""
+        numbers = f"row_number() OVER () - 1 AS c{len(self.names)}"
+        copy = f"{self.sql}_numbered"
+        self.db.run(f"CREATE TABLE {copy} AS SELECT *, {numbers} FROM {self.sql}", in_order=True)
+        return self.extended(copy, "", "BIGINT")
 
     def is_integer(self, column: int) -> bool:
         return bool(re.fullmatch("U?(TINYINT|SMALLINT|INTEGER|BIGINT)", self.types[column]))

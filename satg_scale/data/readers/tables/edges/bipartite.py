@@ -45,7 +45,8 @@ class EndIds:
 
     @property
     def names(self) -> tuple[str, str]:
-        return self.edges.end_names
+        source, target = self.edges.end_names
+        return source, target
 
     def are_two_types(self, for_links: bool, summary: Summary) -> bool:
         """Settle --bipartite auto."""
@@ -82,13 +83,13 @@ class EndIds:
     def ask_if_given_one_type(self, summary: Summary) -> None:
         """Ask about a TOML file's table that has one type at ends such as user_id and item_id."""
         spec = self.edges.spec
-        is_open = spec.source == spec.target and spec.options.bipartite == "auto"
+        is_open = spec.types[0] == spec.types[1] and spec.options.bipartite == "auto"
         if not (is_open and end_names.are_two_kinds(*self.names) and self._all.both):
             return
         if self._share_numbers() or not (self.nodes and self._lists_both_ends(self.nodes)):
             summary.ask(
                 f"{self.edges.view.name}: {listed(self.names)} are different kinds of node, and "
-                f"both have the type {shown(spec.source)}. Name a type for each in source and "
+                f"both have the type {shown(spec.types[0])}. Name a type for each in source and "
                 'target. If equal ids are one node, set bipartite = "no".'
             )
 

@@ -148,7 +148,8 @@ def _free_columns(view: SqlTable, options: TableOptions) -> list[int]:
     if len(columns) < 2:
         raise HeaderHints(PLAIN_ENDS, _FLAGS).missed(view.name, view.names)
     others = options.weight_column, options.time_column, options.edge_type_column
-    taken = {view.find(name) for name in (*options.edge_column, *options.exclude, *others) if name}
+    named = *options.edge_column, *options.outcome_column, options.edge_label_column
+    taken = {view.find(name) for name in (*named, *options.exclude, *others) if name}
     free = [column for column in columns if column not in taken]
     if len(free) > 2:
         refuse_matrix(view, free)

@@ -20,6 +20,7 @@ _JSON = "JSON lines"
 _EXPORT = "Export it as CSV or Parquet."
 _EDGE_LIST = "Export its edges and nodes as CSV, as with NetworkX's to_pandas_edgelist."
 _ARRAYS = "Save its arrays with numpy.savez, and give that file as SOURCE."
+_DATABASE = "Name its tables in a TOML file, which satg schema writes for you."
 _READ = {
     rb"PAR1\x15": PARQUET,
     rb"(?i)%%?MatrixMarket": MATRIX_MARKET,
@@ -46,7 +47,7 @@ _REFUSED = [  # suffixes, first bytes, name, fix
     ("rds rda rdata", None, "an R data file", _EXPORT),
     ("dta sav sas7bdat", None, "a Stata, SPSS or SAS file", _EXPORT),
     ("avro", rb"Obj\x01", "an Avro file", _EXPORT),
-    ("duckdb", rb"SQLite format", "a database", _EXPORT),
+    ("duckdb", rb"(?s)SQLite format|.{8}DUCK[\0-\x7f]\0", "a database", _DATABASE),
     ("tar tgz 7z rar", None, "an archive", "Unpack it, and name the table."),
     ("lz4 snappy deflate", None, "compressed in a way that is not read", "Unpack it."),
 ]

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from string import digits
 from typing import Any
 from urllib.parse import unquote
@@ -19,6 +19,7 @@ from satg_scale.data.duck import DuckDB, literal, open_duckdb, pattern
 from satg_scale.data.inputs import absolute, fingerprint_files, reading, size_of, unpacked
 from satg_scale.data.readers.tables.edges.matrices import ONE_A_ROW
 from satg_scale.data.readers.tables.files import formats, text
+from satg_scale.data.readers.tables.files.databases import DatabaseQuery
 from satg_scale.data.readers.tables.files.paths import expand, partitions
 from satg_scale.data.readers.tables.frames import as_table, without_half_floats
 from satg_scale.data.readers.tables.names import HeaderHints
@@ -41,6 +42,7 @@ class InputTable:
     title: str = ""  # of a table in memory, among several
     directed: bool = False  # then a symmetric matrix gives each edge both ways
     head_only: bool = False
+    query: DatabaseQuery | None = None  # where the file is a database
 
     @classmethod
     def of(cls, role: str, given: Any) -> "InputTable":
@@ -58,6 +60,8 @@ class InputTable:
 
     @property
     def name(self) -> str:
+        if self.query:
+            return self.query.name
         if not self.urls:
             return f"the table of {self.title or self.role}"
         return self.urls[0] + (f" (and {len(self.urls) - 1} more)" if self.urls[1:] else "")
@@ -72,6 +76,8 @@ class InputTable:
         return self.role.rstrip(digits)
 
     def fingerprint(self) -> str:
+        if self.query:
+            return self.query.fingerprint()
         if self.arrow is None:
             files = self._files()
             steps = [f"{key}={value}" for url in files for key, value in partitions(url)]
@@ -88,6 +94,8 @@ class InputTable:
         """Return the column names, read without touching the data where the format allows."""
         if self.arrow is not None:
             return self.arrow.column_names
+        if self.query:
+            return self.query.names()
         kind, files = self._parts()
         if kind == formats.PARQUET:
             return _schema(files[0]).names
@@ -97,11 +105,11 @@ class InputTable:
         return formats.load(files[0], kind, self._content).column_names
 
     def is_large(self) -> bool:
-        return self._size() > _LARGE * HEAD_BYTES
+        return not self.query and self._size() > _LARGE * HEAD_BYTES
 
     def is_bipartite(self) -> bool:
         """Return whether the file says so: by KONECT's first line, or by a matrix's shape."""
-        if self.arrow is not None:
+        if self.arrow is not None or self.query:
             return False
         kind, files = self._parts()
         if kind == formats.MATRIX_MARKET:
@@ -113,6 +121,10 @@ class InputTable:
     def attach(self, db: DuckDB, expected: HeaderHints, options: TableOptions) -> SqlTable:
         if self.arrow is not None:
             return self._arrow(db, {self.name: self.arrow})
+        if self.query:
+            copy = db.folder / f"{self._sql}.parquet"
+            self.query.export(copy, db.memory)
+            return replace(self, urls=[str(copy)])._parquet(db, [str(copy)])
         kind, files = self._parts()
         if kind == formats.PARQUET:
             return self._parquet(db, files)

@@ -65,12 +65,13 @@ def refuse_blank(ids: IdColumn) -> None:
         )
 
 
-def _refuse_repeats(view: SqlTable) -> None:
+def refuse_repeats(view: SqlTable, ids: str) -> None:
+    """`ids` is the SQL for the table's column of ids."""
     count, examples = view.db.count_and_examples(
-        "SELECT id FROM listed GROUP BY id HAVING count(*) > 1"
+        f"SELECT id FROM {ids} WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1"
     )
     if count:
-        refuse_rounded(view.db, view.name, "listed")
+        refuse_rounded(view.db, view.name, ids)
         raise InputError(
             f"{view.name}: ids on more than one row: {count:,}, such as {examples}. "
             "Keep one row for each."
@@ -87,7 +88,7 @@ def number_nodes(db: DuckDB, nodes: IdColumn | None, others: list[IdColumn]) -> 
     db.run(f"CREATE TABLE listed AS {listed_ids}")
     if nodes:
         refuse_blank(nodes)
-        _refuse_repeats(nodes.view)
+        refuse_repeats(nodes.view, "listed")
     mentioned = " UNION ALL ".join(ids.query for ids in others) or "FROM listed LIMIT 0"
     db.run(
         f"CREATE TABLE added AS SELECT DISTINCT id FROM ({mentioned}) "

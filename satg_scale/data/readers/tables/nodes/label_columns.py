@@ -53,6 +53,7 @@ class LabelColumns:
     options: TableOptions
     nodes: IdColumn | None
     label_table: IdColumn | None  # a table of labels
+    given_time: TimeColumn | None = None  # that of labelled events, or of a target's windows
 
     @property
     def label_sources(self) -> list[IdColumn]:
@@ -76,6 +77,8 @@ class LabelColumns:
 
     @cached_property
     def time(self) -> TimeColumn | None:
+        if self.given_time:
+            return self.given_time
         if not (name := self.options.label_time_column):
             if self.options.label_delay:
                 raise InputError(

@@ -54,7 +54,7 @@ class TimeColumn:
             sql, clock = _formatted(f"try_cast({sql} AS BIGINT)::VARCHAR", "%Y%m%d"), "date"
         faulty = f"FROM {view.sql} WHERE {sql} IS NULL AND ({text} IS NOT NULL OR {needed})"
         found = cls(view, column, sql, clock)
-        if found._has_gaps and view.db.count(f"({faulty})"):
+        if found.has_gaps and view.db.count(f"({faulty})"):
             unread, examples = view.db.count_and_examples(
                 f"SELECT {text} {faulty} AND {text} IS NOT NULL"
             )
@@ -124,7 +124,7 @@ class TimeColumn:
         )
 
     @property
-    def _has_gaps(self) -> bool:
+    def has_gaps(self) -> bool:
         return len(self.histogram) < len(self._bins)
 
     @property

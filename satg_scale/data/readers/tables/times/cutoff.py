@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 
 from satg_scale.data.base import Period
@@ -25,14 +26,19 @@ def cut_edges(
     trained: EdgeSchema | None,
     predicted: EdgeColumns | None,
     summary: Summary,
+    *,
+    of_nodes: Sequence[TimeColumn] = (),
+    examples: EdgeColumns | None = None,
+    present: float = math.inf,
 ) -> tuple[list[EdgeColumns], str | None, Period | None]:
     """Return the edges that are left, their clock and their period.
 
     They end at `as_of` or the last label's time, whichever is first; or else with the last edge.
-    `predicted` is the table of the links, where those are split by time.
+    `predicted` is the table of the links, where those are split by time. The rows of a table
+    of `examples` are all kept until `as_of`. Without that, a target says which is the `present`.
     """
     dated = [each.time for each in edges if each.time]
-    clock = common_clock([*dated, labels] if labels else dated)
+    clock = common_clock([*dated, *filter(None, [labels]), *of_nodes])
     if trained and not clock:
         clock = trained["clock"]
     if as_of and not (dated or (trained and clock)):
@@ -43,31 +49,39 @@ def cut_edges(
     of_edges, of_labels = TimeSpans.of(dated, clock), TimeSpans.of([labels], clock)
     of_model = Span(*trained["span"]) if trained and trained["span"] else None
     typical = of_edges.bulk or of_labels.bulk or of_model or Span(0, 0)
-    until = parse_time(as_of, clock, "--as-of", typical.last) if as_of else math.inf
-    now = min(until, of_labels.whole.last if of_labels.whole else math.inf)
+    until = parse_time(as_of, clock, "--as-of", typical.last) if as_of else present
+    now = min(until, of_labels.whole.last if of_labels.whole and not examples else math.inf)
     if of_edges.whole and all(each.view.share == 1 for each in dated):
         _ask_about_edges(of_edges, of_labels, until, now, summary)
     if trained and of_model and trained["clock"] == clock:
         _ask_about_model_span(edges, of_model, summary)
         _ask_about_history(edges, of_edges, of_model, summary)
-    if of_labels.whole and of_labels.whole.last > until:
+    if of_labels.whole and of_labels.whole.last > until and not examples:
         summary.note(f"Labels after --as-of {as_of} see only the edges from before it")
 
     intervals = trained["intervals"] if trained else _intervals(edges, labels, predicted, summary)
-    if intervals and len(intervals) < len(dated) and now == math.inf and of_edges.whole:
+    if 0 < len(intervals) < len(dated) and now == math.inf and of_edges.whole:
         now = math.nextafter(of_edges.whole.last, math.inf)  # The last interval is not over yet.
     unit = unit_of(typical.last, clock)
     whole_days = None
-    if unit and ((as_of and until % round(DAY / unit)) or (labels and labels.midnight_share < 1)):
+    asked = examples.time if examples else labels
+    cuts_a_day = unit and until < math.inf and until % round(DAY / unit)
+    if unit and (cuts_a_day or (asked and asked.midnight_share < 1)):
         whole_days = trained["whole_days"] if trained else WHOLE_DAYS
-    edges = [_at_end(each, intervals.get(each.spec.name), whole_days) for each in edges]
+    given = edges
+    edges = [_at_end(each, intervals.get(each.name), whole_days) for each in edges]
     of_edges = TimeSpans.of([each.time for each in edges], clock)
     span = of_edges.whole
     if span and span.first >= now:
         cause = f"--as-of {as_of}" if now == until else "The last label's time"
         ranges = of_edges.described("edges") + of_labels.described("labels")
         raise InputError(f"{cause} leaves no edge before it.{ranges} Check their units.")
-    kept = [each.before(now) for each in edges]
+    kept = [
+        replace(each, view=as_given.before(until).view)
+        if as_given is examples
+        else each.before(now)
+        for each, as_given in zip(edges, given, strict=True)
+    ]
     if now == math.inf:
         now = math.nextafter(span.last, math.inf) if span else sys.float_info.max
     period = Period(first=span.first if span else now, now=now, fitted=now)
@@ -92,7 +106,7 @@ def _intervals(
         if of_links and of_links.midnight_share < WHOLE_DAYS <= each.time.midnight_share:
             interval = interval or "day"
         if interval:
-            intervals[each.spec.name] = interval
+            intervals[each.name] = interval
             summary.note(
                 f"{each.view.name}: each date may stand for a whole {interval}, so its edges count "
                 "from the end of that. If the dates are exact, give them an hour"

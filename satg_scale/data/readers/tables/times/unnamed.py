@@ -7,6 +7,7 @@ from satg_scale.data.duck import literal
 from satg_scale.data.readers.tables.edges.columns import EdgeColumns
 from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.nodes.label_columns import LabelColumns
+from satg_scale.data.readers.tables.specs import EDGE_TYPE
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.source import wants_latest_links
 from satg_scale.data.summary import Summary
@@ -30,12 +31,13 @@ def unnamed_edge_times(edges: Iterable[EdgeColumns]) -> list[str]:
     """Return a question for each undated edge table that has an unused column of times."""
     questions = []
     for each in edges:
-        used = {each.source, each.target, each.kind, *each.columns}
+        used = {*each.references, each.id_column, each.kind, *each.columns, *each.outcomes}
         used |= excluded_columns(each.view, each.spec.options)
-        if not each.time and (names := _dated_columns(each.view, used)):
+        is_static = each.spec.section == "tables" and each.spec.options.static
+        if not (each.time or is_static) and (names := dated_columns(each.view, used)):
             option = f"--time-column {argument(names[0])}"
-            if each.spec.name:
-                option = f'time_column = "{names[0]}" under [edges.{each.spec.name}]'
+            if each.spec.types[0] and each.spec.name not in ("", EDGE_TYPE):
+                option = f'time_column = "{names[0]}" under {each.spec.title}'
             questions.append(
                 f"{each.view.name} has times in {listed(names)}, and without them an example "
                 "would see edges from its own future. Name the time of each edge with "
@@ -50,6 +52,7 @@ def ask_about_times(
     labels: LabelColumns | None,
     settings: Settings,
     summary: Summary,
+    on_rows: bool,
 ) -> None:
     """Ask about the labels' unnamed times, and ask the questions `of_edges` if examples have times.
 
@@ -63,7 +66,7 @@ def ask_about_times(
         return
     trains_on_labels = settings.train.task not in ("link", "cluster")
     questions = []
-    if labels.time:
+    if labels.time or (on_rows and of_edges):
         questions = [*of_edges, *_questions_of_totals(edges)]
     elif of_labels := _unnamed_label_time(labels, edges_have_times):
         questions = [of_labels, *of_edges]
@@ -107,7 +110,7 @@ def _unnamed_label_time(labels: LabelColumns, edges_have_times: bool) -> str | N
     if holds_features:
         used |= {view.find(name) for name in options.keep_column}
         used |= {i for i, name in enumerate(view.names) if not _is_label_time_name(name)}
-    if (holds_features and not edges_have_times) or not (names := _dated_columns(view, used)):
+    if (holds_features and not edges_have_times) or not (names := dated_columns(view, used)):
         return None
     name = argument(names[0])
     as_feature = f" If it is a feature, pass --keep-column {name}." if holds_features else ""
@@ -122,7 +125,7 @@ def _is_label_time_name(name: str) -> bool:
     return bool(_LABEL_TIME_NAME.fullmatch(folded(name)))
 
 
-def _dated_columns(view: SqlTable, used: set[int | None]) -> list[str]:
+def dated_columns(view: SqlTable, used: set[int | None]) -> list[str]:
     unused = [i for i, name in enumerate(view.names) if name and i not in used]
     return [view.names[i] for i in unused[:_MOST_COLUMNS] if _looks_dated(view, i)]
 
