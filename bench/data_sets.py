@@ -103,6 +103,18 @@ def negative_ratings(data: Path, scratch: Path, seed: int) -> list[object]:
     return [f"--edges={scratch}/ratings.parquet"]
 
 
+def movielens(data: Path, scratch: Path, seed: int) -> list[object]:
+    path = scratch / "movielens.toml"
+    path.write_text(
+        f'[nodes.user]\n[nodes.movie]\nfile = "{data}/movielens/movies.csv"\nstatic = true\n'
+        'id_column = "movieId"\ncolumn_type = ["genres=tags"]\n'
+        f'[edges.rated]\nfile = "{data}/movielens/ratings.csv"\nsource = "user"\ntarget = "movie"\n'
+        'source_column = "userId"\ntarget_column = "movieId"\n'
+        'time_column = "timestamp"\nedge_column = ["rating"]\n'
+    )
+    return [path]
+
+
 def arxiv_year(data: Path, scratch: Path, seed: int) -> list[object]:
     """Label each paper with the fifth of the papers, by year, that it falls in."""
     raw = data / "ogbn_arxiv/raw"
@@ -202,6 +214,7 @@ DATA_SETS = {
         f"{name}-links": DataSet(graph(name), ("hits_at_100",), {"task": "link"})
         for name in ("cora", "citeseer", "pubmed")
     },
+    "movielens": DataSet(movielens, ("recall_at_k",), {"task": "link", "top": 10}),
     "photo-links": DataSet(graph("photo"), ("recall_at_k",), {"task": "link", "top": 20}),
     **{
         f"{name}-clusters": DataSet(

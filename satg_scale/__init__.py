@@ -8,11 +8,23 @@ from typing import TYPE_CHECKING, Any
 from satg_scale.errors import InputError, SatgError, StoreError
 
 if TYPE_CHECKING:
-    from satg_scale.api import explain, open_tokens, plan, precompute, predict, run, schema, train
+    from satg_scale.api import (
+        compare,
+        evaluate,
+        explain,
+        open_tokens,
+        plan,
+        precompute,
+        predict,
+        run,
+        schema,
+        train,
+    )
     from satg_scale.result import Result
 
 __all__ = ["InputError", "Result", "SatgError", "StoreError"]
-__all__ += ["explain", "open_tokens", "plan", "precompute", "predict", "run", "schema", "train"]
+__all__ += ["compare", "evaluate", "explain", "open_tokens", "plan", "precompute"]
+__all__ += ["predict", "run", "schema", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,13 +11,13 @@ from satg_scale.pipeline import plan as planning
 from satg_scale.pipeline import precompute as storing
 from satg_scale.pipeline import predict as predicting
 from satg_scale.pipeline import train as training
+from satg_scale.pipeline.export import StoredTokens
 from satg_scale.pipeline.kinds import choose_source
 from satg_scale.report.terminal import Terminal
 from satg_scale.result import Result
 from satg_scale.settings import Settings
 from satg_scale.store import files
 from satg_scale.store.ownership import PREDICTIONS
-from satg_scale.tokens.lookup import StoredTokens
 
 Location = str | os.PathLike[str]
 
@@ -105,7 +105,7 @@ def predict(
     """Score a graph with a saved model, into the Parquet or CSV file `out`.
 
     `labels` is a table of labels that have been learned since training.
-    Returns the counts `nodes` and `new_nodes`, the `shifted_columns` and any `warnings`.
+    Returns the counts `nodes` and `new_nodes`, `shifted_columns`, `drift` and any `warnings`.
     Without `out`, returns a `Result` that holds those and the predictions.
     """
     given = GraphArguments(source, edges, nodes, labels, features)
@@ -144,6 +144,23 @@ def explain(
     )
 
 
+def evaluate(predictions: Any, labels: Any, **settings: Any) -> dict[str, Any]:
+    """The task's metrics, as under `test` in metrics.json, for scores whose labels have since come.
+
+    `predictions` is what `predict` wrote or returned, a run, or a frame of either's predictions.
+    """
+    from satg_scale.pipeline.review.evaluate import evaluate as evaluated
+
+    return evaluated(predictions, labels, Settings.of(**settings))
+
+
+def compare(first: Location, second: Location, metric: str | None = None) -> dict[str, Any]:
+    """The settings in which two runs differ, and the second's test metric less the first's."""
+    from satg_scale.pipeline.review.compare import compare as compared
+
+    return compared(files.absolute(first), files.absolute(second), metric or "auto")
+
+
 def schema(path: Location, **settings: Any) -> str:
     """Return the text of a TOML file for a folder of tables, or for a SQLite or DuckDB file."""
     from satg_scale.data.readers.tables.schema_command import describe_tables
@@ -153,5 +170,5 @@ def schema(path: Location, **settings: Any) -> str:
 
 
 def open_tokens(store: Location) -> StoredTokens:
-    """The tokens of a precomputed folder, to be read by id."""
+    """The tokens of a precomputed folder, to be read by id or as a data set."""
     return StoredTokens(files.absolute(store))

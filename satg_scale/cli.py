@@ -17,11 +17,15 @@ _SOURCE = (
     "demo, a public data set's name, an OGB or Planetoid folder, an .npz, or a TOML file of tables"
 )
 _OF_TEXT_FILES = ("separator", "quotes", "text_encoding", "decimal", "date_format", "memory")
+_OF_LABELS = (
+    *("id_column", "label_column", "label_time_column", "source_column", "target_column"),
+    *("missing_value", "keep_class", "exclude", "positive_class", "directed"),
+)
 _FOLDER = "a folder or an fsspec URL"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command. Returns 0; 1 if `verify` finds faults; 2 for bad input; 130 on Ctrl-C."""
+    """Run one command, and return its exit status. docs/weekly.md lists them."""
     given = vars(_parser().parse_args(arguments))
     try:
         from satg_scale import commands
@@ -93,11 +97,11 @@ def _parser() -> ArgumentParser:
     predict = command("predict", "score another graph with a saved model")
     predict.add_argument("model", metavar="MODEL", help="a run's model folder")
     predict.add_argument("--out", metavar="FILE", required=True, help="a .parquet or .csv file")
+    predict.add_argument("--fail-on-drift", action="store_true", help="then exit with status 3")
 
     explain = command("explain", "show what moved one node's score")
     explain.add_argument("folder", metavar="DIR", help="a run; or with a graph to score, a model")
     explain.add_argument("node", metavar="ID", help="a node's id")
-    explain.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
     for each, names in (
         (predict, SCORING),
         (explain, SCORING - {"embeddings", "reasons", "score", "pairs", "top"}),
@@ -107,6 +111,36 @@ def _parser() -> ArgumentParser:
             "--match-ids", action="store_true", help="equal row numbers mean the same node"
         )
         _add_settings(each, names)
+
+    evaluate = command("evaluate", "measure scores against labels that have since come")
+    evaluate.add_argument(
+        "predictions", metavar="PREDICTIONS", help="the --out of predict, or a run"
+    )
+    evaluate.add_argument(
+        "--labels",
+        metavar="FILE",
+        action="append",
+        required=True,
+        help="ids and labels; for links, edges",
+    )
+    evaluate.add_argument(
+        "--require",
+        metavar="METRIC=VALUE",
+        action="append",
+        default=[],
+        help="exit with status 3 if it is worse",
+    )
+    _add_settings(evaluate, (*_OF_TEXT_FILES[:-1], *_OF_LABELS))
+
+    compare = command("compare", "say whether one run is better than another on their shared test")
+    compare.add_argument("first", metavar="RUN")
+    compare.add_argument("second", metavar="RUN")
+    compare.add_argument("--metric", help="default: the one that the first run was selected on")
+    compare.add_argument(
+        "--fail-unless-better", action="store_true", help="exit with status 3 unless the second is"
+    )
+    for each in (explain, evaluate, compare):
+        each.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 
     verify = command("verify", "check every stored file")
     verify.add_argument("folder", metavar="DIR", help="a store, a run or a model")

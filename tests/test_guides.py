@@ -67,6 +67,28 @@ def test_the_shop_guide(empty_folder, capsys):
     assert len(names["returns"]) == 4000
 
 
+def test_the_weekly_guide(empty_folder, capsys):
+    """On a fifth of the accounts, and briefly. Only the last check may ask for action."""
+    statuses = []
+    for line in lines("docs/weekly.md"):
+        _, *arguments = shlex.split(line.replace("5000", "1000"))
+        statuses.append(main(arguments + ["--epochs=6"] * (arguments[0] == "run")))
+    assert not any(statuses[:-1]) and statuses[-1] in (0, 3)
+    printed = capsys.readouterr().out
+    for words in (
+        "was then refitted",
+        "Nothing has drifted",
+        "Labels with no score: 0",
+        "less first",
+    ):
+        assert words in printed
+
+
+def test_a_model_of_ones_own(empty_folder):
+    exec(*blocks("docs/other-tools.md", "python"), names := {})
+    assert names["accuracy"] > 0.8
+
+
 def test_the_quick_start(empty_folder, capsys):
     """`make demo` runs the first of these commands."""
     demo = next(line for line in lines("README.md") if "satg run demo" in line)

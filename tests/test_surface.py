@@ -24,6 +24,8 @@ FUNCTIONS = {
     "run": ("source out", GRAPH),
     "predict": ("model source out", f"{GRAPH} match_ids"),
     "explain": ("run node source", f"{GRAPH} match_ids"),
+    "evaluate": ("predictions labels", ""),
+    "compare": ("first second", "metric"),
 }
 
 # These settings have a flag, as well as a keyword and a TOML key.
@@ -37,7 +39,7 @@ TOKENS = "history_hops hops directed shells sketch_size walk_hops pe_dim pe_hops
 TRAINING = """
     preset task head clusters top pairs link_type reasons score split seed repeats epochs metric
     class_weights global_token embeddings label_walk_hops label_rounds search
-    label_diffusion_hops diffusion_hops smoothing_hops self_training baselines
+    label_diffusion_hops diffusion_hops smoothing_hops self_training baselines refit
 """
 RESOURCES = "config engine workers memory device backend verbose"
 # These have no flag. Each is shown with a value that it takes.
@@ -81,9 +83,12 @@ FLAGS = {
     "precompute": f"out {READING} {MODELLING} {RESOURCES}",
     "run": f"out {READING} {MODELLING} {RESOURCES}",
     "train": f"out {MODELLING} {RESOURCES}",
-    "predict": f"out match_ids score reasons embeddings top pairs {READING} {RESOURCES}",
+    "predict": f"""out fail_on_drift match_ids score reasons embeddings top pairs {READING}
+        {RESOURCES}""",
     "explain": f"json match_ids {READING}",
     "schema": "separator text_encoding date_format",
+    "evaluate": "labels json require id_column label_column label_time_column positive_class",
+    "compare": "json metric fail_unless_better",
     "verify": "",
     "generate": "out nodes",
 }
@@ -250,7 +255,7 @@ def test_what_the_other_functions_return(classified):
     assert tokens.description["graph"]["nodes"] == len(NODES)
 
     later = satg_scale.predict(classified, **TABLES, engine="local")
-    assert not missing("nodes new_nodes shifted_columns warnings", later.metrics)
+    assert not missing("nodes new_nodes shifted_columns drift.raised warnings", later.metrics)
     assert not missing("id prediction split p_a p_b new", later.predictions)
 
     assert not missing(EXPLANATION, satg_scale.explain(classified, 0))

@@ -9,8 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from satg_scale.graph.links import as_pairs
+from satg_scale.graph.link_history import LinkHistory
+from satg_scale.graph.links import as_pairs, pair_codes
 from satg_scale.graph.relation import Relation
+from satg_scale.graph.view import View
 from satg_scale.kernels.csr import CSR
 from satg_scale.kernels.overlap import WeightedLists, subsample_rows, walk_step
 
@@ -35,6 +37,22 @@ class CandidateWalker:
 
     graph: Relation
     memory: int  # The lists that one step follows may take this many bytes.
+    history: LinkHistory | None = None
+
+    @classmethod
+    def of(cls, view: View, memory: int) -> "CandidateWalker":
+        return cls(view.graph, memory, view.history)
+
+    @cached_property
+    def latest(self) -> "CandidateWalker":
+        """It walks along each node's latest links alone."""
+        assert self.history
+        return CandidateWalker(self.history.latest, self.memory)
+
+    @cached_property
+    def recent(self) -> np.ndarray:
+        assert self.history
+        return self.history.recent.load()
 
     @cached_property
     def degree(self) -> np.ndarray:
@@ -60,20 +78,32 @@ class CandidateWalker:
         """Return sorted pairs of each source and some targets that no edge joins it to.
 
         The targets are the likeliest ends of two or three steps, and at least `top` popular nodes.
+        With a history, as many again come from the latest links, and as many are popular lately.
         """
-        neighbours = self.neighbours(sources)
-        total = candidate_count(top)
-        frontier = _concatenate_rows(_first_step(neighbours), self.second_step(sources, neighbours))
-        popular = self._popular(targets, total + int(neighbours.nodes.sizes.max()) + 1)
-        ends = self._step(frontier, sources, neighbours.nodes, targets, popular, total - top, total)
-        return as_pairs(sources, ends.nodes)
+        neighbours, count = self.neighbours(sources), candidate_count(top)
+        linked = neighbours.nodes
+        pairs = self._walk(sources, neighbours, linked, targets, self.degree, count - top, count)
+        if not self.history:
+            return pairs
+        latest = self.latest.neighbours(sources)
+        recent = self.latest._walk(sources, latest, linked, targets, self.recent, count, 2 * count)
+        pairs = np.vstack([pairs, recent])
+        return pairs[np.unique(pair_codes(pairs), return_index=True)[1]]
 
-    def _popular(self, targets: range, count: int) -> np.ndarray:
-        """Return the `count` targets of highest degree and any that tie, the highest first."""
-        degree = self.degree[targets.start : targets.stop]
-        rank = max(len(degree) - count, 0)
-        rows = np.flatnonzero(degree >= np.partition(degree, rank)[rank])
-        return (targets.start + rows[np.argsort(-degree[rows], kind="stable")]).astype(np.int32)
+    def _walk(
+        self,
+        sources: np.ndarray,
+        neighbours: WeightedLists,
+        linked: CSR,
+        targets: range,
+        popularity: np.ndarray,
+        walked: int,
+        total: int,
+    ) -> np.ndarray:
+        frontier = _concatenate_rows(_first_step(neighbours), self.second_step(sources, neighbours))
+        popular = _popular(popularity, targets, total + int(linked.sizes.max()) + 1)
+        ends = self._step(frontier, sources, linked, targets, popular, walked, total)
+        return as_pairs(sources, ends.nodes)
 
     def _step(
         self,
@@ -121,6 +151,14 @@ class CandidateWalker:
         chunks = self.graph.keys.by_chunk(nodes)
         lists = [subsample_rows(self.graph.read(chunk), within, FAN) for chunk, within in chunks]
         return CSR.join([CSR.of(nodes[:0], nodes[:0]), *lists])
+
+
+def _popular(popularity: np.ndarray, targets: range, count: int) -> np.ndarray:
+    """Return the `count` most popular targets and any that tie, the most popular first."""
+    values = popularity[targets.start : targets.stop]
+    rank = max(len(values) - count, 0)
+    rows = np.flatnonzero(values >= np.partition(values, rank)[rank])
+    return (targets.start + rows[np.argsort(-values[rows], kind="stable")]).astype(np.int32)
 
 
 def _first_step(neighbours: WeightedLists) -> WeightedLists:

@@ -64,7 +64,7 @@ def draw_training_set(
     negatives = _random_pairs(random, sources, seen_targets, negative_count)
     pairs = np.vstack([positives, _without_links(negatives, view)])
 
-    walker = CandidateWalker(view.graph, memory)
+    walker = CandidateWalker.of(view, memory)
     is_candidate = np.zeros(len(pairs), bool)
     drawn_candidates = []
     for batch in np.array_split(sources, len(sources) * SOURCE_BYTES // memory + 1):

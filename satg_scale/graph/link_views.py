@@ -13,6 +13,12 @@ import numpy as np
 from satg_scale.engine import Stage, Workspace, load_once
 from satg_scale.graph.dataset import Dataset
 from satg_scale.graph.holdout import ALL_EDGES, Holdout
+from satg_scale.graph.link_history import (
+    LinkHistory,
+    history_arrays,
+    history_columns,
+    history_width,
+)
 from satg_scale.graph.links import Links
 from satg_scale.graph.other_edges import other_relations, repeating_types, unlinked_arrays
 from satg_scale.graph.relation import Relation, adjacency_outputs, count_entries
@@ -38,6 +44,7 @@ def cut_views(
     links: Links,
     holdout: Holdout,
     others: list[int],
+    has_history: bool,
 ) -> list[View]:
     """Store and return a view for each of the holdout's filters.
 
@@ -49,26 +56,30 @@ def cut_views(
         name,
         "held-out links",
         edges=[graph.digest, records and records.digest],
-        links=[repr(links), others],
+        links=[repr(links), others, has_history],
         holdout=holdout.digest,
     ) as stage:
         if not stage.complete:
             outputs: list[Any] = []
-            degrees = []
+            degrees, latest = [], []
             for number in range(len(holdout.filters)):
                 names = _relation_names(number, others)
                 tables = [stage.table(name, graph.keys, np.int32) for name in names]
                 degrees.append(tables)
                 outputs += _outputs(stage, number, tables, links.relations)
+                if has_history:
+                    latest.append(stage.table(f"latest{number}-degree", graph.keys, np.int32))
+                    outputs += _history_outputs(stage, number, latest[-1], links)
             repeats = []
             if records and others and holdout.filters != (ALL_EDGES,):
                 repeats = repeating_types(workspace, records, links)
             positions = partial(_split_positions, graph.keys, links, holdout, repeats)
             now = None if holdout.kind == "time" else dataset.now
-            arrays = partial(_arrays, links, others, now)
+            arrays = partial(_arrays, links, others, has_history, now)
             fill_views(stage, outputs, graph, records, holdout.filters, positions, arrays)
             stage.facts["directed"] = links.relations.directed
             stage.facts["entries"] = [list(map(count_entries, tables)) for tables in degrees]
+            stage.facts["latest"] = list(map(count_entries, latest))
     return stored_views(stage.folder, stage.manifest, graph.keys, others)
 
 
@@ -82,7 +93,8 @@ def split_views(
     metadata = dataset.metadata
     types = [None] if holdout.kind == "time" else metadata.unlisted_types
     unlisted = tuple(range(metadata.nodes)[metadata.rows_of(name)] for name in types)
-    views = cut_views(workspace, _SPLIT_VIEWS, dataset, links, holdout, other_relations(links))
+    others = other_relations(links)
+    views = cut_views(workspace, _SPLIT_VIEWS, dataset, links, holdout, others, links.dated)
     return [replace(view, unlisted=unlisted) for view in views]
 
 
@@ -98,7 +110,12 @@ def stored_views(folder: Folder, manifest: Manifest, keys: Table, others: list[i
         has_profile = f"profile{number}/zarr.json" in folder.checksums
         profiles = Table.open(folder, f"profile{number}") if has_profile else None
         by_relation = dict(zip(others, unlinked, strict=True))
-        views.append(View(graph, (graph,), profiles, held_out=held_out, unlinked=by_relation))
+        view = View(graph, (graph,), profiles, held_out=held_out, unlinked=by_relation)
+        if sizes := manifest.facts.get("latest"):
+            latest = Relation(keys, Table.open(folder, f"latest{number}-degree"), sizes[number])
+            tables = (Table.open(folder, f"{name}{number}") for name in ("recent", "history"))
+            view = replace(view, history=LinkHistory(latest, *tables))
+        views.append(view)
     return views
 
 
@@ -117,6 +134,15 @@ def _outputs(stage: Stage, number: int, degrees: list[Table], relations: Relatio
     if width := edge_profile_width(relations):
         outputs.append(stage.table(f"profile{number}", visible, np.float16, width))
     return outputs
+
+
+def _history_outputs(stage: Stage, number: int, degree: Table, links: Links) -> list[Any]:
+    width = history_width(links.relations, history_columns(links.relations, links.edge_types[0]))
+    return [
+        *adjacency_outputs(degree),
+        stage.table(f"recent{number}", degree, np.int32),
+        stage.table(f"history{number}", degree, np.float16, width),
+    ]
 
 
 def edge_profile_width(relations: Relations) -> int:
@@ -150,6 +176,7 @@ def _split_positions(
 def _arrays(
     links: Links,
     others: list[int],
+    has_history: bool,
     now: float | None,
     chunk: EdgeChunk,
     positions: np.ndarray,
@@ -174,6 +201,10 @@ def _arrays(
         yield from unlinked_arrays(chunk, visible & ~is_linked, links, relation, now)
     if edge_profile_width(links.relations):
         yield _profiles(chunk.where(visible), links.relations, now)
+    if has_history:
+        dated = chunk.where(visible & links.mask(chunk.edges) & np.isfinite(chunk.times()))
+        columns = history_columns(links.relations, links.edge_types[0])
+        yield from history_arrays(dated.edges, chunk.nodes, links.relations, columns, now)
 
 
 def _profiles(chunk: EdgeChunk, relations: Relations, now: float) -> np.ndarray:

@@ -64,6 +64,10 @@ class Links:
         """Whether a pair and its reverse are the same link."""
         return not self.relations.directed and self.sources == self.targets
 
+    @property
+    def dated(self) -> bool:
+        return bool(self.relations.windows)
+
     def mask(self, edges: Edges, outgoing: bool = False) -> np.ndarray:
         """Return a mask of the records that are links; if `outgoing`, only at their sources."""
         mask = np.zeros(len(edges.kind), bool)

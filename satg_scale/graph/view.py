@@ -17,6 +17,7 @@ from satg_scale.data.edges.records import Edges
 from satg_scale.engine import Budget, Stage
 from satg_scale.errors import InputError
 from satg_scale.graph.dataset import Dataset
+from satg_scale.graph.link_history import LinkHistory
 from satg_scale.graph.records import Records
 from satg_scale.graph.relation import Relation
 from satg_scale.graph.relations import Relations
@@ -38,6 +39,7 @@ class View:
     unlinked: dict[int, Relation] = field(default_factory=dict)
     # That these nodes exist would give a hidden edge away, so each counts once it shows an edge.
     unlisted: tuple[range, ...] = ()
+    history: LinkHistory | None = None  # Links that have times have this.
 
     @property
     def targets(self) -> Relation:
@@ -48,6 +50,7 @@ class View:
     def digest(self) -> list[Any]:
         parts = [self.graph.digest, self.targets.digest, self.profile and self.profile.digest]
         parts += [relation.digest for relation in self.unlinked.values()]
+        parts += self.history.digest if self.history else []
         return parts + [[rows.start, rows.stop] for rows in self.unlisted]
 
     def seen_nodes(self) -> np.ndarray:

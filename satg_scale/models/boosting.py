@@ -108,7 +108,9 @@ class Boosting:
         parameters = _PARAMETERS | of_run | {"learning_rate": self.limits.rate}
         booster = lightgbm.Booster(parameters, lightgbm.Dataset(inputs, params=parameters))
         validates = len(valid_inputs) > 0
-        epochs = self.limits.epochs if validates else min(self.limits.epochs, _UNVALIDATED_EPOCHS)
+        epochs = self.limits.epochs
+        if not validates:
+            epochs = self.data.last_epoch or min(epochs, _UNVALIDATED_EPOCHS)
         valid_outputs = np.tile(start.astype(np.float32), (len(valid_inputs), 1))
         history: list[dict[str, float]] = []
         best = 0

@@ -1,7 +1,7 @@
 """A weighted ensemble of any heads, and the fitting of its weights on validation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -88,6 +88,10 @@ class Ensemble(Head):
             return members[0], shares
         common: dict[str, Any] = {"layout": data.layout, "task": task, "typical": data.typical}
         return cls(members=members, weights=weights, **common), shares
+
+    def refit(self, workspace: Workspace, data: TrainingSet, settings: Settings) -> Head:
+        members = (member.refit(workspace, data, settings) for member in self.members)
+        return replace(self, members=tuple(members))
 
     def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:
         predictions = [member.predict(rows, options) for member in self.members]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -29,10 +29,17 @@ class TrainingSet:
     statistics: dict[str, list[float]] = field(default_factory=dict)  # They describe the features.
     unreached: Unreached | None = None  # With this, some training rows are seen without labels.
     tag: str = ""  # It ends the names of the stages that fit to these rows.
+    last_epoch: int | None = None  # Without validation rows, this may say when to stop.
 
     @property
     def digest(self) -> list[Any]:
-        return [self.train.digest, self.valid.digest, repr(self.task), self.numeric]
+        return [
+            self.train.digest,
+            self.valid.digest,
+            repr(self.task),
+            self.numeric,
+            self.last_epoch,
+        ]
 
     def relevance(self, most: int) -> np.ndarray:
         """Return how strongly each value correlates with any label, in the first training rows."""
@@ -88,6 +95,10 @@ class Head(ABC):
         cls, workspace: Workspace, data: TrainingSet, settings: Settings
     ) -> tuple["Head", dict[str, Any]]:
         """Return the fitted head, and a record of its training for metrics.json."""
+
+    def refit(self, workspace: Workspace, data: TrainingSet, settings: Settings) -> "Head":
+        """Fit again, to rows that have no validation. What validation chose for this head stays."""
+        return replace(self.fit(workspace, data, settings)[0], task=self.task)
 
     @abstractmethod
     def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:

@@ -1,7 +1,7 @@
 """A linear model of a node's own features. It is every report's weak baseline."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -38,9 +38,15 @@ class Linear(Head):
     ) -> tuple[Head, dict[str, Any]]:
         return workspace.engine.map([partial(cls._fit, data, settings.tokens.scale_features)])[0]
 
+    def refit(self, workspace: Workspace, data: TrainingSet, settings: Settings) -> Head:
+        call = partial(self._fit, data, settings.tokens.scale_features, self.weights)
+        return replace(workspace.engine.map([call])[0][0], task=self.task)
+
     @classmethod
-    def _fit(cls, data: TrainingSet, standardised: bool) -> tuple[Head, dict[str, Any]]:
-        """Validation chooses the penalty and the threshold. Without it, the second is used."""
+    def _fit(
+        cls, data: TrainingSet, standardised: bool, earlier: np.ndarray | None = None
+    ) -> tuple[Head, dict[str, Any]]:
+        """Validation chooses the penalty, or else nearness to any `earlier` weights does."""
         task = data.task
         by_density = np.argsort(np.negative(data.statistics["density"]), kind="stable")
         columns = np.sort(by_density[: _MOST_WEIGHTS // task.outputs])
@@ -63,6 +69,8 @@ class Linear(Head):
             return -score if task.metric in LOWER_IS_BETTER else score
 
         weights = max(candidates, key=validation_score) if len(valid_inputs) else candidates[1]
+        if earlier is not None:
+            weights = min(candidates, key=lambda each: np.square(each - earlier)[:-1].sum())
         head = cls(
             layout=data.layout,
             task=task.calibrated(_outputs(valid_inputs, weights), valid_targets),

@@ -70,6 +70,10 @@ def pack_split(
     return train, valid
 
 
+def packed_order(keys: np.ndarray, seed: int) -> np.ndarray:
+    return np.argsort(draws(keys, "order", seed))
+
+
 def _chunk_rows(rows: int, row_bytes: int) -> int:
     return max(min(CHUNK_BYTES // row_bytes, rows), 1)
 
@@ -81,12 +85,8 @@ def _positions(examples: Examples, split: Split, seed: int, valid_start: int) ->
     for code, start in ((TRAIN, 0), (VALID, valid_start)):
         chosen = np.flatnonzero(codes == code)
         keys = examples.nodes.take(examples.listed.take(chosen) if examples.listed else chosen)
-        positions[chosen[_order(keys, seed)]] = start + np.arange(len(chosen))
+        positions[chosen[packed_order(keys, seed)]] = start + np.arange(len(chosen))
     return positions
-
-
-def _order(keys: np.ndarray, seed: int) -> np.ndarray:
-    return np.argsort(draws(keys, "order", seed))
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class _Resampling:
             return None
         keys = sequences.dataset.keys
         valid = [keys.read(chunk)[split.codes.read(chunk) == VALID] for chunk in keys.chunks]
-        weights = reach.weights[_order(np.concatenate(valid), seed)]
+        weights = reach.weights[packed_order(np.concatenate(valid), seed)]
         return cls(weights, chunk_rows, sequences.unreached, reach.unmatched_share)
 
     @property

@@ -37,6 +37,9 @@ class Readout(Head):
         task = data.task.calibrated(np.concatenate(outputs), np.concatenate(targets))
         return replace(head, task=task), {}
 
+    def refit(self, workspace: Workspace, data: TrainingSet, settings: Settings) -> Head:
+        return self
+
     def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:
         outputs = self._outputs(to_float32(self.layout.token(rows, self._token)))
         return Prediction(outputs, len(rows) * np.eye(len(self.layout.tokens))[self._token])

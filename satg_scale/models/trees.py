@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from satg_scale.engine import Workspace
-from satg_scale.models.boosting import Boosting, boosting_limits
+from satg_scale.models.boosting import ROUNDS, Boosting, boosting_limits
 from satg_scale.models.head import Head, Prediction, PredictOptions, TrainingSet
 from satg_scale.models.values import as_values, value_tokens
 from satg_scale.settings import Settings
@@ -53,6 +53,10 @@ class Trees(Head):
             text=stage.folder.read(_TREES),
         )
         return head, record | {"workers": 1, "device": "cpu"}
+
+    def refit(self, workspace: Workspace, data: TrainingSet, settings: Settings) -> Head:
+        epochs = max(-(-self._booster.current_iteration() // ROUNDS), 1)
+        return super().refit(workspace, replace(data, last_epoch=epochs), settings)
 
     def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:
         """A token's weight is its share of the splits' gain."""

@@ -15,6 +15,7 @@ from satg_scale.engine.choose import is_small, resources_for, start_engine, uses
 from satg_scale.engine.spread import lending
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, ProblemSize, View
+from satg_scale.graph.dataset import OPTIONAL_STAGE_TITLES, STAGE_TITLES
 from satg_scale.graph.examples import check_score
 from satg_scale.graph.ingest import read_source
 from satg_scale.graph.plausibility import warnings
@@ -31,7 +32,7 @@ from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.prepared import Prepared, label_format, task_class
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.settings import Settings
-from satg_scale.store import files, read_index
+from satg_scale.store import files, open_stage, read_index
 from satg_scale.store.manifest import recheck_on_damage
 from satg_scale.store.output import claim_folder
 from satg_scale.store.ownership import INDEX
@@ -55,6 +56,7 @@ class Command:
     model: Model | None
     _stack: ExitStack
     _started: bool = False
+    starts_trainers: bool = True
 
     @property
     def kind(self) -> ExampleKind:
@@ -92,6 +94,18 @@ class Command:
         for note in dataset.metadata.notes:
             self.workspace.progress.say(note)
         return dataset
+
+    def read_store(self) -> Dataset:
+        """Open the dataset of the precomputed folder that this command borrows from."""
+        workspace, store = self.workspace, str(self.workspace.store)
+        if workspace.url != store and read_index(workspace.url).get("store"):
+            raise InputError(f"{workspace.url} holds tokens of its own. Choose another --out.")
+        self.start_engine(Metadata(**open_stage(store, "nodes")[1].facts))
+        for name, title in STAGE_TITLES.items():
+            workspace.open_from_store(name, title)
+        for name in filter(workspace.store_has, OPTIONAL_STAGE_TITLES):
+            workspace.open_from_store(name, OPTIONAL_STAGE_TITLES[name])
+        return Dataset.open(store)
 
     def scope(
         self,
@@ -167,7 +181,7 @@ class Command:
     def _expect_training(self, estimate: CostEstimate, seconds: float) -> None:
         """Have the trainers start meanwhile, unless the folder has a model that may serve."""
         workspace, workers = self.workspace, self.kind.trainers(estimate.problem)
-        if not read_index(workspace.url).get("model"):
+        if self.starts_trainers and not read_index(workspace.url).get("model"):
             workspace.engine.expect_training(workers, 0 if workspace.store else seconds, JOB_MODULE)
 
     def _needing_tokens(self, wanted: np.ndarray, trains: bool) -> np.ndarray:

@@ -11,13 +11,13 @@ import pyarrow as pa
 from satg_scale.engine import Cost, Workspace
 from satg_scale.graph import Dataset, LabelHistory, ProblemSize, Relation, VisibleLabels
 from satg_scale.models import Head
-from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.model import Model, SavedTables
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.pipeline.saved_nodes import SavedNodes
 from satg_scale.pipeline.stored_run import StoredRun
 from satg_scale.settings import Settings
 from satg_scale.store import Table
-from satg_scale.tokens import TokenGroup, TokenInputs
+from satg_scale.tokens import Layout, TokenGroup, TokenInputs
 
 Batches = Sequence[Callable[[], pa.Table]]
 """Each makes the next rows of the predictions. They run in tasks, so the driver holds none."""
@@ -39,6 +39,19 @@ class Trainable(NamedTuple):
     distances: np.ndarray | None = None  # These count the scored nodes by hops from a label.
 
 
+class Refitted(NamedTuple):
+    head: Head
+    tables: SavedTables
+    examples: int  # It was trained on so many.
+
+
+class ExportedRows(NamedTuple):
+    rows: Table
+    layout: Layout
+    task: Any  # It is None where the rows have no targets.
+    identify: Callable[[], pa.Table]  # It says which example each row is.
+
+
 class Experiment(ABC):
     """One seed's split of the examples: what a head is fitted on, and what it is evaluated on."""
 
@@ -51,12 +64,20 @@ class Experiment(ABC):
     def fit(self) -> tuple[Head, dict[str, Any]]:
         """Return the head, and the record of its training for metrics.json."""
 
+    def refit(self, below: Workspace, head: Head, record: dict[str, Any]) -> Refitted:
+        """Fit the head again on every split, with any stages of its own in the folder `below`."""
+        raise NotImplementedError
+
     def adopt(self, url: str) -> None:  # noqa: B027
-        """Complete `sequences` with any tokens that the model in this folder makes itself."""
+        """Complete `sequences` with any tokens that the model at this URL makes itself."""
 
     @abstractmethod
-    def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
-        """Return what inference needs beside the head. The tables in a dict have the same rows."""
+    def tables_to_save(self, head: Head) -> SavedTables:
+        """Return what inference needs beside the head."""
+
+    @abstractmethod
+    def export(self, split: str) -> ExportedRows:
+        """Store one split's rows in random order, for a model of the user's own."""
 
     @abstractmethod
     def evaluate(self, model: Model) -> Evaluation: ...

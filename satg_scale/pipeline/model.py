@@ -23,8 +23,12 @@ from satg_scale.tokens import Layout, TokenGroup
 from satg_scale.tokens.meanings import Vocabulary
 from satg_scale.tokens.operators.diffusion import SMOOTHING
 
-RECORD, _TYPICAL = "model.json", "typical.bin"
+RECORD, DRIFT_REFERENCE, _TYPICAL = "model.json", "drift-reference.json", "typical.bin"
 _HEAD_FILES = ("weights.safetensors", "trees.txt", "linear.safetensors")
+_FILES = (RECORD, DRIFT_REFERENCE, _TYPICAL, *_HEAD_FILES)
+
+SavedTables = list[dict[str, Table | None]]
+"""What a model keeps of its training graph. The tables in each dict have the same rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +52,7 @@ class Recipe:
     graph: str  # This is a fingerprint of the training graph.
     likeness: Likeness | None  # An inference graph is compared with this.
     event_schema: EventSchema | None = None
+    link_histories: bool = False  # Whether a pair's row has its ends' latest links.
 
     @classmethod
     def of(cls, prepared: Prepared, task: Any) -> "Recipe":
@@ -70,6 +75,7 @@ class Recipe:
             graph=files.fingerprint(dataset.graph.digest),
             likeness=likeness_of(dataset),
             event_schema=metadata.event_schema,
+            link_histories=prepared.first_inputs.view.history is not None,
         )
 
     @property
@@ -128,16 +134,14 @@ class Model:
         return Table.open(folder, name) if f"{name}/zarr.json" in folder.checksums else None
 
 
-def save_model(
-    workspace: Workspace, model: Model, tables: list[dict[str, Table | None]]
-) -> Checksums:
-    """Write `model/`, with its record last. The tables in each dict have the same rows."""
-    folder, head = Folder(model.url), model.head
-    for name in (RECORD, _TYPICAL, *_HEAD_FILES):
+def save_model(workspace: Workspace, model: Model, tables: SavedTables) -> Checksums:
+    """Write the model's folder, with its record last."""
+    folder, head, place = Folder(model.url), model.head, model.url.rpartition("/")[2]
+    for name in _FILES:
         files.remove(f"{folder.url}/{name}")
     present = [{name: table for name, table in alike.items() if table} for alike in tables]
     digests = {name: table.digest for alike in present for name, table in alike.items()}
-    with workspace.stage("model/known", "model", **digests) as stage:
+    with workspace.stage(f"{place}/known", "model", **digests) as stage:
         for alike in filter(None, present):
             stage.copy(alike)
     head_record, contents = head.save()
@@ -153,7 +157,16 @@ def save_model(
     }
     write_sealed(f"{folder.url}/{RECORD}", record)
     written[RECORD] = str(files.checksum_of(f"{folder.url}/{RECORD}"))
-    return {f"model/{name}": checksum for name, checksum in written.items()}
+    return {f"{place}/{name}": checksum for name, checksum in written.items()}
+
+
+def remove_model(url: str) -> None:
+    """Remove a model's own files, and its folder unless that holds others."""
+    if files.exists(url):
+        for name in (*_FILES, "known.zarr"):
+            files.remove(f"{url}/{name}")
+        if not files.names_under(url):
+            files.remove(url)
 
 
 def open_model(url: str) -> Model:

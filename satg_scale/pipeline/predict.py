@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,12 @@ from satg_scale.engine import Progress
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset, VisibleLabels
 from satg_scale.pipeline.command import command
+from satg_scale.pipeline.drift import (
+    check_drift_replaceable,
+    measure_drift,
+    remove_drift,
+    write_drift,
+)
 from satg_scale.pipeline.examples import Inference
 from satg_scale.pipeline.kinds import choose_source, kind_of
 from satg_scale.pipeline.likeness import check_degrees, check_numbering
@@ -44,13 +51,19 @@ def predict(
     """Write the predictions to `out`, and report what is new or has shifted."""
     out = output_url(out)
     check_replaceable(out)
+    check_drift_replaceable(out)
     model = open_model(files.absolute(url))
     with inference_graph(model, graph, f"{out}.work", settings, match_ids, progress) as opened:
         inference, shifts, warnings = opened
         predictions, summary = kind_of(model.recipe.task).predict(inference)
-        write_predictions(inference.workspace, out, predictions)
-    warnings += summary.pop("warnings", [])
-    return summary | {"shifted_columns": shifts, "warnings": warnings}
+        summary |= {"shifted_columns": shifts, "warnings": warnings + summary.get("warnings", [])}
+        remove_drift(out)
+        _, drift = inference.workspace.engine.together(
+            partial(write_predictions, inference.workspace, out, predictions),
+            partial(measure_drift, inference, predictions, summary),
+        )
+        write_drift(out, drift)
+    return summary | {"drift": drift}
 
 
 @contextmanager

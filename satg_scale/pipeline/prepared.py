@@ -41,7 +41,8 @@ class Prepared:
         return self.stored_digest + tokens
 
     def for_seed(self, seed: int) -> "Prepared":
-        settings = replace(self.settings, train=replace(self.settings.train, seed=seed, repeats=1))
+        train = replace(self.settings.train, seed=seed, repeats=1, refit=False)
+        settings = replace(self.settings, train=train)
         return replace(self, problem=replace(self.problem, settings=settings))
 
 

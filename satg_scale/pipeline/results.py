@@ -14,9 +14,17 @@ from satg_scale.engine import Workspace
 from satg_scale.pipeline.examples import Experiment
 from satg_scale.pipeline.kinds import run_stages, store_stages, token_stages
 from satg_scale.pipeline.prepared import Prepared
+from satg_scale.report.tensorboard import event_file
 from satg_scale.settings import Settings
 from satg_scale.store import Checksums, Folder, files, read_index
-from satg_scale.store.ownership import METRICS, REPORT, is_stage, stage_kind
+from satg_scale.store.ownership import (
+    METRICS,
+    REPORT,
+    TENSORBOARD,
+    is_stage,
+    model_folders,
+    stage_kind,
+)
 
 _PACKAGES = ("satg-scale", "torch", "ray", "zarr", "numba", "numpy")
 
@@ -29,13 +37,18 @@ def reusable_files(
     if not record or record["fingerprint"] != fingerprints[key]:
         return None
     intact = not Folder(workspace.url, record["checksums"]).faults()
-    return record["checksums"] if intact and workspace.is_intact("model/known") else None
+    intact = intact and all(workspace.is_intact(f"{name}/known") for name in model_folders(record))
+    return record["checksums"] if intact else None
 
 
 def write_report(workspace: Workspace, metrics: dict[str, Any], page: str) -> Checksums:
     folder = Folder(workspace.url)
     text = json.dumps(metrics, indent=1, allow_nan=False) + "\n"
-    return folder.write(REPORT, page.encode()) | folder.write(METRICS, text.encode())
+    contents = {REPORT: page.encode(), METRICS: text.encode(), TENSORBOARD: event_file(metrics)}
+    written: Checksums = {}
+    for name, data in contents.items():
+        written |= folder.write(name, data)
+    return written
 
 
 def record_run(
@@ -61,9 +74,10 @@ def record_run(
         "sequences": files.fingerprint(experiment.sequences.digest),
     }
     # The model has an entry of its own, which stays while more nodes are scored.
+    place = f"{model_folders(run)[0]}/"
     model = {
         "fingerprint": fingerprints["model"],
-        "checksums": {name: value for name, value in written.items() if name.startswith("model/")},
+        "checksums": {name: value for name, value in written.items() if name.startswith(place)},
         "fit": metrics["training"],
     }
     workspace.update_index(run=run, model=model)

@@ -10,9 +10,9 @@ from satg_scale.data.summary import Summary
 from satg_scale.data.wording import shown
 from satg_scale.graph import Dataset
 from satg_scale.graph.ids import id_keys
+from satg_scale.pipeline.column_samples import chunks_across, rows_within
 from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.saved_nodes import SavedNodes
-from satg_scale.pipeline.shifts import chunks_across, rows_within
 from satg_scale.store import Table
 
 _SAMPLE_IDS = 250  # So many new ids are tried of each chunk that is read.

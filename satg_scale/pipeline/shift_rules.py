@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satg_scale.data.encoders.encode import Encoder
+from satg_scale.data.encoders.encode import Encoder, decoded
 from satg_scale.data.labels.sentinels import CODES
 from satg_scale.data.wording import shown
 
@@ -80,7 +80,7 @@ def number_change(encoder: Encoder, trained: Moments, values: np.ndarray) -> str
         return None
     shift = (np.median(values) - trained.mean) / trained.deviation
     if abs(shift) > _MOST_DEVIATIONS * (1 + _FEWEST_ROWS / len(values)):
-        now, before = (_decoded(encoder, value) for value in (np.median(values), trained.mean))
+        now, before = (decoded(encoder, value) for value in (np.median(values), trained.mean))
         return f"it has moved by {abs(shift):,.0f} deviations, from about {before:.4g} to {now:.4g}"
     if np.mean(values == np.median(values)) > 0.5:  # A part of a graph may well share one value.
         return None
@@ -96,7 +96,7 @@ def _new_code(encoder: Encoder, trained: Moments, values: np.ndarray) -> str | N
     if counts.max(initial=0) < _FEWEST_ROWS:
         return None
     value, share = distinct[counts.argmax()], counts.max() / len(values)
-    codes = CODES[np.isclose(CODES, _decoded(encoder, value), rtol=1e-5)]
+    codes = CODES[np.isclose(CODES, decoded(encoder, value), rtol=1e-5)]
     if not len(codes) or np.sqrt(share) * abs(value - trained.mean) < 2 * trained.deviation:
         return None
     return f"{share:.0%} of its values are {codes[0]:.0f}, which may stand for a blank"
@@ -127,7 +127,7 @@ def _ratio_change(subject: str, least: float, most: float, rows: int) -> str | N
 def _has_grown(encoder: Encoder, trained: Moments, values: np.ndarray) -> bool:
     """Return whether the values have risen as a clock, a counter or a running total does."""
     median = np.median(values)
-    before, now = _decoded(encoder, trained.mean), _decoded(encoder, median)
+    before, now = decoded(encoder, trained.mean), decoded(encoder, median)
     rise = (median - trained.mean) / trained.deviation
     if before < trained.deviation or not 1 < rise < _CLOCK_DEVIATIONS:
         return False
@@ -139,8 +139,3 @@ def _has_grown(encoder: Encoder, trained: Moments, values: np.ndarray) -> bool:
 
 def _quartile_spread(values: np.ndarray) -> float:
     return float(np.ptp(np.quantile(values, [0.25, 0.75])) / _NORMAL_QUARTILES)
-
-
-def _decoded(encoder: Encoder, value: float) -> float:
-    scale = encoder.get("asinh_scale")
-    return float(encoder.get("centre", 0) + (scale * np.sinh(value) if scale else value))

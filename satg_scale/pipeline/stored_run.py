@@ -10,7 +10,7 @@ from satg_scale.graph.targets import TARGETS
 from satg_scale.pipeline.model import RECORD, Model, open_model
 from satg_scale.store import Folder, Manifest, Table, files, open_stage, read_index
 from satg_scale.store.output import resolve_url
-from satg_scale.store.ownership import INDEX
+from satg_scale.store.ownership import INDEX, model_folders
 from satg_scale.tokens import TokenArrays, TokenPart
 from satg_scale.tokens.arrays import part_names
 from satg_scale.tokens.compute import is_by_example
@@ -34,13 +34,14 @@ class StoredRun:
             raise InputError(
                 f"{url} holds no finished run. Give the --out of satg run or satg train."
             )
-        Folder(url, record["checksums"]).read(f"model/{RECORD}")  # This refuses another's model.
+        place = model_folders(record)[0]
+        Folder(url, record["checksums"]).read(f"{place}/{RECORD}")  # This refuses another's model.
         if not files.exists(store := resolve_url(url, record["store"])):
             raise StoreError(
                 f"{url} was trained on {store}, which is gone. If it has moved, run the same satg "
                 "train command with its new place; nothing is trained again."
             )
-        run = cls(url, record, store, open_model(url), Dataset.open(store))
+        run = cls(url, record, store, open_model(f"{url}/{place}"), Dataset.open(store))
         if run.dataset.digest != record["inputs"][:1]:
             raise run._changed()
         if TARGETS not in record["stages"]:

@@ -7,29 +7,30 @@ from importlib import import_module
 from typing import Any
 
 from satg_scale import report
-from satg_scale.data.base import Metadata, Source
+from satg_scale.data.base import Source
 from satg_scale.engine import Progress, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph import Dataset
-from satg_scale.graph.dataset import OPTIONAL_STAGE_TITLES, STAGE_TITLES
 from satg_scale.graph.split import fractions_of
 from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.transformer.parallel import JOB_MODULE
 from satg_scale.pipeline import results
 from satg_scale.pipeline.command import Command, command
+from satg_scale.pipeline.drift import reference_of, save_reference
 from satg_scale.pipeline.estimate import tree_sample_size
-from satg_scale.pipeline.examples import ExampleKind
+from satg_scale.pipeline.examples import ExampleKind, Experiment
 from satg_scale.pipeline.fit import with_search_result
-from satg_scale.pipeline.model import Model, Recipe, open_model, save_model
+from satg_scale.pipeline.model import Model, Recipe, open_model, remove_model, save_model
 from satg_scale.pipeline.precompute import store_tokens
 from satg_scale.pipeline.predictions import write_predictions
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.settings import Settings
-from satg_scale.store import files, open_stage, read_index
+from satg_scale.store import Checksums, files, read_index
 from satg_scale.store.output import output_url, store_settings
-from satg_scale.store.ownership import PREDICTIONS
+from satg_scale.store.ownership import EVALUATED_MODEL, MODEL, PREDICTIONS
 from satg_scale.tasks import Clustering
 
+_REFIT_SCRATCH = "scratch/refit"
 _SPLIT_FILE_OPTIONS = ("id_column", "split_column", "text_encoding", "quotes")
 
 
@@ -45,15 +46,7 @@ def train(store: Any, out: Any, settings: Settings, progress: Progress) -> dict[
     settings = settings.over(earlier)
     _check_tables_unchanged(settings, Settings.of(**earlier))
     with command(output_url(out or store), settings, progress, store) as job:
-        workspace = job.workspace
-        if workspace.url != store and read_index(workspace.url).get("store"):
-            raise InputError(f"{workspace.url} holds tokens of its own. Choose another --out.")
-        job.start_engine(Metadata(**open_stage(store, "nodes")[1].facts))
-        for name, title in STAGE_TITLES.items():
-            workspace.open_from_store(name, title)
-        for name in filter(workspace.store_has, OPTIONAL_STAGE_TITLES):
-            workspace.open_from_store(name, OPTIONAL_STAGE_TITLES[name])
-        return _train_seeds(job, Dataset.open(store))
+        return _train_seeds(job, job.read_store())
 
 
 def _train_seeds(job: Command, dataset: Dataset) -> dict[str, Any]:
@@ -94,27 +87,38 @@ def _train_seed(
         "model": model_fingerprint,
         "run": files.fingerprint([model_fingerprint, asked]),
     }
+    url = f"{workspace.url}/{EVALUATED_MODEL if settings.train.refit else MODEL}"
     if written := results.reusable_files(workspace, "run", fingerprints):
         # The run is recorded again, since its store may have moved.
-        experiment.adopt(workspace.url)
+        experiment.adopt(url)
         return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
     kind.check_split(workspace, prepared.dataset, settings)
     workspace.remove_results()
     if results.reusable_files(workspace, "model", fingerprints):
-        head = open_model(workspace.url).head
+        head = open_model(url).head
         training = read_index(workspace.url)["model"]["fit"]
         head = replace(head, task=experiment.task.restored(head.task.fitted))
     else:
         head, training = experiment.fit()
-    model = Model(f"{workspace.url}/model", head, recipe)
+    model = Model(url, head, recipe)
     written = save_model(workspace, model, experiment.tables_to_save(head))
-    experiment.adopt(workspace.url)
+    experiment.adopt(url)
 
     predictions, measure = experiment.evaluate(model)
     write = partial(write_predictions, workspace, f"{workspace.url}/{PREDICTIONS}", predictions)
-    (metrics, diagnostics), checksums = workspace.engine.together(measure, write)
+    describe = partial(reference_of, workspace, model, prepared, predictions)
+    (metrics, diagnostics), checksums, reference = workspace.engine.together(
+        measure, write, describe
+    )
     written |= checksums
+    if settings.train.refit:
+        checksums, examples = _refit(workspace, experiment, model, training)
+        written |= checksums
+        metrics["refit"] = {"examples": examples}
+    else:
+        remove_model(f"{workspace.url}/{EVALUATED_MODEL}")
+    written |= save_reference(workspace.url, reference)
     metrics |= {
         "task": experiment.task.name,
         "training": training | metrics.get("training", {}),
@@ -127,9 +131,21 @@ def _train_seed(
     return results.record_run(workspace, prepared, experiment, fingerprints, written)
 
 
+def _refit(
+    workspace: Workspace, experiment: Experiment, model: Model, training: dict[str, Any]
+) -> tuple[Checksums, int]:
+    """Save a model that has learnt from every split. Return its files and its examples' count."""
+    workspace.progress.say("Refitting on every label")
+    below = workspace.subfolder(_REFIT_SCRATCH)
+    head, tables, examples = experiment.refit(below, model.head, training)
+    written = save_model(workspace, Model(f"{workspace.url}/{MODEL}", head, model.recipe), tables)
+    files.remove(below.url)
+    return written, examples
+
+
 def _import_for_training(job: Command) -> None:
     _warn_without_trees(job)
-    for module in (JOB_MODULE, "satg_scale.report.charts"):
+    for module in (JOB_MODULE, "satg_scale.report.charts", "tensorboardX"):
         import_module(module)
 
 

@@ -2,18 +2,23 @@
 
 from satg_scale.report.base import Report
 from satg_scale.report.clusters import ClusterReport
+from satg_scale.report.drift import render_drift
 from satg_scale.report.links import LinkReport
 from satg_scale.report.nodes import NodeReport
 from satg_scale.report.plan import describe_plan, describe_store
+from satg_scale.report.review import describe_comparison, describe_evaluation
 from satg_scale.report.text import Record
 
 __all__ = [
+    "describe_comparison",
+    "describe_evaluation",
     "describe_explanation",
     "describe_plan",
     "describe_prediction",
     "describe_run",
     "describe_store",
     "render",
+    "render_drift",
 ]
 
 _BY_TASK: dict[str, Report] = {

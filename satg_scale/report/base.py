@@ -1,6 +1,7 @@
 """The report that any task gets. A task with more to say overrides parts of it."""
 
 from satg_scale.report import text
+from satg_scale.report.drift import drift_line
 from satg_scale.report.page import fill_template
 from satg_scale.report.text import Record
 
@@ -23,6 +24,7 @@ class Report:
     def render(self, metrics: Record, diagnostics: Record | None) -> str:
         optional = dict.fromkeys(_OPTIONAL)
         values = optional | metrics | self.page_values(metrics, diagnostics)
+        values["refit_line"] = text.refit_line(metrics) if "refit" in metrics else ""
         return fill_template(self.template, values)
 
     def page_values(self, metrics: Record, diagnostics: Record | None) -> Record:
@@ -46,6 +48,7 @@ class Report:
         return [
             *text.graph_lines(metrics["graph"]),
             *self.result_lines(metrics),
+            *([text.refit_line(metrics)] if "refit" in metrics else []),
             *text.warning_lines(metrics),
             f"Results are in {folder}: report.html, metrics.json, predictions.parquet, model/",
         ]
@@ -71,6 +74,7 @@ class Report:
                 f"warning: {len(shifts)} column mean(s) have shifted, in deviations: "
                 + ", ".join(shifts[:_MOST_SHIFTS])
             )
+        lines.append(drift_line(report["drift"]))
         nodes = f"{report['nodes']:,} nodes, {report['new_nodes']:,} new"
         return [*lines, f"{self.prediction_verb(report)} {nodes}, into {path}"]
 

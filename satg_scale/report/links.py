@@ -8,6 +8,8 @@ from satg_scale.report.text import Record
 _BASELINES = {
     "common_neighbours": "common neighbours",
     "adamic_adar": "Adamic-Adar",
+    "item_to_item": "item-to-item",
+    "recent_popularity": "recent popularity",
     "popularity": "popularity",
 }
 _METRICS = ("roc_auc", "mrr", "hits_at_20", "hits_at_100")
@@ -94,8 +96,8 @@ def _by_method(metrics: Record, split: str) -> dict[str, Record]:
     methods = {"model": metrics[split]}
     if "trees" in metrics:
         methods["trees on the same tokens"] = metrics["trees"][split]
-    for name, title in _BASELINES.items():
-        methods[title] = metrics["baselines"][name][split]
+    for name, by_split in metrics["baselines"].items():
+        methods[_BASELINES[name]] = by_split[split]
     return methods
 
 

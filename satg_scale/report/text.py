@@ -82,6 +82,14 @@ def warning_lines(record: Record) -> list[str]:
     return [f"warning: {warning}" for warning in record.get("warnings", ())]
 
 
+def refit_line(metrics: Record) -> str:
+    examples = "links" if metrics["task"] == "link" else "labels"
+    return (
+        f"model/ was then refitted on {metrics['refit']['examples']:,} {examples} of every split. "
+        "The figures and predictions are those of evaluated-model/, which saw no held-out one."
+    )
+
+
 def graph_lines(graph: Record) -> list[str]:
     name = f"{graph['name']} (synthetic)" if graph["synthetic"] else graph["name"]
     lines = [

@@ -68,6 +68,8 @@ class Settings:
                 outdated += ["score", "split"]
             if task in ("link", "cluster"):
                 outdated += ["head", *NEED_LABELS]
+            if task == "cluster":
+                outdated.append("refit")
         if self.chosen.get("head") == "trees":
             outdated += NEED_TRANSFORMER
         if "pairs" in self.chosen and earlier.get("top"):

@@ -73,6 +73,7 @@ class TrainSettings:
     embeddings: bool = setting(False, flag="add each node's embedding to the predictions")
     reasons: int = setting(0, (0, 100), "add each node's N strongest reasons to the predictions")
     search: bool = setting(False, flag="let short trials on validation choose some settings")
+    refit: bool = setting(False, flag="after the evaluation, train the saved model on every label")
     baselines: bool = setting(True, flag="fit simpler models for the report to compare with")
     plain_sums: bool = False
     length_token: bool = False

@@ -12,7 +12,9 @@ from satg_scale.errors import InputError, StoreError
 from satg_scale.store import files
 from satg_scale.store.lease import LEASE, Lease
 from satg_scale.store.ownership import (
+    EVALUATED_MODEL,
     INDEX,
+    MODEL,
     RESULT_FILES,
     is_stage,
     looks_like_ours,
@@ -23,10 +25,12 @@ from satg_scale.store.ownership import (
 from satg_scale.store.sealed import read_sealed, write_sealed
 
 _INGEST_STAGES = {
-    f"{name}.zarr" for name in ("nodes", "graph", "features", "labels", "records", "survey")
+    f"{name}.zarr"
+    for name in ("nodes", "graph", "features", "labels", "records", "events", "survey")
 }
 _MODEL_FILES = [
-    f"model/{name}"
+    f"{folder}/{name}"
+    for folder in (MODEL, EVALUATED_MODEL)
     for name in ("model.json", "weights.safetensors", "linear.safetensors", "typical.bin")
 ]
 _KEEP_AFTER_SECONDS = 60.0  # A refused run keeps its ingested graph if it ran for this long.

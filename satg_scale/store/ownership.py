@@ -19,15 +19,22 @@ INDEX = "satg.json"
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.parquet"
 REPORT = "report.html"
-RESULT_FILES = (METRICS, PREDICTIONS, REPORT)
-_FOLDERS = ("model", "repeats", "scratch")
+TENSORBOARD = "events.out.tfevents.satg"
+RESULT_FILES = (METRICS, PREDICTIONS, REPORT, TENSORBOARD)
+MODEL = "model"
+EVALUATED_MODEL = "evaluated-model"  # Where the model is refitted, the results are of this one.
+_FOLDERS = (MODEL, EVALUATED_MODEL, "repeats", "scratch")
+PAGE_PREFIX = (
+    b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+    b'<meta http-equiv="Content-Security-Policy" content="default-src \'none\';'
+)
 # Each of our files begins with these bytes.
 _PREFIXES = {
     INDEX: b'{\n "format": ',
     METRICS: b'{\n "',
     PREDICTIONS: b"PAR1",
-    REPORT: b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-    b'<meta http-equiv="Content-Security-Policy" content="default-src \'none\';',
+    TENSORBOARD: b"\x18\0\0\0\0\0\0\0",
+    REPORT: PAGE_PREFIX,
 }
 _TRANSIENT = re.compile(r"scratch/.*|.*\.partial|(.*/)?(\.DS_Store|\._.*|\.nfs\w+|Thumbs\.db)")
 _STAGE_FILE = re.compile(r"[\w-]+/(zarr\.json|c(/\d+)+|\d+\.parquet)")
@@ -54,10 +61,10 @@ def user_files(url: str, stages: list[str]) -> Iterator[str]:
     """Yield what a run in this folder could replace or remove, though satg did not write it."""
     index = read_if_intact(f"{url}/{INDEX}") or {}
     checksums = index["run"].get("checksums", {}) if index.get("run") else {}
-    has_model = is_stage(f"{url}/model/known.zarr") or read_if_intact(f"{url}/model/model.json")
+    has_model = _is_model(f"{url}/{MODEL}") or _is_model(f"{url}/{EVALUATED_MODEL}")
     for name in reserved_names(url, stages):
         path = f"{url}/{name}"
-        if name == PREDICTIONS and _are_our_parts(path, checksums, bool(has_model)):
+        if name == PREDICTIONS and _are_our_parts(path, checksums, has_model):
             continue
         if files.is_file(path) != (name in _PREFIXES):  # It is of the wrong kind.
             yield name
@@ -69,9 +76,9 @@ def user_files(url: str, stages: list[str]) -> Iterator[str]:
                     yield from _user_files_in_stage(url, f"{name}/{group}")
         elif name == "repeats":
             yield from _user_files_in_repeats(url, stages)
-        elif name == "model":
-            yield from _user_files_in_stage(url, "model/known.zarr")
-            if not has_model and _permanent_files(path):
+        elif name in (MODEL, EVALUATED_MODEL):
+            yield from _user_files_in_stage(url, f"{name}/known.zarr")
+            if not _is_model(path) and _permanent_files(path):
                 yield name
         elif name in RESULT_FILES:
             unchanged = name in checksums and checksums[name] == files.checksum_of(path)
@@ -113,6 +120,15 @@ def is_stage(url: str) -> bool:
     names = _permanent_files(url) - {MANIFEST}
     blank = not record.strip(b"\0") and files.names_under(url)
     return all(map(_STAGE_FILE.fullmatch, names)) and bool(names or blank)
+
+
+def model_folders(run: dict[str, Any]) -> list[str]:
+    """Name the models of a run in the index. Its results are those of the first."""
+    return [name for name in (EVALUATED_MODEL, MODEL) if f"{name}/model.json" in run["checksums"]]
+
+
+def _is_model(url: str) -> bool:
+    return is_stage(f"{url}/known.zarr") or bool(read_if_intact(f"{url}/model.json"))
 
 
 def _are_our_parts(url: str, checksums: dict[str, str], has_model: bool) -> bool:

@@ -7,7 +7,7 @@ from satg_scale.store import files
 from satg_scale.store.folder import Folder
 from satg_scale.store.manifest import mark_for_recheck, open_stage
 from satg_scale.store.output import read_index
-from satg_scale.store.ownership import INDEX, read_if_intact
+from satg_scale.store.ownership import INDEX, model_folders, read_if_intact
 from satg_scale.store.sealed import read_sealed
 
 
@@ -48,7 +48,8 @@ def _contents(url: str) -> tuple[list[Folder], list[str], list[str]]:
     store, run = index.get("store"), index.get("run")
     stages = store["stages"] if store else []
     if run:
-        return [Folder(url, run["checksums"])], [*stages, *run["stages"], "model/known"], []
+        known = [f"{name}/known" for name in model_folders(run)]
+        return [Folder(url, run["checksums"])], [*stages, *run["stages"], *known], []
     if store:
         return [], stages, []
     matches = (re.match(r"([^/]+)\.zarr/", name) for name in files.names_under(url))

@@ -38,7 +38,7 @@ class Classification(LabelTask):
     ) -> Self:
         """Choose the metric and the weights, given the training nodes in each class."""
         rows, metric = int(counts.sum()), str(settings.metric)
-        positive = _positive_class(classes, counts, settings.positive_class)
+        positive = positive_class(classes, counts, settings.positive_class)
         choose_metric(cls.name, metric, ("accuracy", "macro_f1", "roc_auc", "average_precision"))
         if metric == "auto":
             metric = "accuracy"
@@ -140,7 +140,7 @@ class Classification(LabelTask):
         return predicted - rivals / rivals.sum(axis=1, keepdims=True)
 
 
-def _positive_class(classes: list[Any], counts: np.ndarray, chosen: str | None) -> int | None:
+def positive_class(classes: list[Any], counts: np.ndarray, chosen: str | None) -> int | None:
     """Of two classes, return the `chosen` one; or else 1, true or yes; or else the rarer."""
     if len(classes) != 2:
         if chosen is not None:

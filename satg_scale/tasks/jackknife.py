@@ -4,12 +4,34 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from satg_scale.tasks.metrics import Outcomes
 
 _GROUPS, _T_QUANTILE = 20, 2.093
 _SAMPLE_VALUES, _FEWEST_ROWS = 2**21, 2000
 _RANGES = {"mae": (0, np.inf), "rmse": (0, np.inf), "r2": (-np.inf, 1)}
+
+
+def paired_difference(
+    metric_of: Callable[[Outcomes], float], first: Outcomes, second: Outcomes, units: np.ndarray
+) -> tuple[float, float]:
+    """Return the second's metric less the first's on the same rows, and half of its interval.
+
+    Rows of one unit, such as a node at several times, are not independent, so they are left out
+    together. The units are hashes.
+    """
+    distinct, ranks = np.unique(units, return_inverse=True)
+    groups = min(_GROUPS, len(distinct))
+
+    def difference(rows: np.ndarray | slice) -> float:
+        return metric_of(Outcomes(*(c[rows] for c in second))) - metric_of(
+            Outcomes(*(c[rows] for c in first))
+        )
+
+    without = [difference(ranks % groups != group) for group in range(groups)]
+    half = stdtrit(groups - 1, 0.975) * np.std(without) * np.sqrt(groups - 1)
+    return difference(slice(None)), float(half)
 
 
 def with_intervals(

@@ -20,11 +20,11 @@ from satg_scale.kernels.half import to_float16, to_float32
 from satg_scale.kernels.overlap import WeightedLists, common_neighbour_sums
 from satg_scale.store import Table
 from satg_scale.tokens.arrays import TokenArrays
+from satg_scale.tokens.latest_links import Lately, LatestLinks
 from satg_scale.tokens.layout import Layout, TokenGroup, numbered
 from satg_scale.tokens.propagation import repeated_steps
 from satg_scale.tokens.signals.components import MOST_COMPONENTS
 
-BASELINES = ("common_neighbours", "adamic_adar", "popularity")
 _BATCH_PAIRS = 2048  # So many pairs' tokens are compared at once, and stay in cache.
 
 
@@ -72,6 +72,7 @@ class _Ends(NamedTuple):
     profile: np.ndarray  # (nodes, columns)
     features: np.ndarray  # (nodes, 1 + walks, columns)
     signatures: np.ndarray  # (nodes, hops, slots)
+    history: np.ndarray  # (nodes, columns)
 
     def take(self, places: np.ndarray) -> "_Ends":
         return _Ends(*(values[places] for values in self))
@@ -90,13 +91,22 @@ class PairSequences:
     def digest(self) -> list[Any]:
         return [self.view.digest, [table.digest for table in self._features + self._signatures]]
 
+    @property
+    def baselines(self) -> list[str]:
+        """Name the simple rules that apply. The last breaks the ties of every ranking."""
+        names = ["common_neighbours", "adamic_adar"]
+        names += [] if self.links.symmetric else ["item_to_item"]
+        names += ["recent_popularity"] if self.view.history else []
+        return [*names, "popularity"]
+
     @cached_property
     def topics(self) -> list[str]:
         """Say what each value of a row is about."""
         nobody = np.empty(0, np.int32)
         ends, sums = self._ends(nobody, nobody), np.empty((0, 7), np.float32)
         joining = joining_values(np.empty((0, 2), np.int32), self.view)
-        parts = self._values(ends, ends, sums, sums, joining)
+        lately = Lately(sums, sums, sums, ends.history)
+        parts = self._values(ends, ends, sums, sums, joining, lately)
         return [topic for topic, values in parts for _ in range(values.shape[1])]
 
     @cached_property
@@ -110,17 +120,17 @@ class PairSequences:
         graph = self.view.graph
         stored = sum(table.width for table in self._features + self._signatures)
         lists = 16 * sum(graph.entries) // graph.nodes + (
-            0 if self.links.symmetric else SOURCE_BYTES
+            SOURCE_BYTES if self.view.history or not self.links.symmetric else 0
         )
         return 2 * self.layout.row_bytes + 4 * stored + lists
 
     def rows(self, pairs: np.ndarray, walker: CandidateWalker) -> tuple[np.ndarray, np.ndarray]:
-        """Return the pairs' rows of bytes, and their scores by the BASELINES.
+        """Return the pairs' rows of bytes, and their scores by the `baselines`.
 
         What is stored of the sources stays in memory, while the targets' chunks stream past.
         """
         rows = np.zeros((len(pairs), self.layout.row_bytes), np.uint8)
-        baselines = np.empty((len(pairs), len(BASELINES)), np.float32)
+        baselines = np.empty((len(pairs), len(self.baselines)), np.float32)
         if not len(pairs):
             return rows, baselines
         means = rows[:, self.layout.means[0].start : self.layout.means[-1].stop].view(np.float16)
@@ -129,9 +139,11 @@ class PairSequences:
         source_ends, one_step = self._ends(sources, degree), walker.neighbours(sources)
         two_steps = None if self.links.symmetric else walker.second_step(sources, one_step)
         joining = joining_values(pairs, self.view)
+        latest = LatestLinks.of(self.view.history, walker, sources) if self.view.history else None
         by_target, done = np.argsort(pairs[:, 1], kind="stable"), 0
         for chunk, within in graph.keys.by_chunk(pairs[by_target, 1]):
             target_lists = WeightedLists(graph.read(chunk), graph.weights(chunk))
+            latest_lists = latest and latest.lists(chunk)
             targets, target_places = np.unique(within, return_inverse=True)
             target_ends = self._ends(targets + graph.keys.span(chunk).start, degree)
             for start in range(0, len(within), _BATCH_PAIRS):
@@ -142,11 +154,14 @@ class PairSequences:
                 far = common_neighbour_sums(two_steps, *compared) if two_steps else near
                 one = source_ends.take(source_places[here])
                 other = target_ends.take(target_places[batch])
-                baselines[here] = self._baselines(one, other, near)
+                baselines[here] = self._baselines(one, other, near, far, walker)
+                lately = (
+                    latest.compare(latest_lists, *compared) if latest and latest_lists else None
+                )
                 if self.links.symmetric:
                     _order_by_degree(one, other)
-                parts = [values for _, values in self._values(one, other, near, far, joining[here])]
-                means[here] = to_float16(np.hstack(parts, dtype=np.float32))
+                topics = self._values(one, other, near, far, joining[here], lately)
+                means[here] = to_float16(np.hstack([v for _, v in topics], dtype=np.float32))
             done += len(within)
         return rows, baselines
 
@@ -166,18 +181,39 @@ class PairSequences:
             parts = [table.take(nodes) for table in tables]
             return np.stack(parts, axis=1) if parts else np.empty((len(nodes), 0, 0), np.float16)
 
-        profile = self.view.profile.take(nodes) if self.view.profile else np.empty((len(nodes), 0))
+        view, nothing = self.view, np.empty((len(nodes), 0))
+        profile = view.profile.take(nodes) if view.profile else nothing
+        history = view.history.values.take(nodes) if view.history else nothing
         features, signatures = stacked(self._features), stacked(self._signatures)
-        return _Ends(nodes, degree[nodes], profile, features, signatures)
+        return _Ends(nodes, degree[nodes], profile, features, signatures, history)
 
-    def _baselines(self, one: _Ends, other: _Ends, near: np.ndarray) -> np.ndarray:
-        popularity = other.degree + 1.0
-        if self.links.symmetric:
-            popularity *= one.degree + 1
-        return np.c_[near[:, [overlap.COUNT, overlap.ADAMIC_ADAR]], popularity]
+    def _baselines(
+        self, one: _Ends, other: _Ends, near: np.ndarray, far: np.ndarray, walker: CandidateWalker
+    ) -> np.ndarray:
+        """Item-to-item is Deshpande and Karypis's conditional probability, with alpha = 1/2."""
+
+        def popularity(counts: np.ndarray) -> np.ndarray:
+            of_source = counts[one.nodes] + 1.0 if self.links.symmetric else 1.0
+            return of_source * (counts[other.nodes] + 1.0)
+
+        scores = {
+            "common_neighbours": near[:, overlap.COUNT],
+            "adamic_adar": near[:, overlap.ADAMIC_ADAR],
+            "item_to_item": far[:, overlap.A] * one.degree / np.sqrt(np.maximum(other.degree, 1)),
+            "popularity": popularity(walker.degree),
+        }
+        if self.view.history:
+            scores["recent_popularity"] = popularity(walker.recent)
+        return np.column_stack([scores[name] for name in self.baselines])
 
     def _values(
-        self, one: _Ends, other: _Ends, near: np.ndarray, far: np.ndarray, joining: np.ndarray
+        self,
+        one: _Ends,
+        other: _Ends,
+        near: np.ndarray,
+        far: np.ndarray,
+        joining: np.ndarray,
+        lately: Lately | None,
     ) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each topic's columns, scaled to be about 1.
 
@@ -196,6 +232,9 @@ class PairSequences:
         yield "edges of other types between the two", 2 * joining
         yield "numbers of neighbours", np.c_[np.log1p(degrees) - 1, degrees == 0]
         yield "kinds, times and columns of the ends' edges", np.c_[one.profile, other.profile]
+        if self.view.history and lately:
+            yield "histories of the ends' links", np.c_[one.history, other.history]
+            yield from lately.topics(other.history, self.links.symmetric)
         if self._signatures:
             agreeing = one.signatures[:, :, None] == other.signatures[:, None]
             overlaps = _flattened(agreeing.mean(axis=3, dtype=np.float32))

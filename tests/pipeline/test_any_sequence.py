@@ -112,7 +112,7 @@ SAMPLES = {
 }
 # These need others beside them, or a model, and their own tasks' tests change them in one folder.
 APART = {"pairs", "top", "link_type", "clusters", "text_model", "positive_class"}
-APART |= {"accept_shift", "new_ids"}
+APART |= {"accept_shift", "new_ids", "edge_label_column", "outcome_column", "history_hops", "refit"}
 NEEDS = {"as_of": {"time_column"}, "prune_tokens": {"panel"}}
 TIMED = {"time_column", "label_time_column", "label_delay", "static"}
 NEEDS |= dict.fromkeys(("label_time_column", "label_delay", "snapshots"), TIMED)

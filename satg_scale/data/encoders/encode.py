@@ -125,6 +125,12 @@ def value_places(encoder: Encoder, texts: pa.Array) -> np.ndarray:
     return places.fill_null(len(values)).to_numpy()
 
 
+def decoded(encoder: Encoder, features: Any) -> Any:
+    """Return the numbers, or the days since 1970, that an encoder turns into these features."""
+    scale = encoder.get("asinh_scale")
+    return encoder.get("centre", 0) + (scale * np.sinh(features) if scale else features)
+
+
 def full_name(encoder: Encoder) -> str:
     """Return the name of an encoder's column, after its type of node if it has one."""
     column = encoder["column"]

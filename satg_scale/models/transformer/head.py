@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load
+from safetensors.torch import load, save
 
 from satg_scale.engine import Workspace
 from satg_scale.models.head import Head, Prediction, PredictOptions, TrainingSet
@@ -52,6 +52,12 @@ class Transformer(Head):
             weights=weights,
         )
         return head, record
+
+    def refit(self, workspace: Workspace, data: TrainingSet, settings: Settings) -> Head:
+        settings = replace(settings, train=replace(settings.train, prune_tokens=False))
+        weights = load(train_network(workspace, self.architecture, data, settings)[0])
+        weights["member_weights"] = load(self.weights)["member_weights"]
+        return replace(self, weights=save(weights))
 
     def predict(self, rows: np.ndarray, options: PredictOptions) -> Prediction:
         network, device = self.network(options.device), torch.device(options.device)

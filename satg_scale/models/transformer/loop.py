@@ -170,7 +170,7 @@ class Trainer:
     def _finished(self) -> bool:
         epochs = len(self.state.history)
         stalled = epochs - self.state.best_epoch >= self.settings.patience
-        return epochs >= self.epochs or stalled
+        return epochs >= (self.data.last_epoch or self.epochs) or stalled
 
     def _end_epoch(self, train_loss: float) -> None:
         """Score the epoch on validation, and keep its weights if they are the best."""

@@ -34,7 +34,7 @@ _COUNT_ENTRY_NS = 20
 
 
 class UnlabelledNodes(NodeExamples):
-    refused_settings = NEED_LABELS
+    refused_settings = (*NEED_LABELS, "refit")
 
     def check_problem(self, problem: ProblemSize) -> None:
         if problem.timed:

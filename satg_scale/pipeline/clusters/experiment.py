@@ -8,6 +8,7 @@ import numpy as np
 
 from satg_scale.data.base import UNLABELLED
 from satg_scale.engine import Workspace
+from satg_scale.errors import InputError
 from satg_scale.graph import Examples
 from satg_scale.graph.plausibility import warnings
 from satg_scale.kernels.hashing import draws
@@ -18,9 +19,10 @@ from satg_scale.models.pack import packed_array
 from satg_scale.models.values import mean_values
 from satg_scale.pipeline.clusters.counts import ClusterCounts
 from satg_scale.pipeline.clusters.explanation import ClusterReasoner, encoding_columns
-from satg_scale.pipeline.examples import Evaluation, Experiment, Measures
+from satg_scale.pipeline.examples import Evaluation, Experiment, ExportedRows, Measures
 from satg_scale.pipeline.fit import fit_head
-from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.model import Model, SavedTables
+from satg_scale.pipeline.nodes.export import export_nodes
 from satg_scale.pipeline.nodes.scoring import node_predictions, score_examples
 from satg_scale.pipeline.nodes.sequences import complete_sequences
 from satg_scale.pipeline.prepared import Prepared
@@ -64,7 +66,13 @@ class ClusterExperiment(Experiment):
             statistics=self.prepared.dataset.statistics,
         )
 
-    def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
+    def export(self, split: str) -> ExportedRows:
+        if split != "all":
+            raise InputError("Clusters have no splits. Ask for 'all'.")
+        wanted, seed = self.prepared.wanted, self.prepared.settings.train.seed
+        return export_nodes(self.workspace, self.sequences, None, wanted, seed, split)
+
+    def tables_to_save(self, head: Head) -> SavedTables:
         keys = self.prepared.dataset.graph.keys
         encodings = self.prepared.first_inputs.encodings
         return [{"keys": keys, "labels": self._assign(head, "scores"), "encodings": encodings}]

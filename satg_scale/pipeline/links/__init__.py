@@ -134,7 +134,8 @@ class Pairs(ExampleKind):
         if not links.relations.plain:
             others = model.recipe.other_relations if model else other_relations(links)
             nothing = Holdout("random", (ALL_EDGES,))
-            (view,) = cut_views(workspace, "link-graph", dataset, links, nothing, others)
+            history = model.recipe.link_histories if model else links.dated
+            (view,) = cut_views(workspace, "link-graph", dataset, links, nothing, others, history)
             inputs = replace(inputs, view=view)
         return {0: compute_tokens(workspace, groups, inputs)}
 

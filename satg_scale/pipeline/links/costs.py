@@ -40,7 +40,8 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
 
     def scoring(stage: str, pairs: int, sources: int) -> Cost:
         """Estimate making and scoring some pairs, and those of some sources' candidates."""
-        pairs += sources * candidate_count(train.top or DEFAULT_TOP)
+        lists = 3 if problem.relations.windows else 1  # Dated links add their latest and recent.
+        pairs += sources * lists * candidate_count(train.top or DEFAULT_TOP)
         task = (CHUNK_PAIRS + 2 * problem.chunk_rows) * layout.row_bytes + 20 * problem.nodes
         row_bytes = 3 * pairs * layout.row_bytes
         read = (1 + row_bytes // engine.budget.memory) * (whole.kept + 12 * entries)
@@ -70,7 +71,9 @@ def link_costs(problem: ProblemSize, groups: tuple[TokenGroup, ...]) -> list[Cos
     of_seed = [
         replace(views, stage="views", kept=0, scratch=views.kept + views.scratch, files=0),
         scoring("training rows", rows, 0),
-        replace(training, read=(train.epochs or 1) * packed, scratch=views.kept + 2 * packed),
+        replace(training, read=(train.epochs or 1) * packed, scratch=views.kept + 2 * packed).times(
+            2 if train.refit else 1
+        ),
         *([trees_cost(replace(pairs, examples=held_out), layout)] if train.baselines else []),
         replace(evaluation, driver_memory=_DRIVER_PAIR_BYTES * held_out),
         scores,

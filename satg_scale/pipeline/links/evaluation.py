@@ -1,6 +1,5 @@
 """Evaluating the model and the baselines on the same held-out links and negatives."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from satg_scale.data.readers.ogbl import LinkTestSet
 from satg_scale.engine import Workspace
 from satg_scale.graph import View
-from satg_scale.graph.link_samples import draw_test_set, links_from, sample_sources
+from satg_scale.graph.link_samples import links_from, sample_sources
 from satg_scale.graph.links import isin_sorted, pair_codes
 from satg_scale.graph.other_edges import is_linked
 from satg_scale.pipeline.links.scoring import PairScorer
@@ -26,15 +25,12 @@ def evaluate_split(
     workspace: Workspace,
     split: str,
     scorer: PairScorer,
-    test_set: LinkTestSet | None,
+    test_set: LinkTestSet,
     settings: TrainSettings,
     ogb_name: str | None,
 ) -> SplitResult:
-    """Evaluate every ranking on one split's test set, which is drawn unless it is given."""
-    view, links = scorer.sequences.view, scorer.sequences.links
-    if test_set is None:
-        draw = partial(draw_test_set, view, links, [settings.seed, *split.encode()])
-        (test_set,) = workspace.engine.map([draw])
+    """Evaluate every ranking on one split's test set."""
+    view = scorer.sequences.view
     count = len(test_set.links)
     if not (count and len(test_set.negatives)):
         return SplitResult([{"links": 0}] * scorer.rankings, test_set.links[:0], np.empty(0))

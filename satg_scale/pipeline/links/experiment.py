@@ -4,11 +4,15 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from satg_scale.data.readers.ogbl import read_test_set, split_fingerprint
+import pyarrow as pa
+
+from satg_scale.data.readers.ogbl import LinkTestSet, read_test_set, split_fingerprint
 from satg_scale.data.temporal.times import show_time
 from satg_scale.engine import Workspace
-from satg_scale.graph import View
+from satg_scale.errors import InputError
+from satg_scale.graph import Ids, View
 from satg_scale.graph.holdout import choose_holdout, keep_training_edges
+from satg_scale.graph.link_samples import draw_test_set
 from satg_scale.graph.link_views import split_views
 from satg_scale.graph.links import Links
 from satg_scale.graph.plausibility import warnings
@@ -17,19 +21,20 @@ from satg_scale.models import Head, TrainingSet
 from satg_scale.models.boosting import lightgbm_import_error
 from satg_scale.models.trees import Trees
 from satg_scale.models.values import mean_values, row_targets
-from satg_scale.pipeline.examples import Evaluation, Experiment, Measures
+from satg_scale.pipeline.defaults import with_training_sizes
+from satg_scale.pipeline.examples import Evaluation, Experiment, ExportedRows, Measures, Refitted
 from satg_scale.pipeline.fit import fit_head
 from satg_scale.pipeline.links.evaluation import SplitResult, evaluate_split, lift_of_repeats
-from satg_scale.pipeline.links.packing import pack_pairs
+from satg_scale.pipeline.links.packing import pack_pairs, pack_test_set, packed_pairs
 from satg_scale.pipeline.links.paths import SPELLED_OUT, are_spelled_out
-from satg_scale.pipeline.links.request import PredictionRequest, pair_predictions
+from satg_scale.pipeline.links.request import PredictionRequest, pair_columns, pair_predictions
 from satg_scale.pipeline.links.scoring import PairScorer, pair_sequences
-from satg_scale.pipeline.model import Model
+from satg_scale.pipeline.model import Model, SavedTables
 from satg_scale.pipeline.prepared import Prepared, each_view
 from satg_scale.store import Table
 from satg_scale.tasks import Link
 from satg_scale.tokens.compute import compute_tokens
-from satg_scale.tokens.pairs import BASELINES, PairSequences
+from satg_scale.tokens.pairs import PairSequences
 
 _FEW_NEGATIVES = 500
 
@@ -59,7 +64,32 @@ class LinkExperiment(Experiment):
     def fit(self) -> tuple[Head, dict[str, Any]]:
         return fit_head(self.workspace, "transformer", self._packed[0], self.prepared.settings)
 
-    def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
+    def refit(self, below: Workspace, head: Head, record: dict[str, Any]) -> Refitted:
+        """The views of validation and test become two more folds."""
+        data, views, settings = self._packed[0], self.view_sequences, self.prepared.settings
+        settings = with_training_sizes(settings, data.train.rows)
+        rows, valid, drawn = pack_pairs(below, views, views[-1], settings.train.seed)
+        task = replace(head.task, prior=drawn["prior"])  # type: ignore[call-arg]
+        data = replace(
+            data, train=rows, valid=replace(valid, rows=0), last_epoch=record["best_epoch"]
+        )
+        head = replace(head.refit(below, data, settings), task=task)
+        return Refitted(head, self.tables_to_save(head), drawn["links"])
+
+    def export(self, split: str) -> ExportedRows:
+        if split == "all":
+            raise InputError("Pairs are too many to list. Ask for 'train', 'valid' or 'test'.")
+        if split == "train":
+            rows = self._packed[0].train
+        else:
+            test_set, seed = self._test_set(split), self.prepared.settings.train.seed
+            if not len(test_set.links):
+                raise InputError(f"The split {split!r} has no links.")
+            rows = pack_test_set(self.workspace, split, self._held_out[split], test_set, seed)
+        identify = partial(_identify, self.prepared.dataset.ids, packed_pairs(rows))
+        return ExportedRows(rows, self.sequences.layout, self.task, identify)
+
+    def tables_to_save(self, head: Head) -> SavedTables:
         inputs = self.prepared.first_inputs
         return [{"keys": inputs.keys}, {"axes": inputs.axes}]
 
@@ -82,10 +112,10 @@ class LinkExperiment(Experiment):
             {split: result.metrics[ranking] for split, result in results.items()}
             for ranking in range(with_baselines.rankings)
         )
-        links = self.links
+        links, baselines = self.links, self.sequences.baselines
         metrics = {
             **of_model,
-            "baselines": dict(zip(BASELINES, others[-len(BASELINES) :], strict=True)),
+            "baselines": dict(zip(baselines, others[-len(baselines) :], strict=True)),
             "links": {"name": links.name, "types": links.types, "symmetric": links.symmetric},
             "held_out": self.holdout.kind,
             "held_out_from": self._period_starts(),
@@ -118,15 +148,25 @@ class LinkExperiment(Experiment):
         folder = self.holdout.folder
         ogb_name = metadata.ogb_name if folder == metadata.link_split else None
         results = {}
-        for split, sequences in zip(("valid", "test"), self.view_sequences[-2:], strict=True):
-            scorer = replace(scorer, sequences=sequences)
-            given = read_test_set(folder, split, metadata.nodes) if folder else None
-            if given and split == "valid":
-                scorer = replace(scorer, repeat_lift=lift_of_repeats(given, sequences.view))
+        for split, sequences in self._held_out.items():
+            scorer, test_set = replace(scorer, sequences=sequences), self._test_set(split)
+            if folder and split == "valid":
+                scorer = replace(scorer, repeat_lift=lift_of_repeats(test_set, sequences.view))
             results[split] = evaluate_split(
-                self.workspace, split, scorer, given, settings, ogb_name
+                self.workspace, split, scorer, test_set, settings, ogb_name
             )
         return results
+
+    def _test_set(self, split: str) -> LinkTestSet:
+        if folder := self.holdout.folder:
+            return read_test_set(folder, split, self.prepared.dataset.metadata.nodes)
+        seed = [self.prepared.settings.train.seed, *split.encode()]
+        draw = partial(draw_test_set, self._held_out[split].view, self.links, seed)
+        return self.workspace.engine.map([draw])[0]
+
+    @property
+    def _held_out(self) -> dict[str, PairSequences]:
+        return dict(zip(("valid", "test"), self.view_sequences[-2:], strict=True))
 
     @cached_property
     def _views(self) -> list[View]:
@@ -182,3 +222,7 @@ class LinkExperiment(Experiment):
         if (count := metrics["test"].get("negatives", _FEW_NEGATIVES)) < _FEW_NEGATIVES:
             lines.append(f"Test has only {count:,} negatives, so Hits@100 says little.")
         return lines
+
+
+def _identify(ids: Ids, pairs: Table) -> pa.Table:
+    return pa.table(pair_columns(ids, pairs.load()))

@@ -49,7 +49,7 @@ def _explain(
     scorer: PairScorer, dataset: Dataset, source: int, top: int, targets: np.ndarray | None = None
 ) -> dict[str, Any]:
     sequences, ids = scorer.sequences, dataset.ids
-    walker = CandidateWalker(sequences.view.graph, _WALKER_BYTES)
+    walker = CandidateWalker.of(sequences.view, _WALKER_BYTES)
     if targets is None:
         sources = np.array([source])
         targets = candidates_in(sequences.view, walker, sources, sequences.links.targets, top)[:, 1]

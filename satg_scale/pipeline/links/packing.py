@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.engine import Budget, Workspace
+from satg_scale.data.readers.ogbl import LinkTestSet
+from satg_scale.engine import Budget, Stage, Workspace
 from satg_scale.errors import InputError
 from satg_scale.graph.candidates import CandidateWalker
 from satg_scale.graph.holdout import TRAINING_LINKS
 from satg_scale.graph.link_samples import LinkTrainingSet, draw_training_set
 from satg_scale.models.pack import packed_array
-from satg_scale.store import Table
+from satg_scale.store import Table, files
 from satg_scale.tasks import Link
 from satg_scale.tokens.pairs import PairSequences
 
-MEMORY_PARTS = (
-    3  # A task's rows take one part of its memory, and the lists that it follows another.
-)
+# A task's rows take one part of its memory, and the lists that it follows another.
+MEMORY_PARTS = 3
 _VALIDATION_LINKS = 10_000  # The epoch is chosen on at most so many.
 
 
@@ -42,12 +42,25 @@ def pack_pairs(
             stage.facts.update(_count_links(drawn))
             splits = {"train": (folds, drawn), "valid": ([valid], [drawn_valid])}
             for name, (sequences, pairs) in splits.items():
-                shuffled = _ShuffledPairs(sequences, pairs, seed)
-                row_bytes = valid.layout.row_bytes + Link.target.itemsize
-                table = packed_array(stage, name, len(shuffled.pairs), row_bytes)
-                if table.rows:
-                    stage.fill([table], partial(shuffled.rows, table), per_worker=1)
+                _ShuffledPairs(sequences, pairs, seed).store(stage, name)
     return Table.open(stage.folder, "train"), Table.open(stage.folder, "valid"), stage.facts
+
+
+def pack_test_set(
+    workspace: Workspace, name: str, sequences: PairSequences, given: LinkTestSet, seed: int
+) -> Table:
+    pairs = np.vstack([given.links, given.negatives]).astype(np.int32)
+    recipe = [sequences.digest, files.checksum(pairs.data), seed]
+    with workspace.stage(f"scratch/rows-{name}", f"{name} rows", recipe=recipe) as stage:
+        targets = np.zeros((len(pairs), 2), np.float32)
+        targets[: len(given.links), 0] = 1
+        shuffled = _ShuffledPairs([sequences], [LinkTrainingSet(pairs, targets, 0.0)], seed)
+        return shuffled.store(stage, name)
+
+
+def packed_pairs(rows: Table) -> Table:
+    """Return the source and the target of each packed row."""
+    return Table.open(rows.folder, f"{rows.name}-pairs")
 
 
 def _draw(workspace: Workspace, views: list[PairSequences], seed: int) -> list[LinkTrainingSet]:
@@ -81,7 +94,15 @@ class _ShuffledPairs:
         self.pairs = np.vstack([fold.pairs for fold in drawn])[order]
         self.targets = np.vstack([fold.targets for fold in drawn])[order]
 
-    def rows(self, table: Table, chunks: Sequence[int], budget: Budget) -> Iterator[list[Any]]:
+    def store(self, stage: Stage, name: str) -> Table:
+        row_bytes = self.views[0].layout.row_bytes + Link.target.itemsize
+        table = packed_array(stage, name, len(self.pairs), row_bytes)
+        if table.rows:
+            stage.put(stage.array(f"{name}-pairs", table.rows, table.rows, np.int32, 2), self.pairs)
+            stage.fill([table], partial(self._rows, table), per_worker=1)
+        return table
+
+    def _rows(self, table: Table, chunks: Sequence[int], budget: Budget) -> Iterator[list[Any]]:
         target_bytes = Link.target.itemsize
         for group in in_groups(chunks, table.chunk_rows * self.views[0].pair_bytes, budget):
             places = np.concatenate([np.r_[table.span(chunk)] for chunk in group])
@@ -89,7 +110,7 @@ class _ShuffledPairs:
             rows[:, -target_bytes:] = self.targets[places].view(np.uint8)
             for number, sequences in enumerate(self.views):
                 here = self.view_numbers[places] == number
-                walker = CandidateWalker(sequences.view.graph, budget.memory // MEMORY_PARTS)
+                walker = CandidateWalker.of(sequences.view, budget.memory // MEMORY_PARTS)
                 rows[here, :-target_bytes] = sequences.rows(self.pairs[places[here]], walker)[0]
             for start in range(0, len(rows), table.chunk_rows):
                 yield [rows[start : start + table.chunk_rows]]

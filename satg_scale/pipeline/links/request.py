@@ -124,10 +124,14 @@ def _recommended(ids: Ids, task: Task, best: Recommendations, chunks: range) -> 
 def _table(
     ids: Ids, task: Task, pairs: np.ndarray, lifts: np.ndarray, ranks: np.ndarray
 ) -> pa.Table:
+    return pa.table(pair_columns(ids, pairs) | task.columns(lifts) | {"rank": np.int32(ranks + 1)})
+
+
+def pair_columns(ids: Ids, pairs: np.ndarray) -> dict[str, pa.Array]:
     # Node 0 is added so that even an empty batch has ids of the right type.
     nodes, places = np.unique(np.append(pairs, 0), return_inverse=True)
     names, ends = ids.take_sorted(nodes), places[:-1].reshape(-1, 2)
     columns = {"source": names.take(ends[:, 0]), "target": names.take(ends[:, 1])}
     if ids.types:
         columns["source_type"], columns["target_type"] = map(ids.types_of, pairs.T)
-    return pa.table(columns | task.columns(lifts) | {"rank": np.int32(ranks + 1)})
+    return columns

@@ -16,7 +16,7 @@ from satg_scale.pipeline.links.packing import MEMORY_PARTS, in_groups
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.store import Table, files
 from satg_scale.tokens import TokenInputs
-from satg_scale.tokens.pairs import BASELINES, PairSequences
+from satg_scale.tokens.pairs import PairSequences
 
 CHUNK_PAIRS = 2**15
 
@@ -36,7 +36,7 @@ def pair_sequences(inputs: TokenInputs) -> PairSequences:
 class PairScorer:
     """Scores pairs, and ranks each source's candidates.
 
-    Its *rankings* are by the model, then by any trees, then by the BASELINES.
+    Its *rankings* are by the model, then by any trees, then by the sequences' baselines.
     """
 
     head: Head
@@ -51,7 +51,7 @@ class PairScorer:
 
     @property
     def rankings(self) -> int:
-        return (2 if self.trees else 1) + len(BASELINES)
+        return (2 if self.trees else 1) + len(self.sequences.baselines)
 
     def score_pairs(self, workspace: Workspace, name: str, pairs: np.ndarray) -> np.ndarray:
         """Return each pair's score in each ranking."""
@@ -63,7 +63,8 @@ class PairScorer:
             stage.fill([scores], task, per_worker=1, uses_model=True)
         found = scores.load()
         if self.repeat_lift:
-            found[is_linked(pairs, self.sequences.view), : -len(BASELINES)] += self.repeat_lift
+            heads = self.rankings - len(self.sequences.baselines)
+            found[is_linked(pairs, self.sequences.view), :heads] += self.repeat_lift
         return found
 
     def recommend(
@@ -108,7 +109,7 @@ class PairScorer:
         self, listed: Table, device: str, chunks: Sequence[int], budget: Budget
     ) -> Iterator[list[Any]]:
         budget = budget.per_thread
-        walker = CandidateWalker(self.sequences.view.graph, budget.memory // MEMORY_PARTS)
+        walker = CandidateWalker.of(self.sequences.view, budget.memory // MEMORY_PARTS)
         for group in in_groups(chunks, listed.chunk_rows * self.sequences.pair_bytes, budget):
             parts = [listed.read(chunk) for chunk in group]
             yield from ([scores] for scores in self._scores(parts, walker, device, budget))
@@ -117,9 +118,10 @@ class PairScorer:
         self, best: Recommendations, device: str, chunks: Sequence[int], budget: Budget
     ) -> Iterator[list[Any]]:
         sequences, top, budget = self.sequences, best.lifts.width, budget.per_thread
-        walker = CandidateWalker(sequences.view.graph, budget.memory // MEMORY_PARTS)
+        walker = CandidateWalker.of(sequences.view, budget.memory // MEMORY_PARTS)
         targets = sequences.links.targets
-        most_candidates = candidate_count(top) * (2 if sequences.view.unlinked else 1)
+        lists = 1 + bool(sequences.view.unlinked) + 2 * bool(sequences.view.history)
+        most_candidates = lists * candidate_count(top)
         source_bytes = SOURCE_BYTES + most_candidates * (sequences.layout.row_bytes + 100)
         for group in in_groups(chunks, best.sources.chunk_rows * source_bytes, budget):
             by_chunk = [best.sources.read(chunk) for chunk in group]

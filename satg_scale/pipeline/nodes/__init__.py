@@ -85,6 +85,7 @@ class LabelledNodes(NodeExamples):
         costs += [trees_cost(sized, layout)] if has_trees else []
         again = [replace(cost, kept=0, files=0) for cost in (costs[0], *smoothing)]
         costs += [cost.times(2 * train.self_training) for cost in again if train.self_training]
+        costs += again[:1] if train.refit else []
         few = with_few_examples(problem)
         costs += [token_cost(group, few) for group in deferred_groups(problem, layout.groups)]
         return costs if problem.timed or train.plain_sums else [distances_cost(problem), *costs]

@@ -30,7 +30,7 @@ _REFERENCE = LocalEngine(Resources(workers=1, memory="1TiB", backend="numba"))
 def deferred_groups(problem: ProblemSize, groups: Sequence[TokenGroup]) -> list[TokenGroup]:
     """Choose the groups to defer. Each seed and each student would prune other tokens."""
     train = problem.settings.train
-    fits_once = train.repeats == 1 and not train.self_training
+    fits_once = train.repeats == 1 and not (train.self_training or train.refit)
     if not (train.prune_tokens and fits_once and problem.train) or problem.timed:
         return []
     few, least = with_few_examples(problem), narrowed(groups, range(2**16))

@@ -85,9 +85,7 @@ class Evaluator:
         if dataset.timeline and dataset.metadata.edge_schema:
             clock, metrics["periods"] = str(dataset.metadata.edge_schema["clock"]), []
             for code, each in outcomes.items():
-                periods = _by_period(
-                    task, each, self._of_split(dataset.timeline.times, code), clock
-                )
+                periods = by_period(task, each, self._of_split(dataset.timeline.times, code), clock)
                 metrics["periods"] += [{"split": SPLITS[code], **period} for period in periods]
         degree = self._of_split(dataset.graph.degree, shown, by_node=True)
         return metrics, {"split": SPLITS[shown], **task.diagnose(outcomes[shown], degree)}
@@ -180,9 +178,7 @@ def _by_split(
     return {SPLITS[code]: task.metrics(each, ogb_name) for code, each in outcomes.items()}
 
 
-def _by_period(
-    task: Any, outcomes: Outcomes, times: np.ndarray, clock: str
-) -> list[dict[str, Any]]:
+def by_period(task: Any, outcomes: Outcomes, times: np.ndarray, clock: str) -> list[dict[str, Any]]:
     starts = snapshot_cutoffs(times, _MOST_PERIODS)
     numbers = snapshot_of(times, starts)
     return [

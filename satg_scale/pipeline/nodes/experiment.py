@@ -1,23 +1,26 @@
 """One seed's split of the labelled nodes."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from satg_scale.data.base import TRAIN
+from satg_scale.data.base import SPLITS, TRAIN
 from satg_scale.data.events.layout import takes_dated_labels
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, LabelHistory
+from satg_scale.graph.examples import labelled_in
 from satg_scale.graph.plausibility import warnings
 from satg_scale.graph.reach import Reach
 from satg_scale.graph.split import check_trainable, choose_split, store_split
 from satg_scale.graph.visible_labels import store_visible_labels
 from satg_scale.models import Head
-from satg_scale.pipeline.examples import Evaluation, Experiment, Measures
-from satg_scale.pipeline.model import Model, open_model
+from satg_scale.pipeline.examples import Evaluation, Experiment, ExportedRows, Measures, Refitted
+from satg_scale.pipeline.model import Model, SavedTables, open_model
 from satg_scale.pipeline.nodes.evaluation import Evaluator
+from satg_scale.pipeline.nodes.export import export_nodes
 from satg_scale.pipeline.nodes.fitting import Fitter
 from satg_scale.pipeline.nodes.reasons import Reasoner
 from satg_scale.pipeline.nodes.scoring import Scores, node_predictions
@@ -26,7 +29,7 @@ from satg_scale.pipeline.nodes.smoothing import sequences_for
 from satg_scale.pipeline.nodes.visible_labels import HISTORY_TABLES
 from satg_scale.pipeline.prepared import Prepared, task_class
 from satg_scale.settings import Settings
-from satg_scale.store import Table, files
+from satg_scale.store import files
 from satg_scale.tasks import LabelTask
 from satg_scale.tasks.classification import RARE, RARE_IN_TIME
 from satg_scale.tokens import OPERATORS
@@ -68,26 +71,45 @@ class LabelExperiment(Experiment):
     def fit(self) -> tuple[Head, dict[str, Any]]:
         return self.fitter.fit()
 
+    def refit(self, below: Workspace, head: Head, record: dict[str, Any]) -> Refitted:
+        """Dated labels are visible by their times, so only undated ones need other tokens."""
+        dataset, sequences = self.prepared.dataset, self.fitter.sequences
+        split = store_split(below, dataset, labelled_in(dataset.labels) * np.int8(TRAIN))
+        if not dataset.timeline:
+            sequences = complete_sequences(below, self.prepared, self.task, split.training)
+        whole = replace(self.fitter, workspace=below, sequences=sequences, split=split, reach=None)
+        head = self.fitter.refit(head, record, whole)
+        return Refitted(head, self._tables(whole), int(split.counts[TRAIN].sum()))
+
+    def export(self, split: str) -> ExportedRows:
+        codes = self.split.codes.load()
+        wanted = self.prepared.wanted if split == "all" else codes == SPLITS.index(split)
+        seed = self.prepared.settings.train.seed
+        return export_nodes(self.workspace, self.sequences, self.task, wanted, seed, split)
+
     def adopt(self, url: str) -> None:
         if self.prepared.settings.train.smoothing_hops or self.prepared.first_inputs.deferral:
             own, head = self.fitter.sequences, open_model(url).head
             self.sequences = sequences_for(self.workspace, self.prepared, own, head)
 
-    def tables_to_save(self, head: Head) -> list[dict[str, Table | None]]:
-        dataset, visible = self.prepared.dataset, self.split.training
+    def tables_to_save(self, head: Head) -> SavedTables:
+        return self._tables(self.fitter)
+
+    def _tables(self, fitter: Fitter) -> SavedTables:
+        dataset, visible = self.prepared.dataset, fitter.split.training
         keys, values, history = dataset.graph.keys, visible.values, {}
         if timeline := dataset.timeline:
             latest = _history(dataset).latest()
-            visible = store_visible_labels(self.workspace, VISIBLE_LABELS, keys, latest)
+            visible = store_visible_labels(fitter.workspace, VISIBLE_LABELS, keys, latest)
             values = None
             if takes_dated_labels(dataset.metadata.event_schema):
                 tables = timeline.nodes, timeline.times, dataset.labels, dataset.values
                 history = dict(zip(HISTORY_TABLES, tables, strict=True))
         encodings = self.prepared.first_inputs.encodings
         nodes = {"keys": keys, "labels": visible.codes, "values": values, "encodings": encodings}
-        first_snapshot = next(iter(self.fitter.sequences.snapshots.values()))
+        first_snapshot = next(iter(fitter.sequences.snapshots.values()))
         operators = {group.name: OPERATORS[group.operator] for group in self.prepared.groups}
-        learned: list[dict[str, Table | None]] = [
+        learned: SavedTables = [
             {**operators[arrays.name].learned(arrays.parts[0])} for arrays in first_snapshot
         ]
         return [nodes, history, *learned]

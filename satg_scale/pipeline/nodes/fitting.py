@@ -61,6 +61,24 @@ class Fitter:
             head, record, rank = student, of_student | searched, of_round
         return head, record | {"self_training": rounds}
 
+    def refit(self, head: Head, record: dict[str, Any], whole: "Fitter") -> Head:
+        """Train as `head` was trained, on the split of `whole`, which has no validation."""
+        rows, split, sequences = self.training_set.train.rows, whole.split, whole.sequences
+        settings = with_training_sizes(with_search_result(self.prepared.settings, record), rows)
+        if any(each["kept"] for each in record.get("self_training", ())):
+            taught = sequences_for(self.workspace, self.prepared, self.sequences, head)
+            labels, split = with_confident_nodes(
+                whole.workspace, head, taught, split, settings.train, ""
+            )
+            sequences = replace(sequences, dataset=replace(sequences.dataset, labels=labels))
+            added = [each["nodes"] for each in record["self_training"] if each["kept"]][-1]
+            settings = _for_student(settings, rows, rows + added)
+        train, valid = pack_split(
+            whole.workspace, sequences, split, settings.train.seed, None, False, ""
+        )
+        data = replace(self.training_set, train=train, valid=valid, last_epoch=record["best_epoch"])
+        return head.refit(whole.workspace, data, settings)
+
     @cached_property
     def training_set(self) -> TrainingSet:
         return self._pack(self.sequences, self.split)
@@ -140,12 +158,9 @@ class Fitter:
         )
         if (total := int(split.counts[TRAIN].sum())) == rows:
             return teacher, {}, 0
-        train = with_training_sizes(settings, rows).train
-        if train.epochs and train.head != "trees":  # It sees up to twice the first one's rows.
-            train = replace(train, epochs=min(-(-2 * train.epochs * rows // total), train.epochs))
         data = self._pack(replace(own, dataset=replace(own.dataset, labels=labels)), split, tag)
         data = replace(data, typical=self.training_set.typical)
-        return *self._fit_to(data, replace(settings, train=train)), total - rows
+        return *self._fit_to(data, _for_student(settings, rows, total)), total - rows
 
     def _rank(self, head: Head) -> tuple[float, float]:
         data = self.training_set
@@ -175,6 +190,15 @@ class Fitter:
         return replace(
             data, numeric=numeric_values(layout, dataset, settings.tokens.pe_dim, relevance)
         )
+
+
+def _for_student(settings: Settings, rows: int, with_confident: int) -> Settings:
+    """A student sees up to twice as many rows as the first model did."""
+    train = with_training_sizes(settings, rows).train
+    if train.epochs and train.head != "trees":
+        epochs = -(-2 * train.epochs * rows // with_confident)
+        train = replace(train, epochs=min(epochs, train.epochs))
+    return replace(settings, train=train)
 
 
 def _clear_winners(head: Head, rivals: list[Head], data: TrainingSet, precision: str) -> list[int]:

@@ -186,6 +186,7 @@ class _PredictionRows:
 
 
 def split_names(dataset: Dataset, codes: np.ndarray) -> pa.Array:
-    """Where training labels had times, an inference graph's undated rows are in no split."""
-    undated = dataset.metadata.timed and not dataset.timeline
+    """Where training labels had times, an inference graph's rows as of now are in no split."""
+    metadata = dataset.metadata
+    undated = metadata.timed and not (dataset.timeline or metadata.has_dated_rows)
     return pa.array(SPLITS).take(np.zeros_like(codes) if undated else codes)

@@ -84,8 +84,9 @@ def _read_new(
         name for name in from_toml if getattr(settings.tables, name) == getattr(TableOptions, name)
     ]
     options = replace(settings.tables, **{name: from_toml[name] for name in unset})
+    clock = schema["clock"] if schema and dataset.metadata.timed else None
     ids, labels, where, warnings = read_new_labels(
-        table, options, model.head.task.label_format, model.recipe.classes, schema
+        table, options, model.head.task.label_format, model.recipe.classes, clock
     )
     rows = dataset.ids.search(ids)
     if len(unknown := np.flatnonzero(rows < 0)):

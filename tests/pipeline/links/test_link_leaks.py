@@ -66,7 +66,7 @@ def test_a_training_link_has_the_row_that_it_would_have_if_it_were_none(tmp_path
     given["edges"] = without(given["edges"], both_ways(links))
     bare = held_out(tmp_path / "without", given, **chosen)[0]
     one, other = (
-        each.rows(links, CandidateWalker(each.view.graph, 2**30))[0] for each in (fold, bare)
+        each.rows(links, CandidateWalker.of(each.view, 2**30))[0] for each in (fold, bare)
     )
     assert not listed(bare.view.targets) and np.array_equal(one, other)
 

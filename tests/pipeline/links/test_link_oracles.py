@@ -32,7 +32,7 @@ def graph(tokens):
 
 
 def values(tokens, pairs, topic):
-    rows, _ = tokens.rows(np.array(pairs), CandidateWalker(tokens.view.graph, 2**30))
+    rows, _ = tokens.rows(np.array(pairs), CandidateWalker.of(tokens.view, 2**30))
     means = rows[:, tokens.layout.means[0].start : tokens.layout.means[-1].stop].view(np.float16)
     return means[:, np.array(tokens.topics) == topic].astype(float)
 
@@ -51,7 +51,7 @@ def test_lists_of_very_different_lengths_share_what_sets_do():
 
 def test_the_baselines_are_those_of_networkx(tokens, graph):
     pairs = [(a, b) for a in range(0, NODES, 25) for b in range(NODES) if a != b]
-    _, scores = tokens.rows(np.array(pairs), CandidateWalker(tokens.view.graph, 2**30))
+    _, scores = tokens.rows(np.array(pairs), CandidateWalker.of(tokens.view, 2**30))
     assert scores[:, 0].tolist() == [len(nx.common_neighbors(graph, *pair)) for pair in pairs]
     expected = [score for *_, score in nx.adamic_adar_index(graph, pairs)]
     assert scores[:, 1] == pytest.approx(expected, rel=1e-5)

@@ -40,6 +40,7 @@ _MISPLACED: dict[Section, tuple[str, ...]] = {
     "edges": ("label_time_column", "text_model"),
     "tables": _OF_ENDS,
 }
+_DELAYED = {"label_column", "edge_label_column", "outcome_column", "outcome_columns", "labels"}
 _TARGET_KEYS = ("for_each", "from", "value", "horizon", "every", "otherwise", "active", "by")
 _MOST_TABLES, _MOST_REFERENCES = 100, 16
 _SHAPE = "It has a section [tables.NAME] for each table, or [nodes.NAME] and [edges.NAME]."
@@ -166,7 +167,11 @@ class _Section:
         if (model := chosen.get("text_model")) and self.folder:
             beside = os.path.join(self.folder, str(model))
             chosen["text_model"] = beside if os.path.isdir(beside) else model
-        if astray := [key for key in chosen if key in _MISPLACED[self.kind]]:
+        astray = [key for key in chosen if key in _MISPLACED[self.kind]]
+        is_delayed = options.edge_label_column or options.outcome_column or _DELAYED & {*self.keys}
+        if self.kind == "edges" and "label_delay" in chosen and not is_delayed:
+            astray.append("label_delay")
+        if astray:
             kind = "nodes" if self.kind == "edges" else "edges"
             raise InputError(
                 f"{self.where} has the key {astray[0]!r}. Move it under [{kind}.NAME]."

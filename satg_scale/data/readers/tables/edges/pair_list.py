@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -27,7 +28,7 @@ _MEMORY, _BATCH_ROWS = 2**29, 2**20
 
 
 def read_pairs(
-    url: str,
+    given: Any,
     options: TableOptions,
     types: tuple[str | None, str | None],
     saved: SavedEnds,
@@ -38,7 +39,7 @@ def read_pairs(
 
     The columns may be named as the edges' ends are, or for their `types` where those differ.
     """
-    table, summary = InputTable.of("pairs", url), Summary()
+    table, summary = InputTable.of("pairs", given), Summary()
     usual = expected_edges(replace(options, source_column=None, target_column=None), None, saved)
     stated = expected_edges(options)
     names = [*stated.names, *usual.names]

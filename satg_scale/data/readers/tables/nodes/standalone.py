@@ -10,7 +10,6 @@ import pyarrow as pa
 from satg_scale.data.base import Labels
 from satg_scale.data.database import Database, DataTable
 from satg_scale.data.duck import DuckDB, open_duckdb
-from satg_scale.data.edges.records import EdgeSchema
 from satg_scale.data.encoders.cells import BOOLEANS
 from satg_scale.data.labels.placement import ExampleIndex
 from satg_scale.data.labels.read import read_labels
@@ -30,22 +29,26 @@ _MEMORY = 2**30
 
 
 def read_new_labels(
-    given: Any, options: TableOptions, task: str, classes: list[Any], edge_schema: EdgeSchema | None
+    given: Any, options: TableOptions, task: str, classes: list[Any] | None, clock: str | None
 ) -> tuple[pa.Array, Labels, str, list[str]]:
-    """Return the table's ids as text, their labels among the `classes`, its name and warnings."""
-    if task != "regress":
+    """Return the table's ids as text, their labels among any `classes`, its name and warnings.
+
+    Without a `clock`, the labels have no times.
+    """
+    if classes and task != "regress":
         options = replace(options, keep_class=(*options.keep_class, *map(_as_text, classes)))
     table, summary = InputTable.of("labels", given), Summary()
-    if not edge_schema or edge_schema["delay"] is None:
-        options = replace(options, label_time_column=None, label_delay=None)
+    options = replace(options, label_delay=None)
+    if not clock:
+        options = replace(options, label_time_column=None)
     with open_duckdb(None, _MEMORY, table.name) as db, summary.settling():
         ids = id_columns.attach_ids(db, table, options, summary)
         id_columns.refuse_blank(ids)
         columns = LabelColumns(None, options, None, ids)
-        if edge_schema and columns.time and columns.time.clock != edge_schema["clock"]:
+        if clock and columns.time and columns.time.clock != clock:
             raise InputError(
                 f"The times in {table.name} are {CLOCKS[columns.time.clock]}, and the model was "
-                f"trained on {CLOCKS[str(edge_schema['clock'])]}. Write them as they were then."
+                f"trained on {CLOCKS[clock]}. Write them as they were then."
             )
         if not db.count(ids.view.sql):
             raise InputError(f"{table.name} has no rows. List some labels, or leave out --labels.")
@@ -57,7 +60,7 @@ def read_new_labels(
         )
         return (
             _ids(db),
-            _in_trained_order(labels, classes, table.name),
+            _in_trained_order(labels, classes, table.name) if classes else labels,
             table.name,
             summary.warnings,
         )

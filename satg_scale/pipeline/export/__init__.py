@@ -1,7 +1,7 @@
-"""Reading stored tokens by id."""
+"""Stored tokens for other people's code: by id, or as a data set for torch."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from satg_scale.store.output import store_settings
 from satg_scale.store.ownership import stage_kind
 from satg_scale.tokens.arrays import TokenArrays, TokenPart, part_names
 
+if TYPE_CHECKING:
+    from satg_scale.pipeline.export.dataset import TokenDataset
+
 
 class StoredTokens:
-    """The shell tokens of a precomputed folder."""
+    """The tokens of a precomputed folder."""
 
     def __init__(self, url: str) -> None:
         store_settings(url)  # This refuses a folder without finished tokens.
@@ -30,6 +33,15 @@ class StoredTokens:
     def description(self) -> dict[str, Any]:
         """The `graph` as metrics.json describes it, and the `methods`."""
         return {"graph": self._dataset.description, "methods": self.methods}
+
+    def dataset(self, split: str, **resources: Any) -> "TokenDataset":
+        """Return a torch `IterableDataset` of every token of "train", "valid", "test" or "all".
+
+        The first call packs the split's rows below the folder, with these resources.
+        """
+        from satg_scale.pipeline.export.dataset import open_dataset  # torch is slow to import.
+
+        return open_dataset(self._url, split, resources)
 
     def shells(self, ids: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Return these nodes' means (ids, K + 2, width) and counts (ids, K + 2), as float32.

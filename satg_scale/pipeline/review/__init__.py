@@ -1,0 +1,1 @@
+"""Looking back at scores: `evaluate` sets them against later labels, and `compare` two runs."""
