@@ -20,7 +20,7 @@ _MOST_COLUMNS = 4  # So many of the links' own columns have a history.
 
 class LinkHistory(NamedTuple):
     latest: Relation
-    recent: Table  # It counts each node's links in the longest window.
+    recent: Table  # It counts each node's links in the middle window.
     values: Table
 
     @property
@@ -60,7 +60,7 @@ def history_arrays(
     runs = running_sums(rows, edges.time[order], values, np.empty(0, np.int64))
     lasts, windows = np.array(_LASTS), np.array(relations.windows, float)
     spans, _ = histories(runs, np.arange(nodes), np.full(nodes, now), False, lasts, windows)
-    yield spans[:, -2, COUNT].astype(np.int32)
+    yield spans[:, len(_LASTS) + 1, COUNT].astype(np.int32)
     spans[..., AGE] = np.where(spans[..., COUNT] > 0, recency(spans[..., AGE], relations), 0)
     spans[..., COUNT] = np.log1p(spans[..., COUNT]) / 2
     yield to_float16(spans.reshape(nodes, -1))

@@ -44,7 +44,7 @@ def test_latest_links_and_baselines_equal_plain_counts(tmp_path, monkeypatch):
     bought = pd.crosstab(past["user"], past["item"]).clip(upper=1)
     sizes = bought.sum()
     item_to_item = bought @ (bought.T @ bought).div(sizes, axis=0).div(np.sqrt(sizes), axis=1)
-    lately = past[past["day"] >= 800 - test.links.relations.windows[-1]]["item"].value_counts()
+    lately = past[past["day"] >= 800 - test.links.relations.windows[1]]["item"].value_counts()
     pairs = np.argwhere(bought.to_numpy() == 0)
     pairs = np.c_[bought.index[pairs[:, 0]], bought.columns[pairs[:, 1]]].astype(np.int32)
     scores = dict(
