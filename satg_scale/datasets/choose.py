@@ -31,7 +31,7 @@ class GraphArguments:
         if self.source is not None and self.nodes is not None:
             raise InputError("--nodes goes with --edges, not with a SOURCE.")
         labels = None if saved else self.labels
-        if self.source is None or _lists_tables(self.source):
+        if self.source is None or lists_tables(self.source):
             return self._tables(labels, settings, saved)
         for name in _OF_TABLES if saved else (*_OF_TABLES, "exclude", "column_type"):
             if getattr(settings.tables, name) != getattr(TableOptions, name):
@@ -63,7 +63,7 @@ class GraphArguments:
         return TableSource(specs, settings=settings, saved=saved)
 
 
-def _lists_tables(source: Any) -> bool:
+def lists_tables(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source).lower().endswith(".toml")
     return isinstance(source, dict) or (

@@ -44,8 +44,7 @@ def draw_training_set(
 ) -> LinkTrainingSet:
     """Draw about `count` links of some random sources, with random and hard negatives.
 
-    Each negative's chance is known. Half of the hard ones follow the links' sources, or else they
-    would mostly teach which sources are idle, and not how to rank an active one's targets.
+    The sources are drawn without regard to their links, so each negative's chance is known.
     """
     random = np.random.default_rng(seed)
     seen = view.seen_nodes()
@@ -61,14 +60,7 @@ def draw_training_set(
 
     negative_count = NEGATIVES * len(positives)
     random_chance = negative_count / len(sources) / len(seen_targets)
-    links_each = np.bincount(np.searchsorted(sources, positives[:, 0]), minlength=len(sources))
-    hard_chances = np.minimum(
-        NEGATIVES * (links_each + links_each.mean()) / 2 / candidate_count(_TOP), 1
-    )
-
-    def hard_chance(pairs: np.ndarray) -> np.ndarray:
-        return hard_chances[np.searchsorted(sources, pairs[:, 0])]
-
+    hard_chance = min(negative_count / len(sources) / candidate_count(_TOP), 1)
     negatives = _random_pairs(random, sources, seen_targets, negative_count)
     pairs = np.vstack([positives, _without_links(negatives, view)])
 
@@ -80,7 +72,7 @@ def draw_training_set(
         candidates = candidates[seen[candidates[:, 1]]]
         codes = pair_codes(candidates)
         is_candidate |= isin_sorted(pair_codes(pairs), codes)
-        drawn_candidates.append(candidates[uniform(codes, "near", *seed) < hard_chance(candidates)])
+        drawn_candidates.append(candidates[uniform(codes, "near", *seed) < hard_chance])
     hard = np.vstack(drawn_candidates)
     hard = hard[~is_edge(hard, view.targets)]
 
@@ -88,7 +80,7 @@ def draw_training_set(
     is_candidate = np.r_[is_candidate, np.ones(len(hard), bool)]
     targets = np.zeros((len(pairs), 2), np.float32)
     targets[: len(positives), 0] = 1
-    targets[is_candidate, 1] = np.log1p(hard_chance(pairs[is_candidate]) / random_chance)
+    targets[is_candidate, 1] = np.log1p(hard_chance / random_chance)
     prior = np.log(random_chance * len(available) / len(positives))
     return LinkTrainingSet(pairs, targets, float(prior))
 

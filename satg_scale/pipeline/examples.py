@@ -43,6 +43,7 @@ class Refitted(NamedTuple):
     head: Head
     tables: SavedTables
     examples: int  # It was trained on so many.
+    fitted_until: float | None = None
 
 
 class ExportedRows(NamedTuple):
@@ -59,6 +60,7 @@ class Experiment(ABC):
     sequences: Any  # These are the tokens of the whole graph, which the predictions are made from.
     training_digest: Any  # It changes whenever the head must be fitted again.
     request_digest: Any = None  # It changes when other predictions are asked of the same head.
+    fitted_until: float | None = None  # This is the time of the last label outside the test.
 
     @abstractmethod
     def fit(self) -> tuple[Head, dict[str, Any]]:

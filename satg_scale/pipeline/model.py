@@ -52,10 +52,11 @@ class Recipe:
     graph: str  # This is a fingerprint of the training graph.
     likeness: Likeness | None  # An inference graph is compared with this.
     event_schema: EventSchema | None = None
+    fitted_until: float | None = None  # The last label that it trained or validated on is so dated.
     link_histories: bool = False  # Whether a pair's row has its ends' latest links.
 
     @classmethod
-    def of(cls, prepared: Prepared, task: Any) -> "Recipe":
+    def of(cls, prepared: Prepared, task: Any, fitted_until: float | None) -> "Recipe":
         dataset, metadata = prepared.dataset, prepared.dataset.metadata
         return cls(
             task=task.name,
@@ -75,6 +76,7 @@ class Recipe:
             graph=files.fingerprint(dataset.graph.digest),
             likeness=likeness_of(dataset),
             event_schema=metadata.event_schema,
+            fitted_until=fitted_until,
             link_histories=prepared.first_inputs.view.history is not None,
         )
 

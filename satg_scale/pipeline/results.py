@@ -13,6 +13,7 @@ import numpy as np
 from satg_scale.engine import Workspace
 from satg_scale.pipeline.examples import Experiment
 from satg_scale.pipeline.kinds import run_stages, store_stages, token_stages
+from satg_scale.pipeline.model import DRIFT_REFERENCE
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.report.tensorboard import event_file
 from satg_scale.settings import Settings
@@ -75,9 +76,10 @@ def record_run(
     }
     # The model has an entry of its own, which stays while more nodes are scored.
     place = f"{model_folders(run)[0]}/"
+    names = [n for n in written if n.startswith(place) and not n.endswith(DRIFT_REFERENCE)]
     model = {
         "fingerprint": fingerprints["model"],
-        "checksums": {name: value for name, value in written.items() if name.startswith(place)},
+        "checksums": {name: written[name] for name in names},
         "fit": metrics["training"],
     }
     workspace.update_index(run=run, model=model)

@@ -74,7 +74,7 @@ def _train_seed(
 ) -> dict[str, Any]:
     """Make one seed's results, reusing the run or its model if the folder has them already."""
     settings, experiment = prepared.settings, kind.experiment(workspace, prepared)
-    recipe = Recipe.of(prepared, experiment.task)
+    recipe = Recipe.of(prepared, experiment.task, experiment.fitted_until)
     fitted_on = [
         prepared.dataset.digest,
         prepared.dataset.records_digest,
@@ -137,8 +137,9 @@ def _refit(
     """Save a model that has learnt from every split. Return its files and its examples' count."""
     workspace.progress.say("Refitting on every label")
     below = workspace.subfolder(_REFIT_SCRATCH)
-    head, tables, examples = experiment.refit(below, model.head, training)
-    written = save_model(workspace, Model(f"{workspace.url}/{MODEL}", head, model.recipe), tables)
+    head, tables, examples, fitted_until = experiment.refit(below, model.head, training)
+    recipe = replace(model.recipe, fitted_until=fitted_until)
+    written = save_model(workspace, Model(f"{workspace.url}/{MODEL}", head, recipe), tables)
     files.remove(below.url)
     return written, examples
 

@@ -74,7 +74,7 @@ class Report:
                 f"warning: {len(shifts)} column mean(s) have shifted, in deviations: "
                 + ", ".join(shifts[:_MOST_SHIFTS])
             )
-        lines.append(drift_line(report["drift"]))
+        lines += [drift_line(report["drift"])] if "drift" in report else []
         nodes = f"{report['nodes']:,} nodes, {report['new_nodes']:,} new"
         return [*lines, f"{self.prediction_verb(report)} {nodes}, into {path}"]
 

@@ -26,5 +26,7 @@ def render_drift(drift: Record, name: str) -> str:
 
 def drift_line(drift: Record) -> str:
     if not (raised := drift["raised"]):
+        if not drift["has_reference"]:
+            return "No column's mean has moved. The model kept nothing else to compare with"
         return "Nothing has drifted since training"
     return f"Drifted since training: {text.some_ids(raised[:_MOST_NAMED], len(raised))}"

@@ -21,6 +21,7 @@ PREDICTIONS = "predictions.parquet"
 REPORT = "report.html"
 TENSORBOARD = "events.out.tfevents.satg"
 RESULT_FILES = (METRICS, PREDICTIONS, REPORT, TENSORBOARD)
+DRIFT_RECORD = ".drift.json"  # It follows the name of the scores that `predict` writes.
 MODEL = "model"
 EVALUATED_MODEL = "evaluated-model"  # Where the model is refitted, the results are of this one.
 _FOLDERS = (MODEL, EVALUATED_MODEL, "repeats", "scratch")

@@ -31,6 +31,11 @@ def contents(folder):
     }
 
 
+def with_drift(out):
+    """The files that `predict` writes."""
+    return {out, Path(f"{out}.drift.json"), Path(f"{out}.drift.html")}
+
+
 def manifests(folder):
     """Each begun stage's record, by its folder."""
     return {

@@ -52,7 +52,7 @@ def test_trees_learn_each_task_and_are_saved_as_text(tmp_path, task):
         "trees" not in result.metrics and "Gain by token" in (tmp_path / "report.html").read_text()
     )
     files = {path.name for path in (tmp_path / "model").iterdir()}
-    assert files == {"model.json", "trees.txt", "typical.bin", "known.zarr"}
+    assert files == {"model.json", "trees.txt", "typical.bin", "known.zarr", "drift-reference.json"}
     assert lightgbm.Booster(model_file=tmp_path / "model/trees.txt").num_trees()
     assert main(["verify", str(tmp_path)]) == main(["explain", str(tmp_path), "7"]) == 0
     assert sum(t["weight"] for t in satg_scale.explain(result, 7)["tokens"]) == pytest.approx(1)
@@ -113,7 +113,8 @@ def test_another_head_replaces_the_first_in_its_folder(tmp_path):
         learn(tmp_path, GROUPS, head=head)
         listed = json.loads((tmp_path / "model/model.json").read_text())["checksums"]
         held = {path.name for path in (tmp_path / "model").iterdir()}
-        assert held - {"model.json", "known.zarr"} == set(listed) == {file, "typical.bin"}
+        assert held - {"model.json", "known.zarr", "drift-reference.json"} == set(listed)
+        assert set(listed) == {file, "typical.bin"}
 
 
 def test_trees_need_neither_validation_nor_a_column_that_varies(tmp_path):

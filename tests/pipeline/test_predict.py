@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from graphs import communities, run_on
+from stores import with_drift
 
 import satg_scale
 from satg_scale import InputError
@@ -46,7 +47,7 @@ def test_a_shuffled_copy_of_the_training_graph_gets_the_same_scores(ray, weeks, 
     pd.testing.assert_frame_equal(
         again.drop(columns=["split", "new"]), first.drop(columns="split"), atol=1e-6
     )
-    assert [path.name for path in tmp_path.iterdir()] == ["again.parquet"]
+    assert set(tmp_path.iterdir()) == with_drift(tmp_path / "again.parquet")
 
 
 def test_new_nodes_are_fitted_flagged_and_scored_well(weeks, tmp_path):
@@ -64,7 +65,7 @@ def test_a_shifted_column_is_reported_and_a_missing_one_refused(weeks, tmp_path)
     assert report["shifted_columns"] == {"x5": pytest.approx(3, rel=0.1)}
     with pytest.raises(InputError, match="x5"):
         score(model, tmp_path / "b.parquet", edges, nodes.drop(columns="x5"))
-    assert [path.name for path in tmp_path.iterdir()] == ["a.parquet"]
+    assert set(tmp_path.iterdir()) == with_drift(tmp_path / "a.parquet")
 
 
 def test_csv_keeps_formulas_as_text_and_replaces_only_predictions(weeks, tmp_path):

@@ -10,6 +10,7 @@ from stores import (
     finished_files,
     flip_a_bit,
     rewritten,
+    with_drift,
     write_graph,
 )
 
@@ -171,7 +172,8 @@ def test_predict_works_in_no_folder_of_the_users(graph, original, tmp_path):
 
     assert contents(work) == contents(original)
     assert (tmp_path / "b.csv.work/notes.txt").read_text() == "mine"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv.work", "b.csv.work", "c.csv"]
+    left = set(tmp_path.iterdir()) - with_drift(tmp_path / "c.csv")
+    assert sorted(path.name for path in left) == ["a.csv.work", "b.csv.work"]
 
 
 def test_a_run_keeps_the_stages_that_it_added_until_another_replaces_it(graph, tmp_path):
@@ -219,4 +221,4 @@ def test_a_refused_rerun_keeps_the_work_of_an_interrupted_predict(
         satg_scale.predict(original, graph, out, memory="1MiB")
     assert (tmp_path / "scores.csv.work/shells.zarr").exists()
     satg_scale.predict(original, graph, out)
-    assert list(tmp_path.iterdir()) == [out]
+    assert set(tmp_path.iterdir()) == with_drift(out)

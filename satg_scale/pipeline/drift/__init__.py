@@ -15,13 +15,14 @@ from satg_scale.pipeline.examples import Batches, Inference
 from satg_scale.pipeline.model import DRIFT_REFERENCE, Model
 from satg_scale.pipeline.prepared import Prepared
 from satg_scale.store import Checksums, files
-from satg_scale.store.ownership import MODEL, PAGE_PREFIX
+from satg_scale.store.ownership import DRIFT_RECORD, MODEL, PAGE_PREFIX
 from satg_scale.store.sealed import read_sealed, write_sealed
 
 _LEAST_PSI = 0.1  # By convention, a smaller index means no change that matters.
+_LEAST_SCORE_PSI = 0.25  # Scores wobble with every input together, so theirs must be a large one.
 _FALSE_ALARMS = 0.001  # This is the chance that noise alone raises anything.
 _MOST_COLUMNS = 50  # The record lists so many of those that moved most.
-_PREFIXES = {".drift.json": b'{\n "raised": ', ".drift.html": PAGE_PREFIX}
+_PREFIXES = {DRIFT_RECORD: b'{\n "raised": ', ".drift.html": PAGE_PREFIX}
 
 
 def reference_of(
@@ -63,9 +64,8 @@ def measure_drift(
                 entry["comparable"] = not sample.is_date and (
                     sample.kind != "score" or same_examples
                 )
-                is_clear = entry["psi"] > _LEAST_PSI and entry["p_value"] < _FALSE_ALARMS / len(
-                    samples
-                )
+                least = _LEAST_SCORE_PSI if sample.kind == "score" else _LEAST_PSI
+                is_clear = entry["psi"] > least and entry["p_value"] < _FALSE_ALARMS / len(samples)
                 entries.append(entry | {"raised": entry["comparable"] and is_clear})
     entries.sort(key=lambda each: (each["raised"], each["comparable"], each["psi"]), reverse=True)
     columns = [each for each in entries if each["kind"] not in ("degree", "score")]
@@ -74,6 +74,7 @@ def measure_drift(
     return {
         "raised": raised if reference else list(summary["shifted_columns"]),
         "has_reference": reference is not None,
+        "positive_class": _positive_class(model),
         "nodes": summary["nodes"],
         "new_nodes": summary["new_nodes"] / max(summary["nodes"], 1),
         "unseen_categories": {
@@ -114,11 +115,18 @@ def write_drift(out: str, drift: dict[str, Any]) -> None:
             file.write(text.encode())
 
 
+def _positive_class(model: Model) -> Any:
+    positive = model.head.task.fitted.get("positive")
+    return None if positive is None else model.recipe.classes[positive]
+
+
 def _scored(prepared: Prepared) -> list[Any] | None:
-    """Say which examples are scored. A list of them, or of dated labels, may be any selection."""
+    """Say which examples are scored. A list of them, or of dated labels, may be any selection.
+
+    A refitted model's scores are not those of its run.
+    """
     train, metadata = prepared.settings.train, prepared.dataset.metadata
     is_listed = metadata.timed and takes_dated_labels(metadata.event_schema)
-    sees_more_labels = train.refit and not metadata.timed  # So its scores are not the run's.
-    if is_listed or sees_more_labels or train.score != "all" or train.pairs:
+    if is_listed or train.refit or train.score != "all" or train.pairs:
         return None
     return [train.top]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -19,20 +20,22 @@ from satg_scale.pipeline.model import Model
 from satg_scale.pipeline.review.scores import times_in
 
 _MOST_FEATURES = 1024  # A longer vector, or a text, is measured by its distance from the mean.
-_SCORED_BATCHES, _SCORED_ROWS = 4, 2**14
+_BATCH_ROWS, _SCORED_ROWS = 2**14, 2**15  # A sample takes so many of one chunk, and of all scores.
 
 
 def draw_samples(
     engine: Engine, model: Model, dataset: Dataset, predictions: Batches, since: float
 ) -> list[Sample]:
     """Edges, events and the scores of events are those from the time `since`, if there are any."""
-    chosen = np.unique(np.linspace(0, len(predictions) - 1, _SCORED_BATCHES).astype(int))
     calls: list[Callable[[], list[Sample]]] = [
         partial(_of_columns, model, dataset, since),
         partial(_of_degrees, dataset),
-        partial(_of_scores, model, [predictions[number] for number in chosen], since),
+        partial(_of_scores, model, predictions, since),
     ]
-    return [sample for samples in engine.map(calls) for sample in samples]
+    by_name: dict[tuple[str, str], Sample] = {}  # A table's outcomes repeat its references.
+    for sample in chain.from_iterable(engine.map(calls)):
+        by_name.setdefault((sample.kind, sample.name), sample)
+    return list(by_name.values())
 
 
 def _of_columns(model: Model, dataset: Dataset, since: float) -> list[Sample]:
@@ -82,22 +85,40 @@ def _of_degrees(dataset: Dataset) -> list[Sample]:
                 edges = records.read(chunk)
                 recent = edges.row[edges.time >= dataset.now - window] - degree.span(chunk).start
                 counts = np.bincount(recent, minlength=len(counts))
-            parts.append(counts[rows_within(degree, chunk, rows)][:_SCORED_ROWS])
+            parts.append(counts[rows_within(degree, chunk, rows)][:_BATCH_ROWS])
         name = f"{node_type}: {title}" if node_type else title
         samples.append(Sample("degree", name, np.concatenate(parts)))
     return samples
 
 
-def _of_scores(model: Model, batches: Batches, since: float) -> list[Sample]:
+def _scored_rows(batches: Batches, wanted: Callable[[pa.Table], np.ndarray]) -> pa.Table:
+    """Take batches in random order, until enough of their rows are wanted."""
+    parts, count = [], 0
+    for number in np.random.default_rng(0).permutation(len(batches)).tolist():
+        batch = batches[number]()
+        rows = np.flatnonzero(wanted(batch))
+        parts.append(batch.take(rows[:: len(rows) // _BATCH_ROWS + 1]))
+        if (count := count + len(parts[-1])) >= _SCORED_ROWS:
+            break
+    return pa.concat_tables(parts)
+
+
+def _is_fresh(since: float, batch: pa.Table) -> np.ndarray:
     """Rows that trained are too sure. A backtest's last are the most like the weeks to come."""
-    rows = pa.concat_tables(make() for make in batches)
-    if "split" in rows.column_names:
-        wanted = pc.not_equal(rows["split"], "train").to_numpy()
-        if "time" in rows.column_names:
-            is_test = pc.equal(rows["split"], "test").to_numpy()
-            wanted = times_in(rows) >= since if since > -np.inf else is_test
-        rows = rows.filter(wanted) if wanted.any() else rows
-    rows = rows.take(np.arange(0, len(rows), len(rows) // (_SCORED_BATCHES * _SCORED_ROWS) + 1))
+    if "split" not in batch.column_names:
+        return np.ones(len(batch), bool)
+    if "time" not in batch.column_names:
+        return pc.not_equal(batch["split"], "train").to_numpy()
+    if since > -np.inf:
+        return times_in(batch) >= np.floor(since)
+    return pc.equal(batch["split"], "test").to_numpy()
+
+
+def _of_scores(model: Model, batches: Batches, since: float) -> list[Sample]:
+    if not len(rows := _scored_rows(batches, partial(_is_fresh, since))):
+        return []
+    if "time" in rows.column_names and len(rows["id"].unique()) < len(rows):
+        rows = rows.filter(times_in(rows) == times_in(rows).max())  # A node counts once.
     task = model.head.task
     name = {"link": "score", "cluster": "cluster"}.get(task.name, "prediction")
     if task.name == "classify" and len(task.classes) == 2:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from satg_scale.data.base import SPLITS, TRAIN
+from satg_scale.data.base import SPLITS, TRAIN, VALID
 from satg_scale.data.events.layout import takes_dated_labels
 from satg_scale.engine import Workspace
 from satg_scale.graph import Dataset, LabelHistory
@@ -63,6 +63,7 @@ class LabelExperiment(Experiment):
             self.training_digest += files.checksum(np.packbits(prepared.wanted).data)
         self.task = fit_task(dataset, codes, self.split.counts, settings)
         self.reach = Reach.of(workspace, dataset, codes, settings)
+        self.fitted_until = _last_time(dataset, (codes == TRAIN) | (codes == VALID))
         del codes  # The label tokens need the memory.
         visible = _history(dataset) if dataset.timeline else self.split.training
         self.sequences = complete_sequences(workspace, prepared, self.task, visible)
@@ -74,12 +75,14 @@ class LabelExperiment(Experiment):
     def refit(self, below: Workspace, head: Head, record: dict[str, Any]) -> Refitted:
         """Dated labels are visible by their times, so only undated ones need other tokens."""
         dataset, sequences = self.prepared.dataset, self.fitter.sequences
-        split = store_split(below, dataset, labelled_in(dataset.labels) * np.int8(TRAIN))
+        is_labelled = labelled_in(dataset.labels)
+        split = store_split(below, dataset, is_labelled * np.int8(TRAIN))
         if not dataset.timeline:
             sequences = complete_sequences(below, self.prepared, self.task, split.training)
         whole = replace(self.fitter, workspace=below, sequences=sequences, split=split, reach=None)
         head = self.fitter.refit(head, record, whole)
-        return Refitted(head, self._tables(whole), int(split.counts[TRAIN].sum()))
+        examples = int(split.counts[TRAIN].sum())
+        return Refitted(head, self._tables(whole), examples, _last_time(dataset, is_labelled))
 
     def export(self, split: str) -> ExportedRows:
         codes = self.split.codes.load()
@@ -138,6 +141,10 @@ class LabelExperiment(Experiment):
             "attention": dict(zip(sequences.layout.tokens[1:], attention[1:], strict=True)),
         }
         return Measures(metrics, diagnostics)
+
+
+def _last_time(dataset: Dataset, examples: np.ndarray) -> float | None:
+    return float(dataset.timeline.times.load()[examples].max()) if dataset.timeline else None
 
 
 def _history(dataset: Dataset) -> LabelHistory:

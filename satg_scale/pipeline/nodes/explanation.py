@@ -66,7 +66,8 @@ def explain_inference(inference: Inference) -> dict[str, Any]:
     check_scored_type(dataset, example)
     scores = score_examples(workspace, head, sequences, inference.prepared.settings)
     columns = identifying_columns(dataset, example) | head.task.columns(scores.values.read(0))
-    columns["split"] = split_names(dataset, saved.split.take(example))
+    until = inference.model.recipe.fitted_until
+    columns["split"] = split_names(dataset, example, saved.split.take(example), until)
     columns["new"] = saved.new.take(example)
     predicted = pa.table(columns).to_pylist()[0] | {"label": None}
     visible: Table | None = saved.labels

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from satg_scale.data.base import SPLITS
+from satg_scale.data.base import NONE, SPLITS, TRAIN
 from satg_scale.data.events.layout import takes_dated_labels
 from satg_scale.engine import Budget, Engine, LocalEngine, Workspace
 from satg_scale.graph import Dataset, Examples
@@ -73,7 +73,14 @@ def node_predictions(
     count = settings.train.reasons
     reasons = store_reasons(workspace, reasoner, sequences, count) if count else None
     rows = _PredictionRows(
-        head.task, sequences.dataset, sequences.examples, scores, split, new, reasons
+        head.task,
+        sequences.dataset,
+        sequences.examples,
+        scores,
+        split,
+        new,
+        reasons,
+        reasoner.model.recipe.fitted_until,
     )
     return [partial(rows.batch, chunk) for chunk in sequences.examples.like.chunks], scores
 
@@ -166,14 +173,17 @@ class _PredictionRows:
     split: Table | None
     new: Table | None
     reasons: ParquetColumn | None
+    fitted_until: float | None
 
     def batch(self, chunk: int) -> pa.Table:
         """The probabilities may be many, so they follow the columns that a reader looks for."""
         predicted = self.task.columns(self.scores.values.read(chunk))
-        columns = identifying_columns(self.dataset, self.examples.rows(chunk))
+        rows = self.examples.rows(chunk)
+        columns = identifying_columns(self.dataset, rows)
         columns |= {name: values for name, values in predicted.items() if not name.startswith("p_")}
         if self.split:
-            columns["split"] = split_names(self.dataset, self.examples.take(self.split, chunk))
+            codes = self.examples.take(self.split, chunk)
+            columns["split"] = split_names(self.dataset, rows, codes, self.fitted_until)
         if self.new:
             columns["new"] = self.examples.take(self.new, chunk)
         columns |= predicted
@@ -185,8 +195,11 @@ class _PredictionRows:
         return pa.table(columns)
 
 
-def split_names(dataset: Dataset, codes: np.ndarray) -> pa.Array:
-    """Where training labels had times, an inference graph's rows as of now are in no split."""
-    metadata = dataset.metadata
-    undated = metadata.timed and not (dataset.timeline or metadata.has_dated_rows)
-    return pa.array(SPLITS).take(np.zeros_like(codes) if undated else codes)
+def split_names(
+    dataset: Dataset, examples: np.ndarray, codes: np.ndarray, fitted_until: float | None
+) -> pa.Array:
+    """Where training labels had times, an inference graph's rows go by their own times."""
+    if dataset.metadata.timed and not dataset.timeline:
+        until = -np.inf if fitted_until is None else fitted_until
+        codes = np.where(dataset.times_of(examples) <= until, TRAIN, NONE)
+    return pa.array(SPLITS).take(codes)

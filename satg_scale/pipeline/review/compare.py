@@ -11,7 +11,7 @@ from satg_scale.errors import InputError
 from satg_scale.graph import Examples
 from satg_scale.pipeline.review.scores import WrittenScores, at_times, outcomes_of
 from satg_scale.pipeline.stored_run import StoredRun
-from satg_scale.store import Table, files
+from satg_scale.store import Table, files, read_index
 from satg_scale.store.ownership import METRICS
 from satg_scale.tasks import LabelTask
 from satg_scale.tasks.jackknife import paired_difference
@@ -30,6 +30,8 @@ class _Tested(NamedTuple):
 
 def compare(one: str, other: str, metric: str) -> dict[str, Any]:
     """`metric` may be "auto", for the one that the first run was selected on."""
+    for url in (one, other):
+        read_index(url)  # This refuses a model that is without its run.
     runs = StoredRun.open(one), StoredRun.open(other)
     _check_questions(*runs)
     records = [json.loads(files.read(f"{run.url}/{METRICS}")) for run in runs]
@@ -50,7 +52,8 @@ def compare(one: str, other: str, metric: str) -> dict[str, Any]:
     if (count := len(np.unique(nodes))) < _FEWEST_NODES:
         raise InputError(
             f"{one} and {other} share the test examples of {count} node(s), and a comparison needs "
-            f"{_FEWEST_NODES}. Give both the same --split, and if that is random, the same --seed."
+            f"{_FEWEST_NODES}. Give both the same --split: for a backtest time:T1,T2, and for "
+            "fractions the same --seed too."
         )
     if not np.array_equal(outcomes[0].label, outcomes[1].label, equal_nan=True):
         raise InputError(

@@ -12,12 +12,20 @@ from satg_scale.data.base import UNLABELLED, Labels
 from satg_scale.data.readers.tables.edges.ends import expected_edges
 from satg_scale.data.readers.tables.files.input_table import InputTable
 from satg_scale.data.readers.tables.nodes.standalone import read_new_labels
+from satg_scale.data.readers.tables.target_labels import read_target_labels
 from satg_scale.data.wording import folded
+from satg_scale.datasets.choose import lists_tables
 from satg_scale.errors import InputError
 from satg_scale.graph.ids import id_keys
 from satg_scale.pipeline.nodes.evaluation import by_period
 from satg_scale.pipeline.review.pairs import evaluate_pairs
-from satg_scale.pipeline.review.scores import WrittenScores, at_times, outcomes_of, times_in
+from satg_scale.pipeline.review.scores import (
+    WrittenScores,
+    at_times,
+    outcomes_of,
+    probabilities,
+    times_in,
+)
 from satg_scale.settings import Settings, TableOptions
 from satg_scale.tasks import TASKS, LabelTask
 from satg_scale.tasks.calibration import Calibration
@@ -33,10 +41,13 @@ def evaluate(predictions: Any, given: Any, settings: Settings) -> dict[str, Any]
     scores = WrittenScores.open(predictions)
     if scores.task == "link":
         return {"task": scores.task} | evaluate_pairs(scores, given, settings)
-    are_clusters = scores.task == "cluster"
+    are_clusters, options = scores.task == "cluster", settings.tables
+    if lists_tables(source := given[0] if isinstance(given, list) and given else given):
+        given = _labels_of_target(scores, source, settings)
+        options = TableOptions(id_column="id", label_column="label", label_time_column="time")
     ids, labels, where, warnings = read_new_labels(
         given,
-        _options(scores, given, settings.tables),
+        _options(scores, given, options),
         "classify" if are_clusters else scores.task,
         None if are_clusters else scores.classes,
         scores.clock,
@@ -45,7 +56,7 @@ def evaluate(predictions: Any, given: Any, settings: Settings) -> dict[str, Any]
     if are_clusters:
         metrics = _of_clusters(join)
     else:
-        metrics = _of_labels(join, _task(scores, labels, settings.train.positive_class))
+        metrics = _of_labels(join, _task(scores, settings.train.positive_class))
     return {"task": scores.task, **metrics, **join.counts, "warnings": warnings}
 
 
@@ -123,7 +134,7 @@ class _Join:
         if not evaluated:
             raise InputError(
                 f"All {fitted_on:,} labels of {self.where} that have a score are of rows that the "
-                "model was fitted on. Give labels that it has not seen."
+                "model was fitted on, or of their times. Give labels that it has not seen."
             )
 
 
@@ -147,13 +158,27 @@ def _options(scores: WrittenScores, given: Any, options: TableOptions) -> TableO
     return replace(options, **found)
 
 
-def _task(scores: WrittenScores, labels: Labels, positive: str | None) -> LabelTask:
+def _task(scores: WrittenScores, positive: str | None) -> LabelTask:
+    """The positive class must not depend on which labels happen to have come."""
     task: Any = scores.model.head.task if scores.model else TASKS[scores.task](scores.classes)
     if scores.task != "classify" or (scores.model and positive is None):
         return task
-    counts = np.bincount(labels.codes[labels.codes != UNLABELLED], minlength=len(task.classes))
-    chosen = positive_class(task.classes, counts, positive)
+    expected = probabilities(scores.first, task.classes).sum(axis=0)
+    chosen = positive_class(task.classes, expected, positive or scores.positive_class)
     return Classification(task.classes, calibration=Calibration(positive=chosen))
+
+
+def _labels_of_target(scores: WrittenScores, source: Any, settings: Settings) -> pa.Table:
+    """Make the labels of the windows that begin at the scores' times."""
+    if not scores.clock:
+        raise InputError(f"{scores.name} has no times, so it is of no [target]. Give a table.")
+    times = np.unique(np.concatenate([np.unique(times_in(batch)) for batch in scores.batches()]))
+    labels = read_target_labels(source, settings, times, scores.clock)
+    if scores.clock == "number":
+        return labels
+    zone = "UTC" if scores.clock == "zoned" else None
+    moments = labels["time"].cast(pa.int64(), safe=False).cast(pa.timestamp("us", zone))
+    return labels.drop_columns("time").append_column("time", moments)
 
 
 def _of_labels(join: _Join, task: LabelTask) -> dict[str, Any]:

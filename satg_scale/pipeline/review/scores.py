@@ -1,5 +1,6 @@
 """Predictions as satg wrote them, read back a batch at a time."""
 
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,13 +17,12 @@ from satg_scale.errors import InputError
 from satg_scale.kernels.hashing import draws
 from satg_scale.pipeline.model import Model, open_model
 from satg_scale.store import files, read_index
-from satg_scale.store.ownership import INDEX, PREDICTIONS, model_folders
+from satg_scale.store.ownership import DRIFT_RECORD, INDEX, PREDICTIONS, model_folders
 from satg_scale.store.parquet import each_row_group
 from satg_scale.tasks import LabelTask
 from satg_scale.tasks.metrics import Outcomes
 
 _TEXT_COLUMNS = ("id", "source", "target", "prediction")  # In a CSV file, 007 is not 7.
-_KINDS = {"rank": "link", "cluster": "cluster", "lower": "regress"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class WrittenScores:
     def open(cls, given: Any) -> "WrittenScores":
         """Take a file of predictions, a folder that has one, or a frame."""
         if not isinstance(given, str | os.PathLike):
-            return cls("the predictions", as_table(given))
+            return cls("the predictions", _with_parsed_times(as_table(given)))
         url = files.absolute(given)
         folder = url.removesuffix(f"/{PREDICTIONS}")
         if not files.is_file(folder) and files.exists(f"{folder}/{INDEX}"):
@@ -77,8 +77,10 @@ class WrittenScores:
         if self.model:
             return self.model.head.task.label_format
         names = self.first.column_names
-        if kind := next((kind for name, kind in _KINDS.items() if name in names), None):
-            return kind
+        if "prediction" not in names:
+            return "cluster" if "id" in names else "link"
+        if "lower" in names and "upper" in names:
+            return "regress"
         totals = probabilities(self.first, self.classes).sum(axis=1)
         is_list = pa.types.is_list(self.first["prediction"].type)
         return "multilabel" if is_list or np.any(abs(totals - 1) > 1e-3) else "classify"
@@ -96,6 +98,15 @@ class WrittenScores:
             if names
             else []
         )
+
+    @property
+    def positive_class(self) -> str | None:
+        """The model's, if the record of drift is still beside the scores."""
+        url = self.name + DRIFT_RECORD
+        if self.table is not None or not files.is_file(url):
+            return None
+        name = json.loads(files.read(url)).get("positive_class")
+        return str(name) if name in self.classes else None
 
     @property
     def clock(self) -> str | None:
@@ -145,6 +156,21 @@ def outcomes_of(task: LabelTask, batch: pa.Table, targets: np.ndarray) -> Outcom
     rows = pc.list_parent_indices(lists).filter(places.is_valid())
     predicted[rows.to_numpy(), places.drop_null().to_numpy()] = True
     return outcomes._replace(predicted=predicted)
+
+
+def _with_parsed_times(table: pa.Table) -> pa.Table:
+    """pandas reads the times of a CSV file as text."""
+    if "time" not in table.column_names or table["time"].type not in (
+        pa.string(),
+        pa.large_string(),
+    ):
+        return table
+    is_zoned = len(table) and str(table["time"][0]).endswith("Z")
+    try:
+        times = table["time"].cast(pa.timestamp("us", "UTC" if is_zoned else None))
+    except pa.ArrowInvalid as error:
+        raise InputError(f"The predictions' times are not as satg writes them ({error}).") from None
+    return table.set_column(table.column_names.index("time"), "time", times)
 
 
 def _places(cells: pa.Array, names: pa.Array) -> pa.Array:

@@ -89,6 +89,44 @@ def test_a_backtest_is_matched_by_time_and_cut_into_periods():
     assert len(expected) == 2
 
 
+def test_a_target_makes_its_labels_and_its_fitted_times_are_refused(tmp_path):
+    orders = weekly(30)[0].rename(columns={"target": "who"})[["who", "time", "amount"]]
+    orders["time"] = pd.to_datetime(orders["time"], unit="s")
+    target = {"for_each": "people", "from": "orders", "value": "sum(amount) > 300"}
+
+    def tables(rows):
+        table = {"file": rows, "references": {"who": "people"}, "time_column": "time"}
+        asked = target | {"horizon": "7d", "otherwise": False}
+        return {"tables": {"people": {}, "orders": table}, "target": asked}
+
+    past, out = orders[orders["time"] < "2024-07-01"], tmp_path / "week.csv"
+    result = run(None, source=tables(past), head="trees", baselines=False)
+    assert_same_figures(satg_scale.evaluate(result, tables(past)), result.metrics["test"])
+    assert satg_scale.predict(result, tables(past), out)["drift"]["scores"][0]["rows"] == 300
+    with pytest.raises(InputError, match="once it is over"):
+        satg_scale.evaluate(out, tables(past))
+
+    scores, now = pd.read_csv(out), past["time"].max()
+    window = orders[orders["time"].between(now, now + pd.Timedelta("7D"), inclusive="right")]
+    true = scores["id"].map(window.groupby("who")["amount"].sum()) > 300
+    for given in (out, scores.assign(rank=1)):
+        found = satg_scale.evaluate(given, tables(orders))
+        assert found["roc_auc"] == pytest.approx(oracle.roc_auc_score(true, scores["p_True"]))
+
+    satg_scale.predict(result, tables(past), out, as_of="2024-02-05")
+    with pytest.raises(InputError, match="fitted on"):
+        satg_scale.evaluate(out, tables(orders))
+
+
+def test_the_positive_class_does_not_follow_the_labels():
+    chance = np.linspace(0.01, 0.6, 100)
+    scores = pd.DataFrame({"id": range(100), "prediction": "stays", "p_goes": chance})
+    labels = scores[["id"]].assign(label=np.where(scores["id"] % 3, "stays", "goes"))
+    for given in (labels, labels[(labels["label"] == "goes") | (labels["id"] < 10)]):
+        found = satg_scale.evaluate(scores.assign(p_stays=1 - chance), given)
+        assert found["positive_class"] == "goes"
+
+
 def test_links_give_the_runs_figures_and_recommendations_their_recall(tmp_path):
     edges = link_helpers.ends(link_helpers.circles())
     result = link_helpers.run(edges, tmp_path, baselines=False)

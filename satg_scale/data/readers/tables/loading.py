@@ -74,7 +74,7 @@ class Loader:
     def _load(self) -> Database:
         summary, tables, split = self.summary, self.tables, self.settings.train.custom_split
         self.specs, self.label_columns, labelled = tables.specs, tables.labels, tables.labelled
-        windows = self._target_windows()
+        windows = self.target_windows()
         if windows and labelled and not self.saved:
             self.label_columns = windows.labels(labelled, split)
         unnamed_times = [] if self.saved else unnamed_edge_times(tables.edges)
@@ -128,7 +128,7 @@ class Loader:
             ),
         )
 
-    def _target_windows(self) -> TargetWindows | None:
+    def target_windows(self) -> TargetWindows | None:
         if not (target := self.specs.target):
             return None
         tables, entity = self.tables, target["for_each"]

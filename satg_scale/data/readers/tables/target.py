@@ -34,12 +34,10 @@ from satg_scale.settings import TableOptions
 
 MAX_EXAMPLES = 200_000_000
 _MOST_TIMES = 100_000
+_MOST_GRIDS = 200  # Scores are evaluated at so many of their latest times.
 _MOST_ROWS_IN_WINDOWS = 2**32
-_ID, _TIME, _START = (
-    '"satg id"',
-    '"satg time"',
-    '"satg start"',
-)  # These lie beside the user's names.
+# These lie beside the user's names.
+_ID, _TIME, _START = '"satg id"', '"satg time"', '"satg start"'
 
 
 class Grid(NamedTuple):
@@ -105,17 +103,7 @@ class TargetWindows:
 
     def labels(self, spec: TableSpec, split: str | None) -> LabelColumns:
         """Make the table of labels. If a split gives times, the examples' times start at those."""
-        grids, horizon = self._training_grids(split), self._length("horizon")
-        rows = self._aggregated(
-            grids, f"{_START} < {_TIME} AND {_TIME} <= {_START} + {_number(horizon)}"
-        )
-        if (otherwise := self.target["otherwise"]) is not None:
-            value = literal(otherwise) if isinstance(otherwise, str) else repr(otherwise)
-            rows = (
-                f"(SELECT id, start, coalesce(label, {value}) AS label "
-                f"FROM {self._candidates(grids)} LEFT JOIN {rows} USING (id, start))"
-            )
-        view = self._stored("target_labels", self._eligible(rows), "label")
+        view = self._labels_on(self._training_grids(split))
         count = self.db.count(view.sql)
         if not count:
             raise InputError(
@@ -136,6 +124,19 @@ class TargetWindows:
         )
         time = TimeColumn(view, 1, "c1", self.time.clock)
         return LabelColumns(spec.name, options, self.entities, IdColumn(view, 0), time)
+
+    def labels_at(self, starts: np.ndarray) -> SqlTable:
+        """Make the labels of those windows that begin at these ascending times, and are over."""
+        clock, horizon = self.time.clock, self._length("horizon")
+        if not len(over := starts[starts + horizon <= self._span.last]):
+            last, end = (times.show_time(t, clock) for t in (self._span.last, starts[0] + horizon))
+            raise InputError(
+                f"[target]: {self.events.view.name} ends at {last}, and the window of the scores "
+                f"at {end}. Evaluate them once it is over."
+            )
+        return self._labels_on(
+            [Grid(start, horizon, 0, 0) for start in over[-_MOST_GRIDS:].tolist()]
+        )
 
     def earlier_windows(self, split: str | None, now: float, trains: bool) -> EdgeColumns:
         """Return the windows that are over by `now`, as events whose outcome is the value.
@@ -251,6 +252,17 @@ class TargetWindows:
     @property
     def _alias(self) -> str:
         return identifier(self.target["table"])
+
+    def _labels_on(self, grids: list[Grid]) -> SqlTable:
+        horizon = _number(self._length("horizon"))
+        rows = self._aggregated(grids, f"{_START} < {_TIME} AND {_TIME} <= {_START} + {horizon}")
+        if (otherwise := self.target["otherwise"]) is not None:
+            value = literal(otherwise) if isinstance(otherwise, str) else repr(otherwise)
+            rows = (
+                f"(SELECT id, start, coalesce(label, {value}) AS label "
+                f"FROM {self._candidates(grids)} LEFT JOIN {rows} USING (id, start))"
+            )
+        return self._stored("target_labels", self._eligible(rows), "label")
 
     def _aggregated(self, grids: list[Grid], in_window: str) -> str:
         rows, label = self._rows_and_label
