@@ -205,7 +205,7 @@ def _follow_training(trace: Trace) -> None:
         span = max(chains) + max(starts)
         cpu = max(chains) + max(helpers) + sum(starts)
         after = [expected.pop() if expected else asked]
-        start = trace.add(Step("starting Ray Train", after, cpu, span, span), alone=True)
+        start = trace.add(Step("starting Ray Train", after, cpu, span, max(cpu, span)), alone=True)
         trace.add(Step("training", [start], sum(works), max(works)))
         trace.skip()
 

@@ -44,7 +44,7 @@ def replay(
 
     def start(number: int) -> None:
         step = steps[number]
-        cpu, span = (step.fixed + scale * (each - step.fixed) for each in (step.cpu, step.span))
+        cpu, span = (t + (scale - 1) * max(t - step.fixed, 0) for t in (step.cpu, step.span))
         left[number] = span + step.wait + scale * step.moved / (slot_bandwidth * step.slots)
         demand[number] = cpu / left[number] if left[number] > 0 else 0
         started[number], cause[number] = now, last

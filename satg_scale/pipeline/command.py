@@ -163,10 +163,11 @@ class Command:
         ]
         if trains and workspace.engine.machines > 1:  # No one stage keeps them all busy.
             steps.append(partial(kind.work_ahead, workspace, inputs, estimate.groups))
-        if trains and estimate.has_room_for_trainers:
+        starts_early = trains and estimate.has_room_for_trainers()
+        if starts_early:
             self._expect_training(estimate, estimate.seconds_before_training())
         views = workspace.engine.together(*steps)[0]
-        if trains and not estimate.has_room_for_trainers:  # The largest tables are gone by now.
+        if trains and not starts_early and estimate.has_room_for_trainers(of_run_only=True):
             self._expect_training(estimate, estimate.seconds_before_training(of_run_only=True))
         return Prepared(
             dataset=dataset,

@@ -78,11 +78,14 @@ class CostEstimate:
             peak = max(peak, kept + cost.scratch)
         return peak + 2**20 + 4096 * sum(cost.files for cost in self.costs)
 
-    @property
-    def has_room_for_trainers(self) -> bool:
-        """Whether trainers can wait beside any stage's tasks, within the machine's budget."""
-        waiting = max(cost.training_memory for cost in self.costs)
-        return waiting + max(cost.memory for cost in self.costs) <= self.problem.engine.memory
+    def has_room_for_trainers(self, of_run_only: bool = False) -> bool:
+        """Return whether trainers can wait within the budget, beside every stage or the run's."""
+        costs = self.costs
+        waiting = max(cost.training_memory - cost.memory for cost in costs)  # They hold no rows.
+        if of_run_only:
+            costs = [token_cost(g, self.problem) for g in self.groups if belongs_to_run(g)]
+        working = max((cost.memory for cost in costs), default=0)
+        return not working or waiting + working <= self.problem.engine.memory
 
     def seconds_before_training(self, of_run_only: bool = False) -> float:
         """Return the time from the end of reading, or of the shared tokens, to training."""

@@ -76,7 +76,8 @@ def test_predict_reads_and_writes_there(s3, run):
     trained = pd.read_parquet(io.BytesIO(s3.files.cat_file(f"{run}/predictions.parquet")))
     assert scored["id"].tolist() == trained["id"].tolist()
     np.testing.assert_allclose(scored["p_a"], trained["p_a"], atol=1e-3)
-    assert s3.files.find(s3.url("scores")) == [out.removeprefix("s3://")]
+    names = [out.removeprefix("s3://") + end for end in ("", ".drift.html", ".drift.json")]
+    assert s3.files.find(s3.url("scores")) == names
 
 
 def test_a_damaged_object_is_named_refused_and_rebuilt(s3, run, tmp_path, capsys):
