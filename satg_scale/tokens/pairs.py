@@ -190,7 +190,7 @@ class PairSequences:
     def _baselines(
         self, one: _Ends, other: _Ends, near: np.ndarray, far: np.ndarray, walker: CandidateWalker
     ) -> np.ndarray:
-        """Item-to-item is Deshpande and Karypis's conditional probability, with alpha = 1/2."""
+        """Item-to-item adds up P(target | item), over the root of the target's degree."""
 
         def popularity(counts: np.ndarray) -> np.ndarray:
             of_source = counts[one.nodes] + 1.0 if self.links.symmetric else 1.0
