@@ -13,5 +13,9 @@ class StoreError(SatgError):
     """A stored file is missing, damaged or cannot be written."""
 
 
+class ReaderLostError(SatgError):
+    """The machine that read the source has gone, and its scratch files with it."""
+
+
 class DamageError(StoreError):
     """A stored file is not as it was written. Unlike an outage, this is grounds to rebuild it."""

@@ -160,10 +160,19 @@ class Labels:
         return cls(np.full(nodes, UNLABELLED, np.int32), [])
 
 
+class ArrayFile(NamedTuple):
+    path: Path
+    dtype: np.dtype
+    row_shape: tuple[int, ...]
+
+    def read(self, rows: slice) -> np.ndarray:
+        return np.array(np.load(self.path, mmap_mode="r")[rows])
+
+
 class EventStreams(NamedTuple):
     tables: list[list[ArrayStream]]  # For each table of the schema, these give its packed events.
     rows: list[int]
-    of_nodes: dict[str, Path]  # These files each hold an array with a row for every node.
+    of_nodes: dict[str, ArrayFile]  # These have a row for every node.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,6 +209,11 @@ class Source(ABC):
     @property
     def for_links(self) -> bool:
         return False
+
+    @property
+    def is_in_files(self) -> bool:
+        """Return whether any machine could open it, given the files that it fingerprints."""
+        return not self.in_memory
 
     @abstractmethod
     def fingerprint(self, part: Part) -> str:

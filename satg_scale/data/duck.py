@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.data.wording import shown
+from satg_scale.engine import prefetched
 from satg_scale.engine.machine import usable_cpus
 from satg_scale.errors import InputError, StoreError
 
@@ -30,6 +32,7 @@ class DuckDB:
     threads: int
     memory: int  # DuckDB's own limit
     origins: dict[str, str] = field(default_factory=dict)  # the user's file behind each copy
+    _in_use: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, query: str, in_order: bool = False) -> list[tuple[Any, ...]]:
         """Return a statement's rows. Under a LIMIT they are the first, on any number of threads."""
@@ -61,35 +64,40 @@ class DuckDB:
     def spilled(
         self, columns: dict[str, pa.DataType], batches: Iterable[list[Any]]
     ) -> Iterator[str]:
-        """Yield the SQL name of more rows than fit in memory, which one query may read."""
-        schema, path = pa.schema(columns), self.folder / "spilled.arrow"
+        """Yield the SQL name of more rows than fit in memory, which one query may read.
+
+        Threads may spill beside each other. Each has the connection to itself during its block.
+        """
+        schema, path = pa.schema(columns), self.folder / f"spilled-{threading.get_ident()}.arrow"
         with pa.ipc.new_stream(str(path), schema) as file:
             for batch in batches:
                 file.write(pa.record_batch(batch, schema))
-        with pa.OSFile(str(path)) as file:
+        with self._in_use, pa.OSFile(str(path)) as file:
             self.connection.register("spilled", pa.ipc.open_stream(file))
             yield "spilled"
 
-    def save(self, query: str, path: Path, rows: int = 2**16) -> int:
-        """Write a query's result as Parquet, taking `rows` at a time, and count it.
+    def save(self, query: str, path: Path, rows: int = 2**16) -> None:
+        """Write a query's result as Parquet, taking `rows` at a time.
 
         Arrow does the writing: DuckDB's writer runs out of memory on wide rows.
         """
         reader = self.connection.sql(query).to_arrow_reader(rows)
-        group, size, count = [], 0, 0
         with pq.ParquetWriter(
             path, reader.schema, use_dictionary=False, write_statistics=False
         ) as file:
-            for batch in reader:
-                group.append(batch)
-                size += batch.nbytes
-                count += len(batch)
-                if size >= self.block_bytes:
-                    file.write(pa.Table.from_batches(group))
-                    group, size = [], 0
-            if group:
-                file.write(pa.Table.from_batches(group))
-        return count
+            for group in prefetched(self._row_groups(reader)):
+                file.write(group)
+
+    def _row_groups(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+        group, size = [], 0
+        for batch in batches:
+            group.append(batch)
+            size += batch.nbytes
+            if size >= self.block_bytes:
+                yield pa.Table.from_batches(group)
+                group, size = [], 0
+        if group:
+            yield pa.Table.from_batches(group)
 
 
 @contextmanager

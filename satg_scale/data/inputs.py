@@ -1,4 +1,4 @@
-"""Finding, opening and fingerprinting input files, local or behind an fsspec URL."""
+"""Finding and opening input files, local or behind an fsspec URL."""
 
 import bz2
 import gzip
@@ -6,27 +6,19 @@ import lzma
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
-from functools import partial
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
-import xxhash
 
-from satg_scale.engine import Progress, in_order
-from satg_scale.engine.machine import usable_cpus
 from satg_scale.errors import InputError
 from satg_scale.store.files import is_local, is_storage_error, locate
 
 PACKED = r"\.(gz|bz2|xz|zst|zip)$"
 
 _DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error, lzma.LZMAError)
-_LARGE = 2**30  # bytes, from which hashing a file shows its progress
-_BLOCK = 2**30
-_hashed: ContextVar[tuple[dict[str, str], Progress | None]] = ContextVar("hashed")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -92,58 +84,6 @@ def _only_member(url: str, archive: ZipFile) -> IO[bytes]:
             f"{url} is a zip archive of {len(names)} files. Unpack it, and name the table."
         )
     return archive.open(names[0])
-
-
-def fingerprint_files(urls: Iterable[str]) -> str:
-    """Return a digest of the files' contents, in order. Their names and times play no part."""
-    return xxhash.xxh3_128_hexdigest(" ".join(map(_digest, urls)).encode())
-
-
-@contextmanager
-def hashing(progress: Progress) -> Iterator[None]:
-    """Within the block a file is hashed once, however many parts of a graph it holds."""
-    token = _hashed.set(({}, progress))
-    try:
-        yield
-    finally:
-        _hashed.reset(token)
-
-
-def _digest(url: str) -> str:
-    known, progress = _hashed.get(({}, None))
-    if url not in known:
-        with file_system(url) as (fs, path):  # an object store's own tag saves a download
-            known[url] = _hash(path, progress) if is_local(fs) else str(fs.checksum(path))
-    return known[url]
-
-
-def _hash(path: str, progress: Progress | None) -> str:
-    """Threads hash a large file's blocks, and its digest is that of theirs."""
-    size, digests = os.path.getsize(path), list[str]()
-    starts = range(0, max(size, 1), _BLOCK)
-    bar = (
-        progress.bar(f"checking {os.path.basename(path)} ") if progress and size >= _LARGE else None
-    )
-    try:
-        for digest in in_order(partial(_hash_block, path), starts, usable_cpus()):
-            digests.append(digest)
-            if bar:
-                bar.show(len(digests) / len(starts))
-    finally:
-        if bar:
-            bar.close(len(digests) == len(starts))
-    return (
-        digests[0] if len(digests) == 1 else xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
-    )
-
-
-def _hash_block(path: str, start: int) -> str:
-    digest = xxhash.xxh3_128()
-    with open(path, "rb") as file:
-        file.seek(start)
-        for _ in range(_BLOCK // 2**20):
-            digest.update(file.read(2**20))
-    return digest.hexdigest()
 
 
 @contextmanager

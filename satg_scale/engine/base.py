@@ -56,7 +56,7 @@ class Shard:
     Attributes:
         call: The work, which runs on a worker and returns the checksums of what it wrote.
         on_done: A callback, which runs in the driver.
-        pinned: Whether it must run on the driver's machine, which alone may see the input.
+        pinned: Whether it must run on the machine that reads the source, which alone may see it.
         on_gpu: Whether it has a GPU to itself, with that GPU's share of its machine.
         threads: If this is not 0, the shard has a machine and all its working memory to itself.
     """
@@ -201,9 +201,16 @@ class Engine(ABC):
     def expect_training(self, workers: int, seconds: float, module: str) -> None:  # noqa: B027
         """Start workers in time for a job that is this far off, and have them import its module."""
 
-    def see_same_file(self, url: str) -> bool:
-        """Return whether every machine finds the driver's own file at this URL."""
+    def see_same_files(self, urls: Sequence[str]) -> bool:
+        """Return whether every machine finds the driver's own files at these URLs."""
         return True
+
+    def choose_reader(self, urls: Sequence[str]) -> None:  # noqa: B027
+        """Have a larger machine than the driver's read a source, if one sees all of its files."""
+
+    def on_reader(self, call: Callable[[], T]) -> T:
+        """Make a call on the machine that reads the source. It may `spread` work from there."""
+        return call()
 
     def check_visible(self, url: str) -> None:  # noqa: B027
         """Raise an InputError unless every machine can see this file."""

@@ -1,7 +1,7 @@
 """Check whether each node of a cluster can see a file, and can compute on its GPUs."""
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,10 +11,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from satg_scale.engine.gpu import GpuCheck, check_gpu
 from satg_scale.engine.ray_session import restore_home
+from satg_scale.engine.threads import in_order
 from satg_scale.errors import SatgError
 from satg_scale.store import files
 from satg_scale.store.folder import file_stamp
 
+_REQUESTS = 16  # So many files are asked about at once.
 KILLED = (
     exceptions.OutOfMemoryError,
     exceptions.WorkerCrashedError,
@@ -37,15 +39,35 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def on_this_node() -> NodeAffinitySchedulingStrategy:
-    return on_node(ray.get_runtime_context().get_node_id())
+def this_node() -> str:
+    return ray.get_runtime_context().get_node_id()
 
 
-def file_versions(url: str) -> dict[str, str | None]:
-    """Return, by address, a text that tells each node's version of a file, or None for no file."""
-    here = ray.get_runtime_context().get_node_id()
-    others = [node for node in nodes() if node["NodeID"] != here]
-    return {"of the driver": _version(url), **dict(_run_on_each(others, _remote_version, url))}
+def other_nodes() -> list[dict[str, Any]]:
+    return [node for node in nodes() if node["NodeID"] != this_node()]
+
+
+def file_versions(urls: Sequence[str], others: Sequence[dict[str, Any]]) -> dict[str, str | None]:
+    """Return, by address, a digest of a node's version of some files, or None if it lacks one."""
+    return {"of the driver": _version(urls), **dict(_run_on_each(others, _remote_version, urls))}
+
+
+def see_same_files(urls: Sequence[str], others: Sequence[dict[str, Any]]) -> bool:
+    versions = set(file_versions(urls, others).values())
+    return len(versions) == 1 and None not in versions
+
+
+def larger_node(urls: Sequence[str], lost: Collection[str]) -> dict[str, Any] | None:
+    """Return the node that offers the most CPUs, if it beats this one and sees the files."""
+    left = [node for node in nodes() if node["NodeID"] not in lost]
+    largest = max(
+        left,
+        key=lambda node: (node["Resources"]["CPU"], node["NodeID"] == this_node()),
+        default=None,
+    )
+    if largest is None or largest["NodeID"] == this_node():
+        return None
+    return largest if see_same_files(urls, [largest]) else None
 
 
 def check_gpus(pools: bool) -> dict[str, GpuCheck]:
@@ -72,16 +94,20 @@ def _run_on_each(
             yield node["NodeManagerAddress"], ray.get(answer)
 
 
-def _version(url: str) -> str | None:
-    with suppress(SatgError, FileNotFoundError), files.accessing(url) as (filesystem, path):
-        return repr(file_stamp(filesystem.info(path)))
+def _version(urls: Sequence[str]) -> str | None:
+    def stamp(url: str) -> list[str]:
+        with files.accessing(url) as (filesystem, path):
+            return file_stamp(filesystem.info(path))
+
+    with suppress(SatgError, FileNotFoundError):
+        return files.fingerprint(list(in_order(stamp, urls, _REQUESTS)))
     return None
 
 
 @ray.remote(num_cpus=0, max_retries=0)
-def _remote_version(url: str) -> str | None:
+def _remote_version(urls: Sequence[str]) -> str | None:
     restore_home()
-    return _version(url)
+    return _version(urls)
 
 
 # It reserves no GPU, so that it need not wait for a busy one, and its process ends to free CUDA.

@@ -2,17 +2,19 @@
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
 import ray
 from ray import exceptions
 
-from satg_scale.engine.base import Engine, Shard, ShardResult, TrainingJob
+from satg_scale.engine.base import Engine, Shard, ShardResult, T, TrainingJob
 from satg_scale.engine.gpu import Gpus, choose_devices, may_pool_on_gpu
+from satg_scale.engine.machine import usable_cpus
 from satg_scale.engine.measure import cache_path, run_and_measure
 from satg_scale.engine.ray_gpus import GpuWorkers
 from satg_scale.engine.ray_growth import available, grow, require
@@ -20,13 +22,17 @@ from satg_scale.engine.ray_nodes import (
     KILLED,
     check_gpus,
     file_versions,
+    larger_node,
     nodes,
     on_node,
-    on_this_node,
+    other_nodes,
+    see_same_files,
+    this_node,
 )
 from satg_scale.engine.ray_session import is_embedded, prepare_worker
 from satg_scale.engine.ray_trainers import WaitingTrainers, start_training
-from satg_scale.errors import InputError, SatgError
+from satg_scale.engine.spread import lending
+from satg_scale.errors import InputError, ReaderLostError, SatgError
 from satg_scale.settings import Resources
 from satg_scale.store import Checksums
 
@@ -79,6 +85,8 @@ class RayEngine(Engine):
             self.gpus = Gpus(count, min(max(counts), count), memory)
         self._gpu_workers = GpuWorkers(self.gpus.count)
         self._waiting: WaitingTrainers | None = None
+        self._reader = this_node()
+        self._lost_readers: set[str] = set()  # Ray goes on listing a lost node for a while.
         if not is_embedded():
             say(self._describe(len(machines)))
 
@@ -113,12 +121,22 @@ class RayEngine(Engine):
                 "perhaps with fewer --workers; it goes on from the last checkpoint."
             ) from error
 
-    def see_same_file(self, url: str) -> bool:
-        versions = set(file_versions(url).values())
-        return len(versions) == 1 and None not in versions
+    def see_same_files(self, urls: Sequence[str]) -> bool:
+        return see_same_files(urls, other_nodes())
+
+    def choose_reader(self, urls: Sequence[str]) -> None:
+        self._reader = this_node()
+        if node := larger_node(urls, self._lost_readers):
+            self._reader = node["NodeID"]
+            self._say(f"The node {node['NodeManagerAddress']} reads the source")
+
+    def on_reader(self, call: Callable[[], T]) -> T:
+        if self._reader == this_node():
+            return call()
+        return self.map([partial(_read, call, self.resources)], pinned=True)[0]
 
     def check_visible(self, url: str) -> None:
-        for address, version in file_versions(url).items():
+        for address, version in file_versions([url], other_nodes()).items():
             if version is None:
                 raise InputError(
                     f"The node {address} cannot see {url.rpartition('/')[0]}. "
@@ -143,6 +161,11 @@ class RayEngine(Engine):
         for retries_left in range(_RETRIES, -1, -1):
             try:
                 return super()._finish(shard, stopped)
+            except exceptions.TaskUnschedulableError as error:
+                if not shard.pinned:
+                    raise
+                self._lost_readers.add(self._reader)
+                raise ReaderLostError("The node that read the source was lost") from error
             except KILLED as error:
                 if retries_left and isinstance(error, exceptions.OutOfMemoryError):
                     limit = self._slots.shrink()
@@ -194,7 +217,7 @@ class RayEngine(Engine):
     def _options(self, shard: Shard) -> dict[str, Any]:
         """Where there are several machines, reserving memory keeps each within its budget."""
         if shard.pinned:  # It reserves no CPU, as a head node often offers none.
-            return {"num_cpus": 0, "scheduling_strategy": on_this_node()}
+            return {"num_cpus": 0, "scheduling_strategy": on_node(self._reader)}
         memory = self._machine_memory // self.workers_per_machine
         if shard.threads:  # What is left of its machine has no room for another shard.
             memory = max(self._machine_memory - memory, self._machine_memory // 2) + 1
@@ -218,6 +241,14 @@ def _patience(stopped: Callable[[], bool], resource: str) -> Callable[[], None]:
             checked = time.monotonic()
 
     return keep_waiting
+
+
+def _read(call: Callable[[], T], resources: Resources) -> T:
+    """A reader uses all of its machine's cores, and has an engine of its own for further tasks."""
+    pa.set_cpu_count(usable_cpus())
+    on_cpus = replace(resources, device="cpu", backend="numba")
+    with lending(cache(partial(RayEngine, on_cpus, lambda line: None))):
+        return call()
 
 
 def _train_alone(job: TrainingJob, device: str, checkpoints: str) -> Checksums:

@@ -16,7 +16,7 @@ import ray
 from ray import cloudpickle
 
 from satg_scale.engine.base import TrainingJob
-from satg_scale.engine.ray_nodes import on_this_node
+from satg_scale.engine.ray_nodes import on_node, this_node
 from satg_scale.engine.ray_session import prepare_worker
 from satg_scale.store import files
 
@@ -34,7 +34,9 @@ def _train(receive: Callable[[], bytes], workers: int, device: str, reserves: bo
 def start_training(job: TrainingJob, checkpoints: str, workers: int, device: str) -> Any:
     """Return the task that ends with the job. Only the workers unpickle the job."""
     receive = partial(bytes, cloudpickle.dumps((job, checkpoints)))
-    return _train.options(scheduling_strategy=on_this_node()).remote(receive, workers, device, True)
+    return _train.options(scheduling_strategy=on_node(this_node())).remote(
+        receive, workers, device, True
+    )
 
 
 class WaitingTrainers:

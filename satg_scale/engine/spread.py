@@ -1,9 +1,9 @@
-"""Spread plain Python work over tasks while a source is opened. Threads would only take turns.
+"""Spread work over tasks while a source is hashed and opened.
 
 Readers know no engine, and none may have been chosen yet. So the command lends one on request.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -28,13 +28,24 @@ def lending(engine_for_large_graph: Callable[[], Engine]) -> Iterator[None]:
 
 
 def spread(
-    call: Callable[[T], R], items: Iterable[T], is_large: bool, pinned: bool = False
+    call: Callable[[T], R],
+    items: Iterable[T],
+    is_large: bool,
+    files: Sequence[str] | None = (),
+    threads: int = 1,
 ) -> Iterator[R]:
-    """Yield a function's results in order. They pass through the driver, a few at a time."""
+    """Yield a function's results in order. They pass through this process, a few at a time.
+
+    Args:
+        is_large: Whether the work is worth tasks, and an engine for them.
+        files: What a machine must see to take part. With None, only this machine may.
+        threads: How many do the work where there are no tasks. Plain Python gains from only one.
+    """
     lender = _lender.get()
     engine = lender() if lender and is_large else None
     if engine is None or engine.name == "local" or engine.workers == 1:
-        return map(call, items)
+        return in_order(call, items, threads) if threads > 1 else map(call, items)
+    pinned = files is None or (bool(files) and not engine.see_same_files(files))
 
     def in_task(item: T) -> R:
         return engine.map([partial(call, item)], pinned)[0]

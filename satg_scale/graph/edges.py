@@ -10,7 +10,7 @@ from satg_scale.data.base import GraphStreams
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.ids import Ids
 from satg_scale.graph.relation import adjacency_outputs
-from satg_scale.graph.scatter import is_pinned, scatter, spills, tallies
+from satg_scale.graph.scatter import scatter, spills, tallies
 from satg_scale.kernels.pairs import neighbour_lists, pairs_by_chunk
 from satg_scale.store import Table
 
@@ -18,8 +18,7 @@ _HUBS = 3
 
 
 def scatter_edges(stage: Stage, streams: GraphStreams, keys: Table) -> list[Shard]:
-    pinned = is_pinned(streams, stage.engine)
-    return scatter(stage, [*streams.checks, *streams.edge_streams], pinned, keys, _spread)
+    return scatter(stage, streams, [*streams.checks, *streams.edge_streams], keys, _spread)
 
 
 def merge_edges(stage: Stage, ids: Ids) -> None:

@@ -6,11 +6,10 @@ The nodes are hashed to *parts*, so that a task holds one part of one table's ev
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from satg_scale.data.base import ArrayStream, GraphStreams, Metadata
+from satg_scale.data.base import ArrayFile, ArrayStream, GraphStreams, Metadata
 from satg_scale.data.database import BLANK
 from satg_scale.data.events.layout import Events, EventTable, event_words
 from satg_scale.engine import SCRATCH, Budget, Cost, Shard, Shuffle, Stage
@@ -102,10 +101,9 @@ def scatter_events(stage: Stage, streams: GraphStreams, keys: Table) -> list[Sha
         for number, (table, stream) in enumerate(tasks)
     ]
     shards = [stage.shard(call, 1 / len(calls), pinned=True) for call in calls]
-    for name, path in streams.events.of_nodes.items():
-        array = np.load(path, mmap_mode="r")
-        table = stage.table(name, keys, array.dtype, *array.shape[1:])
-        task = partial(_rows_of, path, table)
+    for name, array in streams.events.of_nodes.items():
+        table = stage.table(name, keys, array.dtype, *array.row_shape)
+        task = partial(_rows_of, array, table)
         shards += stage.shards([table], task, steps=0, per_worker=0, pinned=True)
     return shards
 
@@ -190,7 +188,6 @@ def _sort(
 
 
 def _rows_of(
-    path: Path, table: Table, chunks: Sequence[int], _: Budget
+    array: ArrayFile, table: Table, chunks: Sequence[int], _: Budget
 ) -> Iterator[list[np.ndarray]]:
-    array = np.load(path, mmap_mode="r")
-    return ([np.array(array[table.span(chunk)])] for chunk in chunks)
+    return ([array.read(table.span(chunk))] for chunk in chunks)

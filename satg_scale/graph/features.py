@@ -67,8 +67,8 @@ def _read_features(
 
 def _known_in_training(streams: GraphStreams, rows: slice) -> np.ndarray | slice:
     """Select the nodes that scaling is fitted on. One that is dated later has no part in it."""
-    period, path = streams.metadata.period, streams.events and streams.events.of_nodes.get("times")
-    return np.load(path, mmap_mode="r")[rows] < period["fitted"] if period and path else slice(None)
+    period, times = streams.metadata.period, streams.events and streams.events.of_nodes.get("times")
+    return times.read(rows) < period["fitted"] if period and times else slice(None)
 
 
 def _pieces(

@@ -10,7 +10,7 @@ from satg_scale.data.base import GraphStreams
 from satg_scale.data.edges.records import Edges, Packing
 from satg_scale.engine import Budget, Shard, Shuffle, Stage
 from satg_scale.graph.relation import Ragged
-from satg_scale.graph.scatter import is_pinned, scatter, spills, tallies
+from satg_scale.graph.scatter import scatter, spills, tallies
 from satg_scale.kernels.records import order_by_node, records_by_chunk
 from satg_scale.store import Folder, Table, files
 
@@ -52,7 +52,7 @@ class Records:
 
 
 def scatter_records(stage: Stage, reader: GraphStreams, keys: Table) -> list[Shard]:
-    return scatter(stage, reader.record_streams, is_pinned(reader, stage.engine), keys, _spread)
+    return scatter(stage, reader, reader.record_streams, keys, _spread)
 
 
 def sort_records(stage: Stage, keys: Table, packing: Packing) -> None:

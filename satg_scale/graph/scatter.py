@@ -23,12 +23,18 @@ Spread = Callable[[Any, Table], tuple[np.ndarray, np.ndarray, int]]
 
 
 def scatter(
-    stage: Stage, streams: Sequence[Stream], pinned: bool, keys: Table, spread: Spread
+    stage: Stage, source: GraphStreams, streams: Sequence[Stream], keys: Table, spread: Spread
 ) -> list[Shard]:
-    """Return a shard for each stream that has not been scattered yet."""
-    ending = f"-of-{len(streams)}"
-    if not all(name.endswith(ending) for name in _tally_names(stage)):
-        stage.drop(_SPILLS, _TALLIES.rstrip("/"))  # Another release divided the edges otherwise.
+    """Return a shard for each of a source's streams that has not been scattered yet.
+
+    Where a reader has set the rows aside, each reading may deal them out differently. Then the work
+    of an earlier run is kept only if it got through every stream.
+    """
+    ending, done = f"-of-{len(streams)}", _tally_names(stage)
+    may_differ = source.files is None and 0 < len(done) < len(streams)
+    if may_differ or not all(name.endswith(ending) for name in done):
+        stage.drop(_SPILLS, _TALLIES.rstrip("/"))
+    pinned = is_pinned(source, stage.engine)
     stage.steps = 2  # The second step merges each chunk's records.
     budget = replace(stage.engine.budget, threads=parsing_threads(stage.engine, len(streams)))
     task = partial(_scatter, spread, spills(stage), keys, budget)
@@ -40,8 +46,8 @@ def scatter(
 
 
 def is_pinned(streams: GraphStreams, engine: Engine) -> bool:
-    """Return whether only the driver's machine may read a source's edges and features."""
-    return streams.files is None or not all(map(engine.see_same_file, streams.files))
+    """Return whether only the machine that opened a source may read its edges and features."""
+    return streams.files is None or not engine.see_same_files(streams.files)
 
 
 def parsing_threads(engine: Engine, streams: int) -> int:

@@ -1,15 +1,22 @@
-"""On Ray, the parts of a text table are copied and its words hashed by tasks."""
+"""Tasks and threads read what one thread does, and a broken reading resumes."""
 
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
-from stores import contents
+import xxhash
+from stores import contents, manifests
 
 import satg_scale
 from satg_scale import InputError
+from satg_scale.data import fingerprints
+from satg_scale.data.readers.tables import batches
+from satg_scale.data.readers.tables.files import copying
+from satg_scale.data.readers.tables.files.lines import Header, copy_rows
 from satg_scale.engine.base import Engine
+from satg_scale.graph import scatter
+from satg_scale.settings import TableOptions
 
 BRIEF = {"hops": 1, "pe_dim": 0, "walk_hops": 0, "workers": 2, "column_type": ["x=number"]}
 
@@ -18,7 +25,10 @@ BRIEF = {"hops": 1, "pe_dim": 0, "walk_hops": 0, "workers": 2, "column_type": ["
 def tables(tmp_path, monkeypatch):
     for module in ("columns", "words"):
         monkeypatch.setattr(f"satg_scale.data.encoders.{module}.SMALL_NODES", 0)
-    monkeypatch.setattr("satg_scale.data.readers.tables.files.text._LARGE", 0)
+    monkeypatch.setattr(copying, "_LARGE", 0)
+    monkeypatch.setattr(copying, "_PIECE", 1500)
+    monkeypatch.setattr(fingerprints, "_LARGE", 0)
+    monkeypatch.setattr(fingerprints, "_SHARE", 1)
     monkeypatch.setattr("satg_scale.data.encoders.words._BATCH", 150)
     monkeypatch.setattr("satg_scale.data.encoders.row_sorter.BATCH_BYTES", 2**18)
     random = np.random.default_rng(0)
@@ -42,7 +52,8 @@ def test_tasks_read_what_the_driver_does(ray, tmp_path, tables, monkeypatch):
     for engine in ("local", "ray"):
         satg_scale.precompute(out=tmp_path / engine, engine=engine, **tables, **BRIEF)
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
-    assert all(called["ray", name] > 1 for name in ("_copy_part", "_count_words", "_encode_cells"))
+    for name in ("_hash_blocks", "call", "_count_words", "_encode_cells"):
+        assert called["ray", name] > 1, name
 
 
 def test_a_task_s_bad_cell_is_named(ray, tmp_path, tables):
@@ -50,3 +61,93 @@ def test_a_task_s_bad_cell_is_named(ray, tmp_path, tables):
     tables["nodes"].loc[577, "x"] = "seven"
     with pytest.raises(InputError, match="'seven' in column 'x', at id '577'"):
         satg_scale.predict(model, **tables, engine="ray", workers=2)
+
+
+def test_threads_fit_and_encode_the_columns_that_one_does(tmp_path, tables, monkeypatch):
+    random, nodes = np.random.default_rng(1), tables["nodes"]
+    for number in range(6):
+        nodes[f"kind{number}"] = random.choice(["red", "Red ", f"blue{number}", ""], 600)
+        nodes[f"size{number}"] = random.lognormal(sigma=number, size=600).astype(str)
+    monkeypatch.setattr("satg_scale.data.encoders.fit._LONG", 0)
+    for threads in (1, 4):
+        monkeypatch.setattr("satg_scale.data.duck.usable_cpus", lambda threads=threads: threads)
+        out = tmp_path / str(threads)
+        satg_scale.precompute(out=out, engine="local", memory="4GiB", **tables, **BRIEF)
+    assert contents(tmp_path / "4") == contents(tmp_path / "1")
+    one, four = (manifests(tmp_path)[tmp_path / name / "nodes.zarr"]["facts"] for name in "14")
+    assert four == one and len(one["encoders"]) == 14
+
+
+def test_a_fingerprint_is_that_of_each_file_s_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "_BLOCK", 100)
+    monkeypatch.setattr(fingerprints, "_SHARE", 150)
+    digest, expected, paths = xxhash.xxh3_128_hexdigest, [], []
+    for size in (0, 7, 100, 101, 350, 8):
+        data = np.random.default_rng(size).bytes(size)
+        paths.append(tmp_path / str(size))
+        paths[-1].write_bytes(data)
+        blocks = " ".join(digest(data[at : at + 100]) for at in range(0, size, 100))
+        expected.append(digest(blocks.encode() if size > 100 else data))
+    assert fingerprints.fingerprint_files(map(str, paths)) == digest(" ".join(expected).encode())
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_file_s_pieces_give_the_copy_that_the_whole_does(tmp_path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    rows = [
+        "1,plain",
+        '2,"with, comma"',
+        "# a comment",
+        "",
+        "id,text",
+        "3,\u00e9\u4e16",
+        '4,"a ""b"""',
+    ]
+    if seed % 2:  # A cut may fall within these cells, whose lines look like comments and rows.
+        rows += ['5,"first\n# kept\n\nlast"', '6,"x\n7,y\nid,text\nz"']
+    end = "\r\n" if seed % 3 else "\n"
+    text = end.join(["a title", "id,text", *random.choice(rows, 60)]) + end * (seed % 5 > 0)
+    (file := tmp_path / "table.csv").write_bytes(text.encode())
+    header = Header(",", ("id", "text"), "id,text", start=2)
+    whole = copy_rows(str(file), header, TableOptions(), tmp_path / "whole")
+
+    monkeypatch.setattr(copying, "_LARGE", 0)
+    monkeypatch.setattr(copying, "_PIECE", int(random.integers(20, 200)))
+    assert len(copying._spans(str(file), file.stat().st_size, TableOptions())) > 1
+    [copy] = copying.copy_parts([copying.Part(str(file), header, tmp_path / "cut")], TableOptions())
+    assert copy.path.read_bytes() == whole.path.read_bytes()
+    assert vars(copy) == vars(whole) | {"path": copy.path}
+    assert {path.name for path in tmp_path.iterdir()} == {"table.csv", "whole", "cut"}
+
+
+def test_a_bad_line_in_a_late_piece_has_its_own_number(tmp_path, tables):
+    lines = ["source,target", *(f"{n},{n + 1}" for n in range(1000, 2000))]
+    lines[900] += ",extra"
+    (tmp_path / "long.csv").write_text("\n".join(lines))
+    with pytest.raises(InputError, match="line 901 has too many cells"):
+        satg_scale.precompute(edges=tmp_path / "long.csv", out=tmp_path / "out", engine="local")
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_broken_reading_resumes_though_its_rows_come_in_another_order(
+    tmp_path, tables, monkeypatch, directed
+):
+    """DuckDB's threads finish in any order, and so decide which rows each stream gets."""
+    options = tables | BRIEF | {"engine": "local", "workers": 1, "directed": directed}
+    monkeypatch.setattr(batches, "STREAM_ROWS", 500)
+    satg_scale.precompute(out=tmp_path / "whole", **options)
+
+    started, real_scatter, real_store = [], scatter._scatter, batches.store_batches
+
+    def scatter_until_the_last(*arguments):
+        started.append(True)
+        if len(started) == (6 if directed else 3):
+            raise KeyboardInterrupt
+        return real_scatter(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(scatter, "_scatter", scatter_until_the_last)
+        satg_scale.precompute(out=tmp_path / "broken", **options)
+    monkeypatch.setattr(batches, "store_batches", lambda rows, to: real_store([*rows][::-1], to))
+    satg_scale.precompute(out=tmp_path / "broken", **options)
+    assert contents(tmp_path / "broken") == contents(tmp_path / "whole")

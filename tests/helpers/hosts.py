@@ -28,8 +28,8 @@ class Hosts:
 
 
 @contextmanager
-def two_hosts(jobs=True, cores=None):
-    """Each offers one CPU. With `cores`, each is held to its own one of those."""
+def two_hosts(jobs=True, cores=None, second_cpus=1):
+    """The head offers one CPU. With `cores`, each host is held to its own one of those."""
     if [name for _, name in socket.if_nameindex() if name.startswith(("en", "eth", "wl"))]:
         raise RuntimeError("this adds a bridge, so it needs a network namespace of its own")
     number = next(_subnets)
@@ -45,7 +45,7 @@ def two_hosts(jobs=True, cores=None):
         on_first = {"environment": s3.environment | networked, "prefix": (*first.prefix, *pins[0])}
         with start_head("--num-cpus", 1, jobs=jobs, ip=head_ip, **on_first) as head:
             second.mount_disk(head.folder, "1g")
-            options = "--num-cpus", 1, "--node-ip-address", second_ip
+            options = "--num-cpus", second_cpus, "--node-ip-address", second_ip
             own_temp = {"TMPDIR": str(head.folder)}
             with head.worker(
                 *options, environment=own_temp, prefix=(*second.prefix, *pins[1])

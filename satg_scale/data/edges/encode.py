@@ -17,6 +17,7 @@ from satg_scale.data.edges.schema import BLANK_TYPE, is_bare
 from satg_scale.data.encoders.cells import CellParser
 from satg_scale.data.encoders.columns import ColumnReader
 from satg_scale.data.wording import shown
+from satg_scale.engine import in_order
 from satg_scale.errors import InputError
 
 _LARGEST = 1e4  # of a scaled value
@@ -38,8 +39,8 @@ def edge_streams(
                 path = scratch / f"records{len(records)}.bin"
                 with path.open("wb") as file:
                     part = replace(table, streams=[stream])
-                    for batch in _encoded(part, edge_schema, source, target, threads):
-                        file.write(packing.pack(batch).data)
+                    for words in _packed(part, edge_schema, source, target, threads):
+                        file.write(words.data)
                 records.append(partial(streams.stored_records, path, packing.words))
                 edges.append(partial(streams.stored_endpoints, records[-1]))
             else:
@@ -56,21 +57,20 @@ def _type_of(table: DataTable, edge_schema: EdgeSchema) -> int:
     return fit["types"][""] if fit else spare_type(edge_schema)
 
 
-def _encoded(
+def _packed(
     table: DataTable,
     edge_schema: EdgeSchema,
     source: streams.EdgeEnd,
     target: streams.EdgeEnd,
     threads: int,
-) -> Iterator[Edges]:
-    fit = edge_schema["tables"][str(table.name)]
+) -> Iterator[np.ndarray]:
+    fit, packing = edge_schema["tables"][str(table.name)], Packing.of(edge_schema)
     encoders = dict(zip(table.having("feature", "weight"), fit["encoders"], strict=True))
     scales = np.array(fit["scales"], np.float32)
     reader = ColumnReader(table)
-    keys = [SOURCE, TARGET, TIME, *(column.key for column in table.columns)]
-    most_rows = BATCH_BYTES // (4 * Packing.of(edge_schema).words)
-    for batch, encoded in reader.encoded(keys, most_rows, encoders, _MEND, threads):
-        scaled = encoded / scales
+
+    def pack(rows: tuple[pa.RecordBatch, np.ndarray]) -> np.ndarray:
+        batch, scaled = rows[0], rows[1] / scales
         values = np.zeros((len(batch), len(edge_schema["columns"])), np.float32)
         values[:, fit["first"] : fit["first"] + len(scales)] = scaled.clip(-_LARGEST, _LARGEST)
         times = batch[TIME].to_numpy() if table.timed else np.full(len(batch), -np.inf)
@@ -78,7 +78,7 @@ def _encoded(
         for column in table.having("weight"):
             parser = reader.parser.spelled(encoders[column])
             weights = _weights(table, column, parser, batch[column.key])
-        yield Edges(
+        edges = Edges(
             source.among_all(batch[SOURCE], table.where),
             target.among_all(batch[TARGET], table.where),
             _types(table, edge_schema, batch),
@@ -86,6 +86,11 @@ def _encoded(
             weights + 0,
             values + 0,
         )
+        return packing.pack(edges)
+
+    keys = [SOURCE, TARGET, TIME, *(column.key for column in table.columns)]
+    most_rows = BATCH_BYTES // (4 * packing.words)
+    return in_order(pack, reader.encoded(keys, most_rows, encoders, _MEND, threads), threads)
 
 
 def _types(table: DataTable, edge_schema: EdgeSchema, batch: pa.RecordBatch) -> np.ndarray:

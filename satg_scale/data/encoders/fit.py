@@ -20,8 +20,11 @@ from satg_scale.data.encoders.text import fit_text, is_free_text
 from satg_scale.data.seen_nodes import LATER, SEEN, UNSEEN
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import folded, shown
+from satg_scale.engine import in_order
 from satg_scale.errors import InputError
 
+_LONG = 2**15  # rows
+_ROW_BYTES = 48  # A thread holds up to so much of each row of the column that it fits.
 _HEAVY_TAIL = 100  # a largest value of this many times the typical one is compressed
 _LOSS = 1e-3  # the share of a column's spread that rounding to float32 may cost
 _DWARFING = 10  # Idle nodes may widen a column's spread this much before they are compressed.
@@ -36,23 +39,35 @@ def fit_encoders(
 ) -> list[Encoder]:
     """Infer the type of each column that has no stated one. `db` counts categories and words.
 
-    A node table comes with each node's part in training, in the order of its batches.
+    Threads take a column each. A node table comes with each node's part in training, in the order
+    of its batches.
     """
-    reader = ColumnReader(table)
-    parser, parts = reader.parser, node_parts
+    reader, parts = ColumnReader(table), node_parts
     if parts is None:
         parts = np.full(sum(map(len, table.cells(columns[0].key))), SEEN, np.int8)
-    encoders, total = [], 0
-    for column in columns:
-        if column.stated == "text" and node_parts is None:
+        if texts := [column.name for column in columns if column.stated == "text"]:
             raise InputError(
-                f"{table.where}: {shown(column.name)} is an edge column, and only node columns "
+                f"{table.where}: {shown(texts[0])} is an edge column, and only node columns "
                 "can be text. Make it a category, or leave it out."
             )
-        fitter = _ColumnFitter(db, table.where, reader, column, parts, summary)
-        with reader.naming_bad_cell(column, MEND_UNFITTED):
+
+    def fit_unless_text(column: DataColumn) -> tuple[Encoder, Summary]:
+        own, remarks = ColumnReader(table), Summary()
+        with own.naming_bad_cell(column, MEND_UNFITTED):
+            fitter = _ColumnFitter(db, table.where, own, column, parts, remarks)
             kind = column.stated or fitter.infer(may_be_text=node_parts is not None)
-            encoders.append({"column": column.name, "type": kind, **fitter.fit(kind)})
+            fit = {} if kind == "text" else fitter.fit(kind)
+        return {"column": column.name, "type": kind, **fit}, remarks
+
+    encoders, total = [], 0
+    fitted = in_order(fit_unless_text, columns, _fitting_threads(db, len(parts)))
+    for column, (encoder, remarks) in zip(columns, fitted, strict=True):
+        summary.take(remarks)
+        if encoder["type"] == "text":  # It may need an engine, which only this thread may start.
+            fitter = _ColumnFitter(db, table.where, reader, column, parts, summary)
+            with reader.naming_bad_cell(column, MEND_UNFITTED):
+                encoder |= fitter.fit("text")
+        encoders.append(encoder)
         total += width(encoders[-1])
         if total > MAX_FEATURES:
             raise InputError(
@@ -62,13 +77,18 @@ def fit_encoders(
     if any(encoder.get("decimal") == "comma" for encoder in encoders):
         for column, encoder in zip(columns, encoders, strict=True):
             plain = encoder["type"] == "number" and "decimal" not in encoder
-            if plain and may_group_thousands(parser, partial(reader.chunks, column)):
+            if plain and may_group_thousands(reader.parser, partial(reader.chunks, column)):
                 raise InputError(
                     f"{table.where} has decimal commas, so the points in column "
                     f"{shown(column.name)} may mark thousands. If they do, pass --decimal "
                     "comma. If not, write all columns in one way."
                 )
     return encoders
+
+
+def _fitting_threads(db: DuckDB, rows: int) -> int:
+    """On short columns most of the work is Python's, in which threads only hinder each other."""
+    return 1 if rows < _LONG else max(min(db.threads, db.memory // (_ROW_BYTES * rows)), 1)
 
 
 @dataclass

@@ -95,9 +95,9 @@ def fit_words(db: DuckDB, chunks: Iterable[pa.Array], nodes: int) -> dict[str, A
     tallies = spread(_count_words, texts(), nodes > SMALL_NODES)
     with db.spilled({"word": pa.string(), "nodes": pa.int64()}, tallies) as rows:
         db.run(f"CREATE TABLE word AS SELECT word, sum(nodes) AS n FROM {rows} GROUP BY word")
-    distinct = db.count("word")
-    counts = db.run(f"FROM word ORDER BY n DESC, word LIMIT {_LISTED + 1}")
-    db.run("DROP TABLE word")
+        distinct = db.count("word")
+        counts = db.run(f"FROM word ORDER BY n DESC, word LIMIT {_LISTED + 1}")
+        db.run("DROP TABLE word")
 
     columns = _columns(distinct, nodes)
     listed = [(word, count) for word, count in counts[:_LISTED] if count > 1]

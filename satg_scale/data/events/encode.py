@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from satg_scale.data import streams
-from satg_scale.data.base import BATCH_BYTES, ArrayStream, EventStreams
+from satg_scale.data.base import BATCH_BYTES, ArrayFile, ArrayStream, EventStreams
 from satg_scale.data.database import BLANK, TIME, Database, DataTable
 from satg_scale.data.edges.schema import BLANK_TYPE
 from satg_scale.data.encoders.columns import ColumnReader
@@ -18,6 +18,7 @@ from satg_scale.data.events.columns import flagged, with_gaps
 from satg_scale.data.events.layout import Events, EventSchema, EventTable, event_words
 from satg_scale.data.events.schema import own_rows
 from satg_scale.data.wording import folded, listed
+from satg_scale.engine import in_order
 from satg_scale.errors import InputError
 
 _LARGEST = 1e4  # This bounds a scaled value.
@@ -36,8 +37,8 @@ def event_streams(
         tables.append(_set_aside(batches, scratch / f"events{number}", event_words(fit)))
     files = {}
     for name, values in _of_nodes(database).items():
-        files[name] = scratch / f"nodes-{name}.npy"
-        np.save(files[name], values)
+        files[name] = ArrayFile(scratch / f"nodes-{name}.npy", values.dtype, values.shape[1:])
+        np.save(files[name].path, values)
     return EventStreams(tables, [given[fit["name"]].rows for fit in schema["tables"]], files)
 
 
@@ -65,9 +66,9 @@ def _packed(
     encoders = {by_name[folded(each["column"])]: flagged(each) for each in fit["encoders"]}
     stops = np.cumsum([width(encoder) for encoder in encoders.values()])
     centres, scales = (np.array(fit[name], np.float32) for name in ("centres", "scales"))
-    keys = [*table.references, TIME, *(column.key for column in table.columns)]
-    most_rows = BATCH_BYTES // (4 * event_words(fit))
-    for batch, encoded in ColumnReader(table).encoded(keys, most_rows, encoders, _MEND, threads):
+
+    def pack(rows: tuple[pa.RecordBatch, np.ndarray]) -> np.ndarray:
+        batch, encoded = rows
         words = np.empty((len(batch), event_words(fit)), np.int32)
         events = Events.of(words, len(table.references))
         events.time[:] = batch[TIME].to_numpy() + 0 if table.timed else -np.inf
@@ -78,7 +79,12 @@ def _packed(
             blocks = map(with_gaps, fit["encoders"], np.split(encoded, stops[:-1], axis=1))
             scaled = (np.hstack(list(blocks)) - centres) / scales
             events.values[:] = scaled.clip(-_LARGEST, _LARGEST) + 0  # This turns -0.0 into 0.0.
-        yield words
+        return words
+
+    keys = [*table.references, TIME, *(column.key for column in table.columns)]
+    most_rows = BATCH_BYTES // (4 * event_words(fit))
+    batches = ColumnReader(table).encoded(keys, most_rows, encoders, _MEND, threads)
+    return in_order(pack, batches, threads)
 
 
 def _among_all(cells: pa.Array, rows: range) -> np.ndarray:

@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 
 from satg_scale.data.base import BATCH_BYTES, Pairs, Part
 from satg_scale.data.database import Database
-from satg_scale.data.inputs import fingerprint_files, reading
+from satg_scale.data.fingerprints import fingerprint_files
+from satg_scale.data.inputs import reading
 from satg_scale.data.readers import checks
 from satg_scale.data.readers.archive import Archive
 from satg_scale.data.readers.arrays import (

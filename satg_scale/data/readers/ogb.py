@@ -7,7 +7,8 @@ from typing import Any
 
 from satg_scale.data.base import EdgeStream, Pairs, Part
 from satg_scale.data.database import Database, DataTable
-from satg_scale.data.inputs import fingerprint_files, names_in
+from satg_scale.data.fingerprints import fingerprint_files
+from satg_scale.data.inputs import names_in
 from satg_scale.data.readers import checks, ogb_layouts
 from satg_scale.data.readers.arrays import label_table, node_table, split_table
 from satg_scale.data.readers.edge_types import typed_edge_tables

@@ -10,7 +10,8 @@ import numpy as np
 
 from satg_scale.data.base import Part
 from satg_scale.data.database import Database
-from satg_scale.data.inputs import fingerprint_files, names_in
+from satg_scale.data.fingerprints import fingerprint_files
+from satg_scale.data.inputs import names_in
 from satg_scale.data.readers import checks
 from satg_scale.data.readers.arrays import EdgeArray
 from satg_scale.data.readers.ogb import OgbFolder

@@ -13,7 +13,8 @@ from scipy.sparse import csr_array, vstack
 
 from satg_scale.data.base import Part
 from satg_scale.data.database import Database, DataTable
-from satg_scale.data.inputs import fingerprint_files, reading
+from satg_scale.data.fingerprints import fingerprint_files
+from satg_scale.data.inputs import reading
 from satg_scale.data.readers import checks
 from satg_scale.data.readers.arrays import (
     EdgeArray,

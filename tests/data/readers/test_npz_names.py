@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from source_helpers import STAGE_TITLES, random_graph, read
 
-from satg_scale.data import inputs
+from satg_scale.data import fingerprints
 from satg_scale.datasets.locate import locate
 from satg_scale.report.terminal import Terminal
 
@@ -43,10 +43,10 @@ def test_every_unused_array_is_named_and_the_advice_works(tmp_path):
 
 
 def test_a_file_is_hashed_once_for_all_parts_with_progress(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(inputs, "_LARGE", 1, raising=False)
+    monkeypatch.setattr(fingerprints, "_LARGE", 1)
     np.savez(tmp_path / "g.npz", edges=GRAPH.edges, node_features=GRAPH.features)
     source = locate(tmp_path / "g.npz")
     for _ in range(2):
-        with inputs.hashing(Terminal()):
+        with fingerprints.hashing(Terminal()):
             assert all(map(source.fingerprint, STAGE_TITLES))
         assert capsys.readouterr().err.count("checking g.npz") == 1

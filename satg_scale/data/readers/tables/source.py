@@ -83,6 +83,11 @@ class TableSource(DatabaseSource):
     def for_links(self) -> bool:
         return self.settings.train.task == "link"
 
+    @property
+    def is_in_files(self) -> bool:
+        has_model = any(spec.options.text_model for spec in self.specs.all)
+        return not has_model and all(table.arrow is None for table in self._tables())
+
     def contents(self, part: Part) -> Any:
         specs = self.specs
         models = [folder_stamp(n.options.text_model) for n in specs.all if n.options.text_model]

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from satg_scale.data.duck import identifier, literal
-from satg_scale.data.inputs import exists, fingerprint_files, reading
+from satg_scale.data.fingerprints import fingerprint_files
+from satg_scale.data.inputs import exists, reading
 from satg_scale.data.wording import folded, listed, shown
 from satg_scale.errors import InputError
 

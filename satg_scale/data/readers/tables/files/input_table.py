@@ -16,7 +16,8 @@ import pyarrow as pa
 import xxhash
 
 from satg_scale.data.duck import DuckDB, literal, open_duckdb, pattern
-from satg_scale.data.inputs import absolute, fingerprint_files, reading, size_of, unpacked
+from satg_scale.data.fingerprints import fingerprint_files
+from satg_scale.data.inputs import absolute, reading, size_of, unpacked
 from satg_scale.data.readers.tables.edges.matrices import ONE_A_ROW
 from satg_scale.data.readers.tables.files import formats, text
 from satg_scale.data.readers.tables.files.databases import DatabaseQuery

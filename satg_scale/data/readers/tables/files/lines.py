@@ -6,9 +6,10 @@ there, since DuckDB's own option would cut a cell such as `#DIV/0!` or `order#5`
 """
 
 import io
+import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -105,16 +106,27 @@ class Copy:
     quoting: quotes.Quoting = field(default_factory=quotes.Quoting)
 
 
-def copy_rows(url: str, header: Header, options: TableOptions, path: Path, most: float) -> Copy:
-    """Copy a file, or about its first `most` bytes, with all but its rows of data emptied."""
+def copy_rows(
+    url: str,
+    header: Header,
+    options: TableOptions,
+    path: Path,
+    most: float = math.inf,
+    span: range | None = None,
+) -> Copy:
+    """Copy a file with all but its rows of data emptied.
+
+    That may be only about its first `most` bytes, or the whole lines that lie in a `span` of bytes.
+    """
     keep_hashes = _chosen_separator(options) == " "
     skip, copy = _unwanted_lines(header, keep_hashes), Copy(path)
     with (
-        reading(url) as stored,
+        reading(url) as file,
+        _within(file, span) as stored,
         decoded(url, options.text_encoding, stored) as text,
         path.open("wb") as out,
     ):
-        _write(out, "".join("\n" for _ in islice(text, header.start)))
+        _write(out, "".join("\n" for _ in islice(text, 0 if span and span.start else header.start)))
         blocks: Iterator[str]
         blocks = (_tidy("\n" + block, header) for block in _blocks(url, text, _BLOCK))
         if options.quotes:
@@ -131,6 +143,13 @@ def copy_rows(url: str, header: Header, options: TableOptions, path: Path, most:
                 break
         copy.bytes_read = stored.tell()
     return copy
+
+
+def _within(file: IO[bytes], span: range | None) -> AbstractContextManager[IO[bytes]]:
+    if span is None:
+        return nullcontext(file)
+    file.seek(span.start)
+    return io.BytesIO(file.read(len(span)))
 
 
 @contextmanager

@@ -21,15 +21,24 @@ class Quoting:
     long_rows: int = 0  # These have several lines.
     merged_rows: int = 0  # Of those, these have lines that could each be a row.
     first_merged: str = ""
+    ends_in_cell: bool = False
 
     @property
     def merges_rows(self) -> bool:
         """Among many cells of several lines, a few will resemble rows by chance."""
         return 2 * self.merged_rows > self.long_rows
 
+    def add(self, later: "Quoting") -> None:
+        """Take in what was seen in the next piece of the file."""
+        self.has_backslashes |= later.has_backslashes
+        self.is_unclosed |= later.is_unclosed
+        self.long_rows += later.long_rows
+        self.merged_rows += later.merged_rows
+        self.first_merged = self.first_merged or later.first_merged
+
     def whole_rows(self, blocks: Iterable[str], separator: str, width: int) -> Iterator[str]:
         """Yield the blocks with a row a line. Each starts and ends with a line feed."""
-        unfinished = ""
+        block = unfinished = ""
         for block in blocks:
             if unfinished:
                 block, unfinished = unfinished + block[1:], ""
@@ -46,6 +55,7 @@ class Quoting:
             if BREAK in block:
                 self._count_long_rows(block, separator, width)
             yield block
+        self.ends_in_cell = block.endswith(BREAK) or bool(unfinished)
         yield unfinished  # DuckDB gives the line of a quote that is never closed.
 
     def _count_long_rows(self, block: str, separator: str, width: int) -> None:

@@ -10,15 +10,14 @@ import duckdb
 
 from satg_scale.data.duck import DuckDB, literal, read_csv
 from satg_scale.data.inputs import size_of
+from satg_scale.data.readers.tables.files.copying import Part, copy_parts
 from satg_scale.data.readers.tables.files.header import find_headers
 from satg_scale.data.readers.tables.files.lines import Copy, FirstLines, Header, copy_rows
 from satg_scale.data.readers.tables.names import HeaderHints
 from satg_scale.data.readers.tables.sql_table import SqlTable
 from satg_scale.data.wording import folded, shown
-from satg_scale.engine.spread import spread
 from satg_scale.settings import TableOptions
 
-_LARGE = 2**27  # Parts with more bytes than this in all are copied by tasks.
 _UNQUOTED = "quote = '', escape = ''"
 
 
@@ -46,13 +45,13 @@ def attach(
     copies: list[Copy] = []
     questions: list[str] = []
     alike: dict[tuple[int, str, str, str], list[Path]] = defaultdict(list)
-    # The generator is lazy, so a sample's next part is copied only up to what is then left.
-    parts = (
-        (url, header, options, db.folder / f"{sql}-{number}.csv", most_bytes)
+    parts = [
+        Part(url, header, db.folder / f"{sql}-{number}.csv")
         for number, (url, header) in enumerate(headers.items())
-    )
-    is_large = most_bytes == math.inf and len(headers) > 1 and sum(map(size_of, headers)) > _LARGE
-    made = spread(_copy_part, parts, is_large, pinned=True)
+    ]
+    made = copy_parts(parts, options)
+    if most_bytes < math.inf:  # This is lazy, so a part is copied only up to what is then left.
+        made = (copy_rows(url, header, options, path, most_bytes) for url, header, path in parts)
     for (url, header), copy in zip(headers.items(), made, strict=True):
         copy, quoting, doubt = _with_quoting(db, url, header, options, copy, most_bytes)
         copies.append(copy)
@@ -104,10 +103,6 @@ def _row_filter(header: Header) -> str:
     gap = max(i for i, name in enumerate(header.names) if name) + 1
     fault = f"error('a row has too many cells, the last being ' || c{gap})"
     return f" WHERE if(c{gap} IS NULL, true, {fault})"
-
-
-def _copy_part(part: tuple[str, Header, TableOptions, Path, float]) -> Copy:
-    return copy_rows(*part)
 
 
 def _with_quoting(

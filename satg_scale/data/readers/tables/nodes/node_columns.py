@@ -1,5 +1,6 @@
 """A node table's feature columns: which they are, and a copy that reads one column at a time."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from satg_scale.data.readers.tables.excluded import excluded_columns
 from satg_scale.data.readers.tables.nodes.id_columns import IdColumn
 from satg_scale.data.summary import Summary
 from satg_scale.data.wording import listed
+from satg_scale.engine import in_order
 from satg_scale.errors import InputError
 
 _WIDE = 500  # columns. Each of DuckDB's threads holds about 100 KB for one
@@ -63,21 +65,35 @@ def copy_features(
     # DuckDB runs out of memory when it joins wide rows, so only their ids are joined.
     copied = f"SELECT {ID}, file_row_number AS place FROM {parquet(path)}"
     rows = db.connection.sql(f"SELECT row FROM ({copied}) JOIN node USING (id) ORDER BY place")
-    file = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16)
-    schema = file.schema_arrow
+    copy = _Copy(path, rows.fetchnumpy()["row"], db.threads)
+    schema = pq.read_schema(path)
     columns = [
         DataColumn(f"c{i}", view.names[i], schema.field(f"c{i}").type, "feature", stated.get(i))
         for i in places
     ]
-    stream = partial(_row_groups, file, rows.fetchnumpy()["row"])
-    return replace(table, columns=columns, streams=[stream])
+    return replace(table, columns=columns, streams=[copy.batches])
 
 
-def _row_groups(file: pq.ParquetFile, rows: np.ndarray, keys: Sequence[str]) -> Batches:
-    """Read a row group at a time: their bytes are bounded."""
-    start = 0
-    for group in range(file.num_row_groups):
-        cells = file.read_row_group(group, [key for key in keys if key != ROW], use_threads=False)
-        for batch in cells.to_batches():
-            yield batch.append_column(ROW, pa.array(rows[start : start + len(batch)]))
-            start += len(batch)
+class _Copy:
+    """The copy is read a row group at a time, whose bytes are bounded, by any number of threads."""
+
+    def __init__(self, path: Path, rows: np.ndarray, threads: int) -> None:
+        self._path, self._rows, self._threads = path, rows, threads
+        self._metadata = pq.read_metadata(path)
+        self._of_thread = threading.local()  # Opening a wide file is slow, so each does it once.
+
+    def batches(self, keys: Sequence[str]) -> Batches:
+        """A lone column is being fitted, on a thread of its own. Several are read ahead."""
+        wanted, start = [key for key in keys if key != ROW], 0
+        read, groups = partial(self._read, wanted), range(self._metadata.num_row_groups)
+        for cells in in_order(read, groups, self._threads) if wanted[1:] else map(read, groups):
+            for batch in cells.to_batches():
+                yield batch.append_column(ROW, pa.array(self._rows[start : start + len(batch)]))
+                start += len(batch)
+
+    def _read(self, keys: list[str], group: int) -> pa.Table:
+        if not hasattr(self._of_thread, "file"):
+            self._of_thread.file = pq.ParquetFile(
+                self._path, metadata=self._metadata, pre_buffer=False, buffer_size=2**16
+            )
+        return self._of_thread.file.read_row_group(group, keys, use_threads=False)
