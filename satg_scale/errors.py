@@ -13,8 +13,8 @@ class StoreError(SatgError):
     """A stored file is missing, damaged or cannot be written."""
 
 
-class ReaderLostError(SatgError):
-    """The machine that read the source has gone, and its scratch files with it."""
+class ReaderError(SatgError):
+    """A machine other than the driver's has failed to read the source, so the next one should."""
 
 
 class DamageError(StoreError):

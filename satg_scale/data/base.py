@@ -194,6 +194,7 @@ class GraphStreams:
     texts: dict[tuple[str | None, str], CellStream] = field(default_factory=dict)
     origin: list[float] | None = None  # what `features` has subtracted from each column
     files: Sequence[str] | None = None  # as in a Database
+    order_varies: bool = False  # as in a Database
     labels_read: float | None = None  # if this is a sample: its share of all labels
 
     def edges(self) -> Pairs:

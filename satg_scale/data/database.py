@@ -113,6 +113,7 @@ class Database:
     estimate: EstimatedSizes | None = None
     # Any machine that sees these files can read the edges and features. Without a list, none can.
     files: Sequence[str] | None = None
+    order_varies: bool = False  # each reading may deal the rows out to the streams differently
     # These are passed on to the Metadata.
     unnamed_times: Sequence[str] = ()
     key_columns: KeyColumns = field(default_factory=lambda: KeyColumns(ids={}, ends={}))

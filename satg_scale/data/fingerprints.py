@@ -45,12 +45,11 @@ def fingerprint_files(urls: Iterable[str]) -> str:
 
 
 @contextmanager
-def hashing(progress: Progress) -> Iterator[dict[str, str]]:
-    """Yield each file's digest. Within the block it is made once, however often it is asked for."""
-    digests: dict[str, str] = {}
+def hashing(digests: dict[str, str], progress: Progress | None = None) -> Iterator[None]:
+    """Within the block, a file is hashed only if `digests` lacks it, and is then added there."""
     token = _hashed.set((digests, progress))
     try:
-        yield digests
+        yield
     finally:
         _hashed.reset(token)
 

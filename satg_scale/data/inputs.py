@@ -37,6 +37,11 @@ def size_of(url: str) -> int:
         return fs.size(path)
 
 
+def bytes_in(url: str, span: range) -> bytes:
+    with file_system(url) as (fs, path):
+        return fs.cat_file(path, start=span.start, end=span.stop)
+
+
 def names_in(folder: str) -> list[str]:
     """Return the sorted names in a folder, less hidden ones, or none if it is not a folder."""
     with file_system(folder) as (fs, path):

@@ -159,6 +159,7 @@ def _read_by_schema(
         texts={key: cells for each in nodes for key, cells in each.texts.items()},
         origin=encoders[0]["origin"] if plain_matrix else None,
         files=database.files,
+        order_varies=database.order_varies,
         labels_read=database.estimate.labels_read if database.estimate else None,
     )
 

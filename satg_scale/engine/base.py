@@ -205,8 +205,9 @@ class Engine(ABC):
         """Return whether every machine finds the driver's own files at these URLs."""
         return True
 
-    def choose_reader(self, urls: Sequence[str]) -> None:  # noqa: B027
+    def choose_reader(self, urls: Sequence[str]) -> bool:
         """Have a larger machine than the driver's read a source, if one sees all of its files."""
+        return False
 
     def on_reader(self, call: Callable[[], T]) -> T:
         """Make a call on the machine that reads the source. It may `spread` work from there."""

@@ -1,6 +1,7 @@
 """Run one shard, and measure its traffic and its peak memory."""
 
 import resource
+import shutil
 import sys
 import tempfile
 from collections import Counter
@@ -25,6 +26,11 @@ def run_and_measure(call: Callable[[], Checksums], host: str, cache: str = "") -
 
 def cache_path(name: str) -> str:
     return f"{tempfile.gettempdir()}/satg-edges-{name}"
+
+
+def remove_temporary(pattern: str) -> None:
+    for folder in Path(tempfile.gettempdir()).glob(pattern):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def peak_memory() -> int:

@@ -57,9 +57,9 @@ def see_same_files(urls: Sequence[str], others: Sequence[dict[str, Any]]) -> boo
     return len(versions) == 1 and None not in versions
 
 
-def larger_node(urls: Sequence[str], lost: Collection[str]) -> dict[str, Any] | None:
+def larger_node(urls: Sequence[str], failed: Collection[str]) -> dict[str, Any] | None:
     """Return the node that offers the most CPUs, if it beats this one and sees the files."""
-    left = [node for node in nodes() if node["NodeID"] not in lost]
+    left = [node for node in nodes() if node["NodeID"] not in failed]
     largest = max(
         left,
         key=lambda node: (node["Resources"]["CPU"], node["NodeID"] == this_node()),

@@ -1,6 +1,5 @@
 """The engine that runs shards as Ray tasks, on the resources that the cluster really has."""
 
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
@@ -15,7 +14,7 @@ from ray import exceptions
 from satg_scale.engine.base import Engine, Shard, ShardResult, T, TrainingJob
 from satg_scale.engine.gpu import Gpus, choose_devices, may_pool_on_gpu
 from satg_scale.engine.machine import usable_cpus
-from satg_scale.engine.measure import cache_path, run_and_measure
+from satg_scale.engine.measure import remove_temporary, run_and_measure
 from satg_scale.engine.ray_gpus import GpuWorkers
 from satg_scale.engine.ray_growth import available, grow, require
 from satg_scale.engine.ray_nodes import (
@@ -32,7 +31,7 @@ from satg_scale.engine.ray_nodes import (
 from satg_scale.engine.ray_session import is_embedded, prepare_worker
 from satg_scale.engine.ray_trainers import WaitingTrainers, start_training
 from satg_scale.engine.spread import lending
-from satg_scale.errors import InputError, ReaderLostError, SatgError
+from satg_scale.errors import InputError, ReaderError, SatgError, StoreError
 from satg_scale.settings import Resources
 from satg_scale.store import Checksums
 
@@ -55,7 +54,8 @@ def _run_shard(call: Callable[[], Checksums], cache: str) -> ShardResult:
 
 @ray.remote(num_cpus=0)
 def _remove_cache(cache: str) -> None:
-    shutil.rmtree(cache_path(cache), ignore_errors=True)
+    """Remove a machine's copy of the edges, and any scratch that a killed run left there."""
+    remove_temporary(f"satg-*-{cache}*")
 
 
 class RayEngine(Engine):
@@ -85,8 +85,8 @@ class RayEngine(Engine):
             self.gpus = Gpus(count, min(max(counts), count), memory)
         self._gpu_workers = GpuWorkers(self.gpus.count)
         self._waiting: WaitingTrainers | None = None
-        self._reader = this_node()
-        self._lost_readers: set[str] = set()  # Ray goes on listing a lost node for a while.
+        self._reader: dict[str, Any] | None = None  # This is set if it is not the driver's node.
+        self._failed_readers: set[str] = set()  # Ray goes on listing a lost node for a while.
         if not is_embedded():
             say(self._describe(len(machines)))
 
@@ -124,16 +124,20 @@ class RayEngine(Engine):
     def see_same_files(self, urls: Sequence[str]) -> bool:
         return see_same_files(urls, other_nodes())
 
-    def choose_reader(self, urls: Sequence[str]) -> None:
-        self._reader = this_node()
-        if node := larger_node(urls, self._lost_readers):
-            self._reader = node["NodeID"]
-            self._say(f"The node {node['NodeManagerAddress']} reads the source")
+    def choose_reader(self, urls: Sequence[str]) -> bool:
+        self._reader = larger_node(urls, self._failed_readers)
+        if self._reader:
+            self._say(f"The node {self._reader['NodeManagerAddress']} reads the source")
+        return self._reader is not None
 
     def on_reader(self, call: Callable[[], T]) -> T:
-        if self._reader == this_node():
+        if self._reader is None:
             return call()
-        return self.map([partial(_read, call, self.resources)], pinned=True)[0]
+        try:
+            return self.map([partial(_read, call, self.resources)], pinned=True)[0]
+        except StoreError as error:  # The other nodes are most likely set up in the same way.
+            self._failed_readers.update(node["NodeID"] for node in nodes())
+            raise ReaderError(f"That node cannot read the source: {error}") from error
 
     def check_visible(self, url: str) -> None:
         for address, version in file_versions([url], other_nodes()).items():
@@ -162,10 +166,10 @@ class RayEngine(Engine):
             try:
                 return super()._finish(shard, stopped)
             except exceptions.TaskUnschedulableError as error:
-                if not shard.pinned:
+                if not (shard.pinned and self._reader):
                     raise
-                self._lost_readers.add(self._reader)
-                raise ReaderLostError("The node that read the source was lost") from error
+                self._failed_readers.add(self._reader["NodeID"])
+                raise ReaderError("The node that read the source was lost.") from error
             except KILLED as error:
                 if retries_left and isinstance(error, exceptions.OutOfMemoryError):
                     limit = self._slots.shrink()
@@ -217,7 +221,8 @@ class RayEngine(Engine):
     def _options(self, shard: Shard) -> dict[str, Any]:
         """Where there are several machines, reserving memory keeps each within its budget."""
         if shard.pinned:  # It reserves no CPU, as a head node often offers none.
-            return {"num_cpus": 0, "scheduling_strategy": on_node(self._reader)}
+            reader = self._reader["NodeID"] if self._reader else this_node()
+            return {"num_cpus": 0, "scheduling_strategy": on_node(reader)}
         memory = self._machine_memory // self.workers_per_machine
         if shard.threads:  # What is left of its machine has no room for another shard.
             memory = max(self._machine_memory - memory, self._machine_memory // 2) + 1

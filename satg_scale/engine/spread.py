@@ -3,7 +3,7 @@
 Readers know no engine, and none may have been chosen yet. So the command lends one on request.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -33,7 +33,7 @@ def spread(
     is_large: bool,
     files: Sequence[str] | None = (),
     threads: int = 1,
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """Yield a function's results in order. They pass through this process, a few at a time.
 
     Args:
@@ -44,7 +44,7 @@ def spread(
     lender = _lender.get()
     engine = lender() if lender and is_large else None
     if engine is None or engine.name == "local" or engine.workers == 1:
-        return in_order(call, items, threads) if threads > 1 else map(call, items)
+        return in_order(call, items, threads)
     pinned = files is None or (bool(files) and not engine.see_same_files(files))
 
     def in_task(item: T) -> R:

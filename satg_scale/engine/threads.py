@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
@@ -56,8 +56,11 @@ def load_once(name: str, load: Callable[[], T]) -> T:
     return shared.result()
 
 
-def in_order(call: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Yield a function's results in order, while threads work on the next few items."""
+def in_order(call: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
+    """Yield a function's results in order, while threads work on the next few items.
+
+    Closing the generator waits for them.
+    """
     coming = deque[Future[R]]()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

@@ -12,15 +12,14 @@ import pyarrow as pa
 
 from satg_scale.data.base import GraphStreams, Metadata, Source
 from satg_scale.data.edges.records import Packing
-from satg_scale.data.fingerprints import hashing
 from satg_scale.engine import SCRATCH, Budget, Cost, LocalEngine, Shard, Stage, Workspace
-from satg_scale.errors import ReaderLostError
+from satg_scale.errors import ReaderError
 from satg_scale.graph.dataset import OPTIONAL_STAGE_TITLES, RECORDS, STAGE_TITLES, Dataset
 from satg_scale.graph.edges import merge_edges, scatter_edges
 from satg_scale.graph.events import EVENTS, scatter_events, sort_events
 from satg_scale.graph.features import feature_shards
 from satg_scale.graph.ids import Ids, id_keys
-from satg_scale.graph.opening import open_source
+from satg_scale.graph.opening import Fingerprinted, open_source
 from satg_scale.graph.problem_size import ProblemSize
 from satg_scale.graph.records import scatter_records, sort_records
 from satg_scale.graph.scatter import SPILL_BYTES
@@ -47,31 +46,27 @@ def read_source(
 
     Unless it `embeds`, the features that a text model would make are zeros.
     """
-    with hashing(workspace.progress) as digests:
-        fingerprints: dict[str, str] = {
-            part: source.fingerprint(part) for part in ("edges", "features", "labels")
-        }
+    found = Fingerprinted.of(source, {}, workspace.progress)
     while True:
         try:
-            return _store(workspace, source, list(digests), fingerprints, check, directed, embeds)
-        except ReaderLostError as error:  # In the end, the driver's own machine is chosen.
-            workspace.progress.say(f"{error}, so it is opened again")
+            return _store(workspace, found, check, directed, embeds)
+        except ReaderError as error:  # In the end, the driver's own machine is chosen.
+            workspace.progress.say(f"{error} Another takes over.")
 
 
 def _store(
     workspace: Workspace,
-    source: Source,
-    urls: list[str],
-    fingerprints: dict[str, str],
+    found: Fingerprinted,
     check: Callable[[Metadata], None],
     directed: bool,
     embeds: bool,
 ) -> Dataset:
+    source, fingerprints, _ = found
     with ExitStack() as stack:
 
         @cache
         def opened() -> GraphStreams:
-            return stack.enter_context(open_source(workspace, source, urls))
+            return stack.enter_context(open_source(workspace, found))
 
         def stage(name: str, **recipe: Any) -> Stage:
             return stack.enter_context(

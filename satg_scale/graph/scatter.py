@@ -27,11 +27,10 @@ def scatter(
 ) -> list[Shard]:
     """Return a shard for each of a source's streams that has not been scattered yet.
 
-    Where a reader has set the rows aside, each reading may deal them out differently. Then the work
-    of an earlier run is kept only if it got through every stream.
+    If the rows' order varies, an earlier run's work is kept only if it got through every stream.
     """
     ending, done = f"-of-{len(streams)}", _tally_names(stage)
-    may_differ = source.files is None and 0 < len(done) < len(streams)
+    may_differ = source.order_varies and 0 < len(done) < len(streams)
     if may_differ or not all(name.endswith(ending) for name in done):
         stage.drop(_SPILLS, _TALLIES.rstrip("/"))
     pinned = is_pinned(source, stage.engine)

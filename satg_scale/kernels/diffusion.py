@@ -6,6 +6,8 @@ value's bits in bfloat16, which has the range for the faintest signal. An empty 
 Tables have the shape (nodes, folds, SLOTS), and no fold's rows bear on another's.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -68,11 +70,12 @@ def step(
                     kept = _offer(kept, column, factor * sums[fold, column], salt)
                     sums[fold, column] = 0
             else:  # Few columns were touched, so it is quicker to find them again.
-                for at in range(start - 1, stop):
+                for entry in own:
+                    kept = _take(kept, sums, fold, entry, factor, salt)
+                for at in range(start, stop):
+                    node = np.uint64(neighbours[np.uint64(at)])
                     for slot in range(1, SLOTS):
-                        entry = own[slot - 1] if at < start else table[neighbours[at], fold, slot]
-                        kept = _offer(kept, entry >> 16, factor * sums[fold, entry >> 16], salt)
-                        sums[fold, entry >> 16] = 0
+                        kept = _take(kept, sums, fold, table[node, fold, slot], factor, salt)
             for slot in range(1, SLOTS):
                 rows[row, fold, slot] = np.uint32(kept[slot - 1])
 
@@ -106,7 +109,17 @@ def _value(entry: int) -> float:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _offer(kept: tuple, column: int, value: float, salt: np.uint64) -> tuple:
+def _take(
+    kept: tuple, sums: np.ndarray, fold: int, entry: int, factor: Any, salt: np.uint64
+) -> tuple:
+    """Offer the sum in an entry's column, and clear it."""
+    column = np.uint64(entry >> 16)
+    total, sums[fold, column] = sums[fold, column], 0
+    return _offer(kept, column, factor * total, salt)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _offer(kept: tuple, column: Any, value: float, salt: np.uint64) -> tuple:
     """Return the three greatest entries, in order.
 
     Above its own bits each has its magnitude's, and then a hash, so that ties favour no column.
@@ -114,7 +127,7 @@ def _offer(kept: tuple, column: int, value: float, salt: np.uint64) -> tuple:
     bits = (np.uint64(as_bits(np.float32(value))) + np.uint64(0x8000)) >> np.uint64(16)
     magnitude = bits & np.uint64(0x7FFF)
     first, second, third = kept
-    if not magnitude or magnitude < third >> np.uint64(48):
+    if magnitude < max(third >> np.uint64(48), np.uint64(1)):  # One test is easier to predict.
         return kept
     scattered = (np.uint64(column) ^ salt) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48)
     rank = magnitude << np.uint64(16) | scattered

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from shutil import copytree
 
 import pytest
 from drivers import satg
@@ -61,8 +62,8 @@ def hosts(tables):
         yield started
 
 
-def precompute(hosts, source, name):
-    arguments = "precompute", source, "--out", hosts.s3.url(name), *BRIEF
+def precompute(hosts, source, name, *options):
+    arguments = "precompute", source, "--out", hosts.s3.url(name), *BRIEF, *options
     return satg(*arguments, environment=hosts.head.environment, prefix=hosts.head.prefix)
 
 
@@ -88,6 +89,19 @@ def test_a_host_that_lacks_one_of_the_files_is_not_chosen(hosts):
     assert chosen.stdout.split()[-2:] == [hosts.addresses[1], "None"], chosen.stdout
 
 
+def test_a_stale_part_in_the_larger_host_s_copy_of_a_folder_is_not_read(hosts, tmp_path):
+    ours = hosts.head.folder / "edges"
+    ours.mkdir()
+    (ours / "0.csv").write_text("source,target\n1,2\n2,3\n")
+    theirs = copytree(ours, f"/proc/{hosts.second.pid}/root{ours}")
+    Path(theirs, "1.csv").write_text("source,target\n4,5\n")
+    with precompute(hosts, f"--edges={ours}", "stale", "--pe-dim=16", "--pe-rounds=1") as run:
+        run.ends(0)
+        assert "it finds other files there" in " ".join(run.output.split())
+    out = hosts.s3.download(hosts.s3.url("stale"), tmp_path / "out")
+    assert manifests(out)[out / "nodes.zarr"]["facts"]["nodes"] == 3
+
+
 def test_the_job_outlives_the_host_that_reads(hosts, tables):
     """It ends that host, so it comes last."""
     with precompute(hosts, hosts.s3.url("tables/question.toml"), "lost") as run:
@@ -95,5 +109,5 @@ def test_the_job_outlives_the_host_that_reads(hosts, tables):
         run.until(lambda: hosts.s3.files.exists(begun), "the tables to be stored")
         kill(family(hosts.second.pid))
         run.ends(0)
-        assert "was lost, so it is opened again" in run.output
+        assert "was lost. Another takes over" in run.output
     stored(hosts, "lost", tables)

@@ -1,5 +1,6 @@
 """Tasks and threads read what one thread does, and a broken reading resumes."""
 
+import threading
 from collections import Counter
 
 import numpy as np
@@ -151,3 +152,12 @@ def test_a_broken_reading_resumes_though_its_rows_come_in_another_order(
     monkeypatch.setattr(batches, "store_batches", lambda rows, to: real_store([*rows][::-1], to))
     satg_scale.precompute(out=tmp_path / "broken", **options)
     assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
+
+
+def test_a_refusal_waits_for_the_columns_that_threads_are_counting(tmp_path, tables, monkeypatch):
+    monkeypatch.setattr("satg_scale.data.encoders.fit.MAX_FEATURES", 1)
+    nodes = tables["nodes"].assign(**{f"kind{n}": ["a", "b"] * 300 for n in range(4)})
+    before = threading.active_count()
+    with pytest.raises(InputError, match="the limit is 1") as refusal:
+        satg_scale.plan(edges=tables["edges"], nodes=nodes)
+    assert threading.active_count() <= before, refusal

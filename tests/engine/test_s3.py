@@ -68,6 +68,15 @@ def test_every_stage_gives_the_bytes_of_a_local_run(s3, run, folder, tmp_path):
     np.testing.assert_array_equal(*means)
 
 
+def test_a_long_text_file_there_is_read_in_pieces(s3, folder, tmp_path, monkeypatch):
+    brief = {"hops": 1, "pe_dim": 0, "walk_hops": 0}
+    satg_scale.precompute(**tables(folder), out=tmp_path / "whole", **brief)
+    monkeypatch.setattr("satg_scale.data.readers.tables.files.copying._LARGE", 0)
+    monkeypatch.setattr("satg_scale.data.readers.tables.files.copying._PIECE", 2000)
+    satg_scale.precompute(**tables(s3.url("tables")), out=tmp_path / "cut", engine="local", **brief)
+    assert contents(tmp_path / "cut") == contents(tmp_path / "whole")
+
+
 def test_predict_reads_and_writes_there(s3, run):
     out = s3.url("scores/later.csv")
     satg_scale.predict(f"{run}/model", **tables(s3.url("tables")), out=out)

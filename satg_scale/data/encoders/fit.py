@@ -1,6 +1,7 @@
 """Fitting an encoder to each column. Neither the order of the rows nor their batches matter."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -60,20 +61,20 @@ def fit_encoders(
         return {"column": column.name, "type": kind, **fit}, remarks
 
     encoders, total = [], 0
-    fitted = in_order(fit_unless_text, columns, _fitting_threads(db, len(parts)))
-    for column, (encoder, remarks) in zip(columns, fitted, strict=True):
-        summary.take(remarks)
-        if encoder["type"] == "text":  # It may need an engine, which only this thread may start.
-            fitter = _ColumnFitter(db, table.where, reader, column, parts, summary)
-            with reader.naming_bad_cell(column, MEND_UNFITTED):
-                encoder |= fitter.fit("text")
-        encoders.append(encoder)
-        total += width(encoders[-1])
-        if total > MAX_FEATURES:
-            raise InputError(
-                f"{table.where}: the columns up to {shown(column.name)} make {total:,} features, "
-                f"and the limit is {MAX_FEATURES:,}. Use --exclude."
-            )
+    with closing(in_order(fit_unless_text, columns, _fitting_threads(db, len(parts)))) as fitted:
+        for column, (encoder, remarks) in zip(columns, fitted, strict=True):
+            summary.take(remarks)
+            if encoder["type"] == "text":  # Only this thread may start an engine for its words.
+                fitter = _ColumnFitter(db, table.where, reader, column, parts, summary)
+                with reader.naming_bad_cell(column, MEND_UNFITTED):
+                    encoder |= fitter.fit("text")
+            encoders.append(encoder)
+            total += width(encoders[-1])
+            if total > MAX_FEATURES:
+                raise InputError(
+                    f"{table.where}: the columns up to {shown(column.name)} make {total:,} "
+                    f"features, and the limit is {MAX_FEATURES:,}. Use --exclude."
+                )
     if any(encoder.get("decimal") == "comma" for encoder in encoders):
         for column, encoder in zip(columns, encoders, strict=True):
             plain = encoder["type"] == "number" and "decimal" not in encoder

@@ -47,6 +47,6 @@ def test_a_file_is_hashed_once_for_all_parts_with_progress(tmp_path, monkeypatch
     np.savez(tmp_path / "g.npz", edges=GRAPH.edges, node_features=GRAPH.features)
     source = locate(tmp_path / "g.npz")
     for _ in range(2):
-        with fingerprints.hashing(Terminal()):
+        with fingerprints.hashing({}, Terminal()):
             assert all(map(source.fingerprint, STAGE_TITLES))
         assert capsys.readouterr().err.count("checking g.npz") == 1

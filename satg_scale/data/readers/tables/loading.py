@@ -122,6 +122,7 @@ class Loader:
             unnamed_times=unnamed_times,
             for_links=self._for_links if self._depends_on_task() else None,
             summary=summary,
+            order_varies=True,
             key_columns=KeyColumns(
                 ids={name or "": each.name for name, each in tables.ids.items() if each},
                 ends={each.name: list(each.end_names) for each in self.edges},

@@ -3,14 +3,14 @@
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from itertools import accumulate, islice, pairwise
 from operator import call
 from pathlib import Path
 from typing import NamedTuple
 
-from satg_scale.data.duck import MAX_ROW_BYTES
-from satg_scale.data.inputs import PACKED, reading, size_of
+from satg_scale.data.inputs import PACKED, bytes_in, size_of
 from satg_scale.data.readers.tables.files.lines import Copy, Header, copy_rows
 from satg_scale.engine import in_threads
 from satg_scale.engine.machine import usable_cpus
@@ -20,6 +20,7 @@ from satg_scale.settings import TableOptions
 
 _LARGE = 2**29  # Tasks copy a table of more bytes than this, which no small graph has.
 _PIECE = 2**25
+_LINE = 2**18  # A file with a longer line at a cut is left whole.
 
 
 class Part(NamedTuple):
@@ -45,17 +46,17 @@ def copy_parts(parts: list[Part], options: TableOptions) -> Iterator[Copy]:
         for part, of_part in zip(parts, spans, strict=True)
         for span in of_part or [range(0)]
     ]
-    copies = spread(call, calls, is_large and len(calls) > 1, files=None)
-    for part, of_part in zip(parts, spans, strict=True):
-        made = list(filter(None, islice(copies, len(of_part) or 1)))
-        if not of_part:
-            yield made[0]
-        elif len(made) == len(of_part) and not any(each.quoting.ends_in_cell for each in made):
-            yield _joined(made, part.path)
-        else:
-            for span in of_part:
-                _piece_path(part, span).unlink(missing_ok=True)
-            yield _whole(part, options)()
+    with closing(spread(call, calls, is_large and len(calls) > 1, files=None)) as copies:
+        for part, of_part in zip(parts, spans, strict=True):
+            made = list(filter(None, islice(copies, len(of_part) or 1)))
+            if not of_part:
+                yield made[0]
+            elif len(made) == len(of_part) and not any(each.quoting.ends_in_cell for each in made):
+                yield _joined(made, part.path)
+            else:
+                for span in of_part:
+                    _piece_path(part, span).unlink(missing_ok=True)
+                yield _whole(part, options)()
 
 
 def _spans(url: str, size: int, options: TableOptions) -> list[range]:
@@ -63,12 +64,10 @@ def _spans(url: str, size: int, options: TableOptions) -> list[range]:
     if size < 2 * _PIECE or options.text_encoding or re.search(PACKED, url.lower()):
         return []
     cuts = [0]
-    with reading(url) as file:
-        while size - cuts[-1] >= 2 * _PIECE:
-            file.seek(cuts[-1] + _PIECE)
-            if not file.readline(MAX_ROW_BYTES).endswith(b"\n"):
-                return []
-            cuts.append(file.tell())
+    while size - (at := cuts[-1] + _PIECE) >= _PIECE:
+        if (end := bytes_in(url, range(at, min(at + _LINE, size))).find(b"\n")) < 0:
+            return []
+        cuts.append(at + end + 1)
     return [range(start, stop) for start, stop in pairwise([*cuts, size]) if start < stop]
 
 

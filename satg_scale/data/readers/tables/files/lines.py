@@ -9,14 +9,14 @@ import io
 import math
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from satg_scale.data.duck import MAX_ROW_BYTES, DuckDB, literal, read_csv
-from satg_scale.data.inputs import reading, unpacked
+from satg_scale.data.inputs import bytes_in, reading, unpacked
 from satg_scale.data.readers.tables.files import quotes
 from satg_scale.data.wording import shown
 from satg_scale.errors import InputError, StoreError
@@ -121,8 +121,7 @@ def copy_rows(
     keep_hashes = _chosen_separator(options) == " "
     skip, copy = _unwanted_lines(header, keep_hashes), Copy(path)
     with (
-        reading(url) as file,
-        _within(file, span) as stored,
+        io.BytesIO(bytes_in(url, span)) if span else reading(url) as stored,
         decoded(url, options.text_encoding, stored) as text,
         path.open("wb") as out,
     ):
@@ -143,13 +142,6 @@ def copy_rows(
                 break
         copy.bytes_read = stored.tell()
     return copy
-
-
-def _within(file: IO[bytes], span: range | None) -> AbstractContextManager[IO[bytes]]:
-    if span is None:
-        return nullcontext(file)
-    file.seek(span.start)
-    return io.BytesIO(file.read(len(span)))
 
 
 @contextmanager
