@@ -95,7 +95,7 @@ def test_a_stale_part_in_the_larger_host_s_copy_of_a_folder_is_not_read(hosts, t
     (ours / "0.csv").write_text("source,target\n1,2\n2,3\n")
     theirs = copytree(ours, f"/proc/{hosts.second.pid}/root{ours}")
     Path(theirs, "1.csv").write_text("source,target\n4,5\n")
-    with precompute(hosts, f"--edges={ours}", "stale", "--pe-dim=16", "--pe-rounds=1") as run:
+    with precompute(hosts, f"--edges={ours}", "stale", "--pe-dim=16") as run:
         run.ends(0)
         assert "it finds other files there" in " ".join(run.output.split())
     out = hosts.s3.download(hosts.s3.url("stale"), tmp_path / "out")
