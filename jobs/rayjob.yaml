@@ -14,7 +14,7 @@ spec:
     rayVersion: "2.61.0"  # that of the image; KubeRay refuses authOptions without it
     authOptions: {mode: token}  # KubeRay makes a token, and gives it to the nodes and the submitter
     headGroupSpec:
-      rayStartParams: {num-cpus: "0"}  # it runs the driver and reads the source
+      rayStartParams: {num-cpus: "0"}  # it runs the driver
       template:
         spec:
           containers:
@@ -35,6 +35,7 @@ spec:
             containers:
               - name: worker
                 image: *image
+                env: [{name: MALLOC_ARENA_MAX, value: "2"}]  # idle workers then keep less memory
                 envFrom: *secrets
                 resources:
                   limits: {cpu: "4", memory: 16Gi}  # add nvidia.com/gpu to train on GPUs

@@ -157,7 +157,9 @@ def _start_private(folder: str, **options: Any) -> None:
 
     # Ray reads this when it is imported, which the user's program may have done already.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-    with environment({"HOME": folder}):
+    # Each of glibc's arenas keeps up to 64 MiB that was freed, and there are eight for each core.
+    arenas = os.environ.get("MALLOC_ARENA_MAX", "2")
+    with environment({"HOME": folder, "MALLOC_ARENA_MAX": arenas}):
         ray.init(
             address="local",
             num_cpus=usable_cpus(),
