@@ -209,7 +209,8 @@ def _store_labels(streams: GraphStreams, folder: Folder, keys: Table) -> Checksu
     for name, values in arrays.items():
         if values is not None:
             table = Table(folder, name, examples, chunk_rows, values.dtype, values.shape[1:])
-            written |= table.declare()
+            if f"{name}/zarr.json" not in folder.checksums:
+                written |= table.declare()
             for chunk in table.chunks:
                 if table.key(chunk) not in folder.checksums:
                     written |= table.write(chunk, values[table.span(chunk)])

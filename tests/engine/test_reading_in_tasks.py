@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xxhash
-from stores import contents, manifests
+from stores import contents, finished_files, manifests, rewritten, write_graph
 
 import satg_scale
 from satg_scale import InputError
@@ -161,3 +161,18 @@ def test_a_refusal_waits_for_the_columns_that_threads_are_counting(tmp_path, tab
     with pytest.raises(InputError, match="the limit is 1") as refusal:
         satg_scale.plan(edges=tables["edges"], nodes=nodes)
     assert threading.active_count() <= before, refusal
+
+
+def test_a_run_broken_off_while_it_merges_edges_writes_no_finished_file_again(
+    tmp_path, monkeypatch
+):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    graph, out = write_graph(tmp_path / "graph.npz", 600), tmp_path / "out"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("satg_scale.graph.ingest.merge_edges", stop)
+        satg_scale.precompute(graph, out, hops=1, pe_dim=0, walk_hops=0)
+    before = finished_files(out)
+    satg_scale.precompute(graph, out, hops=1, pe_dim=0, walk_hops=0)
+    assert "labels.zarr/codes/c/0" in before and rewritten(out, before) == set()
