@@ -67,7 +67,10 @@ class Experiment(ABC):
         """Return the head, and the record of its training for metrics.json."""
 
     def refit(self, below: Workspace, head: Head, record: dict[str, Any]) -> Refitted:
-        """Fit the head again on every split, with any stages of its own in the folder `below`."""
+        """Fit the head again on every split, with any stages of its own in the folder `below`.
+
+        A kind that has no labels to fit lists `refit` among its refused settings instead.
+        """
         raise NotImplementedError
 
     def adopt(self, url: str) -> None:  # noqa: B027

@@ -322,6 +322,9 @@ class TargetWindows:
             fault = f"cannot be computed, or otherwise is of another type ({cause})"
             raise refusal(self.target["value"], fault) from None
         types = [row[1] for row in self.db.run(f"DESCRIBE {name}")]
+        if types[2] in ("FLOAT", "DOUBLE") and self.db.count(f"{name} WHERE isinf(c2)"):
+            fault = "is infinite in some windows (nullif(divisor, 0) would leave those unknown)"
+            raise refusal(self.target["value"], fault)
         return SqlTable(self.db, EARLIER_WINDOWS, name, ["id", "time", label], types)
 
 
